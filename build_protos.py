@@ -1,0 +1,28 @@
+"""Generate tfproto's bindings from protos/. Run with --help for the maintainers' commands.
+
+hatchling also loads this file, as the build hook of the wheel.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT / "src"))
+
+from tfproto_codegen import command, generate  # noqa: E402
+
+
+def get_build_hook() -> type:
+    """Return the hook class. hatchling is imported here so that the command runs without it."""
+    from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+    class GenerateBindings(BuildHookInterface):  # type: ignore[type-arg]
+        def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+            generate.build(ROOT)
+
+    return GenerateBindings
+
+
+if __name__ == "__main__":
+    sys.exit(command.main(ROOT))
