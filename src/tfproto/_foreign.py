@@ -1,0 +1,67 @@
+"""Accept a message from another package's class, or a Builder, where one of ours is wanted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from google.protobuf.message import Message
+
+from tfproto import _wire
+from tfproto._wire import M
+
+# Projects that ship TensorFlow's schemas under a proto package of their own.
+_RENAMED_COPIES = ("tensorboard", "tensorboardX", "tfrecord")
+
+
+class Wrapper:
+    """The base of Builders, each of which wraps the message that it edits."""
+
+    __slots__ = ("_message",)
+    _message: Any
+
+
+def unwrap(value: object) -> Message:
+    """Return a message itself, or the live message of a Builder."""
+    message = value._message if isinstance(value, Wrapper) else value
+    if not isinstance(message, Message):
+        raise TypeError(f"expected a protobuf message or a Builder, not {type(value).__name__}")
+    return message
+
+
+def canonical_name(message: Message | type[Message]) -> str:
+    """Return the full name that TensorFlow gives to a message's type."""
+    package, dot, rest = message.DESCRIPTOR.full_name.partition(".")
+    return str(("tensorflow" if package in _RENAMED_COPIES else package) + dot + rest)
+
+
+def convert(message: Message | Wrapper, cls: type[M]) -> M:
+    """Copy a message into another class for the same message: tfproto's, TensorFlow's or TensorBoard's.
+
+    Fields that the other class lacks are kept as unknown fields.
+
+        >>> from tfproto import OpDef, convert
+        >>> convert(OpDef(name="Add"), OpDef).name
+        'Add'
+
+    Raises:
+        TypeError: The two are different messages.
+    """
+    _wire.check_class(cls)
+    source = message._message if isinstance(message, Wrapper) else message
+    if type(source) is cls:
+        return copy(source)
+    if not isinstance(source, Message) or canonical_name(source) != canonical_name(cls):
+        given = source.DESCRIPTOR.full_name if isinstance(source, Message) else type(source).__name__
+        raise TypeError(f"expected {cls.DESCRIPTOR.full_name}, not {given}")
+    return _wire.parse(cls, source.SerializePartialToString())
+
+
+def as_class(message: Any, cls: type[M]) -> M:
+    """Like `convert`, for an argument that is only read: one of the right class is not copied."""
+    return message if type(message) is cls else convert(message, cls)
+
+
+def copy(message: M) -> M:
+    duplicate = type(message)()
+    duplicate.CopyFrom(message)
+    return duplicate

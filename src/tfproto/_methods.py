@@ -1,0 +1,161 @@
+"""The table of methods that each field gives its Builder. It drives both run time and the stubs.
+
+The generator loads this file before the package can be imported, so it imports nothing from tfproto.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescriptor
+
+# Where TensorFlow has a field with the name of a facade method, the field keeps the name.
+# Any clash that is not listed here fails the build.
+RENAMED = {"tensorflow.ResourceHandleProto": {"hash_code": "hash_code_"}}
+
+
+class Method(NamedTuple):
+    needs: str
+    """The traits that a field must have, all of them."""
+    name: str
+    factory: str
+    """The function in `_accessors` that makes the method."""
+    parameters: tuple[str, ...]
+    """One entry for each overload."""
+    doc: str
+    returns: str = "{Self}"
+    on_message: bool = False
+
+
+_INDEX = "index: {Int}"
+_NONE = ("",)
+_KEY = ("key: {Key}",)
+
+TABLE = (
+    Method("field", "clear_{}", "clear", _NONE, "Reset `{}` to its default."),
+    Method("presence", "has_{}", "has", _NONE, "Tell whether `{}` is set.", "{Bool}", on_message=True),
+    Method("oneof", "clear_{}", "clear", _NONE, "Clear whichever field of `{}` is set."),
+    Method("oneof", "{}_case", "case", _NONE, "Name the field of `{}` that is set.", "{Str} | None", True),
+    Method("singular", "set_{}", "set_one", ("value: {Value}",), "Set `{}`."),
+    Method("singular open", "set_{}_value", "set_one", ("value: {Int}",), "Set `{}` to any number."),
+    Method("singular message", "merge_{}", "merge", ("value: {Value}",), "Merge a message into `{}`."),
+    Method(
+        "singular message", "{}_builder", "child", _NONE, "Return a Builder that edits `{}`.", "{Builder}"
+    ),
+    Method(
+        "repeated",
+        "add_{}",
+        "add",
+        ("value: {Value}, /", _INDEX + ", value: {Value}, /"),
+        "Append a value to `{}`, or insert it before an index.",
+    ),
+    Method("repeated", "add_all_{}", "add_all", ("values: {Iterable}[{Value}]",), "Append values to `{}`."),
+    Method("repeated", "set_{}", "set_item", (_INDEX + ", value: {Value}",), "Replace an item of `{}`."),
+    Method("repeated", "remove_{}", "remove_item", (_INDEX,), "Remove an item of `{}`."),
+    Method("repeated open", "add_{}_value", "add", ("value: {Int}, /",), "Append any number to `{}`."),
+    Method(
+        "repeated open",
+        "add_all_{}_value",
+        "add_all",
+        ("values: {Iterable}[{Int}]",),
+        "Append any numbers to `{}`.",
+    ),
+    Method(
+        "repeated open",
+        "set_{}_value",
+        "set_item",
+        (_INDEX + ", value: {Int}",),
+        "Set an item of `{}` to any number.",
+    ),
+    Method(
+        "repeated message",
+        "add_{}_builder",
+        "add_child",
+        (_INDEX + " | None = None",),
+        "Append or insert an empty item in `{}`, and return a Builder that edits it.",
+        "{Builder}",
+    ),
+    Method(
+        "repeated message",
+        "{}_builder",
+        "item_child",
+        (_INDEX,),
+        "Return a Builder that edits an item of `{}`.",
+        "{Builder}",
+    ),
+    Method("map", "put_{}", "put", ("key: {Key}, value: {Value}",), "Set an entry of `{}`."),
+    Method("map", "put_all_{}", "put_all", ("entries: {Mapping}[{Key}, {Value}]",), "Set entries of `{}`."),
+    Method("map", "remove_{}", "remove_key", _KEY, "Remove an entry of `{}`, if it is there."),
+    Method("map", "contains_{}", "contains", _KEY, "Tell whether `{}` has a key.", "{Bool}"),
+    Method(
+        "map open",
+        "put_{}_value",
+        "put",
+        ("key: {Key}, value: {Int}",),
+        "Set an entry of `{}` to any number.",
+    ),
+    Method(
+        "map message",
+        "put_{}_builder_if_absent",
+        "key_child",
+        _KEY,
+        "Return a Builder that edits an entry of `{}`, which is added if need be.",
+        "{Builder}",
+    ),
+)
+
+_PYTHON_TYPES: dict[int, type] = {
+    FieldDescriptor.TYPE_DOUBLE: float,
+    FieldDescriptor.TYPE_FLOAT: float,
+    FieldDescriptor.TYPE_BOOL: bool,
+    FieldDescriptor.TYPE_STRING: str,
+    FieldDescriptor.TYPE_BYTES: bytes,
+}
+
+
+def python_type(field: FieldDescriptor) -> type:
+    """Return the type of the values of a field that does not hold messages."""
+    return _PYTHON_TYPES.get(field.type, int)
+
+
+def is_repeated(field: Any) -> bool:
+    """Tell whether a field is a list or a map. protobuf 7 has no `label`, and 5 no `is_repeated`."""
+    return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED)
+
+
+def parts(field: FieldDescriptor) -> tuple[FieldDescriptor | None, FieldDescriptor]:
+    """Return the key and value fields of a map, or None and the field itself."""
+    entry = field.message_type
+    if entry and entry.GetOptions().map_entry:
+        return entry.fields_by_name["key"], entry.fields_by_name["value"]
+    return None, field
+
+
+def oneofs(message: Descriptor) -> list[OneofDescriptor]:
+    """Return the oneofs of a message, without those that protoc makes up for `optional` fields."""
+    return [oneof for oneof in message.oneofs if not (len(oneof.fields) == 1 and oneof.name.startswith("_"))]
+
+
+def traits(field: FieldDescriptor) -> set[str]:
+    key, item = parts(field)
+    found = {"field", "map" if key else "repeated" if is_repeated(field) else "singular"}
+    if field.has_presence:
+        found.add("presence")
+    if item.message_type:
+        found.add("message")
+    elif item.enum_type and not item.enum_type.is_closed:
+        found.add("open")
+    return found
+
+
+def methods(message: Descriptor) -> Iterator[tuple[str, Method, FieldDescriptor | OneofDescriptor]]:
+    """Yield the name and row of each generated method of a message's Builder, with its field or oneof."""
+    subjects: list[tuple[FieldDescriptor | OneofDescriptor, set[str]]] = [
+        (f, traits(f)) for f in message.fields
+    ]
+    subjects += [(oneof, {"oneof"}) for oneof in oneofs(message)]
+    for subject, has in subjects:
+        for row in TABLE:
+            if has.issuperset(row.needs.split()):
+                yield row.name.format(subject.name), row, subject

@@ -1,0 +1,97 @@
+"""One message in one file: binary, text or JSON."""
+
+from __future__ import annotations
+
+import io
+import os
+from typing import Literal, TypeAlias
+
+from google.protobuf.message import Message
+
+from tfproto import _files, _message, _streams, _wire
+from tfproto._errors import DecodeError
+from tfproto._foreign import Wrapper, unwrap
+from tfproto._wire import MAX_SIZE, M
+
+Format: TypeAlias = Literal["binary", "text", "json"]
+
+_EXTENSIONS: dict[str, Format] = {
+    ".pbtxt": "text",
+    ".txtpb": "text",
+    ".textproto": "text",
+    ".prototxt": "text",
+    ".config": "text",
+    ".txt": "text",
+    ".json": "json",
+}
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def format_of(path: _files.Path, given: Format | None = None) -> Format:
+    if given not in (None, "binary", "text", "json"):
+        raise ValueError(f"format must be 'binary', 'text' or 'json', not {given!r}")
+    return given or _EXTENSIONS.get(os.path.splitext(path)[1].lower(), "binary")
+
+
+def refuse_lfs_pointer(head: bytes) -> None:
+    if head.startswith(_LFS_POINTER):
+        raise DecodeError("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
+
+
+def load(
+    path: _files.Path,
+    cls: type[M],
+    *,
+    format: Format | None = None,
+    ignore_unknown: bool = False,
+    max_size: int = MAX_SIZE,
+) -> M:
+    """Read the message in a file.
+
+    Args:
+        path: A path or URL.
+        cls: The class of the message.
+        format: By default "text" for .pbtxt, .txtpb, .textproto, .prototxt, .config and .txt,
+            "json" for .json, and otherwise "binary". Text and JSON are UTF-8.
+        ignore_unknown: Skip fields in text or JSON that the schema lacks. Binary files keep theirs.
+        max_size: The most bytes that the file may have.
+
+    Raises:
+        DecodeError: The file does not hold such a message.
+    """
+    _wire.check_class(cls)
+    format = format_of(path, format)
+    with _streams.reading(os.fspath(path)) as file:
+        data = _message.read_whole(file, max_size)
+        refuse_lfs_pointer(data)
+        if format == "binary":
+            try:
+                return _wire.parse(cls, data)
+            except DecodeError as error:
+                error.reason += "; it was read as binary, so for text or JSON pass format="
+                raise
+        from tfproto import _text
+
+        try:
+            text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        except UnicodeDecodeError as error:
+            raise DecodeError(
+                "not UTF-8 text; save it as UTF-8, or pass format=", offset=error.start
+            ) from None
+        return (_text.from_text if format == "text" else _text.from_json)(cls, text, ignore_unknown)
+
+
+def save(message: Message | Wrapper, path: _files.Path, *, format: Format | None = None) -> None:
+    """Write a message to a file, in the format that `load` would expect. A failure leaves the old file.
+
+    Text and JSON cannot hold unknown fields; binary keeps them.
+    """
+    message, format = unwrap(message), format_of(path, format)
+    if format == "binary":
+        data = message.SerializeToString(deterministic=True)
+    else:
+        from tfproto import _text
+
+        data = (_text.to_text(message) if format == "text" else _text.to_json(message) + "\n").encode()
+    with _files.atomic_write(os.fspath(path)) as file:
+        file.write(data)

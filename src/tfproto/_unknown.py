@@ -1,0 +1,84 @@
+"""The fields of a message that its schema does not know."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from tfproto import _methods, _varint
+
+_VARINT, _FIXED64, _LENGTH_DELIMITED, _START_GROUP, _END_GROUP, _FIXED32 = range(6)
+
+
+class UnknownField(NamedTuple):
+    """One unknown field. `data` is an int, bytes, or for a group an `UnknownFields`."""
+
+    field_number: int
+    wire_type: int
+    data: Any
+
+
+class UnknownFields(tuple[UnknownField, ...]):
+    """An immutable sequence of `UnknownField`, in wire order."""
+
+    __slots__ = ()
+
+    def __new__(cls, fields: Iterable[Any] = ()) -> UnknownFields:
+        """Take a snapshot of `UnknownField`s, or of protobuf's `UnknownFieldSet`."""
+        return super().__new__(cls, map(_snapshot, fields))
+
+    def to_bytes(self) -> bytes:
+        return b"".join(map(_encode, self))
+
+    __bytes__ = to_bytes
+
+
+def _snapshot(field: Any) -> UnknownField:
+    if not hasattr(field, "wire_type"):
+        raise TypeError(f"expected unknown fields, not {type(field).__name__} items")
+    data = field.data
+    if field.wire_type == _START_GROUP:
+        data = UnknownFields(data)
+    elif field.wire_type == _LENGTH_DELIMITED:
+        data = bytes(data)
+    return UnknownField(field.field_number, field.wire_type, data)
+
+
+def _encode(field: UnknownField) -> bytes:
+    number, wire_type, data = field
+    if wire_type == _VARINT:
+        body = _varint.encode(data)
+    elif wire_type == _LENGTH_DELIMITED:
+        body = _varint.encode(len(data)) + data
+    elif wire_type == _START_GROUP:
+        body = data.to_bytes() + _varint.encode(number << 3 | _END_GROUP)
+    else:
+        body = data.to_bytes(8 if wire_type == _FIXED64 else 4, "little")
+    return _varint.encode(number << 3 | wire_type) + body
+
+
+def of(message: Message) -> UnknownFields:
+    return UnknownFields(UnknownFieldSet(message))  # type: ignore[arg-type]
+
+
+def discard(message: Message) -> None:
+    """Drop a message's own unknown fields. protobuf drops its descendants' too, so those are put back."""
+    if not of(message):
+        return
+    kept = [(child, of(child).to_bytes()) for child in _descendants(message)]
+    message.DiscardUnknownFields()
+    # Even an empty merge is needed: it makes the pure-Python back end forget its cached sizes.
+    for part, data in [(message, b""), *kept]:
+        part.MergeFromString(data)
+
+
+def _descendants(message: Message) -> Iterator[Message]:
+    for field, value in message.ListFields():
+        key, item = _methods.parts(field)
+        if item.message_type:
+            for child in value.values() if key else value if _methods.is_repeated(field) else [value]:
+                yield child
+                yield from _descendants(child)

@@ -1,0 +1,43 @@
+"""Parse one message from bytes, with the same errors on every protobuf back end."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from google.protobuf import message
+from google.protobuf.message import Message
+
+from tfproto._errors import DecodeError, LimitError
+
+M = TypeVar("M", bound=Message)
+
+MAX_SIZE = 2**31 - 1
+"""protobuf's own limit on the size of a message."""
+
+# The pure-Python back end lets the last two escape, where upb raises the first.
+PARSE_ERRORS = (message.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def parse(cls: type[M], data: bytes) -> M:
+    try:
+        return cls.FromString(data)
+    except PARSE_ERRORS as error:
+        raise parse_error(cls, error) from None
+
+
+def parse_error(cls: type[Message], cause: Exception) -> DecodeError:
+    """Translate one of PARSE_ERRORS."""
+    name = cls.DESCRIPTOR.full_name
+    if isinstance(cause, RecursionError) or any(word in str(cause) for word in ("MaxDepth", "nesting")):
+        return LimitError(f"a {name} is nested more deeply than protobuf allows")
+    return DecodeError(f"not a valid {name}: {cause}")
+
+
+def too_large(size: int, max_size: int, what: str = "message") -> LimitError:
+    return LimitError(f"a {what} of {size:,} bytes is over the limit of {max_size:,} (max_size)")
+
+
+def check_class(cls: Any) -> None:
+    if not (isinstance(cls, type) and issubclass(cls, Message)):
+        given = cls.__name__ if isinstance(cls, type) else f"an instance of {type(cls).__name__}"
+        raise TypeError(f"expected a message class such as tfproto.OpDef, not {given}")
