@@ -43,7 +43,12 @@ def read_delimited(
     framer = Framer(max_size)
     with _streams.reading(source) as stream:
         for payloads in _frames(stream, framer):
-            yield from _parse_each(cls, payloads, framer)
+            remaining = iter(payloads)
+            try:
+                yield from map(cls.FromString, remaining)
+            except _wire.PARSE_ERRORS as error:
+                number = len(payloads) - len(list(remaining)) - 1
+                raise framer.locate(_wire.parse_error(cls, error), number) from None
 
 
 def read_delimited_batches(
@@ -142,11 +147,13 @@ def write_delimited(target: _files.Path | Output, messages: Iterable[Message | W
 def read_one(stream: Input, cls: type[M], max_size: int) -> M | None:
     """Read one message and no byte past it. Return None at a clean end."""
     reader, framer = _streams.Reader(stream), Framer(max_size)
-    with _streams.reading(stream):
+    try:
         while not framer.fault and (data := reader.exactly(framer.needed)):
-            for message in _parse_each(cls, framer.feed(data), framer):
-                return message
+            if (payloads := framer.feed(data)) and (messages := _parse_until_fault(cls, payloads, framer)):
+                return messages[0]
         framer.close()
+    except DecodeError as error:
+        raise error.at(_streams.name_of(stream)) from None
     return None
 
 
@@ -162,19 +169,10 @@ def _frames(stream: Input, framer: Framer) -> Iterator[list[bytes]]:
     framer.close()
 
 
-def _parse_each(cls: type[M], payloads: list[bytes], framer: Framer) -> Iterator[M]:
-    remaining = iter(payloads)
-    try:
-        yield from map(cls.FromString, remaining)
-    except _wire.PARSE_ERRORS as error:
-        number = len(payloads) - len(list(remaining)) - 1
-        raise framer.locate(_wire.parse_error(cls, error), number) from None
-
-
 def _parse_until_fault(cls: type[M], payloads: list[bytes], framer: Framer) -> list[M]:
     messages: list[M] = []
     try:
-        messages.extend(_parse_each(cls, payloads, framer))
-    except DecodeError as error:
-        framer.fault = error
+        messages.extend(map(cls.FromString, payloads))
+    except _wire.PARSE_ERRORS as error:
+        framer.fault = framer.locate(_wire.parse_error(cls, error), len(messages))
     return messages

@@ -153,7 +153,8 @@ class MessageMethods(Message, Generic[B]):
 def _hash(value: Any) -> int:
     """Hash by value, not by bytes: equality ignores the order of maps, and may ignore the sign of zero."""
     if isinstance(value, Message):
-        return hash(tuple((field.number, _hash(item)) for field, item in value.ListFields() if item != 0))
+        parts = ((field.number, _hash(item)) for field, item in value.ListFields())
+        return hash(tuple(part for part in parts if part[1]))
     if isinstance(value, (str, bytes)):
         return zlib.crc32(value.encode() if isinstance(value, str) else value)
     if isinstance(value, (int, float)):

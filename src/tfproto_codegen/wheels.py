@@ -46,12 +46,12 @@ def read(wheel: Path) -> Release:
         raise BuildError(f"{wheel} is not a wheel: {error}") from None
     if not modules or not metadata:
         raise BuildError(f"{wheel} is not a wheel with _pb2.py modules")
-    files = [_embedded_descriptor(name, source) for name, source in modules.items()]
+    files = [embedded_descriptor(name, source) for name, source in modules.items()]
     headers = email.message_from_bytes(metadata[0])
     return Release(headers["Name"].replace("_", "-"), headers["Version"], {file.name: file for file in files})
 
 
-def _embedded_descriptor(module: str, source: bytes) -> FileDescriptorProto:
+def embedded_descriptor(module: str, source: bytes) -> FileDescriptorProto:
     for node in ast.walk(ast.parse(source, module)):
         match node:
             case ast.Call(ast.Attribute(attr="AddSerializedFile"), [ast.Constant(bytes(data))]) | ast.keyword(

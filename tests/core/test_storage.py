@@ -1,0 +1,102 @@
+import codecs
+import os
+import stat
+
+import pytest
+
+import tfproto
+from tfproto import OpDef, load, save
+
+OP = OpDef(name="é//#", is_stateful=True)
+TEXT = '# a comment\nname: "é//#"  # another\nis_stateful: true\n'
+JSON = '// a comment\n{"name": "é//#", /* another\n */ "isStateful": true}\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("a.pb", b"\x0a"),
+        ("a", b"\x0a"),
+        ("a.pbtxt", b"name"),
+        ("a.TXTPB", b"name"),
+        ("a.config", b"name"),
+        ("a.Json", b"{"),
+    ],
+)
+def test_the_extension_chooses_the_format(tmp_path, name, start):
+    save(OP, tmp_path / name)
+    assert (tmp_path / name).read_bytes().startswith(start)
+    assert load(tmp_path / name, OpDef) == OP
+
+
+def test_format_overrides_the_extension(tmp_path):
+    save(OP.to_builder(), tmp_path / "a.pb", format="text")
+    assert load(tmp_path / "a.pb", OpDef, format="text") == OP
+    with pytest.raises(tfproto.DecodeError, match="format="):
+        load(tmp_path / "a.pb", OpDef)
+    with pytest.raises(ValueError, match="yaml"):
+        save(OP, tmp_path / "a.pb", format="yaml")
+
+
+@pytest.mark.parametrize(("name", "text"), [("模型 [1].pbtxt", TEXT), ("a (copy).JSON", JSON)])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
+def test_files_as_people_save_them(tmp_path, name, text, newline, mark):
+    (tmp_path / name).write_bytes(mark + text.replace("\n", newline).encode())
+    assert load(tmp_path / name, OpDef) == OP
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_another_encoding_is_named(tmp_path, encoding):
+    (tmp_path / "a.pbtxt").write_text(TEXT, encoding)
+    with pytest.raises(tfproto.DecodeError, match=r"a\.pbtxt: not UTF-8"):
+        load(tmp_path / "a.pbtxt", OpDef)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.pbtxt", 'name: "A" novel { x: 1 }'), ("a.json", '{"name": "A", "novel": {"x": 1}}')],
+)
+def test_a_field_from_a_newer_tensorflow_is_named_or_skipped(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(tfproto.DecodeError, match=r"novel.*ignore_unknown"):
+        load(tmp_path / name, OpDef)
+    assert load(tmp_path / name, OpDef, ignore_unknown=True) == OpDef(name="A")
+
+
+def test_deep_text_is_a_limit_error():
+    with pytest.raises(tfproto.LimitError):
+        tfproto.FullTypeDef.from_text("args { " * 5000 + "}" * 5000)
+
+
+def test_a_file_over_the_limit_is_refused_by_its_size(tmp_path):
+    with open(tmp_path / "big.pb", "wb") as file:
+        file.truncate(2**40)
+    with pytest.raises(tfproto.LimitError, match="1,099,511,627,776"):
+        load(tmp_path / "big.pb", OpDef)
+
+
+def test_an_lfs_pointer_is_named(tmp_path):
+    (tmp_path / "a.pb").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 3\n")
+    with pytest.raises(tfproto.DecodeError, match="Git LFS"):
+        load(tmp_path / "a.pb", OpDef)
+
+
+def test_missing_files_and_folders_are_named(tmp_path):
+    for call in (lambda path: load(path, OpDef), lambda path: save(OP, path)):
+        with pytest.raises(FileNotFoundError, match=r"absent/a\.pb"):
+            call(tmp_path / "absent/a.pb")
+
+
+def test_saving_keeps_links_and_permissions(tmp_path):
+    (real := tmp_path / "real.pb").touch(0o600)
+    (link := tmp_path / "link.pb").symlink_to(real)
+    save(OP, link)
+    assert link.is_symlink() and load(real, OpDef) == OP
+    assert stat.S_IMODE(real.stat().st_mode) == 0o600
+    assert sorted(os.listdir(tmp_path)) == ["link.pb", "real.pb"]
+
+
+def test_urls():
+    save(OP, "memory://storage/a [1].pbtxt")
+    assert load("memory://storage/a [1].pbtxt", OpDef) == OP

@@ -1,0 +1,107 @@
+import ast
+import inspect
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.core import every_message
+from tests.programs import run
+from tfproto import _builder, _message
+
+PROGRAM = """\
+from typing import Any
+import grpc
+from tfproto import BundleHeaderProto, OpDef, OpList, VersionDef, read_delimited
+from tfproto import PredictionServiceStub, PredictRequest, PredictResponse
+header: BundleHeaderProto = (
+    BundleHeaderProto.new_builder().set_num_shards(2).set_endianness(BundleHeaderProto.BIG)
+    .set_version(VersionDef.new_builder().set_producer(1)).clone().build()
+)
+ops: OpList = OpList.new_builder().add_op(OpDef(name="Add")).add_op(0, OpDef.new_builder()).build()
+name: str = ops.to_builder().op_builder(0).set_name("Abs").name + OpList.parse_from(b"").op[0].name
+names: list[str] = [op.name for op in read_delimited("ops.bin", OpDef)]
+def call(channel: grpc.Channel) -> PredictResponse:
+    return PredictionServiceStub(channel).Predict(PredictRequest(), timeout=1)
+async def acall(channel: grpc.aio.Channel) -> PredictResponse:
+    return await PredictionServiceStub(channel).Predict(PredictRequest(), timeout=1)
+def misuse(channel: grpc.Channel) -> Any:
+    return PredictionServiceStub(channel).Predict(OpDef())  # wrong
+BundleHeaderProto.new_builder().set_num_shards("2")  # wrong
+BundleHeaderProto.new_builder().set_version(OpDef.new_builder())  # wrong
+BundleHeaderProto.new_builder().set_num_shard(2)  # wrong
+OpList.new_builder().merge_from(OpDef())  # wrong
+print(header.num_shard)  # wrong
+op: OpDef = OpList.new_builder().build()  # wrong
+"""
+WRONG = {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
+
+
+def test_mypy_follows_a_chain_and_rejects_mistakes(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    output = run("-m", "mypy", "--strict", "program.py", cwd=tmp_path, check=False).stdout
+    assert set(map(int, re.findall(r"program\.py:(\d+): error", output))) == WRONG, output
+
+
+@pytest.mark.install
+def test_pyright_follows_a_chain_and_rejects_mistakes(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    result = run(
+        "-m",
+        "pyright",
+        "--outputjson",
+        "--pythonpath",
+        sys.executable,
+        "program.py",
+        cwd=tmp_path,
+        check=False,
+    )
+    errors = [each for each in json.loads(result.stdout)["generalDiagnostics"] if each["severity"] == "error"]
+    assert {error["range"]["start"]["line"] + 1 for error in errors} == WRONG, errors
+
+
+def declared(node):
+    """The public names in the body of a stub's module or class."""
+    found = {}
+    for child in node.body:
+        if isinstance(child, (ast.ClassDef, ast.FunctionDef)):
+            found.setdefault(child.name, []).append(child)
+        elif isinstance(child, (ast.AnnAssign, ast.Assign)):
+            found[(child.target if isinstance(child, ast.AnnAssign) else child.targets[0]).id] = [child]
+    return {name: nodes for name, nodes in found.items() if not name.startswith("_")}
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+def compare(node, cls):
+    members = declared(node)
+    methods = declared(members["Builder"][0])
+    assert set(methods) == public(vars(cls.Builder)) - {"DESCRIPTOR"}
+    assert issubclass(cls.Builder, _builder.Builder)
+    for name, (first, *overloads) in methods.items():
+        if not overloads and not first.decorator_list and not first.args.posonlyargs:
+            parameters = inspect.signature(getattr(cls.Builder, name)).parameters
+            assert [argument.arg for argument in first.args.args] == list(parameters), name
+
+    instance = cls()
+    assert all(hasattr(instance, name) for name in members)
+    ours = {name for name in public(vars(cls)) if name.islower()} - set(vars(_message.MessageMethods))
+    assert ours | set(cls.DESCRIPTOR.fields_by_name) <= set(members) | set(
+        cls.DESCRIPTOR.nested_types_by_name
+    )
+    for name, (child, *_) in members.items():
+        if isinstance(child, ast.ClassDef) and name != "Builder":
+            compare(child, getattr(cls, name))
+
+
+@pytest.mark.parametrize("module", every_message.modules(), ids=lambda module: module.__name__)
+def test_stubs_and_run_time_have_the_same_names(module):
+    members = declared(ast.parse(Path(module.__file__).with_suffix(".pyi").read_bytes()))
+    assert set(members) == set(module.__all__)
+    for name, (node,) in members.items():
+        if isinstance(node, ast.ClassDef) and not name.endswith("Stub"):
+            compare(node, getattr(module, name))
