@@ -1,0 +1,1 @@
+"""tfproto beside its peers, in one run: `python -m benchmarks [GROUP ...]`."""

@@ -1,0 +1,73 @@
+"""Delimited streams, import time and Builders."""
+
+import io
+import timeit
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from google.protobuf import proto
+
+import tfproto
+from benchmarks.timing import Row, drain, python, race
+
+
+def run(folder: Path) -> Iterator[Row]:
+    from tensorflow.python.client import pywrap_tf_session as session
+
+    small = tfproto.TensorMetadata(
+        tensor_shape={"dim": [{"size": 32}, {"size": 128}]}, tensor_size_bytes=16384
+    )
+    assert small.ByteSize() == 15
+    ops = tfproto.OpList.parse_from(session.TF_GetBuffer(session.TF_GetAllOpList())).op
+    yield from streams("15-byte TensorMetadata", [small] * 200_000, folder, (2, 4, 2.5))
+    yield from streams("real OpDefs", list(ops) * 20, folder, (1.3, 1.7, 1.5))
+
+    ours, peer = (
+        partial(python, "-c", f"import {name}")
+        for name in ("tfproto", "tensorflow.core.framework.op_def_pb2")
+    )
+    yield Row("`import tfproto`, whole process", "one TensorFlow `_pb2`", *race(ours, peer, rounds=9), 40)
+
+    names = {"builder": tfproto.OpDef.new_builder(), "op": tfproto.OpDef()}
+    names |= {"header": tfproto.BundleHeaderProto(), "building": tfproto.BundleHeaderProto.new_builder()}
+    for kind, setter, assignment in [
+        ("int", "building.set_num_shards(5)", "header.num_shards = 5"),
+        ("string", "builder.set_name('Add')", "op.name = 'Add'"),
+    ]:
+        ours, peer = (
+            partial(timeit.timeit, code, globals=names, number=300_000) for code in (setter, assignment)
+        )
+        yield Row(f"Builder setter, {kind}", "raw assignment", *race(ours, peer, per=300_000), 0.5)
+
+
+def streams(label: str, messages: list, folder: Path, targets: tuple[float, ...]) -> Iterator[Row]:
+    cls, path = type(messages[0]), folder / "stream.bin"
+    tfproto.write_delimited(path, messages)
+
+    def peer_read() -> None:
+        with open(path, "rb") as file:
+            while proto.parse_length_prefixed(cls, file) is not None:
+                pass
+
+    def peer_write() -> None:
+        stream = io.BytesIO()
+        for message in messages:
+            proto.serialize_length_prefixed(message, stream)
+
+    jobs = {
+        "read_delimited": (lambda: drain(tfproto.read_delimited(path, cls)), peer_read),
+        "read_delimited_batches": (lambda: drain(tfproto.read_delimited_batches(path, cls)), peer_read),
+        "write_delimited": (lambda: tfproto.write_delimited(io.BytesIO(), messages), peer_write),
+    }
+    for (name, (ours, peer)), target in zip(jobs.items(), targets, strict=True):
+        peer_name = "`parse_length_prefixed`" if peer is peer_read else "`serialize_length_prefixed`"
+        yield Row(f"`{name}`, {label}", peer_name, *race(ours, peer), target)
+
+    def visit() -> None:
+        drain(chain.from_iterable(tfproto.read_delimited_batches(path, cls)))
+
+    yield Row(
+        f"the batches, visiting each message, {label}", "`parse_length_prefixed`", *race(visit, peer_read)
+    )
