@@ -7,20 +7,18 @@ import io
 import os
 import zlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic
 
 from google.protobuf.message import Message
 
 from tfproto import _delimited, _methods, _pool, _streams, _unknown, _wire
 from tfproto._errors import DecodeError
-from tfproto._foreign import Wrapper, convert
+from tfproto._foreign import convert
 from tfproto._streams import BytesLike, Input, Output
 from tfproto._wire import MAX_SIZE, M
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-B = TypeVar("B")
 
 
 def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
@@ -56,16 +54,15 @@ class Parser(Generic[M]):
         return _delimited.read_one(stream, self._cls, self._max_size)
 
 
-class MessageMethods(Message, Generic[B]):
+class MessageMethods(Message):
     """The base of every message in the stubs. At run time its methods are copied to each class."""
 
     @classmethod
-    def new_builder(cls, prototype: Self | B | None = None) -> B:
+    def new_builder(cls, prototype: Any = None) -> Any:
         """Return a Builder, empty or holding a copy of `prototype`."""
-        source: Message | Wrapper | None = prototype  # type: ignore[assignment]
-        return cls.Builder._of(cls() if source is None else convert(source, cls))  # type: ignore[attr-defined,no-any-return]
+        return cls.Builder._of(cls() if prototype is None else convert(prototype, cls))  # type: ignore[attr-defined]
 
-    def to_builder(self) -> B:
+    def to_builder(self) -> Any:
         """Return a Builder that holds a copy of this message."""
         return self.new_builder(self)
 

@@ -151,7 +151,12 @@ class StubWriter:
             if row.on_message:
                 body += lines
         body += [f"class Builder(_builder.Builder[{name}]):", *_indented(builder or ["..."])]
-        bases = f"_message.MessageMethods[{name}.Builder]"
+        body += [
+            "@_b.classmethod",
+            f"def new_builder(cls, prototype: {name} | {name}.Builder | None = None) -> {name}.Builder: ...",
+            f"def to_builder(self) -> {name}.Builder: ...",
+        ]
+        bases = "_message.MessageMethods"
         if message.full_name in _WELL_KNOWN:
             bases += f", _well_known.{message.name}"
         return [f"class {message.name}({bases}):", *_indented(body)]
