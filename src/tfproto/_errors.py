@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import TYPE_CHECKING
 
 from google.protobuf import message
@@ -67,9 +68,12 @@ class UnsupportedError(Error):
     """The input is valid, but tfproto cannot handle it."""
 
 
-def missing_extra(extra: str, cause: ImportError) -> ImportError:
-    """Return the error for a package that one of tfproto's extras would have installed."""
-    return ImportError(
-        f"{cause.name} is not installed; it comes with the extra '{extra}': install tfproto[{extra}]",
-        name=cause.name,
-    )
+def require_extra(extra: str, *modules: str) -> None:
+    """Import modules, or raise an ImportError that names the extra which installs them."""
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise ImportError(
+                f"{error}. It comes with an extra: install tfproto[{extra}]", name=module
+            ) from None

@@ -1,17 +1,23 @@
-"""The one way to open, list and atomically write files, local or at a URL."""
+"""The one way to open, read and atomically write files, local or at a URL."""
 
 from __future__ import annotations
 
 import errno
+import io
 import os
 import stat
+import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, TypeAlias
 
-from tfproto._errors import missing_extra
+from tfproto._errors import TruncatedError, UnsupportedError, require_extra
 
 Path: TypeAlias = "str | os.PathLike[str]"
+
+
+_REMOTE_BUFFER = 1 << 22
 
 
 def is_path(value: object) -> bool:
@@ -25,10 +31,9 @@ def is_url(path: str) -> bool:
 
 def remote(url: str) -> tuple[Any, str]:
     """Return the fsspec file system of a URL, and the path within it."""
-    try:
-        from fsspec.core import url_to_fs
-    except ImportError as error:
-        raise missing_extra("formats", error) from None
+    require_extra("formats", "fsspec")
+    from fsspec.core import url_to_fs
+
     system, inner = url_to_fs(url)
     return system, inner
 
@@ -37,12 +42,88 @@ def not_found(path: str, reason: str = "No such file or directory") -> FileNotFo
     return FileNotFoundError(errno.ENOENT, reason, path)
 
 
+class _RemoteFile(io.RawIOBase):
+    """Reads a URL by ranges. Unlike fsspec's own files, it never reads ahead or shares its position."""
+
+    def __init__(self, url: str) -> None:
+        self._system, self._inner = remote(url)
+        self._position = 0
+        try:
+            self._size = self._system.size(self._inner)
+        except FileNotFoundError:
+            raise not_found(url) from None
+        if self._size is None:
+            raise UnsupportedError("the server does not give the file's size; download it first", path=url)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = self.read_at(buffer, self._position)
+        self._position += count
+        return count
+
+    def read_at(self, buffer: Any, offset: int) -> int:
+        count = max(0, min(len(buffer), self._size - offset))
+        data = self._system.cat_file(self._inner, start=offset, end=offset + count) if count else b""
+        if len(data) > count:
+            raise UnsupportedError("the server does not serve byte ranges; download the file first")
+        memoryview(buffer)[: len(data)] = data
+        return len(data)
+
+
 def open_read(path: str) -> BinaryIO:
-    if not is_url(path):
-        return open(path, "rb")
-    system, inner = remote(path)
-    file: BinaryIO = system.open(inner, "rb")
-    return file
+    return io.BufferedReader(_RemoteFile(path), _REMOTE_BUFFER) if is_url(path) else open(path, "rb")
+
+
+class RandomFile:
+    """A file that is read at offsets, from any thread or forked process."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._file = _RemoteFile(path) if is_url(path) else io.FileIO(path)
+        self._lock = threading.Lock()
+        self.close = weakref.finalize(self, self._file.close)
+        self.size = self._file.seek(0, os.SEEK_END)
+
+    def require(self, offset: int, size: int) -> None:
+        """Check a claim about where data lies, before any memory is taken for it."""
+        if offset + size > self.size:
+            raise self._cut(offset, size)
+
+    def read(self, offset: int, size: int) -> bytes:
+        self.require(offset, size)
+        buffer = bytearray(size)
+        self.read_into(buffer, offset)
+        return bytes(buffer)
+
+    def read_into(self, buffer: Any, offset: int) -> None:
+        view, done = memoryview(buffer), 0
+        while done < len(view):
+            count = self._read_some(view[done:], offset + done)
+            if not count:
+                raise self._cut(offset, len(view))
+            done += count
+
+    def _read_some(self, view: memoryview, offset: int) -> int:
+        if isinstance(self._file, _RemoteFile):
+            return self._file.read_at(view, offset)
+        if hasattr(os, "preadv"):
+            return os.preadv(self._file.fileno(), [view], offset)
+        with self._lock:  # Windows, which has no fork either.
+            self._file.seek(offset)
+            return self._file.readinto(view) or 0
+
+    def _cut(self, offset: int, size: int) -> TruncatedError:
+        reason = f"the file is cut short: it ends before byte {offset + size:,}"
+        return TruncatedError(reason, path=self.path, offset=offset)
 
 
 def open_write(path: str) -> BinaryIO:

@@ -1,0 +1,112 @@
+"""The one table of TensorFlow's dtypes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from tfproto._errors import DecodeError, UnsupportedError
+from tfproto.pb.tensorflow import DataType
+
+Array: TypeAlias = npt.NDArray[Any]
+
+_REFERENCE = 100  # A reference dtype is its base plus this.
+_TAG = "tensorflow"
+
+
+@dataclass(frozen=True, slots=True)
+class DType:
+    name: str
+    number: int
+    numpy: np.dtype[Any]
+    """In this machine's byte order. A type that NumPy cannot name carries its name as metadata, which copies keep."""
+    field: str
+    """The typed field of TensorProto."""
+    bits: int | None = None
+    """For a type narrower than its byte."""
+
+    @property
+    def is_numeric(self) -> bool:
+        return not self.numpy.hasobject
+
+    @property
+    def is_integer(self) -> bool:
+        return "int" in self.name
+
+
+def _row(name: str, enum: str, field: str, numpy: Any = None, bits: int | None = None) -> DType:
+    dtype = np.dtype(numpy or getattr(ml_dtypes, name, name.removeprefix("q")))
+    if name not in (dtype.name, "string"):
+        dtype = np.dtype(dtype, metadata={_TAG: name})
+    return DType(name, DataType.Value(f"DT_{enum or name.upper()}"), dtype, field, bits)
+
+
+TABLE = (
+    _row("float16", "HALF", "half_val"),
+    _row("bfloat16", "", "half_val"),
+    _row("float32", "FLOAT", "float_val"),
+    _row("float64", "DOUBLE", "double_val"),
+    _row("complex64", "", "scomplex_val"),
+    _row("complex128", "", "dcomplex_val"),
+    _row("bool", "", "bool_val"),
+    *(_row(name, "", "int_val") for name in ("int8", "int16", "int32", "uint8", "uint16")),
+    *(_row(name, "", f"{name}_val") for name in ("int64", "uint32", "uint64")),
+    *(_row(name, "", "int_val") for name in ("qint8", "quint8", "qint16", "quint16", "qint32")),
+    *(_row(name, "", "int_val", bits=int(name[-1])) for name in ("int2", "uint2", "int4", "uint4")),
+    *(
+        _row(f"float8_{name}", "", "float8_val")
+        for name in ("e5m2", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2fnuz")
+    ),
+    _row("float4_e2m1fn", "", "float8_val", bits=4),
+    _row("string", "", "string_val", object),
+    _row("variant", "", "variant_val", object),
+    _row("resource", "", "resource_handle_val", object),
+)
+
+BY_NAME = {dtype.name: dtype for dtype in TABLE}
+BY_NUMBER = {dtype.number + offset: dtype for dtype in TABLE for offset in (0, _REFERENCE)}
+_BY_SCALAR = {dtype.numpy.type: dtype for dtype in TABLE if dtype.is_numeric and not dtype.numpy.metadata}
+
+BOOL, STRING, VARIANT, RESOURCE = (BY_NAME[name] for name in ("bool", "string", "variant", "resource"))
+
+
+def stored(number: int) -> DType:
+    """Look up a DataType that was read from a file."""
+    if dtype := BY_NUMBER.get(number):
+        return dtype
+    if number == 0:
+        raise DecodeError("the tensor has no dtype (DT_INVALID)")
+    raise UnsupportedError(f"unknown dtype {number}; a newer TensorFlow may have written it")
+
+
+def of_numpy(dtype: np.dtype[Any]) -> DType:
+    """Look up a NumPy dtype, in either byte order. Text and objects count as strings."""
+    if (
+        dtype.metadata
+        and (tagged := BY_NAME.get(dtype.metadata.get(_TAG, "")))
+        and tagged.numpy.type is dtype.type
+    ):
+        return tagged
+    if found := _BY_SCALAR.get(dtype.type) or BY_NAME.get(dtype.names[0] if dtype.names else dtype.name):
+        return found  # TensorFlow's own quantized types are records with one field, which has their name.
+    if dtype.kind in "OSUT":
+        return STRING
+    raise TypeError(f"TensorFlow has no dtype for NumPy's {dtype}")
+
+
+def given(dtype: Any) -> DType:
+    """Look up a caller's dtype: a DataType number or name, a name like "qint8", or NumPy's or TensorFlow's."""
+    if isinstance(dtype, DType):
+        return dtype
+    dtype = getattr(dtype, "as_datatype_enum", dtype)
+    if isinstance(dtype, str) and dtype.startswith("DT_"):
+        dtype = DataType.Value(dtype)
+    if isinstance(dtype, int):
+        if dtype not in BY_NUMBER:
+            raise ValueError(f"{dtype} is not a DataType that holds values")
+        return BY_NUMBER[dtype]
+    return BY_NAME[dtype] if isinstance(dtype, str) and dtype in BY_NAME else of_numpy(np.dtype(dtype))

@@ -1,0 +1,170 @@
+"""Turn what people have into an array of one of TensorFlow's dtypes, without losing values."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from google.protobuf.message import Message
+
+from tfproto._errors import LimitError
+from tfproto._foreign import canonical_name
+from tfproto.formats import _dtypes, _raw
+from tfproto.formats._dtypes import Array, DType
+
+_PYTHON_VALUES = (list, tuple, str, bytes, int, float, complex)
+_MESSAGES = {
+    "tensorflow.VariantTensorDataProto": _dtypes.VARIANT,
+    "tensorflow.ResourceHandleProto": _dtypes.RESOURCE,
+}
+
+
+class Variant:
+    """One element of a variant tensor."""
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
+        # Makes NumPy take this as a scalar, even where it has a length and items.
+        return _raw.objects([self], ())
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and _same(list(vars(self).values()), list(vars(other).values()))
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return bool(np.array_equal(one, other))
+    if isinstance(one, (list, tuple)) and isinstance(other, (list, tuple)):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return bool(one == other)
+
+
+def as_array(value: Any, dtype: Any = None, max_size: int | None = None) -> tuple[Array, DType]:
+    """Return a native array, copied only if it must be, with its dtype. Strings become `bytes` objects.
+
+    Raises:
+        ValueError: A value would wrap, truncate or overflow in `dtype`.
+        LimitError: The result would be over `max_size` bytes. This is found before any cast.
+    """
+    array = value if type(value) is np.ndarray else _from_python(value)
+    wanted = None if dtype is None else _dtypes.given(dtype)
+    found = _dtypes.of_numpy(array.dtype)
+    if max_size is not None:
+        size = array.size * (wanted or found).numpy.itemsize
+        # Each string takes two bytes or more; their lengths are counted once they are bytes.
+        if size > max_size and ((wanted or found).is_numeric or array.size * 2 > max_size):
+            raise too_large(size)
+    if found is _dtypes.STRING:
+        array, found = _from_objects(array, wanted)
+    elif array.dtype is not found.numpy:
+        array = (array[array.dtype.names[0]] if array.dtype.names else array).astype(found.numpy, copy=False)
+    if wanted is None or wanted is found:
+        return array, found
+    if not array.size:
+        return np.empty(array.shape, wanted.numpy), wanted
+    if not (found.is_numeric and wanted.is_numeric):
+        raise TypeError(f"cannot make a {wanted.name} tensor from {found.name} values")
+    return _cast(array, found, wanted), wanted
+
+
+def too_large(size: int) -> LimitError:
+    return LimitError(
+        f"a tensor of {size:,} bytes is past protobuf's limit of 2 GiB for one message; "
+        "tfproto.formats.checkpoints stores tensors of any size"
+    )
+
+
+def _from_python(value: Any) -> Array:
+    if type(value).__name__ == "MaskedArray" and value.mask.any():
+        raise ValueError("a tensor has no mask; fill the masked values first")
+    if not isinstance(value, _PYTHON_VALUES) or isinstance(value, np.number):
+        return np.asarray(bytes(value) if isinstance(value, bytearray) else value)
+    # Left to itself, NumPy would drop trailing NULs and pad every string to the longest.
+    leaf = value
+    while isinstance(leaf, (list, tuple)) and leaf:
+        leaf = leaf[0]
+    if isinstance(leaf, (str, bytes)):
+        return np.array(value, object)
+    array = np.asarray(value)
+    # It would also write numbers as text beside a string, and round integers that fit no one type.
+    if array.dtype.kind in "SU" or (array.dtype == np.float64 and (np.abs(array) >= 2**53).any()):
+        return np.array(value, object)
+    return array
+
+
+def _from_objects(array: Array, wanted: DType | None) -> tuple[Array, DType]:
+    items = array.reshape(-1).tolist()
+    kinds = set(map(type, items))
+    if kinds <= {bytes} and array.dtype == object:
+        return array, _dtypes.STRING
+    if all(issubclass(kind, (str, bytes, bytearray, memoryview)) for kind in kinds):
+        encoded = [item.encode() if isinstance(item, str) else bytes(memoryview(item)) for item in items]
+        return _raw.objects(encoded, array.shape), _dtypes.STRING
+    if all(issubclass(kind, (numbers.Number, np.bool_)) for kind in kinds):
+        return as_array(_numbers(items, wanted).reshape(array.shape))
+    dtypes = {_dtypes.VARIANT if issubclass(kind, Variant) else _message_dtype(kind) for kind in kinds}
+    if len(dtypes) == 1 and (dtype := dtypes.pop()):
+        return array, dtype
+    names = ", ".join(sorted(kind.__name__ for kind in kinds))
+    raise TypeError(f"a tensor holds numbers, strings or variants, in rows of equal length; not: {names}")
+
+
+def _message_dtype(kind: type) -> DType | None:
+    return _MESSAGES.get(canonical_name(kind)) if issubclass(kind, Message) else None
+
+
+def _numbers(items: list[Any], wanted: DType | None) -> Array:
+    to_integers = wanted and wanted.is_integer
+    if to_integers:
+        items = [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
+    if not all(isinstance(item, numbers.Integral) for item in items) or (wanted and not to_integers):
+        try:
+            return np.array(items, complex if any(map(np.iscomplexobj, items)) else float)
+        except OverflowError:
+            raise ValueError("a number is too large for any float") from None
+    if all(isinstance(item, bool) for item in items):
+        return np.array(items)
+    least, most = int(min(items)), int(max(items))
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max:
+            return np.array(items, dtype)
+    raise ValueError(f"no integer dtype holds both {least} and {most}")
+
+
+def _cast(array: Array, found: DType, wanted: DType) -> Array:
+    """Cast, allowing floats to round and nothing else to change."""
+
+    def refuse(what: str) -> ValueError:
+        return ValueError(f"cannot cast {found.name} to {wanted.name}: {what}")
+
+    if (
+        array.dtype.kind not in "biuc" and array.dtype.itemsize < 4
+    ):  # NumPy does little with the narrow types.
+        array = array.astype(np.int8 if found.is_integer else np.float32)
+    if array.dtype.kind == "c" and wanted.numpy.kind != "c":
+        if array.imag.any():
+            raise refuse("the imaginary parts would be lost")
+        array = array.real
+    with np.errstate(all="ignore"):
+        if wanted.is_integer or wanted is _dtypes.BOOL:
+            if array.dtype.kind == "f" and not (np.isfinite(array) & (np.trunc(array) == array)).all():
+                raise refuse("a value is not a whole number")
+            limits = ml_dtypes.iinfo(wanted.numpy.type) if wanted.is_integer else None
+            for value in (int(array.min()), int(array.max())):
+                if not (int(limits.min) <= value <= int(limits.max) if limits else 0 <= value <= 1):
+                    raise refuse(f"{value} is out of range")
+            return (array.astype(np.int8) if wanted.bits else array).astype(wanted.numpy)
+        result = array.astype(wanted.numpy)
+        back = result.astype(np.float32) if result.dtype.itemsize < 4 else result
+        # float4 has no infinity, so it saturates.
+        saturates = (
+            wanted.bits and (np.abs(array.astype(float)) > float(ml_dtypes.finfo(wanted.numpy).max)).any()
+        )
+        if (
+            saturates
+            or (np.isfinite(back) != np.isfinite(array)).any()
+            or (np.isnan(back) != np.isnan(array)).any()
+        ):
+            raise refuse("a value is out of range")
+        return result

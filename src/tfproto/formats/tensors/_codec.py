@@ -1,0 +1,168 @@
+"""TensorProto to and from arrays, by the rules of TensorFlow's C++ parser."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+from google.protobuf.message import Message
+
+from tfproto import _wire
+from tfproto._errors import LimitError
+from tfproto._foreign import Wrapper, canonical_name, convert, unwrap
+from tfproto._wire import MAX_SIZE
+from tfproto.formats import _dtypes, _raw, _shapes
+from tfproto.formats._dtypes import Array, DType
+from tfproto.formats._shapes import Shape
+from tfproto.formats.tensors import _arrays, _fields, _variants
+from tfproto.pb.tensorflow import ResourceHandleProto, TensorProto, VariantTensorDataProto
+
+MAX_DEPTH = 32
+_ROOM = MAX_SIZE - 1024  # What is left of a message for values, after the dtype and shape.
+_EMPTY_MESSAGE_SIZE = 512  # Roughly the memory that protobuf takes for one.
+_MESSAGE_CLASSES: dict[str, Any] = {"variant": VariantTensorDataProto, "resource": ResourceHandleProto}
+
+
+def to_numpy(proto: Message | Wrapper, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Array:
+    """Return the values of a TensorProto, tfproto's or another package's, as a new array.
+
+    Strings are an object array of `bytes`. Variants are an object array of `TensorList`,
+    `OptionalValue`, `Ragged`, or for other types the `VariantTensorDataProto`.
+
+        >>> from tfproto import TensorProto
+        >>> to_numpy(TensorProto(dtype="DT_INT32", tensor_shape={"dim": [{"size": 3}]}, int_val=[1, 2]))
+        array([1, 2, 2], dtype=int32)
+
+    Args:
+        proto: The tensor.
+        max_size: The most bytes that short value lists may expand to, all together.
+        max_depth: How deeply variants may nest.
+
+    Raises:
+        DecodeError: The values do not fit the dtype and shape.
+        UnsupportedError: The dtype is unknown.
+    """
+    if type(proto) is not TensorProto:
+        proto = unwrap(proto)
+        if canonical_name(proto) != "tensorflow.TensorProto":
+            raise TypeError(f"expected tensorflow.TensorProto, not {proto.DESCRIPTOR.full_name}")
+        if canonical_name(proto) != proto.DESCRIPTOR.full_name:  # A copy of the schema may lack newer fields.
+            proto = convert(proto, TensorProto)
+    return Decoder(max_size, max_depth).tensor(proto)
+
+
+class Decoder:
+    """Decodes a tensor and those nested in it, within one budget."""
+
+    __slots__ = ("_depth_left", "_size_left")
+
+    def __init__(self, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> None:
+        self._size_left = max_size
+        self._depth_left = max_depth
+
+    def tensor(self, proto: Any) -> Array:
+        dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.tensor_shape)
+        count, content = math.prod(shape), proto.tensor_content
+        if dtype.numpy.hasobject:
+            values = self._objects(proto, dtype, count, content)
+        elif content:
+            _raw.check_size(dtype, shape, count, len(content))
+            return _raw.from_bytes(content, dtype, shape)
+        else:
+            values = _fields.read(proto, dtype)
+        return (values if len(values) == count else self._resized(values, dtype, shape, count)).reshape(shape)
+
+    def variant(self, data: Any) -> Any:
+        if self._depth_left <= 0:
+            raise LimitError("variants are nested more deeply than the limit (max_depth)")
+        self._depth_left -= 1
+        value = _variants.decode(data, self.tensor)
+        self._depth_left += 1
+        return value
+
+    def _objects(self, proto: Any, dtype: DType, count: int, content: bytes) -> Array:
+        cls = _MESSAGE_CLASSES.get(dtype.name)
+        items: list[Any]
+        if content:
+            lengths, start = _raw.decode_lengths(content, count)
+            pieces = _raw.split(content, start, lengths)
+            items = [_wire.parse(cls, piece) for piece in pieces] if cls else pieces
+        else:
+            items = getattr(proto, dtype.field)[:count]
+        if cls:
+            items = [self.variant(item) if dtype is _dtypes.VARIANT else convert(item, cls) for item in items]
+        return _raw.objects(items).view(dtype.numpy)
+
+    def _resized(self, values: Array, dtype: DType, shape: Shape, count: int) -> Array:
+        if len(values) > count:
+            return values[:count].copy()
+        cls = _MESSAGE_CLASSES.get(dtype.name)
+        size = count * (_EMPTY_MESSAGE_SIZE if cls else dtype.numpy.itemsize)
+        self._size_left -= size
+        if self._size_left < 0:
+            claim = f"{dtype.name}{list(shape)} has {len(values):,} stored values"
+            raise LimitError(f"{claim}, and filling it to {size:,} bytes is over the limit (max_size)")
+        filled = _raw.allocate(count, dtype, zeros=True)
+        filled[: len(values)] = values
+        if cls:  # Unlike any other dtype, these are not repeated.
+            filled[len(values) :] = _raw.objects([cls() for _ in range(count - len(values))])
+        elif len(values):
+            filled[len(values) :] = values[-1:]
+        elif dtype is _dtypes.STRING:
+            filled.fill(b"")
+        return filled
+
+
+def from_numpy(array: Any, dtype: Any = None, *, typed_fields: bool = False) -> TensorProto:
+    """Return a TensorProto that holds an array, a scalar, nested lists, strings or variants.
+
+        >>> from_numpy([1, 2], "int8").tensor_content
+        b'\\x01\\x02'
+
+    Args:
+        array: Anything that NumPy takes. `str` is stored as UTF-8.
+        dtype: A name such as "float32" or "qint8", a DataType, or NumPy's or TensorFlow's dtype.
+            By default NumPy's choice, which for Python numbers has 64 bits.
+        typed_fields: Store numbers in `float_val`, `int_val` and so on, not in `tensor_content`.
+            Strings and variants are always stored in their typed fields.
+
+    Raises:
+        ValueError: A value would wrap, truncate or overflow in `dtype`. Floats may round.
+        LimitError: The tensor is too large for a message.
+    """
+    array, found = _arrays.as_array(array, dtype, _ROOM)
+    proto = TensorProto.FromString(_header(found.number, array.shape))
+    if found.numpy.hasobject:
+        items = array.reshape(-1).tolist()
+        if found is _dtypes.STRING:
+            _check_room(sum(map(len, items)) + 2 * len(items))
+        else:
+            items = [
+                encode_variant(item) if found is _dtypes.VARIANT else convert(item, ResourceHandleProto)
+                for item in items
+            ]
+            _check_room(sum(item.ByteSize() for item in items))
+        getattr(proto, found.field).extend(items)
+    elif typed_fields:
+        if array.size * 10 > _ROOM:
+            _check_room(_fields.wire_size(array, found))
+        _fields.write(proto, array, found)
+    else:
+        proto.tensor_content = _raw.to_bytes(array)
+    return proto
+
+
+def encode_variant(value: Any) -> VariantTensorDataProto:
+    """Return the message for one element of a variant tensor. As in TensorFlow, inner tensors use typed fields."""
+    return _variants.encode(value, functools.partial(from_numpy, typed_fields=True))
+
+
+@functools.lru_cache(256)
+def _header(dtype: int, shape: Shape) -> bytes:
+    return TensorProto(dtype=dtype, tensor_shape=_shapes.to_proto(shape)).SerializeToString()
+
+
+def _check_room(size: int) -> None:
+    if size > _ROOM:
+        raise _arrays.too_large(size)

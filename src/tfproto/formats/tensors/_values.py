@@ -1,0 +1,96 @@
+"""The Python forms of the variants that tfproto understands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tfproto.formats._dtypes import Array
+from tfproto.formats._shapes import PartialShape
+from tfproto.formats.tensors._arrays import Variant, as_array
+
+
+@dataclass(eq=False)
+class TensorList(Variant):
+    """A list of tensors of one dtype, as `tf.TensorArray` holds.
+
+    Attributes:
+        items: Arrays, with None for an item that was never set. TensorFlow reads those as zeros.
+        element_dtype: Read as TensorFlow's name, such as "float32". If None, that of the first item is written.
+        element_shape: With None for an unknown size, or None for an unknown rank.
+        max_num_elements: -1 for no limit.
+    """
+
+    items: list[Any]
+    element_dtype: Any = None
+    element_shape: PartialShape = None
+    max_num_elements: int = -1
+
+
+@dataclass(eq=False)
+class OptionalValue(Variant):
+    """A `tf.experimental.Optional`. `values` is its flat components, or None if it is empty."""
+
+    values: Sequence[Any] | None = None
+
+    @property
+    def has_value(self) -> bool:
+        return self.values is not None
+
+
+class Ragged(Variant):
+    """Rows of different lengths. Row i of the outermost level spans `splits[0][i]` to `splits[0][i + 1]`.
+
+    >>> Ragged([[0, 2, 2, 3]], [7, 8, 9]).to_list()
+    [[7, 8], [], [9]]
+
+    Attributes:
+        splits: One array of row boundaries for each ragged dimension, outermost first.
+        values: The flat values.
+    """
+
+    def __init__(self, splits: Iterable[Any], values: Any) -> None:
+        self.splits: list[Array] = [np.asarray(level) for level in splits]
+        self.values: Array = as_array(values)[0]
+        for level in self.splits:
+            if level.ndim != 1 or not level.size or level.dtype.kind not in "iu":
+                raise ValueError(
+                    "splits must be a list of non-empty vectors of integers, one for each ragged dimension"
+                )
+        if self.splits and not self.values.ndim:
+            raise ValueError("the values of a ragged tensor cannot be a scalar")
+        for number, level in enumerate(self.splits, 1):
+            rows = len(self.splits[number]) - 1 if number < len(self.splits) else len(self.values)
+            if level[0] != 0 or level[-1] != rows or (level[1:] < level[:-1]).any():
+                raise ValueError(f"row splits must rise from 0 to {rows}, the number of rows below them")
+
+    def __len__(self) -> int:
+        return len(self.splits[0]) - 1 if self.splits else len(self.values)
+
+    def __getitem__(self, index: int) -> Any:
+        """Return one row: an array, or a Ragged if there are more ragged dimensions."""
+        row = range(len(self))[index]
+        if not isinstance(row, int):
+            raise TypeError("a Ragged takes one integer index")
+        if not self.splits:
+            return self.values[row]
+        first, last = self.splits[0][row : row + 2]
+        inner = []
+        for level in self.splits[1:]:
+            inner.append(level[first : last + 1] - level[first])
+            first, last = level[first], level[last]
+        return Ragged(inner, self.values[first:last]) if inner else self.values[first:last]
+
+    def to_list(self) -> Any:
+        """Return nested Python lists."""
+        rows = self.values.tolist()
+        for level in reversed(self.splits):
+            rows = [rows[first:last] for first, last in pairwise(level.tolist())]
+        return rows
+
+    def __repr__(self) -> str:
+        return f"Ragged(splits={self.splits!r}, values={self.values!r})"

@@ -1,0 +1,211 @@
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+import tfproto
+from tests import corpus
+from tests.digests import digest
+from tfproto import TensorProto
+from tfproto.formats.tensors import from_numpy, to_numpy
+
+
+def proto(dtype, shape, **fields):
+    return TensorProto(
+        dtype=f"DT_{dtype}", tensor_shape={"dim": [{"size": size} for size in shape]}, **fields
+    )
+
+
+@corpus.each("tensors")
+def test_tensors_read_as_tensorflow_reads_them(path, expected):
+    stored = tfproto.load(path, TensorProto)
+    array = to_numpy(stored)
+    assert digest(array) == expected["tensor"]
+    assert array.flags.writeable
+    if path.stem.endswith("_values"):
+        assert from_numpy(array, typed_fields=True).to_bytes() == stored.to_bytes()
+    stored.dtype += 100
+    assert digest(to_numpy(stored)) == expected["tensor"]
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("typed_fields", [False, True])
+@corpus.each("tensors")
+def test_tensorflow_parses_what_we_write(tf, path, expected, typed_fields):
+    array = to_numpy(tfproto.load(path, TensorProto))
+    for value in (array, np.tile(array.ravel(), 100)):
+        written = from_numpy(value, typed_fields=typed_fields)
+        parsed = tf.io.parse_tensor(written.to_bytes(), tf.as_dtype(written.dtype))
+        assert digest(parsed.numpy(), parsed.dtype.name) == digest(value)
+
+
+@pytest.mark.live
+def test_tensorflows_and_tensorboards_objects_are_accepted(tf):
+    from tensorboard.util import tensor_util
+
+    assert to_numpy(tf.make_tensor_proto([1.5, 2])).tolist() == [1.5, 2]
+    assert to_numpy(tensor_util.make_tensor_proto([b"a"])).tolist() == [b"a"]
+    assert from_numpy(tf.constant([1, 2]), tf.uint8) == proto("UINT8", [2], tensor_content=b"\1\2")
+    quantized = tf.make_ndarray(tf.make_tensor_proto([(1,), (-2,)], tf.qint8))
+    assert from_numpy(quantized).dtype == tfproto.DT_QINT8
+
+
+INTEGERS = {
+    "int8": "int_val",
+    "uint16": "int_val",
+    "int32": "int_val",
+    "int64": "int64_val",
+    "uint32": "uint32_val",
+}
+INTEGERS |= {"uint64": "uint64_val", "bool": "bool_val"}
+
+
+@given(st.sampled_from(sorted(INTEGERS)).flatmap(lambda name: arrays.arrays(name, st.integers(0, 200))))
+def test_bulk_integers_equal_protobufs_own_encoding(array):
+    plain = proto(array.dtype.name.upper(), array.shape, **{INTEGERS[array.dtype.name]: array.tolist()})
+    assert from_numpy(array, typed_fields=True).to_bytes() == plain.to_bytes()
+    assert np.array_equal(to_numpy(plain), array)
+
+
+@pytest.mark.parametrize(
+    ("stored", "values"),
+    [
+        (proto("INT32", [2], int_val=[1, 2, 3]), [1, 2]),
+        (proto("INT8", [2], int_val=[200, 256]), [-56, 0]),
+        (proto("INT4", [2], tensor_content=b"\xff\x0f"), [-1, -1]),
+        (proto("COMPLEX64", [2], scomplex_val=[1, 2, 3]), [1 + 2j, 1 + 2j]),
+        (proto("HALF", [2], half_val=[0x3C00]), [1, 1]),
+        (proto("FLOAT", [2], int_val=[7]), [0, 0]),
+        (proto("UINT8", [1], tensor_content=b"\1", int_val=[2]), [1]),
+        (proto("STRING", [3], string_val=[b"a", b"b\0"]), [b"a", b"b\0", b"b\0"]),
+        (proto("STRING", [2], tensor_content=b"\x80\x01\x01" + b"a" * 128 + b"b"), [b"a" * 128, b"b"]),
+    ],
+)
+def test_the_rules_of_the_cpp_parser(stored, values):
+    assert to_numpy(stored).tolist() == values
+
+
+class Wrapped:
+    def __array__(self, dtype=None, copy=None):
+        return np.array([1], np.int16)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "wanted"),
+    [
+        (3, None, proto("INT64", [], tensor_content=b"\3" + bytes(7))),
+        (True, None, proto("BOOL", [], tensor_content=b"\1")),
+        ([[1.0], [2]], "uint8", proto("UINT8", [2, 1], tensor_content=b"\1\2")),
+        ([2**63 + 1, 1], None, proto("UINT64", [2], tensor_content=b"\1" + bytes(6) + b"\x80\1" + bytes(7))),
+        (
+            [2**53 + 1, 1.0],
+            "int64",
+            proto("INT64", [2], tensor_content=b"\1" + bytes(5) + b"\x20\0\1" + bytes(7)),
+        ),
+        (np.array([1, 2], ">u2"), None, proto("UINT16", [2], tensor_content=b"\1\0\2\0")),
+        (np.array([[1, 2], [3, 4]], "i1").T, None, proto("INT8", [2, 2], tensor_content=b"\1\3\2\4")),
+        (np.frombuffer(b"\1", "u1"), tfproto.DT_QUINT8, proto("QUINT8", [1], tensor_content=b"\1")),
+        (np.array([1], np.longlong), None, proto("INT64", [1], tensor_content=b"\1" + bytes(7))),
+        (Wrapped(), None, proto("INT16", [1], tensor_content=b"\1\0")),
+        ([1.001], ml_dtypes.bfloat16, proto("BFLOAT16", [1], tensor_content=b"\x80\x3f")),
+        ([-1], "int4", proto("INT4", [1], tensor_content=b"\x0f")),
+        ("é", None, proto("STRING", [], string_val=[b"\xc3\xa9"])),
+        (b"a\0", None, proto("STRING", [], string_val=[b"a\0"])),
+        ([["a\0", b"b\0\0"]], None, proto("STRING", [1, 2], string_val=[b"a\0", b"b\0\0"])),
+        (np.array(["a", "é"]), None, proto("STRING", [2], string_val=[b"a", b"\xc3\xa9"])),
+        ([], "string", proto("STRING", [0])),
+    ],
+)
+def test_from_numpy_takes_what_people_have(value, dtype, wanted):
+    assert from_numpy(value, dtype) == wanted
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        (300, "uint8"),
+        (-1, "uint64"),
+        (np.uint64(2**63), "int64"),
+        (2.0**63, "int64"),
+        (1.5, "int32"),
+        (float("nan"), "int32"),
+        (2, "bool"),
+        (8, "int4"),
+        (128, "qint8"),
+        (1j, "float32"),
+        (1e39, "float32"),
+        (70000, "float16"),
+        (1000, "float8_e4m3fn"),
+        (float("inf"), "float8_e4m3fn"),
+        (100, "float4_e2m1fn"),
+        (float("nan"), "float4_e2m1fn"),
+        (np.array(1.5, ml_dtypes.bfloat16), "int8"),
+        ([2**63, -1], None),
+        (2**64, None),
+        (np.ma.array([1], mask=[True]), None),
+    ],
+)
+def test_a_cast_that_would_lose_a_value_is_refused(value, dtype):
+    with pytest.raises(ValueError, match=r"cannot cast|no integer dtype|mask"):
+        from_numpy(value, dtype)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        ([1, "a"], None),
+        (["a", 1], None),
+        (None, None),
+        ("1", "int32"),
+        (1, "string"),
+        (np.datetime64(1, "s"), None),
+    ],
+)
+def test_what_is_no_tensor_is_refused(value, dtype):
+    with pytest.raises(TypeError):
+        from_numpy(value, dtype)
+
+
+@pytest.mark.parametrize(
+    ("stored", "error", "words"),
+    [
+        (proto("FLOAT", [2], tensor_content=b"1234"), tfproto.DecodeError, "4 bytes.*needs 8"),
+        (proto("BOOL", [1], tensor_content=b"\2"), tfproto.DecodeError, "0 and 1"),
+        (proto("STRING", [1], tensor_content=b"\1ab"), tfproto.DecodeError, "lengths"),
+        (proto("STRING", [2**40], tensor_content=b"\1a"), tfproto.DecodeError, "lengths"),
+        (proto("FLOAT", [-1]), tfproto.DecodeError, "negative or unknown"),
+        (TensorProto(dtype=1, tensor_shape={"unknown_rank": True}), tfproto.DecodeError, "unknown rank"),
+        (TensorProto(), tfproto.DecodeError, "no dtype"),
+        (TensorProto(dtype=77), tfproto.UnsupportedError, "unknown dtype 77"),
+        (proto("FLOAT", [2**40], float_val=[1]), tfproto.LimitError, "max_size"),
+        (proto("VARIANT", [2**27]), tfproto.LimitError, "max_size"),
+        (proto("FLOAT", [0, 2**62, 2**62]), tfproto.LimitError, "too large"),
+        (proto("FLOAT", [1] * 100), tfproto.LimitError, "rank"),
+        (tfproto.OpDef(), TypeError, "TensorProto"),
+    ],
+)
+def test_bad_tensors_are_named(stored, error, words):
+    with pytest.raises(error, match=words):
+        to_numpy(stored)
+
+
+def test_the_limit_on_filling_can_be_moved():
+    stored = proto("FLOAT", [100], float_val=[1])
+    assert to_numpy(stored, max_size=400).sum() == 100
+    with pytest.raises(tfproto.LimitError):
+        to_numpy(stored, max_size=399)
+
+
+@pytest.mark.parametrize(
+    ("array", "options"),
+    [
+        (np.broadcast_to(np.float32(1), 2**40), {}),
+        (np.broadcast_to(np.int8(1), 2**30), {"dtype": "float32"}),
+        ([b"x" * 2**20] * 2**11, {}),
+    ],
+)
+def test_an_array_past_2_gib_is_refused_before_any_copy(array, options):
+    with pytest.raises(tfproto.LimitError, match="checkpoints"):
+        from_numpy(array, **options)
