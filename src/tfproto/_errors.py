@@ -19,7 +19,10 @@ class Error(Exception):
         path: The file, if known.
         index: The position of the message, record or element in it, from 0, if known.
         offset: The byte at which that item starts, if known. In a compressed file it counts expanded bytes.
+        end: Where reading went on, for a damaged span that `on_error` is told of.
     """
+
+    end: int | None = None
 
     def __init__(
         self,

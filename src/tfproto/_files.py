@@ -90,8 +90,11 @@ class RandomFile:
         self.path = path
         self._file = _RemoteFile(path) if is_url(path) else io.FileIO(path)
         self._lock = threading.Lock()
-        self.close = weakref.finalize(self, self._file.close)
+        self._close = weakref.finalize(self, self._file.close)
         self.size = self._file.seek(0, os.SEEK_END)
+
+    def close(self) -> None:
+        self._close()
 
     def require(self, offset: int, size: int) -> None:
         """Check a claim about where data lies, before any memory is taken for it."""

@@ -33,9 +33,9 @@ def format_of(path: _files.Path, given: Format | None = None) -> Format:
     return given or _EXTENSIONS.get(os.path.splitext(path)[1].lower(), "binary")
 
 
-def refuse_lfs_pointer(head: bytes) -> None:
+def refuse_lfs_pointer(head: bytes, path: str | None = None) -> None:
     if head.startswith(_LFS_POINTER):
-        raise DecodeError("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
+        raise DecodeError("this is a Git LFS pointer, not the file itself; run `git lfs pull`", path=path)
 
 
 def load(

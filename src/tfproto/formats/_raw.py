@@ -27,9 +27,8 @@ def check_size(dtype: DType, shape: Shape, count: int, size: int) -> None:
 def settle(array: Array, dtype: DType, *, big_endian: bool = False) -> Array:
     """Turn an array that holds stored bytes into valid values, in place."""
     if big_endian != _BIG_ENDIAN_HOST:
-        # By way of plain integers, which also swaps the parts of a complex number separately.
-        width = dtype.numpy.itemsize // (2 if dtype.numpy.kind == "c" else 1)
-        array.reshape(-1).view(f"u{width}").byteswap(inplace=True)
+        # Not every ml_dtypes type can be swapped, but integers of the same width can.
+        (array if dtype.numpy.kind == "c" else array.view(f"u{array.itemsize}")).byteswap(inplace=True)
     if dtype.bits:  # TensorFlow does not set the unused bits consistently.
         array.view(np.uint8)[...] &= (1 << dtype.bits) - 1
     elif dtype is _dtypes.BOOL and array.view(np.uint8).max(initial=0) > 1:

@@ -86,7 +86,7 @@ class Decoder:
         items: list[Any]
         if content:
             lengths, start = _raw.decode_lengths(content, count)
-            pieces = _raw.split(content, start, lengths)
+            pieces: list[Any] = _raw.split(content, start, lengths)
             items = [_wire.parse(cls, piece) for piece in pieces] if cls else pieces
         else:
             items = getattr(proto, dtype.field)[:count]

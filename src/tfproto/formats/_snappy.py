@@ -1,0 +1,26 @@
+"""Snappy's raw block format."""
+
+from __future__ import annotations
+
+import cramjam
+
+from tfproto import _varint, _wire
+from tfproto._errors import DecodeError
+
+MAX_RATIO = 22  # The densest instruction copies 64 bytes in 3.
+
+
+def compress(data: bytes | bytearray) -> bytes:
+    return bytes(cramjam.snappy.compress_raw(data))
+
+
+def expand(block: bytes, max_size: int) -> bytes:
+    size = _varint.decode(block)[0]
+    if size > MAX_RATIO * len(block):
+        raise DecodeError(f"a snappy block of {len(block):,} bytes cannot expand to {size:,}")
+    if size > max_size:
+        raise _wire.too_large(size, max_size, "snappy block")
+    try:
+        return bytes(cramjam.snappy.decompress_raw(block))
+    except cramjam.DecompressionError as error:
+        raise DecodeError(f"a snappy block is damaged: {error}") from None

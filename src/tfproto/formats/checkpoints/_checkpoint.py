@@ -1,0 +1,259 @@
+"""One Mapping over both checkpoint versions, and saving."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import math
+import os
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tfproto import _files, _wire
+from tfproto._errors import DecodeError, Error
+from tfproto._wire import MAX_SIZE
+from tfproto.formats import _paths, _raw
+from tfproto.formats._dtypes import Array, DType
+from tfproto.formats._shapes import Shape
+from tfproto.formats.checkpoints import _bundle, _locate, _object_graph, _slice_files, _slices
+from tfproto.formats.checkpoints._object_graph import ObjectGraph
+from tfproto.formats.checkpoints._store import Entry, Store
+from tfproto.formats.tensors._arrays import as_array
+from tfproto.formats.tensors._codec import MAX_DEPTH, Decoder
+from tfproto.pb.tensorflow import BundleHeaderProto, SavedTensorSliceMeta, TrackableObjectGraph
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_WORTH_A_THREAD = 1 << 16  # Elements. For fewer, handing over costs more than reading.
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """What the index says of a tensor.
+
+    Attributes:
+        dtype: TensorFlow's name, such as "float32", "qint8" or "string".
+        nbytes: The size of the values, or None for strings and variants.
+        slices: The part of the tensor that each stored piece holds.
+    """
+
+    name: str
+    dtype: str
+    shape: Shape
+    nbytes: int | None
+    slices: tuple[tuple[slice, ...], ...]
+
+
+class Checkpoint(Mapping[str, Array]):
+    """A checkpoint's tensors by name. Each is read, and checked against its checksum, when it is asked for.
+
+    Attributes:
+        prefix: What `open` found: a V2 prefix, or a V1 file or pattern.
+        version: 1 or 2.
+        header: A BundleHeaderProto, or for version 1 the SavedTensorSliceMeta of all shards.
+    """
+
+    def __init__(self, path: _files.Path, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> None:
+        self.prefix = _locate.locate(os.fspath(path))
+        self.version = 2 if _locate.is_bundle(self.prefix) else 1
+        self._store: Store
+        if self.version == 2:
+            self._store = _bundle.Bundle(
+                self.prefix, max_size, functools.partial(Decoder, max_size, max_depth)
+            )
+        else:
+            self._store = _slice_files.SliceFiles(_locate.v1_files(self.prefix), max_size)
+        self.header: BundleHeaderProto | SavedTensorSliceMeta = self._store.header
+        self._closed = False
+
+    def info(self, name: str) -> TensorInfo:
+        """Describe a tensor without reading it."""
+        with self._entry(name) as (dtype, shape, pieces):
+            nbytes = math.prod(shape) * dtype.numpy.itemsize if dtype.is_numeric else None
+            slices = tuple([_slices.index_of(piece.box)[:-1] for piece in pieces])
+            return TensorInfo(name, dtype.name, shape, nbytes, slices)
+
+    def read(self, name: str, index: Any = ...) -> Array:
+        """Return `self[name][index]`, reading only the stored slices that it touches.
+
+        The result is always an array, of rank 0 for a single element.
+        """
+        if self._closed:
+            raise ValueError("the checkpoint is closed")
+        with self._entry(name) as (dtype, shape, pieces):
+            wanted, rest = _slices.select(index, shape)
+            if all(wanted):
+                _slices.check_cover(wanted, [piece.box for piece in pieces])
+            if all(shape):  # An empty tensor has nothing to touch, but still has a checksum.
+                pieces = [piece for piece in pieces if _slices.overlap(wanted, piece.box)]
+            for piece in pieces:
+                self._store.require(piece, dtype)
+            out = _raw.allocate(_slices.shape_of(wanted), dtype)
+            for piece in pieces:
+                self._store.read(piece, dtype, out, wanted)
+        return out if index is ... else out[rest]
+
+    def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Read tensors, by default all of them, on several threads."""
+        if isinstance(names, str):
+            raise TypeError("names is a list of names; for one tensor, use checkpoint[name]")
+        wanted = list(dict.fromkeys(self if names is None else names))
+        remote = _files.is_url(self.prefix)
+        large = [name for name in wanted if remote or math.prod(self.info(name).shape) >= _WORTH_A_THREAD]
+        pool = ThreadPoolExecutor(8 if remote else min(8, os.cpu_count() or 1))
+        try:
+            futures = {name: pool.submit(self.read, name) for name in large}
+            return {name: futures[name].result() if name in futures else self.read(name) for name in wanted}
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    @functools.cached_property
+    def object_graph(self) -> ObjectGraph | None:
+        """Readable paths to the tensors, or None if the checkpoint was saved by name."""
+        if _object_graph.KEY not in self:
+            return None
+        stored = self[_object_graph.KEY]
+        with self._entry(_object_graph.KEY):
+            if stored.shape or not isinstance(stored.item(), bytes):
+                raise DecodeError("the object graph is not a scalar string")
+            return ObjectGraph(_wire.parse(TrackableObjectGraph, stored.item()))
+
+    @contextmanager
+    def _entry(self, name: str) -> Iterator[Entry]:
+        """Give a tensor's entry, and put its name in any error about it."""
+        if name not in self:
+            raise KeyError(f"no tensor {name!r} in {self.prefix}{self._suggestion(name)}")
+        try:
+            yield self._store.entry(name)
+        except Error as error:
+            error.reason = f"tensor {name!r}: {error.reason}"
+            raise error.at(self.prefix) from None
+
+    def _suggestion(self, name: object) -> str:
+        if not isinstance(name, str):
+            return ""
+        names = sorted(self)
+        place = bisect_left(names, name)
+        near = [each for each in names if name in each][:3]
+        # difflib is slow, so in a large checkpoint it sees only the alphabetical neighbours.
+        stems = {
+            each.partition("/.ATTRIBUTES/")[0]: each for each in names[max(0, place - 1000) : place + 1000]
+        }
+        near = near or [
+            stems[stem] for stem in difflib.get_close_matches(name.partition("/.ATTRIBUTES/")[0], stems)
+        ]
+        return f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+    def __getitem__(self, name: str) -> Array:
+        return self.read(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._store.names
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self.read(name) if name in self else default
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._store.names)
+
+    def __len__(self) -> int:
+        return len(self._store.names)
+
+    # Mapping's comparison would read every tensor, and then fail on the arrays.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def close(self) -> None:
+        self._closed = True
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Checkpoint {self.prefix!r}, version {self.version}, {len(self)} tensors>"
+
+
+def open(path: _files.Path, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Checkpoint:
+    """Open a checkpoint of either version, without reading its tensors.
+
+    Args:
+        path: A prefix; an .index, .data or .meta file; a V1 shard or pattern; a SavedModel; or a
+            training folder. It may be a URL.
+        max_size: The most bytes in one table block, and that the variants of one tensor may expand to.
+            It does not limit V2 tensors.
+        max_depth: How deeply variants may nest.
+
+    Raises:
+        FileNotFoundError: There is no checkpoint, or a V1 shard is missing.
+        ValueError: The path fits several checkpoints.
+        DecodeError: The index is damaged.
+    """
+    return Checkpoint(path, max_size=max_size, max_depth=max_depth)
+
+
+def save(
+    prefix: _files.Path,
+    tensors: Mapping[str, Any] | Iterable[tuple[str, Any]],
+    *,
+    version: int = 2,
+    max_shard_size: int | None = None,
+) -> str:
+    """Write a checkpoint, holding one tensor at a time, and return its prefix.
+
+    A checkpoint that is already there stays whole until every new file is complete.
+
+    Args:
+        prefix: The start of the files' names. Missing folders are made.
+        tensors: Names with anything that `tensors.from_numpy` takes.
+        version: 2, or 1 for the format of TensorFlow before 1.0.
+        max_shard_size: Start a new data file before this many bytes are passed. A tensor is never split.
+
+    Raises:
+        UnsupportedError: The version cannot hold one of the tensors.
+    """
+    prefix = os.fspath(prefix)
+    if version not in (1, 2):
+        raise ValueError(f"version must be 1 or 2, not {version!r}")
+    if max_shard_size is not None and (version == 1 or max_shard_size < 1):
+        raise ValueError("max_shard_size must be positive, and is for version 2 only")
+    if not os.path.basename(prefix):
+        raise ValueError(f"the prefix {prefix!r} needs a name after the folder, as in 'folder/model'")
+    pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
+    _paths.make_folder(os.path.dirname(prefix))
+    if version == 2:
+        _bundle.write(prefix, _checked(pairs), max_shard_size)
+    else:
+        _slice_files.write(prefix, _checked(pairs))
+        if _locate.is_bundle(prefix):  # Every reader would take the old V2 checkpoint over the new one.
+            _files.remove(prefix + _bundle.INDEX)
+            _bundle.remove_shards(prefix)
+    return prefix
+
+
+def _checked(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DType]]:
+    seen = set()
+    for name, value in pairs:
+        if not isinstance(name, str):
+            raise TypeError(f"a tensor's name must be str, not {type(name).__name__}")
+        if name in seen or name[:1] in ("", "\0"):
+            raise ValueError(
+                f"the name {name!r} is given twice" if name in seen else f"{name!r} cannot name a tensor"
+            )
+        seen.add(name)
+        try:
+            array, dtype = as_array(value)
+        except (TypeError, ValueError) as error:
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(
+                f"tensor {name!r}: {error}"
+            ) from None
+        yield name, array, dtype
+        del array, value  # Before the caller's iterator makes the next one.

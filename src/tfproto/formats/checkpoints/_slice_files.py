@@ -1,0 +1,124 @@
+"""V1 checkpoints: tables that hold a list of their tensors, then each slice as a TensorProto."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+
+from tfproto import _files, _wire
+from tfproto._errors import DecodeError, Error, UnsupportedError
+from tfproto._files import RandomFile
+from tfproto.formats import _dtypes, _raw, _shapes, _snappy
+from tfproto.formats._dtypes import Array, DType
+from tfproto.formats.checkpoints import _ordered_code, _slices, _store, _table
+from tfproto.formats.checkpoints._slices import Box
+from tfproto.formats.checkpoints._store import Entry, Piece
+from tfproto.formats.tensors import _fields, from_numpy
+from tfproto.pb.tensorflow import SavedSliceMeta, SavedTensorSliceMeta, SavedTensorSlices
+
+_DTYPES = {"bool", "string", "float16", "float32", "float64", "complex64", "complex128"}
+_DTYPES |= {"int8", "int16", "int32", "int64", "uint8", "uint16", "qint8", "quint8", "qint32"}
+
+
+class SliceFiles:
+    """Reads a V1 checkpoint. Each shard lists its own tensors, so all are opened at once."""
+
+    def __init__(self, paths: Iterable[str], max_size: int) -> None:
+        self.header = SavedTensorSliceMeta()
+        self._shards: list[tuple[RandomFile, _table.Table]] = []
+        listed: dict[str, list[tuple[int, SavedSliceMeta]]] = {}
+        for number, path in enumerate(paths):
+            file = RandomFile(path)
+            self._shards.append((file, _table.Table(file, max_size)))
+            first = self._record(number, b"")
+            if not first.HasField("meta"):
+                raise DecodeError(
+                    "this table is not a V1 checkpoint; a V2 index must be named PREFIX.index", path=path
+                )
+            _store.check_versions(first.meta.versions, path)
+            self.header.MergeFrom(first.meta)
+            for tensor in first.meta.tensor:
+                listed.setdefault(tensor.name, []).append((number, tensor))
+        self.names = dict(sorted(listed.items()))
+
+    def _record(self, shard: int, key: bytes) -> SavedTensorSlices:
+        file, table = self._shards[shard]
+        try:
+            return _wire.parse(SavedTensorSlices, table.get(key) or b"")
+        except Error as error:
+            raise error.at(file.path) from None
+
+    def entry(self, name: str) -> Entry:
+        first = self.names[name][0][1]
+        entry = Entry(_dtypes.stored(first.type), _shapes.known(first.shape), [])
+        for shard, tensor in self.names[name]:
+            if (_dtypes.stored(tensor.type), _shapes.known(tensor.shape)) != (entry.dtype, entry.shape):
+                raise DecodeError("the shards disagree about its dtype or shape")
+            for extents in map(_slices.extents, tensor.slice):
+                key = _ordered_code.slice_key(name.encode(), extents)
+                entry.pieces.append(Piece(_slices.box_of(extents, entry.shape), (shard, key)))
+        return entry
+
+    def require(self, piece: Piece, dtype: DType) -> None:
+        file, count = self._shards[piece.place[0]][0], math.prod(_slices.shape_of(piece.box))
+        if count > file.size * _snappy.MAX_RATIO:
+            raise DecodeError(f"the file is too small to hold {count:,} values", path=file.path)
+        if not dtype.is_numeric and dtype is not _dtypes.STRING:
+            raise UnsupportedError(f"TensorFlow defines no V1 layout for {dtype.name} values")
+
+    def read(self, piece: Piece, dtype: DType, out: Array, wanted: Box) -> None:
+        record, path = self._record(*piece.place), self._shards[piece.place[0]][0].path
+        if not record.HasField("data"):
+            raise DecodeError(f"the slice {_slices.spell(piece.box)} is listed but not stored", path=path)
+        proto, count = record.data.data, math.prod(_slices.shape_of(piece.box))
+        values = _fields.read(proto, dtype) if dtype.is_numeric else _raw.objects(proto.string_val[:])
+        if len(values) != count:
+            raise DecodeError(
+                f"the slice {_slices.spell(piece.box)} has {len(values):,} values, not {count:,}", path=path
+            )
+        _slices.paste(out, wanted, piece.box, values)
+
+    def close(self) -> None:
+        for file, _ in self._shards:
+            file.close()
+
+
+def write(path: str, tensors: Iterable[tuple[str, Array, DType]]) -> None:
+    """Write one shard. The list comes first and the keys are sorted, so the values wait in a temporary file."""
+    first = SavedTensorSlices()
+    first.meta.versions.producer = _store.FORMAT_VERSION
+    places: dict[bytes, tuple[int, int]] = {}
+    with tempfile.TemporaryFile() as spool:
+        for name, array, dtype in tensors:
+            if dtype.name not in _DTYPES:
+                raise UnsupportedError(
+                    f"tensor {name!r}: a V1 checkpoint cannot hold {dtype.name}; use version=2"
+                )
+            listed = first.meta.tensor.add(name=name, shape=_shapes.to_proto(array.shape), type=dtype.number)
+            listed.slice.add(extent=[{}] * array.ndim)
+            key = _ordered_code.slice_key(name.encode(), [(0, -1)] * array.ndim)
+            places[key] = spool.tell(), spool.write(_data_record(listed, array))
+            del array  # Before the caller's iterator makes the next one.
+
+        def entries() -> Iterator[tuple[bytes, bytes]]:
+            yield b"", first.SerializeToString()
+            for key, (offset, size) in sorted(places.items()):
+                spool.seek(offset)
+                yield key, spool.read(size)
+
+        with _files.atomic_write(path) as file:
+            _table.write(file, entries())
+
+
+def _data_record(listed: SavedSliceMeta, array: Array) -> bytes:
+    try:
+        values = from_numpy(array, listed.type, typed_fields=True)
+    except Error:
+        raise UnsupportedError(
+            f"tensor {listed.name!r}: V1 cannot hold over 2 GiB in a tensor; use version=2"
+        ) from None
+    values.ClearField("dtype")
+    values.ClearField("tensor_shape")
+    record = SavedTensorSlices(data={"name": listed.name, "slice": listed.slice[0], "data": values})
+    return record.SerializeToString()

@@ -1,0 +1,66 @@
+"""What the two checkpoint versions have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, NamedTuple, Protocol
+
+from tfproto._errors import UnsupportedError
+from tfproto.formats._dtypes import Array, DType
+from tfproto.formats._shapes import Shape
+from tfproto.formats.checkpoints._slices import Box
+from tfproto.pb.tensorflow import VersionDef
+
+FORMAT_VERSION = 1
+
+
+class Piece(NamedTuple):
+    """A stored slice, or a whole tensor."""
+
+    box: Box
+    place: Any
+    """Where its store finds it."""
+
+
+class Entry(NamedTuple):
+    dtype: DType
+    shape: Shape
+    pieces: list[Piece]
+
+
+class Store(Protocol):
+    """The files of one checkpoint."""
+
+    @property
+    def header(self) -> Any: ...
+
+    @property
+    def names(self) -> Collection[str]:
+        """In the order of their keys."""
+
+    def entry(self, name: str) -> Entry: ...
+
+    def require(self, piece: Piece, dtype: DType) -> None:
+        """Raise unless the files are large enough for a piece. Comes before memory is taken for it."""
+
+    def read(self, piece: Piece, dtype: DType, out: Array, wanted: Box) -> None:
+        """Check a piece against its checksum, and copy into `out` what `wanted` has of it."""
+
+    def close(self) -> None: ...
+
+
+def check_versions(versions: VersionDef, path: str) -> None:
+    if versions.min_consumer > FORMAT_VERSION or FORMAT_VERSION in versions.bad_consumers:
+        rule = f"min_consumer {versions.min_consumer}, bad_consumers {list(versions.bad_consumers)}"
+        raise UnsupportedError(
+            f"the checkpoint rules out readers of version {FORMAT_VERSION} ({rule})", path=path
+        )
+
+
+# A V2 key may be any bytes, and every key must come back as the same key.
+def name_of(key: bytes) -> str:
+    return key.decode(errors="surrogateescape")
+
+
+def key_of(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")

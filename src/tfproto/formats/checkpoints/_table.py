@@ -1,0 +1,214 @@
+"""The sorted table (LevelDB's format) that holds a V2 index, or a whole V1 checkpoint."""
+
+from __future__ import annotations
+
+import struct
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from os.path import commonprefix
+from typing import BinaryIO
+
+from tfproto import _storage, _varint, _wire
+from tfproto._errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
+from tfproto._files import RandomFile
+from tfproto.formats import _crc, _snappy
+
+MAGIC = bytes.fromhex("57fb808b247547db")
+_FOOTER_SIZE = 48
+_TRAILER = struct.Struct("<BI")
+_PLAIN, _SNAPPY = 0, 1
+_BLOCK_SIZE = 262_144
+_RESTART_INTERVAL = 16
+# Keys share prefixes, so a block's keys can be longer than the block. TensorFlow's are at most 16 times so.
+_MAX_KEY_EXPANSION = 256
+
+Handle = tuple[int, int]
+
+
+class Table:
+    """Reads a table. Every block is checked against its checksum, and every key against its neighbours."""
+
+    def __init__(self, file: RandomFile, max_size: int) -> None:
+        self._file = file
+        self._max_size = max_size
+        self._cached: tuple[int, dict[bytes, bytes]] = (-1, {})
+        try:
+            metaindex, index = self._footer()
+            self._block(metaindex)
+            entries = self._block(index)
+            self._separators = list(entries)
+            self._handles = [_decode_handle(value, 0)[0] for value in entries.values()]
+        except Error as error:
+            raise error.at(file.path) from None
+
+    def _footer(self) -> tuple[Handle, Handle]:
+        size = self._file.size
+        footer = self._file.read(max(0, size - _FOOTER_SIZE), min(size, _FOOTER_SIZE))
+        if len(footer) < _FOOTER_SIZE or not footer.endswith(MAGIC):
+            _storage.refuse_lfs_pointer(self._file.read(0, min(size, 64)))
+            if (
+                sum(a != b for a, b in zip(footer[-8:], MAGIC, strict=False)) == 1
+                and len(footer) == _FOOTER_SIZE
+            ):
+                raise ChecksumError("the table's magic number is damaged", offset=size - len(MAGIC))
+            raise TruncatedError("no table footer: the file is cut short, or is not part of a checkpoint")
+        # The footer has no checksum, but all of it follows from the layout.
+        damaged = ChecksumError("the table's footer is damaged", offset=size - _FOOTER_SIZE)
+        try:
+            metaindex, position = _decode_handle(footer, 0)
+            index, position = _decode_handle(footer, position)
+        except DecodeError:
+            raise damaged from None
+        end = size - _FOOTER_SIZE - _TRAILER.size
+        if max(sum(metaindex), sum(index)) > end or any(footer[position : -len(MAGIC)]):
+            raise damaged
+        return metaindex, index
+
+    def items(self) -> Iterator[tuple[bytes, bytes]]:
+        for number in range(len(self._handles)):
+            yield from self._data_block(number).items()
+
+    def get(self, key: bytes) -> bytes | None:
+        number = bisect_left(self._separators, key)
+        if number == len(self._handles):
+            return None
+        cached_number, entries = self._cached
+        if cached_number != number:
+            entries = self._data_block(number)
+            if self._handles[number][1] < 4 * _BLOCK_SIZE:
+                self._cached = number, entries
+        return entries.get(key)
+
+    def _data_block(self, number: int) -> dict[bytes, bytes]:
+        try:
+            entries = self._block(self._handles[number])
+            if not entries:
+                return entries
+            too_early = number and next(iter(entries)) <= self._separators[number - 1]
+            if too_early or next(reversed(entries)) > self._separators[number]:
+                raise DecodeError("a table block's keys disagree with the index")
+            return entries
+        except Error as error:
+            raise error.at(self._file.path, offset=self._handles[number][0]) from None
+
+    def _block(self, handle: Handle) -> dict[bytes, bytes]:
+        offset, size = handle
+        self._file.require(offset, size + _TRAILER.size)
+        if size > self._max_size:
+            raise _wire.too_large(size, self._max_size, "table block")
+        stored = self._file.read(offset, size + _TRAILER.size)
+        kind, checksum = _TRAILER.unpack_from(stored, size)
+        if _crc.masked(memoryview(stored)[: size + 1]) != checksum:
+            raise ChecksumError("a table block does not match its checksum", offset=offset)
+        if kind == _SNAPPY:
+            stored = _snappy.expand(stored[:size], self._max_size)
+            size = len(stored)
+        elif kind != _PLAIN:
+            raise DecodeError(f"a table block has the unknown compression {kind}")
+        return parse_block(stored, size)
+
+
+def parse_block(block: bytes, size: int) -> dict[bytes, bytes]:
+    """Return the entries, in order, of the block that is the first `size` bytes of `block`."""
+    end = size - 4 * (1 + int.from_bytes(block[max(0, size - 4) : size], "little"))
+    if end < 0:
+        raise DecodeError("a table block is smaller than its restart list")
+    entries: dict[bytes, bytes] = {}
+    key, position, allowance = b"", 0, _MAX_KEY_EXPANSION * size
+    while position < end:
+        shared, fresh, length = block[position : position + 3]
+        if shared | fresh | length < 0x80:
+            position += 3
+        else:
+            shared, position = _varint.decode(block, position)
+            fresh, position = _varint.decode(block, position)
+            length, position = _varint.decode(block, position)
+            allowance -= min(shared, len(key))
+            if allowance < 0:
+                raise LimitError(f"a table block's keys are over {_MAX_KEY_EXPANSION} times its size")
+        start = position + fresh
+        previous, key = key, key[:shared] + block[position:start]
+        position = start + length
+        if position > end or shared > len(previous):
+            raise DecodeError("a table entry runs past its block or its previous key")
+        if key <= previous and entries:
+            raise DecodeError("a table's keys are out of order")
+        entries[key] = block[start:position]
+    return entries
+
+
+def _decode_handle(data: bytes, position: int) -> tuple[Handle, int]:
+    offset, position = _varint.decode(data, position)
+    size, position = _varint.decode(data, position)
+    return (offset, size), position
+
+
+class _Block:
+    """Gathers the entries of one block."""
+
+    def __init__(self, restart_interval: int) -> None:
+        self.count = 0
+        self.last_key = b""
+        self._interval = restart_interval
+        self._data = bytearray()
+        self._restarts = [0]
+
+    @property
+    def size(self) -> int:
+        return len(self._data) + 4 * len(self._restarts) + 4
+
+    def add(self, key: bytes, value: bytes) -> None:
+        shared = _shared_length(self.last_key, key) if self.count % self._interval else 0
+        if self.count and not self.count % self._interval:
+            self._restarts.append(len(self._data))
+        self._data += b"".join(map(_varint.encode, (shared, len(key) - shared, len(value)))) + key[shared:]
+        self._data += value
+        self.count += 1
+        self.last_key = key
+
+    def finish(self) -> bytearray:
+        """Return the block with its trailer."""
+        self._data += struct.pack(
+            f"<{len(self._restarts) + 1}IB", *self._restarts, len(self._restarts), _PLAIN
+        )
+        self._data += struct.pack("<I", _crc.masked(self._data))
+        return self._data
+
+
+def write(file: BinaryIO, entries: Iterable[tuple[bytes, bytes]]) -> None:
+    """Write entries, which are in ascending order of key, as the same bytes that TensorFlow would."""
+    offset = 0
+
+    def emit(block: _Block) -> bytes:
+        nonlocal offset
+        handle = _varint.encode(offset) + _varint.encode(block.size)
+        data = block.finish()
+        file.write(data)
+        offset += len(data)
+        return handle
+
+    index, block = _Block(1), _Block(_RESTART_INTERVAL)
+    for key, value in entries:
+        if block.count and (block.size >= _BLOCK_SIZE or len(key) + len(value) >= 2 * _BLOCK_SIZE):
+            index.add(_separator(block.last_key, key), emit(block))
+            block = _Block(_RESTART_INTERVAL)
+        block.add(key, value)
+    if block.count:
+        index.add(_successor(block.last_key), emit(block))
+    file.write((emit(_Block(1)) + emit(index)).ljust(_FOOTER_SIZE - len(MAGIC), b"\0") + MAGIC)
+
+
+def _shared_length(one: bytes, other: bytes) -> int:
+    return len(commonprefix([one, other]))  # noqa: RUF071 - these are keys, not paths.
+
+
+def _separator(last: bytes, following: bytes) -> bytes:
+    common = _shared_length(last, following)
+    if common < len(last) and last[common] + 1 < following[common]:
+        return last[:common] + bytes([last[common] + 1])
+    return last
+
+
+def _successor(last: bytes) -> bytes:
+    start = len(last) - len(last.lstrip(b"\xff"))
+    return last[:start] + bytes([last[start] + 1]) if start < len(last) else last
