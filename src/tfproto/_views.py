@@ -34,8 +34,6 @@ def view(name: str, fields: Mapping[int, str]) -> Any:
                 label, kind, field_name = declaration.split()
                 field = message.field.add(name=field_name, number=number)
                 field.label = field.LABEL_OPTIONAL if label == "optional" else field.LABEL_REPEATED
-                if label == "packed":
-                    field.options.packed = True
                 if cls := _classes.get(kind) or _pool.CLASSES.get(kind):
                     field.type, field.type_name = field.TYPE_MESSAGE, f".{cls.DESCRIPTOR.full_name}"
                     if cls.DESCRIPTOR.file.name not in file.dependency:

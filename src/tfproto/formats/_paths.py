@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -63,6 +64,15 @@ def _raise(error: OSError) -> None:
 def make_folder(folder: str) -> None:
     system, inner = remote(folder) if is_url(folder) else (os, folder or ".")
     system.makedirs(inner, exist_ok=True)
+
+
+def remove_folder(folder: str) -> None:
+    """Remove a folder of our own making, with its contents."""
+    if is_url(folder):
+        for path in walk(folder):
+            _files.remove(path)
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def matches(pattern: str) -> list[str]:

@@ -44,9 +44,9 @@ def stored_bytes(array: Array) -> Array:
     return flat.view(np.uint8)
 
 
-def from_bytes(data: bytes | memoryview, dtype: DType, shape: Shape) -> Array:
+def from_bytes(data: bytes | memoryview, dtype: DType, shape: Shape, offset: int = 0) -> Array:
     """Return a new array from the right number of little-endian bytes."""
-    return settle(np.ndarray(shape, dtype.numpy, data).copy(), dtype)
+    return settle(np.ndarray(shape, dtype.numpy, data, offset).copy(), dtype)
 
 
 def to_bytes(array: Array) -> bytes:

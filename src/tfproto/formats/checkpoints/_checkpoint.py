@@ -22,7 +22,7 @@ from tfproto.formats._shapes import Shape
 from tfproto.formats.checkpoints import _bundle, _locate, _object_graph, _slice_files, _slices
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._store import Entry, Store
-from tfproto.formats.tensors._arrays import as_array
+from tfproto.formats.tensors._arrays import about, as_array
 from tfproto.formats.tensors._codec import MAX_DEPTH, Decoder
 from tfproto.pb.tensorflow import BundleHeaderProto, SavedTensorSliceMeta, TrackableObjectGraph
 
@@ -249,11 +249,7 @@ def _checked(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DTy
                 f"the name {name!r} is given twice" if name in seen else f"{name!r} cannot name a tensor"
             )
         seen.add(name)
-        try:
+        with about(f"tensor {name!r}"):
             array, dtype = as_array(value)
-        except (TypeError, ValueError) as error:
-            raise (TypeError if isinstance(error, TypeError) else ValueError)(
-                f"tensor {name!r}: {error}"
-            ) from None
         yield name, array, dtype
         del array, value  # Before the caller's iterator makes the next one.

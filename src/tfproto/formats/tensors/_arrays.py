@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import ml_dtypes
@@ -66,6 +68,17 @@ def as_array(value: Any, dtype: Any = None, max_size: int | None = None) -> tupl
     if not (found.is_numeric and wanted.is_numeric):
         raise TypeError(f"cannot make a {wanted.name} tensor from {found.name} values")
     return _cast(array, found, wanted), wanted
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Say in the errors of `as_array` which of the caller's values they are about."""
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"{subject}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{subject}: {error}") from None
 
 
 def too_large(size: int) -> LimitError:
