@@ -1,0 +1,177 @@
+"""Read Examples in batches of columns, by the rules of `tf.io.parse_example`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfproto._errors import DecodeError
+from tfproto._wire import MAX_SIZE
+from tfproto.formats import _dtypes
+from tfproto.formats._dtypes import Array, DType
+from tfproto.formats.examples import _columns
+from tfproto.formats.examples._columns import Column, RowError
+from tfproto.formats.examples._features import FLOAT, LISTS
+from tfproto.formats.records import _reader
+from tfproto.formats.records._framing import Batch
+from tfproto.formats.tensors import Ragged
+from tfproto.formats.tensors._arrays import about, as_array
+
+
+def _feature_dtype(dtype: Any) -> str:
+    name = (FLOAT if dtype is float else _dtypes.given(dtype)).name
+    if name not in LISTS:
+        raise ValueError(f"an Example holds int64, float32 or string values, not {name}")
+    return name
+
+
+class Fixed:
+    """A feature with the same number of values in each record. Its column is an array.
+
+    Args:
+        dtype: "int64", "float32" or "string", or NumPy's, TensorFlow's or Python's type for one.
+        shape: The shape of one record's values.
+        default: The values for a record that lacks the feature, or one value for all of them.
+    """
+
+    def __init__(self, dtype: Any, shape: int | Iterable[int] = (), default: Any = None) -> None:
+        self.dtype = _feature_dtype(dtype)
+        self.shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+        if min(self.shape, default=0) < 0:
+            raise ValueError(f"a Fixed shape must be fully known, not {self.shape}; use Variable")
+        self.default: Array | None = None
+        if default is not None:
+            with about("default"):
+                array = as_array(default, self.dtype)[0]
+                self.default = array.reshape(self.shape) if array.ndim else np.broadcast_to(array, self.shape)
+
+    def __repr__(self) -> str:
+        return f"Fixed({self.dtype!r}, {self.shape}, default={self.default!r})"
+
+
+class Variable:
+    """A feature with any number of values in each record, none if it is missing. Its column is a `Ragged`."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = _feature_dtype(dtype)
+
+    def __repr__(self) -> str:
+        return f"Variable({self.dtype!r})"
+
+
+def read_batches(
+    paths: _reader.Sources,
+    features: Mapping[str, Fixed | Variable] | None = None,
+    *,
+    batch_size: int = 1024,
+    max_size: int = MAX_SIZE,
+) -> Iterator[dict[str, Any]]:
+    """Iterate over TFRecord files of Examples, as dicts of columns. Batches run on from file to file.
+
+    Args:
+        paths: Anything that `records.read` takes.
+        features: What to read. By default every feature seen so far, each as a `Ragged`.
+        batch_size: The records in each batch. The last, and one before an error, may have fewer.
+        max_size: The most bytes that one record may have.
+
+    Raises:
+        DecodeError: A file is damaged, or a feature is missing or has the wrong length or type.
+    """
+    if batch_size < 1:
+        raise ValueError(f"batch_size must be positive, not {batch_size}")
+    for name, feature in (features or {}).items():
+        if not isinstance(name, str) or not isinstance(feature, (Fixed, Variable)):
+            raise TypeError(f"features maps names to Fixed or Variable, not {name!r} to {feature!r}")
+    return _parsed(_regrouped(_reader.batches(paths, max_size=max_size), batch_size), _Parser(features))
+
+
+def _regrouped(batches: Iterator[Batch], size: int) -> Iterator[list[tuple[Batch, int, int]]]:
+    """Yield lists of runs of records, each a batch with a start and stop, that have `size` records together."""
+    runs: list[tuple[Batch, int, int]] = []
+    missing = size
+    try:
+        for batch in batches:
+            start = 0
+            while start < len(batch.records):
+                stop = min(len(batch.records), start + missing)
+                runs.append((batch, start, stop))
+                start, missing = stop, missing - (stop - start)
+                if not missing:
+                    yield runs
+                    runs, missing = [], size
+    except DecodeError:
+        yield from [runs] if runs else []
+        raise
+    yield from [runs] if runs else []
+
+
+def _parsed(groups: Iterator[list[tuple[Batch, int, int]]], parser: _Parser) -> Iterator[dict[str, Any]]:
+    for runs in groups:
+        records: list[bytes] = []
+        for batch, start, stop in runs:
+            records += batch.records[start:stop]
+        fault = None
+        while records:
+            try:
+                columns = parser.parse(records)
+            except RowError as found:  # The rows before it may have a fault in another feature.
+                fault, records = found, records[: found.row]
+            else:
+                yield columns
+                break
+        if fault:
+            batch, number = [(batch, number) for batch, start, stop in runs for number in range(start, stop)][
+                fault.row
+            ]
+            raise batch.locate(fault.error, number)
+
+
+class _Parser:
+    def __init__(self, features: Mapping[str, Fixed | Variable] | None) -> None:
+        self._features = (
+            None if features is None else {name.encode(): spec for name, spec in features.items()}
+        )
+        self._dtypes = {key: _dtypes.BY_NAME[spec.dtype] for key, spec in (self._features or {}).items()}
+        self._seen: set[bytes] = set()
+
+    def parse(self, records: list[bytes]) -> dict[str, Any]:
+        columns = _columns.decode(records, self._features, self._dtypes)
+        if self._features is None:
+            self._seen.update(columns)
+            self._dtypes.update((key, column.dtype) for key, column in columns.items() if column.dtype)
+        parsed: dict[str, Any] = {}
+        for key, spec in (
+            dict.fromkeys(sorted(self._seen)) if self._features is None else self._features
+        ).items():
+            name, column, dtype = key.decode(), columns.get(key, _columns.EMPTY), self._dtypes.get(key, FLOAT)
+            if isinstance(spec, Fixed):
+                parsed[name] = _dense(name, column, dtype, spec, len(records))
+            else:
+                splits = np.zeros(len(records) + 1, np.int64)
+                splits[column.rows + 1] = column.counts
+                parsed[name] = Ragged(
+                    [splits.cumsum()], column.values if column.dtype else np.empty(0, dtype.numpy)
+                )
+        return parsed
+
+
+def _dense(name: str, column: Column, dtype: DType, spec: Fixed, size: int) -> Array:
+    wrong = np.flatnonzero(column.counts != math.prod(spec.shape))
+    if wrong.size:
+        needs = f"its shape {list(spec.shape)} needs {math.prod(spec.shape)}"
+        reason = f"feature {name!r} has {column.counts[wrong[0]]} values, but {needs}"
+        raise RowError(int(column.rows[wrong[0]]), DecodeError(reason))
+    values = column.values.reshape(len(column.rows), *spec.shape)
+    if len(column.rows) == size:
+        return values
+    if spec.default is None:
+        row = int(np.setdiff1d(np.arange(size), column.rows)[0])
+        raise RowError(row, DecodeError(f"feature {name!r} is missing, and has no default"))
+    dense = np.empty((size, *spec.shape), dtype.numpy)
+    dense[...] = spec.default
+    dense[column.rows] = values
+    return dense
