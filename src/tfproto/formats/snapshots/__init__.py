@@ -1,0 +1,13 @@
+"""Read the folders that `Dataset.save`, `Dataset.snapshot` and the legacy snapshot op write, and write the first kind.
+
+>>> from tfproto.formats import snapshots
+>>> snapshots.save("memory://demo/saved", ({"x": [i, i]} for i in range(2)))
+2
+>>> [element["x"].tolist() for element in snapshots.open("memory://demo/saved")]
+[[0, 0], [1, 1]]
+"""
+
+from tfproto.formats.snapshots._folder import Shard, Snapshot, open, save
+from tfproto.formats.snapshots._structure import Sparse, Spec
+
+__all__ = ["Shard", "Snapshot", "Sparse", "Spec", "open", "save"]

@@ -1,0 +1,241 @@
+"""The structure of a dataset's elements: its spec, and elements to and from their flat components."""
+
+from __future__ import annotations
+
+import functools
+from collections import namedtuple
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tfproto._errors import DecodeError, UnsupportedError
+from tfproto.formats import _dtypes, _shapes
+from tfproto.formats._dtypes import Array
+from tfproto.formats._shapes import PartialShape
+from tfproto.formats.tensors import Ragged, _variants, from_numpy, to_numpy
+from tfproto.formats.tensors._arrays import as_array
+from tfproto.pb.tensorflow import StructuredValue, TensorProto, TypeSpecProto, VariantTensorDataProto
+
+_NONE_SPEC = "tf.NoneTensorSpec"
+
+
+@dataclass(eq=False)
+class Sparse:
+    """A sparse tensor: `values[i]` lies at `indices[i]` in a tensor of `dense_shape`."""
+
+    indices: Any
+    values: Any
+    dense_shape: Any
+
+    def __post_init__(self) -> None:
+        self.indices, self.dense_shape = (
+            as_array(part, "int64")[0] for part in (self.indices, self.dense_shape)
+        )
+        self.values = as_array(self.values)[0]
+        if (self.values.ndim, self.dense_shape.ndim) != (1, 1) or self.indices.shape != (
+            self.values.size,
+            self.dense_shape.size,
+        ):
+            raise ValueError(
+                "a sparse tensor needs n values, a shape of r sizes, and indices of shape [n, r]"
+            )
+
+
+@dataclass(frozen=True)
+class Spec:
+    """One component of an element.
+
+    Attributes:
+        dtype: TensorFlow's name for the type of the values.
+        shape: With None for a size that varies, or None for an unknown rank.
+        kind: "dense", "ragged" or "sparse"; or "variant" for any other composite.
+        ragged_rank: For a ragged component, its number of ragged dimensions.
+        splits_dtype: For a ragged component, the type of its splits.
+    """
+
+    dtype: str
+    shape: PartialShape = None
+    kind: str = "dense"
+    ragged_rank: int = 0
+    splits_dtype: str = "int64"
+
+    def __str__(self) -> str:
+        return f"{'' if self.kind in ('dense', 'variant') else self.kind + ' '}{self.dtype}{_shapes.spell(self.shape)}"
+
+    @property
+    def stored_dtype(self) -> int:
+        return _dtypes.given(self.dtype if self.kind == "dense" else "variant").number
+
+
+def leaves(structure: Any) -> Iterator[Any]:
+    """Flatten as tf.data does: dict keys sorted, and a list taken for a tensor. None holds nothing."""
+    if isinstance(structure, Mapping):
+        structure = tuple(structure[key] for key in sorted(structure))
+    if isinstance(structure, tuple):
+        for item in structure:
+            yield from leaves(item)
+    elif structure is not None:
+        yield structure
+
+
+def packer(structure: Any) -> Callable[[Iterator[Any]], Any]:
+    """Return the inverse of `leaves`: a function that puts the next values into a structure."""
+    if isinstance(structure, Mapping):
+        items = [(key, packer(structure[key])) for key in sorted(structure)]
+        return lambda values: {key: pack(values) for key, pack in items}
+    if isinstance(structure, tuple):
+        packers, make = list(map(packer, structure)), getattr(structure, "_make", tuple)
+        return lambda values: make([pack(values) for pack in packers])
+    return (lambda values: None) if structure is None else next
+
+
+def outline(structure: Any) -> Any:
+    """Return a value that is equal for structures that nest alike."""
+    if isinstance(structure, Mapping):
+        return {key: outline(item) for key, item in structure.items()}
+    return tuple(map(outline, structure)) if isinstance(structure, tuple) else structure is None
+
+
+@functools.cache
+def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
+    """Make the class of a stored named tuple. It has no importable name, so it pickles by its definition."""
+
+    def reduce(self: tuple[Any, ...]) -> tuple[Any, ...]:
+        return _restore_named_tuple, (name, fields, tuple(self))
+
+    return type(name, (namedtuple(name, fields),), {"__slots__": (), "__reduce__": reduce})
+
+
+def _restore_named_tuple(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return _named_tuple(name, fields)(*values)
+
+
+def decode_spec(proto: StructuredValue) -> Any:
+    match proto.WhichOneof("kind"):
+        case "tensor_spec_value":
+            return Spec(
+                _dtypes.stored(proto.tensor_spec_value.dtype).name,
+                _shapes.partial(proto.tensor_spec_value.shape),
+            )
+        case "type_spec_value":
+            return _decode_composite(proto.type_spec_value)
+        case "tuple_value" | "list_value" as kind:
+            return tuple(map(decode_spec, getattr(proto, kind).values))
+        case "dict_value":
+            return {key: decode_spec(item) for key, item in sorted(proto.dict_value.fields.items())}
+        case "named_tuple_value":
+            pairs = proto.named_tuple_value.values
+            try:
+                cls = _named_tuple(proto.named_tuple_value.name, tuple(pair.key for pair in pairs))
+            except ValueError as error:
+                raise DecodeError(f"the spec has an invalid named tuple: {error}") from None
+            return cls(*(decode_spec(pair.value) for pair in pairs))
+        case "none_value":
+            return None
+        case kind:
+            raise DecodeError(f"a dataset's spec cannot hold {kind or 'an empty value'}")
+
+
+def _decode_composite(proto: TypeSpecProto) -> Spec | None:
+    state = proto.type_state.tuple_value.values
+    if proto.type_spec_class_name == _NONE_SPEC:
+        return None
+    if proto.type_spec_class in (proto.OPTIONAL_SPEC, proto.DATA_DATASET_SPEC, proto.TENSOR_ARRAY_SPEC):
+        return Spec("variant", (), "variant")
+    if proto.type_spec_class not in (proto.RAGGED_TENSOR_SPEC, proto.SPARSE_TENSOR_SPEC):
+        raise UnsupportedError(f"elements of the type {proto.type_spec_class_name!r} cannot be read")
+    ragged = proto.type_spec_class == proto.RAGGED_TENSOR_SPEC
+    if len(state) != (4 if ragged else 2):
+        raise DecodeError("the spec of a ragged or sparse component is malformed")
+    dtype, shape = (
+        _dtypes.stored(state[1].tensor_dtype_value).name,
+        _shapes.partial(state[0].tensor_shape_value),
+    )
+    if not ragged:
+        return Spec(dtype, shape, "sparse")
+    return Spec(
+        dtype, shape, "ragged", state[2].int64_value, _dtypes.stored(state[3].tensor_dtype_value).name
+    )
+
+
+def encode_spec(spec: Any) -> StructuredValue:
+    if isinstance(spec, Mapping):
+        if not all(isinstance(key, str) for key in spec):
+            raise TypeError("the keys of an element's dicts must be str")
+        return StructuredValue(dict_value={"fields": {key: encode_spec(item) for key, item in spec.items()}})
+    if hasattr(spec, "_fields"):
+        pairs = [
+            {"key": key, "value": encode_spec(item)} for key, item in zip(spec._fields, spec, strict=True)
+        ]
+        return StructuredValue(named_tuple_value={"name": type(spec).__name__, "values": pairs})
+    if isinstance(spec, tuple):
+        return StructuredValue(tuple_value={"values": list(map(encode_spec, spec))})
+    if spec is None:
+        return _composite(TypeSpecProto.REGISTERED_TYPE_SPEC, _NONE_SPEC, [], 0)
+    shape, dtype = _shapes.to_proto(spec.shape), _dtypes.given(spec.dtype).number
+    state: list[dict[str, Any]] = [{"tensor_shape_value": shape}, {"tensor_dtype_value": dtype}]
+    if spec.kind == "sparse":
+        return _composite(TypeSpecProto.SPARSE_TENSOR_SPEC, "SparseTensorSpec", state, 3)
+    if spec.kind == "ragged":
+        state += [
+            {"int64_value": spec.ragged_rank},
+            {"tensor_dtype_value": _dtypes.given(spec.splits_dtype).number},
+        ]
+        return _composite(TypeSpecProto.RAGGED_TENSOR_SPEC, "RaggedTensorSpec", state, spec.ragged_rank + 1)
+    return StructuredValue(tensor_spec_value={"shape": shape, "dtype": dtype})
+
+
+def _composite(number: int, name: str, state: list[dict[str, Any]], components: int) -> StructuredValue:
+    spec = TypeSpecProto(type_spec_class=number, type_spec_class_name=name, num_flat_components=components)
+    spec.type_state.CopyFrom(StructuredValue(tuple_value={"values": state}))
+    return StructuredValue(type_spec_value=spec)
+
+
+def opened(variants: Array) -> Any:
+    """Return the Ragged, Sparse or other value that a component of variants stands for."""
+    if variants.shape == (3,) and all(
+        getattr(item, "type_name", "") == _variants.TENSOR for item in variants
+    ):
+        try:
+            return Sparse(*(to_numpy(tensor) for item in variants for tensor in item.tensors))
+        except (TypeError, ValueError) as error:
+            raise DecodeError(f"a sparse component is invalid: {error}") from None
+    return variants if variants.shape else variants.item()
+
+
+def spec_of(value: Any) -> Spec:
+    """Return the exact spec of an array, a Ragged, a Sparse or another variant."""
+    if isinstance(value, Ragged):
+        shape = (
+            (len(value), *[None] * len(value.splits), *value.values.shape[1:]) if value.values.ndim else ()
+        )
+        splits = (
+            "int32" if value.splits and all(level.dtype == np.int32 for level in value.splits) else "int64"
+        )
+        return Spec(_dtypes.of_numpy(value.values.dtype).name, shape, "ragged", len(value.splits), splits)
+    if isinstance(value, Sparse):
+        return Spec(_dtypes.of_numpy(value.values.dtype).name, tuple(value.dense_shape.tolist()), "sparse")
+    array, dtype = as_array(value)
+    return Spec(dtype.name, array.shape)
+
+
+def widened(spec: Spec, other: Spec) -> Spec:
+    """Return the narrowest spec that covers two, which may differ only in shape."""
+    if replace(other, shape=spec.shape) != spec:
+        raise ValueError(f"a component is {other}, but in earlier elements or the spec it is {spec}")
+    if spec.shape is None or other.shape is None or len(spec.shape) != len(other.shape):
+        return replace(spec, shape=None)
+    return replace(
+        spec, shape=tuple(a if a == b else None for a, b in zip(spec.shape, other.shape, strict=True))
+    )
+
+
+def to_proto(value: Any) -> TensorProto:
+    if isinstance(value, Sparse):
+        parts = (value.indices, value.values, value.dense_shape)
+        value = [
+            VariantTensorDataProto(type_name=_variants.TENSOR, tensors=[from_numpy(part)]) for part in parts
+        ]
+    return from_numpy(value)
