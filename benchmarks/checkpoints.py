@@ -23,15 +23,30 @@ def run(folder: Path) -> Iterator[Row]:
         reader = tf.train.load_checkpoint(prefix)
         return {name: reader.get_tensor(name) for name in names}
 
-    yield Row("`save`, 64 tensors of 8 MB", "`SaveV2`", *race(lambda: checkpoints.save(folder / "ours", values), peer_save), 1)
-    yield Row("`.load()` of them", "`tf.train.load_checkpoint`", *race(lambda: checkpoints.open(prefix).load(), peer_load), 1.5)
+    yield Row(
+        "`save`, 64 tensors of 8 MB",
+        "`SaveV2`",
+        *race(lambda: checkpoints.save(folder / "ours", values), peer_save),
+        1,
+    )
+    yield Row(
+        "`.load()` of them",
+        "`tf.train.load_checkpoint`",
+        *race(lambda: checkpoints.open(prefix).load(), peer_load),
+        1.5,
+    )
 
-    many = checkpoints.save(folder / "many", ((f"block_{i // 10}/weight_{i}", np.zeros(2, "f4")) for i in range(100_000)))
+    many = checkpoints.save(
+        folder / "many", ((f"block_{i // 10}/weight_{i}", np.zeros(2, "f4")) for i in range(100_000))
+    )
 
     def with_shapes() -> list:
         checkpoint = checkpoints.open(many)
         return [(name, checkpoint.info(name).shape) for name in checkpoint]
 
-    for job, ours, target in [("keys", lambda: list(checkpoints.open(many)), 1), ("keys with shapes", with_shapes, None)]:
+    for job, ours, target in [
+        ("keys", lambda: list(checkpoints.open(many)), 1),
+        ("keys with shapes", with_shapes, None),
+    ]:
         times = race(ours, lambda: tf.train.list_variables(many), rounds=3)
         yield Row(f"open and list 100,000 {job}", "`tf.train.list_variables`", *times, target)

@@ -69,7 +69,11 @@ def run(folder: Path) -> Iterator[Row]:
     summaries.close()
     for kind in ("tf1", "tf2"):
         logdir, keep_all = str(folder / kind), {"scalars": 0, "tensors": 0}
-        times = race(partial(events.scalars, logdir), lambda logdir=logdir, keep=keep_all: EventAccumulator(logdir, keep).Reload(), rounds=3)
+        times = race(
+            partial(events.scalars, logdir),
+            lambda logdir=logdir, keep=keep_all: EventAccumulator(logdir, keep).Reload(),
+            rounds=3,
+        )
         yield Row(f"`scalars`, 20,000 {kind.upper()} events", "`EventAccumulator`", *times, 3)
 
     saved = str(folder / "saved")

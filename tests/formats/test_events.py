@@ -4,13 +4,15 @@ import threading
 import numpy as np
 import pandas
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tfproto
 from tests import corpus
 from tests.digests import digest
 from tests.formats.handmade import record
 from tfproto import Event
-from tfproto.formats import events, tensors
+from tfproto.formats import events, records, tensors
 
 LOGS = corpus.FIXTURES / "events"
 
@@ -119,3 +121,46 @@ def test_tensorboard_loads_what_we_log_while_we_log(tmp_path):
         .Reload()
         .PluginTagToContent("scalars")
     ) == ["loss"]
+
+
+def summary_of(tag, kind, value):
+    if kind == "simple":
+        return {"tag": tag, "simple_value": value}
+    return {
+        "tag": tag,
+        "tensor": tensors.from_numpy(value, kind),
+        "metadata": {"plugin_data": {"plugin_name": "scalars"}},
+    }
+
+
+VALUES = st.tuples(
+    st.sampled_from(["a", "b", "\0\0\0\0"]),
+    st.sampled_from(["simple", "float32", "float64"]),
+    st.sampled_from([0, 1]) | st.floats(width=32),
+)
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([0, 1, 300, -1, 2**62]),
+            st.sampled_from([0, 1.5]),
+            st.lists(VALUES, min_size=1, max_size=2),
+        ),
+        max_size=30,
+    )
+)
+def test_summaries_read_by_template_equal_what_was_logged(logged):
+    log = [
+        Event(step=step, wall_time=time, summary={"value": [summary_of(*v) for v in values]})
+        for step, time, values in logged
+    ]
+    records.write("memory://templates/log", log * 2)
+    table = events.scalars("memory://templates/log")
+    found = zip(*(table[name].tolist() for name in ("step", "wall_time", "tag", "value")), strict=True)
+    wanted = [
+        (step, float(time), tag, float(value))
+        for step, time, values in logged * 2
+        for tag, _, value in values
+    ]
+    assert repr(list(found)) == repr(wanted)

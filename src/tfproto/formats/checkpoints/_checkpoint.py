@@ -9,9 +9,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfproto import _files, _wire
 from tfproto._errors import DecodeError, Error
@@ -32,14 +30,13 @@ if TYPE_CHECKING:
 _WORTH_A_THREAD = 1 << 16  # Elements. For fewer, handing over costs more than reading.
 
 
-@dataclass(frozen=True)
-class TensorInfo:
+class TensorInfo(NamedTuple):
     """What the index says of a tensor.
 
     Attributes:
         dtype: TensorFlow's name, such as "float32", "qint8" or "string".
         nbytes: The size of the values, or None for strings and variants.
-        slices: The part of the tensor that each stored piece holds.
+        slices: For a partitioned tensor, the index of each stored part. Otherwise empty.
     """
 
     name: str
@@ -73,10 +70,10 @@ class Checkpoint(Mapping[str, Array]):
 
     def info(self, name: str) -> TensorInfo:
         """Describe a tensor without reading it."""
-        with self._entry(name) as (dtype, shape, pieces):
-            nbytes = math.prod(shape) * dtype.numpy.itemsize if dtype.is_numeric else None
-            slices = tuple([_slices.index_of(piece.box)[:-1] for piece in pieces])
-            return TensorInfo(name, dtype.name, shape, nbytes, slices)
+        dtype, shape, pieces = self._entry(name)
+        nbytes = math.prod(shape) * dtype.numpy.itemsize if dtype.is_numeric else None
+        slices = tuple(_slices.index_of(piece.box)[:-1] for piece in pieces) if len(pieces) > 1 else ()
+        return TensorInfo(name, dtype.name, shape, nbytes, slices)
 
     def read(self, name: str, index: Any = ...) -> Array:
         """Return `self[name][index]`, reading only the stored slices that it touches.
@@ -85,8 +82,9 @@ class Checkpoint(Mapping[str, Array]):
         """
         if self._closed:
             raise ValueError("the checkpoint is closed")
-        with self._entry(name) as (dtype, shape, pieces):
-            wanted, rest = _slices.select(index, shape)
+        dtype, shape, pieces = self._entry(name)
+        wanted, rest = _slices.select(index, shape)
+        try:
             if all(wanted):
                 _slices.check_cover(wanted, [piece.box for piece in pieces])
             if all(shape):  # An empty tensor has nothing to touch, but still has a checksum.
@@ -96,6 +94,8 @@ class Checkpoint(Mapping[str, Array]):
             out = _raw.allocate(_slices.shape_of(wanted), dtype)
             for piece in pieces:
                 self._store.read(piece, dtype, out, wanted)
+        except Error as error:
+            raise self._about(name, error) from None
         return out if index is ... else out[rest]
 
     def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
@@ -118,21 +118,24 @@ class Checkpoint(Mapping[str, Array]):
         if _object_graph.KEY not in self:
             return None
         stored = self[_object_graph.KEY]
-        with self._entry(_object_graph.KEY):
+        try:
             if stored.shape or not isinstance(stored.item(), bytes):
                 raise DecodeError("the object graph is not a scalar string")
             return ObjectGraph(_wire.parse(TrackableObjectGraph, stored.item()))
+        except Error as error:
+            raise self._about(_object_graph.KEY, error) from None
 
-    @contextmanager
-    def _entry(self, name: str) -> Iterator[Entry]:
-        """Give a tensor's entry, and put its name in any error about it."""
-        if name not in self:
+    def _entry(self, name: str) -> Entry:
+        if name not in self._store.names:
             raise KeyError(f"no tensor {name!r} in {self.prefix}{self._suggestion(name)}")
         try:
-            yield self._store.entry(name)
+            return self._store.entry(name)
         except Error as error:
-            error.reason = f"tensor {name!r}: {error.reason}"
-            raise error.at(self.prefix) from None
+            raise self._about(name, error) from None
+
+    def _about(self, name: str, error: Error) -> Error:
+        error.reason = f"tensor {name!r}: {error.reason}"
+        return error.at(self.prefix)
 
     def _suggestion(self, name: object) -> str:
         if not isinstance(name, str):

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfproto import _varint, _views, _wire
+from tfproto import _views, _wire
 from tfproto._errors import DecodeError
 from tfproto.formats import _raw
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats.examples._features import FLOAT, INT, STRING, values_of
 from tfproto.formats.tensors import _fields
-from tfproto.pb.tensorflow import Example, Feature, Int64List
+from tfproto.pb.tensorflow import Example, Feature
 
 # Tags of length-delimited fields 1, 2 and 3. Everything in an Example is one of these.
 _ONE, _TWO, _THREE = 0x0A, 0x12, 0x1A
 _KINDS = {_ONE: STRING, _TWO: FLOAT, _THREE: INT}
 _FEW_ROWS = 8
+_SHORT = 32  # Up to this size, NumPy cuts out ranges faster than Python slices them.
 
 
 class Column(NamedTuple):
@@ -99,7 +101,7 @@ class UnusualEncoding(Exception):
 
 
 def _expect(condition: Any) -> None:
-    if not condition.all():
+    if np.count_nonzero(condition) < np.size(condition):  # Quicker than all().
         raise UnusualEncoding
 
 
@@ -124,15 +126,15 @@ def fast(
 
     columns = {}
     key_sizes = key_ends - key_starts
-    for size in np.unique(key_sizes).tolist():
-        _expect(np.bool_(size))
+    _expect((key_sizes > 0) & (key_sizes < 1 << 16))
+    for size in np.flatnonzero(np.bincount(key_sizes)).tolist():
         pending = np.flatnonzero(key_sizes == size)
         keys = data.slices(key_starts[pending], size).view(f"S{size}")
         while pending.size:
             key, same = keys[:1].tobytes(), keys == keys[0]
             entries, pending, keys = pending[same], pending[~same], keys[~same]
             if wanted is None or key in wanted:
-                _expect(np.bool_(key.decode(errors="replace").encode() == key))
+                _expect(key.decode(errors="replace").encode() == key)
                 columns[key] = _column(data, rows[entries], starts[entries], ends[entries], dtypes.get(key))
     return columns
 
@@ -150,10 +152,7 @@ def _column(data: _Bytes, rows: Array, starts: Array, ends: Array, wanted: DType
     starts = data.only_field(starts, ends, tag)
     if dtype is STRING:
         owners, starts, ends = data.repeated(starts, ends)
-        values = _raw.objects(
-            [data.raw[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-        )
-        return Column(dtype, rows, np.bincount(owners, minlength=len(rows)), values)
+        return Column(dtype, rows, np.bincount(owners, minlength=len(rows)), data.strings(starts, ends))
     starts = data.only_field(starts, ends)
     sizes, packed = ends - starts, data.gather(starts, ends)
     if dtype is FLOAT:
@@ -164,12 +163,9 @@ def _column(data: _Bytes, rows: Array, starts: Array, ends: Array, wanted: DType
     _expect(data.array[ends[sizes > 0] - 1] < 0x80)  # No number runs on into the next row.
     counts = np.diff(np.searchsorted(np.flatnonzero(packed < 0x80), sizes.cumsum()), prepend=0)
     try:
-        numbers = Int64List.FromString(
-            b"".join([bytes([_ONE]), _varint.encode(packed.size), packed.data])
-        ).value
-    except _wire.PARSE_ERRORS:
+        return Column(dtype, rows, counts, _fields.decode_varints(packed.data))
+    except DecodeError:
         raise UnusualEncoding from None
-    return Column(dtype, rows, counts, _fields.from_container(numbers, INT.numpy))
 
 
 class _Bytes:
@@ -183,15 +179,16 @@ class _Bytes:
         """Return the start and end of the body of the fields whose tags are at the given places."""
         byte = self.array.take(tags + 1, mode="clip")
         sizes, starts = (byte & 0x7F).astype(np.intp), tags + 2
-        for shift in (7, 14, 21, 28):
-            if byte.max(initial=0) < 0x80:
-                break
+        for shift in count(7, 7):
             more = byte >= 0x80
+            if not np.count_nonzero(more):
+                break
+            _expect(shift <= 28)
             byte = self.array.take(starts, mode="clip") * more
             sizes |= (byte & 0x7F).astype(np.intp) << shift
             starts += more
         ends = starts + sizes
-        _expect((ends <= limits) & (byte < 0x80))
+        _expect(ends <= limits)
         return starts, ends
 
     def only_field(self, starts: Array, ends: Array, tag: int = _ONE) -> Array:
@@ -229,10 +226,27 @@ class _Bytes:
         at_any_byte: Array = np.ndarray(len(self.raw) - size + 1, f"V{size}", self.raw, strides=(1,))
         return at_any_byte[starts]
 
+    def strings(self, starts: Array, ends: Array) -> Array:
+        """Return ranges as an object array of `bytes`."""
+        sizes = ends - starts
+        if not sizes.size or sizes.max() > _SHORT:
+            return _raw.objects(
+                [self.raw[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+            )
+        strings = np.empty(len(sizes), object)
+        for size in np.flatnonzero(np.bincount(sizes)).tolist():
+            chosen = np.flatnonzero(sizes == size)
+            strings[chosen] = self.slices(starts[chosen], size).astype(object) if size else b""
+        return strings
+
     def gather(self, starts: Array, ends: Array) -> Array:
         """Join ranges into one new array of bytes."""
         sizes = ends - starts
-        if sizes[0] and (sizes == sizes[0]).all():
-            return self.slices(starts, int(sizes[0])).view(np.uint8)
-        pieces = [self.raw[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-        return np.frombuffer(bytearray().join(pieces), np.uint8)
+        least, most = int(sizes.min()), int(sizes.max())
+        if least == most > 0:
+            return self.slices(starts, most).view(np.uint8)
+        if most > _SHORT:
+            return np.frombuffer(bytearray().join(self.strings(starts, ends).tolist()), np.uint8)
+        joined_ends = sizes.cumsum()
+        places: Array = np.repeat(ends - joined_ends, sizes) + np.arange(joined_ends[-1])
+        return self.array.take(places)

@@ -134,32 +134,29 @@ class Scanner:
         """Take the records that are wholly in the window, up to any fault."""
         data, first = self.window.data, self.window.position
         records: list[bytes] = []
-        ends: list[int] = []
-        position, last, lengths, max_size = first, len(data) - _CHECKSUM.size, LENGTHS, self._max_size
+        # `end` is where a record's data ends: 4 bytes before the next header, and 16 before the next data.
+        end, last, lengths, max_size = first - 4, len(data) - 4, LENGTHS, self._max_size
         while True:
-            start = position + 12
-            length = lengths[data[position:start]]
+            start = end + 16
+            length = lengths[data[end + 4 : start]]
             end = start + length
-            if end > last or not 0 <= length <= max_size:
+            if end > last or length < 0 or length > max_size:
                 break
             records.append(data[start:end])
-            ends.append(end)
-            position = end + 4
+        count, position = 0, first
         if len(records) < _MANY:
-            matching = [
-                masked(record) == _CHECKSUM.unpack_from(data, end)[0]
-                for record, end in zip(records, ends, strict=True)
-            ]
-            count = [*matching, False].index(False)
+            for record in records:
+                if masked(record) != _CHECKSUM.unpack_from(data, position + HEADER_SIZE + len(record))[0]:
+                    break
+                count, position = count + 1, position + len(record) + OVERHEAD
         else:
+            ends = first + (np.fromiter(map(len, records), np.intp, len(records)) + OVERHEAD).cumsum()
             at_any_byte = np.ndarray(last + 1, "<u4", data, strides=(1,))
-            wrong = (
-                mask(np.fromiter(map(crc, records), np.uint32, len(records)))
-                != at_any_byte[np.fromiter(ends, np.intp, len(ends))]
-            )
+            wrong = mask(np.fromiter(map(crc, records), np.uint32, len(records))) != at_any_byte[ends - 4]
             count = int(wrong.argmax()) if wrong.any() else len(records)
+            position = int(ends[count - 1]) if count else first
         del records[count:]
-        self.window.position = ends[count - 1] + _CHECKSUM.size if count else first
+        self.window.position = position
         return records
 
     def _fault(self) -> DecodeError | None:

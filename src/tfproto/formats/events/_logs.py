@@ -1,11 +1,4 @@
-"""Read and write the event logs that TensorBoard shows.
-
->>> from tfproto.formats import events
->>> with events.Writer("memory://demo/logs/train") as writer:
-...     writer.scalar("loss", 0.5, step=1)
->>> events.scalars("memory://demo/logs")["value"].tolist()
-[0.5]
-"""
+"""Event files: reading, following and writing them."""
 
 from __future__ import annotations
 
@@ -14,29 +7,23 @@ import os
 import socket
 import time
 import warnings
-from array import array
 from collections.abc import Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from google.protobuf.message import Message
 
 from tfproto import _files
-from tfproto._errors import DecodeError, Error, TruncatedError
+from tfproto._errors import TruncatedError
 from tfproto._foreign import Wrapper, as_class
 from tfproto._wire import MAX_SIZE
-from tfproto.formats import _dtypes, _paths, _raw
-from tfproto.formats._dtypes import Array
+from tfproto.formats import _paths
 from tfproto.formats.records import Part, _framing, _reader
 from tfproto.formats.records._framing import Batch
-from tfproto.formats.tensors import to_numpy
-from tfproto.pb.tensorflow import DATA_CLASS_SCALAR, Event
+from tfproto.pb.tensorflow import Event
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-__all__ = ["IncompleteLogWarning", "Writer", "read", "scalars"]
 
 
 class IncompleteLogWarning(UserWarning):
@@ -60,11 +47,11 @@ def read(
     if follow:
         found = _followed(path, poll_interval, max_size)
     else:
-        found = (batch for file in _log_files(path) for batch in _complete(file, max_size))
+        found = (batch for file in log_files(path) for batch in complete(file, max_size))
     return (event for batch in found for event in _reader.parsed(batch, Event))
 
 
-def _log_files(path: str, *, allow_none: bool = False) -> list[str]:
+def log_files(path: str, *, allow_none: bool = False) -> list[str]:
     files = []
     for match in _paths.expand(path):
         under = _paths.walk(match) if _paths.is_folder(match) else None
@@ -80,7 +67,7 @@ def is_log_name(path: str) -> bool:
     return "tfevents" in name.lower() and not name.startswith("._") and not name.endswith(":Zone.Identifier")
 
 
-def _complete(file: str, max_size: int) -> Iterator[Batch]:
+def complete(file: str, max_size: int) -> Iterator[Batch]:
     try:
         yield from _reader.batches(Part(file), max_size=max_size)
     except TruncatedError as error:
@@ -90,7 +77,7 @@ def _complete(file: str, max_size: int) -> Iterator[Batch]:
 def _followed(path: str, poll_interval: float, max_size: int) -> Iterator[Batch]:
     unread: dict[str, Part] = {}
     while True:
-        for file in _log_files(path, allow_none=True):
+        for file in log_files(path, allow_none=True):
             part = unread.get(file, Part(file))
             with closing(_files.RandomFile(file)) as current:
                 current.require(0, part.start)
@@ -103,65 +90,6 @@ def _followed(path: str, poll_interval: float, max_size: int) -> Iterator[Batch]
             except TruncatedError:
                 pass  # The next look starts at this record again.
         time.sleep(poll_interval)
-
-
-def scalars(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
-    """Return every scalar in a folder of runs, or in one file, as columns that `pandas.DataFrame` takes.
-
-    The columns are `run` (the file's folder within `logdir`, or "."), `tag`, `step`, `wall_time` and
-    `value` (float64), in the order written. TF1's `simple_value` and TF2's tensors both count.
-    """
-    logdir = os.fspath(logdir)
-    files = _log_files(logdir)
-    root = logdir if _paths.is_folder(logdir) else os.path.commonpath(list(map(os.path.dirname, files)))
-    runs: list[str] = []
-    tags: list[str] = []
-    steps, times, values = array("q"), array("d"), array("d")
-    known: dict[str, dict[str, str | None]] = {}
-    for file in files:
-        run = os.path.relpath(os.path.dirname(file) or ".", root or ".").replace(os.sep, "/")
-        for tag, step, wall_time, value in _scalars_in(file, known.setdefault(run, {}), max_size):
-            runs.append(run)
-            tags.append(tag)
-            steps.append(step)
-            times.append(wall_time)
-            values.append(value)
-    numbers = {"step": np.array(steps), "wall_time": np.array(times), "value": np.array(values)}
-    return {"run": _raw.objects(runs), "tag": _raw.objects(tags), **numbers}
-
-
-def _scalars_in(
-    file: str, known: dict[str, str | None], max_size: int
-) -> Iterator[tuple[str, int, float, float]]:
-    """`known` has the run's tags so far: one shared string for each, or None if its tensors are not scalars."""
-    for batch in _complete(file, max_size):
-        for number, event in enumerate(_reader.parsed(batch, Event)):
-            for item in event.summary.value:
-                kind, tag = item.WhichOneof("value"), item.tag or item.node_name
-                if kind == "simple_value":
-                    yield known.setdefault(tag, tag) or tag, event.step, event.wall_time, item.simple_value
-                elif kind == "tensor":
-                    # Writers may give the metadata only with a tag's first value.
-                    if not known.get(tag) and item.HasField("metadata"):
-                        plugin, data_class = item.metadata.plugin_data.plugin_name, item.metadata.data_class
-                        known[tag] = tag if plugin == "scalars" or data_class == DATA_CLASS_SCALAR else None
-                    if shared := known.get(tag):
-                        try:
-                            value = _number(item.tensor)
-                        except Error as error:
-                            raise batch.locate(
-                                DecodeError(f"scalar {tag!r}: {error.reason}"), number
-                            ) from None
-                        yield shared, event.step, event.wall_time, value
-
-
-def _number(tensor: Any) -> float:
-    value = to_numpy(tensor, max_size=1024)
-    if value.size != 1 or value.dtype.kind in "Oc":
-        raise DecodeError(
-            f"it is {_dtypes.of_numpy(value.dtype).name}{list(value.shape)}, not one real number"
-        )
-    return float(value.item())
 
 
 class Writer:
