@@ -7,7 +7,7 @@ from typing import Any
 
 from tfproto import _streams
 
-CHUNK = 1 << 18
+CHUNK = 1 << 20
 
 
 class Window:

@@ -84,8 +84,7 @@ def _followed(path: str, poll_interval: float, max_size: int) -> Iterator[Batch]
             try:
                 for batch in _reader.batches(part, None, max_size=max_size):
                     count = len(batch.records)
-                    end = batch.offset + sum(map(len, batch.records)) + count * _framing.OVERHEAD
-                    unread[file] = Part(file, end, None, batch.first + count)
+                    unread[file] = Part(file, batch.offset_of(count), None, batch.first + count)
                     yield batch
             except TruncatedError:
                 pass  # The next look starts at this record again.

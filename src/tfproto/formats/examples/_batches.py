@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -86,48 +87,54 @@ def read_batches(
     for name, feature in (features or {}).items():
         if not isinstance(name, str) or not isinstance(feature, (Fixed, Variable)):
             raise TypeError(f"features maps names to Fixed or Variable, not {name!r} to {feature!r}")
-    return _parsed(_regrouped(_reader.batches(paths, max_size=max_size), batch_size), _Parser(features))
+    return _parsed(
+        _regrouped(_reader.batches(paths, max_size=max_size), batch_size), _Parser(features), batch_size
+    )
 
 
-def _regrouped(batches: Iterator[Batch], size: int) -> Iterator[list[tuple[Batch, int, int]]]:
-    """Yield lists of runs of records, each a batch with a start and stop, that have `size` records together."""
-    runs: list[tuple[Batch, int, int]] = []
-    missing = size
+def _regrouped(batches: Iterator[Batch], size: int) -> Iterator[list[Batch]]:
+    """Yield as many whole multiples of `size` records as have arrived: each parse has a fixed cost to spread."""
+    waiting: list[Batch] = []
+    count = 0
     try:
         for batch in batches:
-            start = 0
-            while start < len(batch.records):
-                stop = min(len(batch.records), start + missing)
-                runs.append((batch, start, stop))
-                start, missing = stop, missing - (stop - start)
-                if not missing:
-                    yield runs
-                    runs, missing = [], size
+            count += len(batch.records)
+            if count < size:
+                waiting.append(batch)
+                continue
+            count %= size
+            head, tail = batch.split(len(batch.records) - count)
+            yield [*waiting, head]
+            waiting = [tail]
     except DecodeError:
-        yield from [runs] if runs else []
+        yield waiting
         raise
-    yield from [runs] if runs else []
+    yield waiting
 
 
-def _parsed(groups: Iterator[list[tuple[Batch, int, int]]], parser: _Parser) -> Iterator[dict[str, Any]]:
-    for runs in groups:
-        records: list[bytes] = []
-        for batch, start, stop in runs:
-            records += batch.records[start:stop]
-        fault = None
-        while records:
+def _parsed(groups: Iterator[list[Batch]], parser: _Parser, size: int) -> Iterator[dict[str, Any]]:
+    for group in groups:
+        records = list(chain.from_iterable(batch.records for batch in group))
+        fault, columns = None, None
+        while records and columns is None:
             try:
                 columns = parser.parse(records)
             except RowError as found:  # The rows before it may have a fault in another feature.
                 fault, records = found, records[: found.row]
-            else:
-                yield columns
-                break
+        for start in range(0, len(records), size):
+            yield {name: _rows(column, start, start + size) for name, column in (columns or {}).items()}
         if fault:
-            batch, number = [(batch, number) for batch, start, stop in runs for number in range(start, stop)][
+            batch, number = [(batch, number) for batch in group for number in range(len(batch.records))][
                 fault.row
             ]
             raise batch.locate(fault.error, number)
+
+
+def _rows(column: Any, start: int, stop: int) -> Any:
+    if not isinstance(column, Ragged):
+        return column[start:stop].copy()
+    splits = column.splits[0][start : stop + 1]
+    return Ragged([splits - splits[0]], column.values[splits[0] : splits[-1]].copy())
 
 
 class _Parser:

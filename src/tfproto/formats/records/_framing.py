@@ -83,9 +83,15 @@ class Batch(NamedTuple):
     first: int
     offset: int
 
+    def offset_of(self, number: int) -> int:
+        return self.offset + sum(map(len, self.records[:number])) + OVERHEAD * number
+
+    def split(self, number: int) -> tuple[Batch, Batch]:
+        rest = Batch(self.records[number:], self.path, self.first + number, self.offset_of(number))
+        return self._replace(records=self.records[:number]), rest
+
     def locate(self, error: DecodeError, number: int) -> DecodeError:
-        offset = self.offset + sum(map(len, self.records[:number])) + OVERHEAD * number
-        return error.at(self.path, index=self.first + number, offset=offset)
+        return error.at(self.path, index=self.first + number, offset=self.offset_of(number))
 
 
 class Scanner:
