@@ -157,6 +157,13 @@ def read_one(stream: Input, cls: type[M], max_size: int) -> M | None:
     return None
 
 
+def payloads(source: _files.Path | BytesLike | Input) -> Iterator[bytes]:
+    """Iterate over a stream's messages without parsing them."""
+    with _streams.reading(source) as stream:
+        for frames in _frames(stream, Framer(MAX_SIZE)):
+            yield from frames
+
+
 def _frames(stream: Input, framer: Framer) -> Iterator[list[bytes]]:
     try:
         for data in _streams.Reader(stream).chunks(lambda: framer.needed):

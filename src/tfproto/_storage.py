@@ -70,15 +70,20 @@ def load(
             except DecodeError as error:
                 error.reason += "; it was read as binary, so for text or JSON pass format="
                 raise
-        from tfproto import _text
+        return parse_text(cls, decode_text(data), format, ignore_unknown)
 
-        try:
-            text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
-        except UnicodeDecodeError as error:
-            raise DecodeError(
-                "not UTF-8 text; save it as UTF-8, or pass format=", offset=error.start
-            ) from None
-        return (_text.from_text if format == "text" else _text.from_json)(cls, text, ignore_unknown)
+
+def decode_text(data: bytes) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise DecodeError("not UTF-8 text; save it as UTF-8, or pass format=", offset=error.start) from None
+
+
+def parse_text(cls: type[M], text: str, format: Format, ignore_unknown: bool) -> M:
+    from tfproto import _text
+
+    return (_text.from_text if format == "text" else _text.from_json)(cls, text, ignore_unknown)
 
 
 def save(message: Message | Wrapper, path: _files.Path, *, format: Format | None = None) -> None:

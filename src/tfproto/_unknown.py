@@ -68,17 +68,17 @@ def discard(message: Message) -> None:
     """Drop a message's own unknown fields. protobuf drops its descendants' too, so those are put back."""
     if not of(message):
         return
-    kept = [(child, of(child).to_bytes()) for child in _descendants(message)]
+    kept = [(child, of(child).to_bytes()) for child in descendants(message)]
     message.DiscardUnknownFields()
     # Even an empty merge is needed: it makes the pure-Python back end forget its cached sizes.
     for part, data in [(message, b""), *kept]:
         part.MergeFromString(data)
 
 
-def _descendants(message: Message) -> Iterator[Message]:
+def descendants(message: Message) -> Iterator[Message]:
     for field, value in message.ListFields():
         key, item = _methods.parts(field)
         if item.message_type:
             for child in value.values() if key else value if _methods.is_repeated(field) else [value]:
                 yield child
-                yield from _descendants(child)
+                yield from descendants(child)

@@ -14,10 +14,10 @@ from tfproto.formats.checkpoints import _table
 from tfproto.formats.checkpoints._bundle import DATA_SUFFIX, INDEX
 from tfproto.pb.tensorflow import CheckpointState
 
-_STATE = "checkpoint"
-_V1_SHARD = re.compile(r"-(?:\d{5}|\?{5})-of-(\d{5})$")
-_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
-_VARIABLES = os.path.join("variables", "variables")
+STATE = "checkpoint"
+V1_SHARD = re.compile(r"-(?:\d{5}|\?{5})-of-(\d{5})$")
+MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+VARIABLES = os.path.join("variables", "variables")
 
 
 def latest(directory: _files.Path) -> str | None:
@@ -30,11 +30,16 @@ def latest(directory: _files.Path) -> str | None:
         ValueError: There are several, and no state file.
     """
     folder = os.fspath(directory)
-    state = os.path.join(folder, _STATE)
+    state = os.path.join(folder, STATE)
     if _paths.is_file(state) and not is_table(state):
         return _from_state(state)
+    return _only(folder, all_in(folder))
+
+
+def all_in(folder: str) -> set[str]:
+    """Return the prefix of every checkpoint in a folder."""
     paths = (os.path.join(folder, name) for name in _paths.names(folder) if not name.startswith("."))
-    return _only(folder, {_prefix_of(path) for path in paths if _is_checkpoint_file(path)})
+    return {_prefix_of(path) for path in paths if _is_checkpoint_file(path)}
 
 
 def locate(path: str) -> str:
@@ -42,16 +47,16 @@ def locate(path: str) -> str:
     if is_bundle(path):
         return path
     folder, name = os.path.split(path)
-    if name in _MODEL_FILES and _paths.exists(path):
+    if name in MODEL_FILES and _paths.exists(path):
         return locate(folder or ".")
     if _paths.is_folder(path):
-        variables = os.path.join(path, _VARIABLES)
+        variables = os.path.join(path, VARIABLES)
         found = variables if is_bundle(variables) else latest(path)
-    elif name == _STATE and _paths.is_file(path) and not is_table(path):
+    elif name == STATE and _paths.is_file(path) and not is_table(path):
         found = _from_state(path)
     elif name.endswith(".meta") and not is_table(path):
         found = _by_prefix(path.removesuffix(".meta"))
-    elif _paths.is_file(path) or _V1_SHARD.search(name):
+    elif _paths.is_file(path) or V1_SHARD.search(name):
         found = _prefix_of(path)
     else:
         matched = {_prefix_of(match) for match in _paths.matches(path) if _is_checkpoint_file(match)}
@@ -67,7 +72,7 @@ def is_bundle(prefix: str) -> bool:
 
 def v1_files(location: str) -> list[str]:
     """Return every file that a V1 checkpoint should have, there or not."""
-    if match := _V1_SHARD.search(location):
+    if match := V1_SHARD.search(location):
         return [f"{location[: match.start()]}-{n:05d}-of-{match[1]}" for n in range(int(match[1]))] or [
             location
         ]
@@ -88,7 +93,7 @@ def _is_checkpoint_file(path: str) -> bool:
 
 def _prefix_of(file: str) -> str:
     if not (file.endswith(INDEX) or DATA_SUFFIX.search(file)):
-        return _V1_SHARD.sub(r"-?????-of-\1", file)
+        return V1_SHARD.sub(r"-?????-of-\1", file)
     prefix = file.removesuffix(INDEX) if file.endswith(INDEX) else DATA_SUFFIX.sub("", file)
     if not is_bundle(prefix):
         raise _files.not_found(prefix + INDEX, "The checkpoint has no index")
@@ -100,11 +105,11 @@ def _by_prefix(prefix: str) -> str | None:
     if is_bundle(prefix) or _paths.is_file(prefix):
         return prefix
     folder, stem = os.path.split(prefix)
-    stem = _V1_SHARD.sub("", stem)
+    stem = V1_SHARD.sub("", stem)
     own = (
         name
         for name in _paths.names(folder)
-        if name.startswith(stem) and (_V1_SHARD.match(name, len(stem)) or DATA_SUFFIX.match(name, len(stem)))
+        if name.startswith(stem) and (V1_SHARD.match(name, len(stem)) or DATA_SUFFIX.match(name, len(stem)))
     )
     found = {_prefix_of(os.path.join(folder, name)) for name in own}
     return prefix if prefix in found else _only(prefix, found)

@@ -17,8 +17,8 @@ from tfproto.formats.checkpoints._store import Entry, Piece
 from tfproto.formats.tensors import _fields, from_numpy
 from tfproto.pb.tensorflow import SavedSliceMeta, SavedTensorSliceMeta, SavedTensorSlices
 
-_DTYPES = {"bool", "string", "float16", "float32", "float64", "complex64", "complex128"}
-_DTYPES |= {"int8", "int16", "int32", "int64", "uint8", "uint16", "qint8", "quint8", "qint32"}
+DTYPES = {"bool", "string", "float16", "float32", "float64", "complex64", "complex128"}
+DTYPES |= {"int8", "int16", "int32", "int64", "uint8", "uint16", "qint8", "quint8", "qint32"}
 
 
 class SliceFiles:
@@ -91,7 +91,7 @@ def write(path: str, tensors: Iterable[tuple[str, Array, DType]]) -> None:
     places: dict[bytes, tuple[int, int]] = {}
     with tempfile.TemporaryFile() as spool:
         for name, array, dtype in tensors:
-            if dtype.name not in _DTYPES:
+            if dtype.name not in DTYPES:
                 raise UnsupportedError(
                     f"tensor {name!r}: a V1 checkpoint cannot hold {dtype.name}; use version=2"
                 )
