@@ -1,0 +1,239 @@
+"""Tell what a path holds, by its content."""
+
+from __future__ import annotations
+
+import enum
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import tfproto
+from tfproto import _files, _pool, _storage
+from tfproto._errors import DecodeError
+from tfproto.formats import _paths, _recognise, models, records
+from tfproto.formats.checkpoints import _bundle, _locate
+from tfproto.formats.events import _logs
+from tfproto.formats.snapshots import _folder
+
+_HEAD = 1 << 20
+_SAMPLE = 32
+RECORD_NAME = re.compile(r"\.(tfrecords?|tfrec|tfr|record)\b", re.IGNORECASE)
+_V1_START = re.compile(rb"\x00\x00[\x80-\xff]{0,4}[\x01-\x7f]\x0a")
+_SAFETENSORS_START = re.compile(rb'....\x00{4}\{\s*["}]', re.DOTALL)
+
+
+class Kind(str, enum.Enum):
+    CHECKPOINT = "checkpoint"
+    MODEL = "model"
+    RECORDS = "records"
+    EVENTS = "events"
+    SNAPSHOT = "snapshot"
+    MESSAGE = "message"
+    DELIMITED = "delimited"
+    SAFETENSORS = "safetensors"
+    NPZ = "npz"
+
+
+class Unrecognised(ValueError):
+    """The caller must say what a path holds."""
+
+
+@dataclass
+class Source:
+    """A path, what it holds, and the class of its messages if that is known."""
+
+    path: str
+    kind: Kind
+    cls: Any = None
+    ignore_unknown: bool = False
+    loaded: Any = None
+    """The message of a file that had to be parsed to be recognised."""
+
+    def message(self) -> Any:
+        if self.kind is Kind.MODEL:
+            return self.models()[0].proto
+        if self.loaded is None:
+            format = _recognise.format_of(self.path, _head(self.path))[0]
+            self.loaded = tfproto.load(
+                self.path, self.known_class(), format=format, ignore_unknown=self.ignore_unknown
+            )
+        return self.loaded
+
+    def models(self) -> list[models.Model]:
+        if self.loaded is None:
+            return models.open_all(self.path, ignore_unknown=self.ignore_unknown)
+        return models.models_of(self.path, self.loaded)
+
+    def known_class(self) -> Any:
+        if self.cls is None:
+            raise Unrecognised(f"{self.path}: name the type of its messages with --type")
+        return self.cls
+
+
+def message_class(name: str) -> Any:
+    """Find a message by its full name, or by the end of it."""
+    first, *nested = name.split(".")
+    found: Any = getattr(tfproto, first, None)
+    for part in nested:
+        found = getattr(found, part, None)
+    if isinstance(found, type) and hasattr(found, "Builder"):
+        return found
+    names = [full for full in _pool.CLASSES if full == name] or [
+        f for f in _pool.CLASSES if f.endswith(f".{name}")
+    ]
+    if len(names) != 1:
+        raise ValueError(
+            f"--type {name} could be any of: {', '.join(names)}" if names else f"no message is named {name!r}"
+        )
+    return _pool.CLASSES[names[0]]
+
+
+def recognise(
+    path: str, type_name: str | None = None, kind: Kind | None = None, ignore_unknown: bool = False
+) -> Source:
+    path = "/dev/stdin" if path == "-" else path
+    source = Source(
+        path, kind or Kind.MESSAGE, message_class(type_name) if type_name else None, ignore_unknown
+    )
+    if kind is None:
+        if _paths.is_folder(path):
+            source.kind = _of_folder(path)
+        elif _paths.is_file(path):
+            source.kind = _of_file(source)
+        elif _paths.exists(path):  # A pipe can be read only once.
+            source.kind = Kind.RECORDS
+        else:
+            source.kind = _of_pattern(source)
+    if source.kind is Kind.RECORDS and source.cls is None:
+        source.cls = _class_of_records(_head(_paths.expand(path)[0]))
+    return source
+
+
+def _head(path: str) -> bytes:
+    if not _paths.is_file(path):
+        return b""
+    with _files.open_read(path) as file:
+        return file.read(_HEAD)
+
+
+def _of_folder(path: str) -> Kind:
+    if models.graph_file(path):
+        return Kind.MODEL
+    if _folder.candidates(path):
+        return Kind.SNAPSHOT
+    if _locate.STATE in _paths.names(path) or _locate.all_in(path):
+        return Kind.CHECKPOINT
+    if _logs.log_files(path, allow_none=True):
+        return Kind.EVENTS
+    raise Unrecognised(f"{path}: no model, snapshot, checkpoint or event log is in this folder")
+
+
+def _of_pattern(source: Source) -> Kind:
+    try:
+        _locate.locate(source.path)
+    except FileNotFoundError as error:
+        found = _paths.matches(source.path)
+        if not found:
+            raise (_files.not_found(source.path) if error.filename == source.path else error) from None
+        kind = recognise(found[0]).kind
+        if kind not in (Kind.RECORDS, Kind.EVENTS):
+            raise Unrecognised(
+                f"{source.path}: a pattern must name record files, event logs or one checkpoint"
+            ) from None
+        return kind
+    return Kind.CHECKPOINT
+
+
+def _of_file(source: Source) -> Kind:
+    path, head = source.path, _head(source.path)
+    name = os.path.basename(path)
+    _storage.refuse_lfs_pointer(head, path)
+    if _locate.is_table(path) or name.endswith(_bundle.INDEX) or _bundle.DATA_SUFFIX.search(name):
+        return Kind.CHECKPOINT
+    if source.cls is None and (name == _locate.STATE or _folder.candidates(path)):
+        return Kind.CHECKPOINT if name == _locate.STATE else Kind.SNAPSHOT
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return Kind.NPZ
+    faults: list[DecodeError] = []
+    first = next(_salvaged(head, faults), None)
+    # Records within another file's bytes do not make it a record file: they must start at its first byte.
+    if first is not None and not faults:
+        with suppress(DecodeError):
+            if tfproto.Event.parse_from(first).file_version.startswith("brain.Event"):
+                return Kind.EVENTS
+    if _logs.is_log_name(name):
+        return Kind.EVENTS
+    starts_well = not faults or (isinstance(faults[0], tfproto.TruncatedError) and len(head) >= 12)
+    if (starts_well and (head or source.cls is None)) or RECORD_NAME.search(name):
+        return Kind.RECORDS
+    if _SAFETENSORS_START.match(head):
+        return Kind.SAFETENSORS
+    if source.cls is None and _V1_START.match(head):  # One that has lost its footer.
+        return Kind.CHECKPOINT
+    if source.cls in (None, *_recognise.MODELS):
+        classes = [source.cls] if source.cls else [*_recognise.MODELS, tfproto.OpList]
+        source.loaded = _recognise.load_any(path, classes, ignore_unknown=source.ignore_unknown)
+        if source.loaded is not None:
+            source.cls = type(source.loaded)
+            return Kind.MODEL if source.cls in _recognise.MODELS else Kind.MESSAGE
+        if name in _locate.MODEL_FILES or name.endswith(".meta"):
+            return Kind.MODEL
+    if first is not None and not (source.cls and _reads_as_message(source)):
+        return Kind.RECORDS
+    if source.cls is None:
+        raise Unrecognised(
+            f"{path}: cannot tell what this holds; for a bare protobuf message or stream, pass --type"
+        )
+    return _message_or_stream(source, head)
+
+
+def _salvaged(head: bytes, faults: list[DecodeError]) -> Iterator[bytes]:
+    return records.read(io.BytesIO(head), on_error=faults.append, max_size=1 << 31)
+
+
+def _class_of_records(head: bytes) -> Any:
+    try:
+        sample = [
+            tfproto.SequenceExample.parse_from(record) for record in islice(_salvaged(head, []), _SAMPLE)
+        ]
+    except DecodeError:
+        return None
+    parts = [part for each in sample for part in (each, each.context, each.feature_lists)]
+    if any(part.unknown_fields() for part in parts) or not any(each.ByteSize() for each in sample):
+        return None
+    return tfproto.SequenceExample if any(each.has_feature_lists() for each in sample) else tfproto.Example
+
+
+def _reads_as_message(source: Source) -> bool:
+    try:
+        return _recognise.fits_schema(source.message())
+    except DecodeError:
+        return False
+
+
+def _message_or_stream(source: Source, head: bytes) -> Kind:
+    if _recognise.format_of(source.path, head)[0] != "binary":
+        return Kind.MESSAGE
+    sample: list[Any] = []
+    intact = False
+    with suppress(DecodeError):
+        sample.extend(islice(tfproto.read_delimited(source.path, source.cls), _SAMPLE))
+        intact = True
+    as_stream = bool(sample) and all(map(_recognise.fits_schema, sample))
+    if as_stream and len(sample) == _SAMPLE:
+        return Kind.DELIMITED
+    if not _reads_as_message(source):
+        return Kind.DELIMITED if as_stream else Kind.MESSAGE
+    if not (as_stream and intact):
+        return Kind.MESSAGE
+    strange = bool(source.message().unknown_fields()), any(each.unknown_fields() for each in sample)
+    if strange[0] == strange[1]:
+        raise Unrecognised(
+            f"{source.path}: this reads as one message and as a stream; pass --as message or --as delimited"
+        )
+    return Kind.DELIMITED if strange[0] else Kind.MESSAGE

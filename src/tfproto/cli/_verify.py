@@ -1,0 +1,141 @@
+"""`tfproto verify`: read everything, and list each fault."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import tfproto
+from tfproto import _delimited
+from tfproto.cli import _exchange
+from tfproto.cli._kinds import Kind, Source
+from tfproto.cli._terminal import counted, progress, say, say_json
+from tfproto.formats import _paths, checkpoints, records, snapshots
+from tfproto.formats.checkpoints import _locate
+from tfproto.formats.events import _logs
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.strerror}: {error.filename}"
+    return str(error.args[0]) if isinstance(error, KeyError) else str(error)
+
+
+class _Faults:
+    def __init__(self) -> None:
+        self.found: dict[str, dict[str, Any]] = {}  # By message: a missing shard is met once for each tensor.
+
+    def add(self, error: Exception) -> None:
+        place = {name: getattr(error, name, None) for name in ("path", "index", "offset")}
+        self.found[describe(error)] = {"error": type(error).__name__, "message": describe(error), **place}
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        try:
+            yield
+        except (tfproto.Error, OSError) as error:
+            self.add(error)
+
+
+def verify(paths: Iterable[str], recognise: Callable[[str], Source], as_json: bool) -> bool:
+    """Report on each path, and tell whether all are sound."""
+    reports = []
+    for path in paths:
+        faults, kind = _Faults(), None
+        try:
+            source = recognise(path)
+        except tfproto.Error as error:  # Any other error here is a wrong argument, not a fault.
+            faults.add(error)
+        else:
+            kind = source.kind.value
+            with faults.caught():
+                _read(source, faults)
+        reports.append(
+            {"path": path, "kind": kind, "ok": not faults.found, "faults": list(faults.found.values())}
+        )
+        if not as_json:
+            say(f"{path}: {counted(len(faults.found), 'fault') if faults.found else 'ok'}")
+            for message in faults.found:
+                say(f"  {message.removeprefix(path + ': ')}")
+    if as_json:
+        say_json(reports)
+    return all(report["ok"] for report in reports)
+
+
+def _drain(items: Iterable[object]) -> None:
+    deque(progress(items, "Verifying"), maxlen=0)
+
+
+def _read(source: Source, faults: _Faults) -> None:
+    path, kind = source.path, source.kind
+    if kind is Kind.CHECKPOINT and _paths.is_folder(path):  # A training folder: all its checkpoints and logs.
+        prefixes = _locate.all_in(path)
+        with faults.caught():
+            prefixes.add(
+                _locate.locate(path) if _locate.STATE in _paths.names(path) or not prefixes else min(prefixes)
+            )
+        for prefix in sorted(prefixes):
+            with faults.caught():
+                _read_checkpoint(checkpoints.open(prefix), faults)
+        _drain(records.read(_logs.log_files(path, allow_none=True), tfproto.Event, on_error=faults.add))
+    elif kind is Kind.CHECKPOINT:
+        _read_checkpoint(checkpoints.open(path), faults)
+    elif kind is Kind.MODEL:
+        _read_model(source, faults)
+    elif kind is Kind.EVENTS:
+        _drain(records.read(_logs.log_files(path), tfproto.Event, on_error=faults.add))
+    elif kind is Kind.RECORDS:
+        _drain(records.read(path, source.cls, on_error=faults.add))
+    elif kind is Kind.DELIMITED:
+        _drain(tfproto.read_delimited(path, source.cls) if source.cls else _delimited.payloads(path))
+    elif kind is Kind.SNAPSHOT:
+        _read_snapshot(snapshots.open(path), faults)
+    elif kind is Kind.MESSAGE:
+        source.message()
+    else:
+        _drain(
+            _exchange.read(
+                source, lambda name, why: faults.add(tfproto.UnsupportedError(f"tensor {name!r}: {why}"))
+            )
+        )
+
+
+def _read_checkpoint(checkpoint: checkpoints.Checkpoint, faults: _Faults) -> None:
+    with checkpoint:
+        for name in progress(checkpoint, "Verifying", len(checkpoint)):
+            with faults.caught():
+                checkpoint.read(name)
+
+
+def _read_model(source: Source, faults: _Faults) -> None:
+    found = source.models()
+    for model in found:
+        with faults.caught():
+            model.constants()
+        for asset in (
+            model.meta_graph.asset_file_def
+            if isinstance(model.proto, tfproto.SavedModel) and model.meta_graph
+            else ()
+        ):
+            file = os.path.join(os.path.dirname(model.path), "assets", asset.filename.lstrip("/"))
+            if not _paths.exists(file):
+                faults.add(tfproto.TruncatedError("this asset of the model is missing", path=file))
+    try:
+        variables = found[0].variables
+    except FileNotFoundError:
+        if isinstance(found[0].proto, tfproto.SavedModel):
+            raise
+        return  # A .meta file is complete without a checkpoint.
+    if isinstance(variables, checkpoints.Checkpoint):
+        _read_checkpoint(variables, faults)
+
+
+def _read_snapshot(snapshot: snapshots.Snapshot, faults: _Faults) -> None:
+    with faults.caught():
+        _drain(snapshot)
+    for shard in snapshot.shards if faults.found else ():  # The first fault hid any in later shards.
+        with faults.caught():
+            _drain(shard)
