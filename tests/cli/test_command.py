@@ -1,0 +1,256 @@
+import csv
+import io
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+import ml_dtypes
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import tfproto
+from tests import corpus
+from tests.digests import digest
+from tfproto import cli
+from tfproto.formats import checkpoints, events, examples, ops, records
+
+NASTY = "\x1b[31m\x9b[bold]\n\u202e"
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run the command in a copy of the fixtures, and return its output, or for an error its one line."""
+    monkeypatch.chdir(shutil.copytree(corpus.FIXTURES, tmp_path / "files"))
+
+    def run(line, *more, status=0):
+        assert cli.run([*line.split(), *more]) == status, capsys.readouterr()
+        run.out, run.err = capsys.readouterr()
+        return run.out or run.err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [
+        ("checkpoints/v1_dtypes/model", "checkpoint"),
+        ("models/tf2/saved_model.pb", "model"),
+        ("models/model.meta", "model"),
+        ("models/frozen.pbtxt", "model"),
+        ("records/examples.tfrecord.zz", "records"),
+        ("events/tf2/events.out.tfevents.1.host", "events"),
+    ],
+)
+def test_a_file_is_recognised_by_content(command, path, kind):
+    shutil.copy(path, "renamed")
+    assert json.loads(command("show renamed --json"))["kind"] == kind
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        (
+            "show checkpoints/v2_object",
+            "model/dense/kernel/.ATTRIBUTES/VARIABLE_VALUE float32 [2,3] 24 bytes",
+        ),
+        ("show checkpoints/v1_sharded/model", "V1 checkpoint, 2 tensors"),
+        ("show models/tf2", "in x float32[?,2] serving_default_x:0"),
+        ("show models/tf1_two_tag_sets", "tags serve,gpu"),
+        ("show records/examples.*", "9 records of tensorflow.Example"),
+        ("show records/examples.tfrecord", "scores float32 0 to 2 3"),
+        ("show snapshots/save_nested", "element['z'][1] ragged int64[2,?]"),
+        ("show events", "tf1: accuracy 0 to 2 0.5 ▁▅█"),
+        ("show streams/OpDef.bin --type OpDef", "3 messages of tensorflow.OpDef"),
+        ("cat streams/OpDef.bin --type tensorflow.OpDef --limit 1", '# 0 name: "Abs"'),
+        ("cat tensors/bool_values.pb --type TensorProto", "dtype: DT_BOOL"),
+        ("cat checkpoints/v2_object model/dense/bias", "float32[3] [0.5 0.25 0. ]"),
+        ("cat checkpoints/v2_dtypes bfloat16 --json -n 1", '"values": [[0.0, 1.0]]'),
+        ("cat checkpoints/v2_dtypes variant --json", '"values": [[1], [2, 3]]'),
+        ("cat models/frozen.pb weights --json", '"values": [[1, 2], [3, 4]]'),
+        ("cat snapshots/save_gzip -n 2", '[0, [0.0, 0.0], "0"] [1, [1.0, 1.0], "1"]'),
+        ("cat events/tf1 -n 1", "brain.Event:2"),
+        ("check models/tf2", "models/tf2: ok"),
+    ],
+)
+def test_output(command, line, words):
+    assert words in " ".join(command(line).split())
+
+
+def test_json_lines_and_csv(command):
+    lines = command("cat records/examples.tfrecord.gz --json --limit 2").splitlines()
+    assert [json.loads(line)["features"]["feature"]["label"] for line in lines] == [
+        {"int64List": {"value": [n]}} for n in ("-1", "0")
+    ]
+    rows = list(csv.DictReader(io.StringIO(command("cat events/tf1 --csv"))))
+    assert [(row["step"], row["value"]) for row in rows] == [("0", "0.0"), ("1", "0.25"), ("2", "0.5")]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("show absent", 2, "No such file"),
+        ("verify absent", 2, "No such file"),
+        ("show streams/OpDef.bin", 2, "--type"),
+        ("show streams/OpDef.bin --type Nope", 2, "no message"),
+        ("show tensors", 2, "no model"),
+        ("show models/tf2 --tags train", 2, "['serve']"),
+        ("cat checkpoints/v2_dtypes", 2, "name a tensor"),
+        ("cat checkpoints/v2_dtypes flaot32", 2, "did you mean 'float32'"),
+        ("cat models/frozen.pbtxt --type OpDef", 1, "--ignore-unknown"),
+        ("check records/examples.tfrecord", 1, "not a SavedModel"),
+        ("convert records/examples.tfrecord a.npz", 2, "converts to: delimited, tfrecord"),
+        ("convert models/frozen.pb models/frozen.pbtxt", 2, "--force"),
+        ("convert checkpoints/v1_dtypes checkpoints/v2_dtypes/model", 2, "--force"),
+    ],
+)
+def test_bad_input_is_one_line(command, line, status, words):
+    assert words in command(line, status=status)
+    assert (command.out, command.err.count("\n")) == ("", 1)
+
+
+def test_verify_passes_every_fixture(command):
+    paths = [
+        f"{kind}/{name}"
+        for kind in ("checkpoints", "models", "records", "events", "snapshots")
+        for name in corpus.expected(kind)
+    ]
+    assert command("verify", *paths) == "".join(f"{path}: ok\n" for path in paths)
+
+
+def flip(path, *positions):
+    with open(path, "r+b") as file:
+        data = bytearray(file.read())
+        for position in positions:
+            data[position] ^= 0x10
+        file.seek(0)
+        file.write(data)
+
+
+def test_verify_lists_each_fault(command):
+    flip("records/examples.tfrecord", 1, -9)
+    os.rename("records/examples.tfrecord", "unnamed")
+    flip("checkpoints/v2_dtypes/model.data-00000-of-00001", 0, 20)
+    flip("checkpoints/v2_object/ckpt-1.index", 20)
+    flip("models/tf2/variables/variables.data-00000-of-00001", 0)
+    os.truncate("checkpoints/v1_dtypes/model", 500)
+    paths = (
+        "unnamed checkpoints/v2_dtypes checkpoints/v2_object models/tf2 checkpoints/v1_dtypes/model events"
+    )
+    reports = json.loads(command(f"verify --json {paths}", status=1))
+    damaged = ["ChecksumError"]
+    assert [[fault["error"] for fault in report["faults"]] for report in reports] == [
+        damaged * 2,
+        damaged * 2,
+        damaged,
+        damaged,
+        ["TruncatedError"],
+        [],
+    ]
+
+
+def test_check_finds_an_op_that_the_runtime_lacks(command):
+    tfproto.save(tfproto.OpList(op=[op for op in ops.registry().op if op.name != "Erf"]), "runtime.pb")
+    assert "op 'Erf' is not registered" in command("check models/tf2 --ops runtime.pb", status=1)
+    (problem,) = json.loads(command("check models/tf2 --ops runtime.pb --json", status=1))["problems"]
+    assert problem["op"] == "Erf" and problem["function"]
+
+
+def test_convert_messages_and_streams(command):
+    for line in ("models/frozen.pb a.JSON", "a.JSON b.pbtxt", "b.pbtxt c.pb", "b.pbtxt c.pb --force"):
+        command(f"convert {line}")
+    assert tfproto.load("c.pb", tfproto.GraphDef) == tfproto.load("models/frozen.pbtxt", tfproto.GraphDef)
+    command("convert streams/OpDef.bin ops.tfrecord.gz --type OpDef")
+    assert list(records.read("ops.tfrecord.gz", tfproto.OpDef, compression="GZIP")) == list(
+        tfproto.read_delimited("streams/OpDef.bin", tfproto.OpDef)
+    )
+    command("convert ops.tfrecord.gz again.bin")
+    with open("again.bin", "rb") as ours:
+        assert ours.read() == (corpus.FIXTURES / "streams/OpDef.bin").read_bytes()
+
+
+def test_convert_names_a_field_that_text_cannot_hold(command):
+    tfproto.save(tfproto.VersionDef.parse_from(b"\x08\x01\x48\x05"), "newer.pb")
+    assert "tensorflow.VersionDef.9" in command(
+        "convert newer.pb a.pbtxt --type VersionDef --strict", status=1
+    )
+    assert not os.path.exists("a.pbtxt")
+
+
+@pytest.mark.parametrize(
+    ("target", "left_out"), [("a.npz", "bfloat16"), ("a.safetensors", "string"), ("a --to v1", "uint32")]
+)
+def test_convert_tensors_there_and_back(command, target, left_out):
+    notes = command(f"convert checkpoints/v2_dtypes {target}")
+    notes += command(f"convert {target.split()[0]} back")
+    assert f"'{left_out}' was left out" in notes
+    back = checkpoints.open("back")
+    for name, wanted in corpus.expected("checkpoints")["v2_dtypes/model"]["tensors"].items():
+        assert f"'{name}' was" in notes or digest(back[name]) == wanted
+    assert len(back) >= 15
+
+
+def test_other_programs_read_and_write_the_exchange_formats(command):
+    values = {"a/b": np.arange(6, dtype=np.float32).reshape(2, 3).T, "scalar": np.array(3)}
+    np.savez("in.npz", **values, pickled=np.array([{}]))
+    assert "'pickled' was left out" in command("convert in.npz model")
+    command("convert model out.npz")
+    command("convert model out.safetensors")
+    for loaded in (np.load("out.npz"), safetensors.numpy.load_file("out.safetensors")):
+        assert {name: digest(loaded[name]) for name in loaded} == {
+            name: digest(value) for name, value in values.items()
+        }
+    safetensors.numpy.save_file({"h": np.ones(2, ml_dtypes.bfloat16)}, "in.safetensors")
+    command("convert in.safetensors half")
+    assert checkpoints.open("half").info("h").dtype == "bfloat16"
+
+
+def test_names_from_files_stay_text(command):
+    checkpoints.save("model", {NASTY: NASTY})
+    records.write("data", [examples.from_dict({NASTY: NASTY})])
+    tfproto.save(
+        tfproto.GraphDef(node=[{"name": "ok", "op": "NoOp"}] * 20 + [{"name": NASTY, "op": NASTY}]), "graph"
+    )
+    with events.Writer("log") as writer:
+        writer.scalar("=1+1" + NASTY, float("nan"), 0)
+    outputs = [command(f"{verb} {path}") for verb in ("show", "cat") for path in ("data", "graph", "log")]
+    outputs += [command("show model"), command("cat model", NASTY), command("cat model x", status=2)]
+    outputs += [
+        command("check graph", status=1),
+        command("convert model a.safetensors"),
+        command("cat log --csv"),
+    ]
+    assert all(output.replace("\n", "").isprintable() for output in outputs)
+    assert "[bold]" in outputs[0] and ",'=1+1" in outputs[-1]
+    assert tfproto.GraphDef.from_text(outputs[4]) == tfproto.load("graph", tfproto.GraphDef)
+    assert (
+        json.loads(command("show log --json"), parse_constant=pytest.fail)["scalars"][0]["last_value"]
+        == "NaN"
+    )
+
+
+def test_it_is_quiet_under_head(tmp_path):
+    records.write(tmp_path / "data", [examples.from_dict({"x": list(range(100))})] * 1000)
+    line = [sys.executable, "-m", "tfproto", "cat", tmp_path / "data"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_goes_only_to_a_terminals_stderr(terminal):
+    ours, theirs = pty.openpty() if terminal else os.pipe()
+    line = [sys.executable, "-m", "tfproto", "verify", "checkpoints/v2_dtypes"]
+    result = subprocess.run(
+        line, stdout=subprocess.PIPE, stderr=theirs, cwd=corpus.FIXTURES, env=os.environ | {"TERM": "xterm"}
+    )
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", 0) as screen, suppress(OSError):
+        shown = screen.read(4096)
+    assert (result.stdout, b"Verifying" in shown) == (b"checkpoints/v2_dtypes: ok\n", terminal)
