@@ -1,4 +1,6 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +10,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# The generator is not in the wheel. It goes last, so that the installed tfproto is the one under test.
+sys.path.append(str(Path(__file__).parent.parent / "src"))
 
 
 @pytest.fixture(scope="session")

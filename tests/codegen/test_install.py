@@ -13,7 +13,7 @@ pytestmark = pytest.mark.install
 
 
 def wheel(root):
-    run("-m", "build", "--installer=uv", "--wheel", root)
+    run("-m", "build", "--wheel", root)
     (path,) = root.glob("dist/*.whl")
     names = zipfile.ZipFile(path).namelist()
     assert path.name.endswith("py3-none-any.whl")
@@ -24,7 +24,7 @@ def wheel(root):
 
 def sdist(root):
     run("build_protos.py", cwd=root)
-    run("-m", "build", "--installer=uv", "--sdist", root)
+    run("-m", "build", "--sdist", root)
     (path,) = root.glob("dist/*.tar.gz")
     with tarfile.open(path) as archive:
         assert not [name for name in archive.getnames() if "/tfproto/pb/" in name]

@@ -1,0 +1,79 @@
+"""Programs are written against the names in public_api.txt, so a line may be added but never lost.
+
+After adding to the API, run `python -m tests.test_public_api` to record it.
+"""
+
+import importlib
+import inspect
+from pathlib import Path
+
+import typer
+
+import tfproto
+from tests.core import every_message
+from tfproto import _builder, _message, _methods
+from tfproto.cli._commands import app
+
+PINNED = Path(__file__).with_name("public_api.txt")
+FORMATS = ["tensors", "checkpoints", "records", "examples", "events", "snapshots", "models", "ops"]
+
+
+def callable_lines(name, function):
+    """A line for the name, and one for each parameter, so that a new optional parameter breaks nothing."""
+    yield name
+    parameters = list(inspect.signature(function).parameters.values())
+    for position, each in enumerate(parameters):
+        place = "*" if each.kind is each.KEYWORD_ONLY else position
+        if each.name not in ("self", "cls") and not each.name.startswith("_"):
+            yield f"{name}({place}: {each.name}{'' if each.default is each.empty else f'={each.default!r}'})"
+    yield f"{name} requires {sum(each.default is each.empty for each in parameters)}"
+
+
+def object_lines(name, value):
+    if not isinstance(value, type):
+        yield from callable_lines(name, value)
+        return
+    yield name
+    yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:] if issubclass(base, Exception))
+    yield from (
+        f"{name}.{field}" for field in vars(value).get("__annotations__", {}) if not field.startswith("_")
+    )
+    for member, item in vars(value).items():
+        if member == "__init__" or not member.startswith("_"):
+            is_function = isinstance(item, classmethod) or inspect.isfunction(item)
+            yield from (
+                callable_lines(f"{name}.{member}", getattr(value, member))
+                if is_function
+                else [f"{name}.{member}"]
+            )
+
+
+def current():
+    generated = set(tfproto.pb._exports.__all__)
+    yield from (f"tfproto.{name}" for name in generated)
+    for name in set(tfproto.__all__) - generated - {"pb"}:
+        yield from object_lines(f"tfproto.{name}", getattr(tfproto, name))
+    yield from object_lines("Message", _message.MessageMethods)
+    yield from object_lines("Builder", _builder.Builder)
+    yield from (f"Builder.{row.name} for {row.needs}" for row in _methods.TABLE)
+    for cls in every_message.vendored():
+        yield from (
+            f"{cls.DESCRIPTOR.full_name} {field.name}={field.number}" for field in cls.DESCRIPTOR.fields
+        )
+    for format in FORMATS:
+        module = importlib.import_module(f"tfproto.formats.{format}")
+        for name in module.__all__:
+            yield from object_lines(f"{format}.{name}", getattr(module, name))
+    for name, command in typer.main.get_command(app).commands.items():
+        yield from (f"command {name} {option}" for parameter in command.params for option in parameter.opts)
+
+
+def test_nothing_public_was_lost_or_added_unrecorded():
+    pinned, found = set(PINNED.read_text().splitlines()), set(current())
+    assert pinned - found == set(), "this change breaks programs that use tfproto"
+    assert found - pinned == set(), "record these with: python -m tests.test_public_api"
+
+
+if __name__ == "__main__":
+    pinned = PINNED.read_text().splitlines() if PINNED.exists() else []
+    PINNED.write_text("\n".join(sorted({*pinned, *current()})) + "\n")
