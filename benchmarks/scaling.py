@@ -81,7 +81,8 @@ JOBS = {
 
 def run(folder: Path) -> Iterator[str]:
     for job in JOBS:
-        yield f"| {job} | {' | '.join(python('-m', __name__, job, scale, folder / str(scale)).strip() for scale in (1, 10))} |"
+        cells = [python("-m", __name__, job, scale, folder / str(scale)).strip() for scale in (1, 10)]
+        yield f"| {job} | {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":

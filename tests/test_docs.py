@@ -1,0 +1,70 @@
+"""The examples in the docs and docstrings run, in a copy of tests/fixtures, and print what they show."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import shlex
+import shutil
+
+import pytest
+
+import tfproto
+from tests import corpus
+from tests.programs import run
+from tfproto import cli
+
+PAGES = [corpus.ROOT / "README.md", *sorted((corpus.ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(
+            page,
+            id=page.name,
+            marks=[pytest.mark.live] * ("import tensorflow" in text or "from tensorflow" in text),
+        )
+        for page in PAGES
+        if BLOCK.search(text := page.read_text())
+    ],
+)
+def test_a_pages_examples(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(corpus.FIXTURES, tmp_path / "files"))
+    names = {}
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(code, names)
+        elif language == "pycon":
+            test = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
+            assert not doctest.DocTestRunner(optionflags=OPTIONS).run(test, clear_globs=False).failed
+            names = test.globs
+        else:
+            for line, shown in re.findall(r"^\$ tfproto (.*)\n((?:[^$].*\n|\n)*)", code, re.MULTILINE):
+                capsys.readouterr()
+                cli.run(shlex.split(line))
+                printed = "".join(capsys.readouterr())
+                assert doctest.OutputChecker().check_output(shown, printed, OPTIONS), printed
+
+
+def test_docstring_examples():
+    names = [
+        each.name for each in pkgutil.walk_packages(tfproto.__path__, "tfproto.") if ".pb" not in each.name
+    ]
+    results = [
+        doctest.testmod(importlib.import_module(name), optionflags=OPTIONS) for name in ["tfproto", *names]
+    ]
+    assert sum(result.attempted for result in results) > 20
+    assert not any(result.failed for result in results)
+
+
+def test_links_lead_somewhere():
+    for page in [*PAGES, corpus.ROOT / "CONTRIBUTING.md"]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_quickstart(tmp_path):
+    assert '{"name": "NoOp"}' in run(corpus.ROOT / "examples/quickstart.py", cwd=tmp_path).stdout
