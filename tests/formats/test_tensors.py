@@ -115,6 +115,14 @@ class Wrapped:
         (b"a\0", None, proto("STRING", [], string_val=[b"a\0"])),
         ([["a\0", b"b\0\0"]], None, proto("STRING", [1, 2], string_val=[b"a\0", b"b\0\0"])),
         (np.array(["a", "é"]), None, proto("STRING", [2], string_val=[b"a", b"\xc3\xa9"])),
+        (bytearray(b"a\0"), None, proto("STRING", [], string_val=[b"a\0"])),
+        ([memoryview(b"a"), bytearray(b"b")], None, proto("STRING", [2], string_val=[b"a", b"b"])),
+        ([1, np.uint64(2)], None, proto("INT64", [2], tensor_content=np.array([1, 2], "<i8").tobytes())),
+        (
+            [np.array(1.0), 2**53 + 1],
+            "int64",
+            proto("INT64", [2], tensor_content=np.array([1, 2**53 + 1], "<i8").tobytes()),
+        ),
         ([], "string", proto("STRING", [0])),
     ],
 )
@@ -144,6 +152,7 @@ def test_from_numpy_takes_what_people_have(value, dtype, wanted):
         (np.array(1.5, ml_dtypes.bfloat16), "int8"),
         ([2**63, -1], None),
         (2**64, None),
+        ([np.ma.array([1]), np.ma.array([1], mask=[True])], None),
         (np.ma.array([1], mask=[True]), None),
     ],
 )
@@ -160,6 +169,7 @@ def test_a_cast_that_would_lose_a_value_is_refused(value, dtype):
         (None, None),
         ("1", "int32"),
         (1, "string"),
+        (np.zeros(1, [("int8", "i4"), ("b", "f4")]), None),
         (np.datetime64(1, "s"), None),
     ],
 )

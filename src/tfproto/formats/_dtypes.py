@@ -91,8 +91,16 @@ def of_numpy(dtype: np.dtype[Any]) -> DType:
         and tagged.numpy.type is dtype.type
     ):
         return tagged
-    if found := _BY_SCALAR.get(dtype.type) or BY_NAME.get(dtype.names[0] if dtype.names else dtype.name):
-        return found  # TensorFlow's own quantized types are records with one field, which has their name.
+    if found := _BY_SCALAR.get(dtype.type) or BY_NAME.get(dtype.name):
+        return found
+    # TensorFlow's own quantized types are records with one field, which has their name.
+    if (
+        dtype.names
+        and len(dtype.names) == 1
+        and (named := BY_NAME.get(dtype.names[0]))
+        and named.numpy == dtype[0]
+    ):
+        return named
     if dtype.kind in "OSUT":
         return STRING
     raise TypeError(f"TensorFlow has no dtype for NumPy's {dtype}")

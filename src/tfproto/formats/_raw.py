@@ -30,7 +30,7 @@ def settle(array: Array, dtype: DType, *, big_endian: bool = False) -> Array:
         # Not every ml_dtypes type can be swapped, but integers of the same width can.
         (array if dtype.numpy.kind == "c" else array.view(f"u{array.itemsize}")).byteswap(inplace=True)
     if dtype.bits:  # TensorFlow does not set the unused bits consistently.
-        array.view(np.uint8)[...] &= (1 << dtype.bits) - 1
+        array.view(np.uint8)[...] &= np.uint8((1 << dtype.bits) - 1)
     elif dtype is _dtypes.BOOL and array.view(np.uint8).max(initial=0) > 1:
         raise DecodeError("a bool tensor holds a byte other than 0 and 1")
     return array

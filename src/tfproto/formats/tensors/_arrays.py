@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ml_dtypes
@@ -16,7 +16,7 @@ from tfproto._foreign import canonical_name
 from tfproto.formats import _dtypes, _raw
 from tfproto.formats._dtypes import Array, DType
 
-_PYTHON_VALUES = (list, tuple, str, bytes, int, float, complex)
+_STRINGS = (str, bytes, bytearray, memoryview)
 _MESSAGES = {
     "tensorflow.VariantTensorDataProto": _dtypes.VARIANT,
     "tensorflow.ResourceHandleProto": _dtypes.RESOURCE,
@@ -89,21 +89,33 @@ def too_large(size: int) -> LimitError:
 
 
 def _from_python(value: Any) -> Array:
-    if type(value).__name__ == "MaskedArray" and value.mask.any():
-        raise ValueError("a tensor has no mask; fill the masked values first")
-    if not isinstance(value, _PYTHON_VALUES) or isinstance(value, np.number):
-        return np.asarray(bytes(value) if isinstance(value, bytearray) else value)
-    # Left to itself, NumPy would drop trailing NULs and pad every string to the longest.
     leaf = value
     while isinstance(leaf, (list, tuple)) and leaf:
         leaf = leaf[0]
-    if isinstance(leaf, (str, bytes)):
-        return np.array(value, object)
+    if isinstance(leaf, _STRINGS):
+        # Left to itself, NumPy would drop trailing NULs, pad to the longest, and take a buffer for numbers.
+        return np.array(_leaves(value), object)
+    if type(leaf).__name__ == "MaskedArray":
+        value = _leaves(value)
     array = np.asarray(value)
+    if not isinstance(value, (list, tuple)):
+        return array
     # It would also write numbers as text beside a string, and round integers that fit no one type.
-    if array.dtype.kind in "SU" or (array.dtype == np.float64 and (np.abs(array) >= 2**53).any()):
-        return np.array(value, object)
-    return array
+    rounded = array.dtype == np.float64 and (
+        isinstance(leaf, numbers.Integral) or (np.abs(array) >= 2**53).any()
+    )
+    return np.array(_leaves(value), object) if rounded or array.dtype.kind in "SU" else array
+
+
+def _leaves(value: Any) -> Any:
+    """Return nested lists with each buffer as bytes and each NumPy scalar as Python's."""
+    if isinstance(value, (list, tuple)):
+        return value if set(map(type, value)) <= {str, bytes, int, float} else list(map(_leaves, value))
+    if isinstance(value, (bytearray, memoryview)):
+        return bytes(value)
+    if type(value).__name__ == "MaskedArray" and value.mask.any():
+        raise ValueError("a tensor has no mask; fill the masked values first")
+    return value.item() if isinstance(value, (np.number, np.ndarray)) and not value.ndim else value
 
 
 def _from_objects(array: Array, wanted: DType | None) -> tuple[Array, DType]:
@@ -111,7 +123,7 @@ def _from_objects(array: Array, wanted: DType | None) -> tuple[Array, DType]:
     kinds = set(map(type, items))
     if kinds <= {bytes} and array.dtype == object:
         return array, _dtypes.STRING
-    if all(issubclass(kind, (str, bytes, bytearray, memoryview)) for kind in kinds):
+    if all(issubclass(kind, _STRINGS) for kind in kinds):
         encoded = [item.encode() if isinstance(item, str) else bytes(memoryview(item)) for item in items]
         return _raw.objects(encoded, array.shape), _dtypes.STRING
     if all(issubclass(kind, (numbers.Number, np.bool_)) for kind in kinds):
@@ -127,10 +139,18 @@ def _message_dtype(kind: type) -> DType | None:
     return _MESSAGES.get(canonical_name(kind)) if issubclass(kind, Message) else None
 
 
+def _whole(number: Any) -> Any:
+    """Return a whole number of any type as an int, and any other as it is."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if int(number.real) == number:
+            return int(number.real)
+    return number
+
+
 def _numbers(items: list[Any], wanted: DType | None) -> Array:
     to_integers = wanted and wanted.is_integer
     if to_integers:
-        items = [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
+        items = list(map(_whole, items))
     if not all(isinstance(item, numbers.Integral) for item in items) or (wanted and not to_integers):
         try:
             return np.array(items, complex if any(map(np.iscomplexobj, items)) else float)
