@@ -190,3 +190,23 @@ def test_inconsistent_elements_leave_the_old_dataset(tmp_path, elements):
         snapshots.save(tmp_path, elements)
     assert sorted(os.listdir(tmp_path)) == before
     assert list(snapshots.open(tmp_path)) == [b"old"]
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("batchings", [1, 2])
+def test_batched_ragged_and_sparse_components(tf, tmp_path, batchings):
+    rows = tf.ragged.constant([[[1], []], [[2, 3]], [], [[4]]])
+    dataset = tf.data.Dataset.from_tensor_slices((rows, rows.merge_dims(1, 2), rows.to_sparse()))
+    for _ in range(batchings):
+        dataset = dataset.batch(2)
+    dataset.save(str(tmp_path))
+    for ours, theirs in zip(snapshots.open(tmp_path), tf.data.Dataset.load(str(tmp_path)), strict=True):
+        assert [each.to_list() for each in ours[:2]] == [each.to_list() for each in theirs[:2]]
+        assert flat(ours[2]) == flat(Sparse(theirs[2].indices, theirs[2].values, theirs[2].dense_shape))
+
+
+def test_a_given_spec_casts_and_is_held_to(tmp_path):
+    snapshots.save(tmp_path, [[1, 2]], spec=Spec("float32", (None,)))
+    assert snapshots.open(tmp_path).spec == Spec("float32", (None,))
+    with pytest.raises(ValueError, match=r"spec has float32\[3\]"):
+        snapshots.save(tmp_path, [[1, 2]], spec=Spec("float32", (3,)))

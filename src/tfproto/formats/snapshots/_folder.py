@@ -22,7 +22,7 @@ from tfproto.pb.tensorflow import StructuredValue
 from tfproto.pb.tensorflow.data.experimental import SnapshotMetadataRecord
 
 METADATA = "snapshot.metadata"
-_SPEC = "dataset_spec.pb"
+SPEC = "dataset_spec.pb"
 _SHARD = re.compile(r"\d{8,}\.shard")
 _FILE = re.compile(r"\d{8,}\.snapshot")
 
@@ -45,13 +45,10 @@ class Shard:
         pack = tuple if self._spec is None else _structure.packer(self._spec)
         specs: list[Spec] = list(_structure.leaves(self._spec))
         for path in self.files:
-            for index, values in enumerate(
-                _data_files.elements(path, self._version, self._dtypes, self._max_size)
-            ):
+            elements = _data_files.elements(path, self._version, self._dtypes, self._max_size)
+            for index, values in enumerate(elements):
                 for spec, value in zip(specs, values, strict=False):
-                    if not (
-                        spec.kind == "dense" and getattr(value, "shape", None) == spec.shape
-                    ) and not _fits(value, spec):
+                    if not _fits(value, spec):
                         raise DecodeError(
                             f"a component is not the {spec} of the spec", path=path, index=index
                         )
@@ -62,7 +59,7 @@ def _fits(value: Any, spec: Spec) -> bool:
     if spec.dtype == "variant" and spec.kind in ("dense", "variant"):
         return True
     if spec.kind == "dense":
-        return _shapes.fits(value.shape, spec.shape)
+        return value.shape == spec.shape or _shapes.fits(value.shape, spec.shape)
     found = _structure.spec_of(value)
     return (found.kind, found.dtype, found.ragged_rank) == (spec.kind, spec.dtype, spec.ragged_rank)
 
@@ -81,7 +78,7 @@ class Snapshot(Iterable[Any]):
     def __init__(self, path: _files.Path, *, max_size: int = MAX_SIZE) -> None:
         self.path = _locate(os.fspath(path))
         self.metadata = _read_metadata(os.path.join(self.path, METADATA))
-        dtypes, spec_path = tuple(self.metadata.dtype), os.path.join(self.path, _SPEC)
+        dtypes, spec_path = tuple(self.metadata.dtype), os.path.join(self.path, SPEC)
         try:
             self.spec: Any = tuple(Spec(_dtypes.stored(dtype).name) for dtype in dtypes) or None
         except Error as error:
@@ -138,7 +135,7 @@ class Snapshot(Iterable[Any]):
 
 def candidates(path: str) -> list[str]:
     """Return the folder at a path if it holds a snapshot's metadata, or else those of its children that do."""
-    if os.path.basename(path) in (METADATA, _SPEC) and _paths.is_file(path):
+    if os.path.basename(path) in (METADATA, SPEC) and _paths.is_file(path):
         return [os.path.dirname(path)]
     if _paths.is_file(os.path.join(path, METADATA)):
         return [path]
@@ -217,7 +214,7 @@ def save(
         # Both are written in full before either is renamed, and the metadata, which names the run, goes last.
         with (
             _files.atomic_write(os.path.join(path, METADATA)) as last,
-            _files.atomic_write(os.path.join(path, _SPEC)) as first,
+            _files.atomic_write(os.path.join(path, SPEC)) as first,
         ):
             first.write(_structure.encode_spec(spec).SerializeToString())
             last.write(metadata.SerializeToString())
@@ -232,6 +229,8 @@ def _write_elements(writer: records.Writer, elements: Iterable[Any], given: Any)
     structure, specs, count = given, list(_structure.leaves(given)), 0
     if not all(isinstance(spec, Spec) for spec in specs):
         raise TypeError("spec must be a structure of snapshots.Spec")
+    if any(spec.kind == "variant" for spec in specs):
+        raise UnsupportedError("optional, dataset and TensorArray components can be read, but not saved")
     for element in elements:
         with about(f"element {count}"):
             structure = element if structure is None else structure
@@ -244,7 +243,11 @@ def _write_elements(writer: records.Writer, elements: Iterable[Any], given: Any)
                 if number == len(specs):
                     specs.append(found)
                 elif found != specs[number]:
-                    specs[number] = _structure.widened(specs[number], found)
+                    wider = _structure.widened(specs[number], found)
+                    if given is None:
+                        specs[number] = wider
+                    elif found.kind == "dense" and wider != specs[number]:
+                        raise ValueError(f"a component is {found}, but the spec has {specs[number]}")
                 writer.write(_structure.to_proto(value))
         count += 1
     if not specs:

@@ -6,7 +6,7 @@ import functools
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -194,15 +194,44 @@ def _composite(number: int, name: str, state: list[dict[str, Any]], components: 
 
 
 def opened(variants: Array) -> Any:
-    """Return the Ragged, Sparse or other value that a component of variants stands for."""
-    if variants.shape == (3,) and all(
-        getattr(item, "type_name", "") == _variants.TENSOR for item in variants
-    ):
-        try:
-            return Sparse(*(to_numpy(tensor) for item in variants for tensor in item.tensors))
-        except (TypeError, ValueError) as error:
-            raise DecodeError(f"a sparse component is invalid: {error}") from None
+    """Return the Ragged, Sparse or other value that a component of variants stands for.
+
+    Each time that a dataset was batched, its variants gained a leading dimension.
+    """
+    try:
+        if variants.size and all(isinstance(item, Ragged) for item in variants.flat):
+            return _ragged(variants)
+        if variants.shape[-1:] == (3,) and all(
+            getattr(v, "type_name", "") == _variants.TENSOR for v in variants.flat
+        ):
+            return _sparse(variants)
+    except (TypeError, ValueError) as error:
+        raise DecodeError(f"a ragged or sparse component is invalid: {error}") from None
     return variants if variants.shape else variants.item()
+
+
+def _ragged(variants: Array) -> Ragged:
+    if not variants.shape:
+        return cast(Ragged, variants.item())
+    rows = [_ragged(variants[number, ...]) for number in range(len(variants))]
+    lengths = [np.array(list(map(len, rows)))]
+    lengths += [
+        np.concatenate(list(map(np.diff, level))) for level in zip(*(row.splits for row in rows), strict=True)
+    ]
+    dtype = rows[0].splits[0].dtype if rows[0].splits else np.int64
+    splits = [np.concatenate([[0], level.cumsum()]).astype(dtype) for level in lengths]
+    return Ragged(splits, np.concatenate([row.values for row in rows], casting="no"))
+
+
+def _sparse(variants: Array) -> Sparse:
+    if variants.ndim == 1:
+        return Sparse(*(to_numpy(tensor) for item in variants for tensor in item.tensors))
+    rows = list(map(_sparse, variants))
+    return Sparse(
+        np.concatenate([np.insert(row.indices, 0, number, axis=1) for number, row in enumerate(rows)]),
+        np.concatenate([row.values for row in rows], casting="no"),
+        [len(rows), *np.max([row.dense_shape for row in rows], axis=0)],
+    )
 
 
 def spec_of(value: Any) -> Spec:
