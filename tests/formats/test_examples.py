@@ -1,5 +1,6 @@
 import io
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -234,3 +235,20 @@ def test_unusual_encodings_mean_what_they_mean_to_protobuf():
     (batch,) = read_batches(stream(rows * 5))
     assert batch["x"].to_list() == [[2], [1], [5, 6], []] * 5
     assert batch[""].to_list() == [[], [], [], [2]] * 5
+
+
+def test_many_keys_of_one_length():
+    rows = [{f"f{key:02d}": key * row for key in range(30) if key != row} for row in range(20)]
+    (batch,) = read_batches(stream(rows))
+    assert {name: column.to_list() for name, column in batch.items()} == {
+        f"f{key:02d}": [[key * row] * (key != row) for row in range(20)] for key in range(30)
+    }
+
+
+def test_defaults_take_the_memory_of_one_batch():
+    batches = read_batches(stream([{"x": 1}] * 2000), {"mask": Fixed("float32", (100, 100), 0)}, batch_size=2)
+    tracemalloc.start()
+    assert next(batches)["mask"].shape == (2, 100, 100)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5_000_000

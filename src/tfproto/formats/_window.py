@@ -40,13 +40,15 @@ class Window:
         """Read until `size` bytes are available, and tell whether the stream had that many."""
         self._missing = size - self.available
         if self._missing > 0:
-            parts: list[Any] = [memoryview(self.data)[self.position :]] if self.available else []
+            parts: list[Any] = []
             for chunk in self._chunks:
                 parts.append(chunk)
                 self._missing -= len(chunk)
                 if self._missing <= 0:
                     break
-            self.data, self._base, self.position = b"".join(parts), self.offset, 0
+            if parts:
+                unused = [memoryview(self.data)[self.position :]] if self.available else []
+                self.data, self._base, self.position = b"".join(unused + parts), self.offset, 0
         return self._missing <= 0
 
     def peek(self, size: int) -> bytes:

@@ -115,70 +115,80 @@ def _regrouped(batches: Iterator[Batch], size: int) -> Iterator[list[Batch]]:
 def _parsed(groups: Iterator[list[Batch]], parser: _Parser, size: int) -> Iterator[dict[str, Any]]:
     for group in groups:
         records = list(chain.from_iterable(batch.records for batch in group))
-        fault, columns = None, None
-        while records and columns is None:
+        fault = None
+        parsed: list[_Parsed] | None = None
+        while records and parsed is None:
             try:
-                columns = parser.parse(records)
+                parsed = parser.parse(records)
             except RowError as found:  # The rows before it may have a fault in another feature.
                 fault, records = found, records[: found.row]
         for start in range(0, len(records), size):
-            yield {name: _rows(column, start, start + size) for name, column in (columns or {}).items()}
+            yield {each.name: each.rows(start, min(start + size, len(records))) for each in parsed or ()}
         if fault:
-            batch, number = [(batch, number) for batch in group for number in range(len(batch.records))][
-                fault.row
-            ]
+            places = [(batch, number) for batch in group for number in range(len(batch.records))]
+            batch, number = places[fault.row]
             raise batch.locate(fault.error, number)
-
-
-def _rows(column: Any, start: int, stop: int) -> Any:
-    if not isinstance(column, Ragged):
-        return column[start:stop].copy()
-    splits = column.splits[0][start : stop + 1]
-    return Ragged([splits - splits[0]], column.values[splits[0] : splits[-1]].copy())
 
 
 class _Parser:
     def __init__(self, features: Mapping[str, Fixed | Variable] | None) -> None:
-        self._features = (
-            None if features is None else {name.encode(): spec for name, spec in features.items()}
-        )
-        self._dtypes = {key: _dtypes.BY_NAME[spec.dtype] for key, spec in (self._features or {}).items()}
-        self._seen: set[bytes] = set()
+        self._all = features is None
+        self._specs: dict[bytes, Fixed | Variable | None] = {
+            n.encode(): spec for n, spec in (features or {}).items()
+        }
+        self._dtypes = {key: _dtypes.BY_NAME[spec.dtype] for key, spec in self._specs.items() if spec}
 
-    def parse(self, records: list[bytes]) -> dict[str, Any]:
-        columns = _columns.decode(records, self._features, self._dtypes)
-        if self._features is None:
-            self._seen.update(columns)
+    def parse(self, records: list[bytes]) -> list[_Parsed]:
+        columns = _columns.decode(records, None if self._all else self._specs, self._dtypes)
+        if self._all:
+            self._specs = dict.fromkeys(sorted({*self._specs, *columns}))
             self._dtypes.update((key, column.dtype) for key, column in columns.items() if column.dtype)
-        parsed: dict[str, Any] = {}
-        for key, spec in (
-            dict.fromkeys(sorted(self._seen)) if self._features is None else self._features
-        ).items():
-            name, column, dtype = key.decode(), columns.get(key, _columns.EMPTY), self._dtypes.get(key, FLOAT)
-            if isinstance(spec, Fixed):
-                parsed[name] = _dense(name, column, dtype, spec, len(records))
-            else:
-                splits = np.zeros(len(records) + 1, np.int64)
-                splits[column.rows + 1] = column.counts
-                parsed[name] = Ragged(
-                    [splits.cumsum()], column.values if column.dtype else np.empty(0, dtype.numpy)
-                )
-        return parsed
+        return [
+            _Parsed(
+                key.decode(),
+                columns.get(key, _columns.EMPTY),
+                self._dtypes.get(key, FLOAT),
+                spec,
+                len(records),
+            )
+            for key, spec in self._specs.items()
+        ]
 
 
-def _dense(name: str, column: Column, dtype: DType, spec: Fixed, size: int) -> Array:
-    wrong = np.flatnonzero(column.counts != math.prod(spec.shape))
-    if wrong.size:
-        needs = f"its shape {list(spec.shape)} needs {math.prod(spec.shape)}"
-        reason = f"feature {name!r} has {column.counts[wrong[0]]} values, but {needs}"
-        raise RowError(int(column.rows[wrong[0]]), DecodeError(reason))
-    values = column.values.reshape(len(column.rows), *spec.shape)
-    if len(column.rows) == size:
-        return values
-    if spec.default is None:
-        row = int(np.setdiff1d(np.arange(size), column.rows)[0])
-        raise RowError(row, DecodeError(f"feature {name!r} is missing, and has no default"))
-    dense = np.empty((size, *spec.shape), dtype.numpy)
-    dense[...] = spec.default
-    dense[column.rows] = values
-    return dense
+class _Parsed:
+    """One feature of many records, checked against its spec. Defaults are filled in only a batch at a time."""
+
+    def __init__(
+        self, name: str, column: Column, dtype: DType, spec: Fixed | Variable | None, size: int
+    ) -> None:
+        self.name = name
+        self._column = column
+        self._values = column.values if column.dtype else np.empty(0, dtype.numpy)
+        self._offsets = np.concatenate([[0], column.counts.cumsum()])
+        self._spec = spec
+        if not isinstance(spec, Fixed):
+            return
+        wrong = np.flatnonzero(column.counts != math.prod(spec.shape))
+        if wrong.size:
+            needs = f"its shape {list(spec.shape)} needs {math.prod(spec.shape)}"
+            reason = f"feature {name!r} has {column.counts[wrong[0]]} values, but {needs}"
+            raise RowError(int(column.rows[wrong[0]]), DecodeError(reason))
+        if spec.default is None and len(column.rows) < size:
+            row = int(np.setdiff1d(np.arange(size), column.rows)[0])
+            raise RowError(row, DecodeError(f"feature {name!r} is missing, and has no default"))
+
+    def rows(self, start: int, stop: int) -> Array | Ragged:
+        first, last = self._column.rows.searchsorted((start, stop)).tolist()
+        values = self._values[self._offsets[first] : self._offsets[last]]
+        present = self._column.rows[first:last] - start
+        if not isinstance(self._spec, Fixed):
+            splits = np.zeros(stop - start + 1, np.int64)
+            splits[present + 1] = self._column.counts[first:last]
+            return Ragged([splits.cumsum()], values.copy())
+        values = values.reshape(len(present), *self._spec.shape)
+        if len(present) == stop - start:
+            return values.copy()
+        dense = np.empty((stop - start, *self._spec.shape), values.dtype)
+        dense[...] = self._spec.default
+        dense[present] = values
+        return dense

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from itertools import count
+from collections.abc import Collection, Iterator, Mapping
+from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from tfproto.pb.tensorflow import Example, Feature
 # Tags of length-delimited fields 1, 2 and 3. Everything in an Example is one of these.
 _ONE, _TWO, _THREE = 0x0A, 0x12, 0x1A
 _KINDS = {_ONE: STRING, _TWO: FLOAT, _THREE: INT}
-_FEW_ROWS = 8
+_FEW_ROWS = _FEW_KEYS = 8
 _SHORT = 32  # Up to this size, NumPy cuts out ranges faster than Python slices them.
 
 
@@ -128,15 +128,26 @@ def fast(
     key_sizes = key_ends - key_starts
     _expect((key_sizes > 0) & (key_sizes < 1 << 16))
     for size in np.flatnonzero(np.bincount(key_sizes)).tolist():
-        pending = np.flatnonzero(key_sizes == size)
-        keys = data.slices(key_starts[pending], size).view(f"S{size}")
-        while pending.size:
-            key, same = keys[:1].tobytes(), keys == keys[0]
-            entries, pending, keys = pending[same], pending[~same], keys[~same]
+        same_size = np.flatnonzero(key_sizes == size)
+        for key, entries in _grouped(data.slices(key_starts[same_size], size).view(f"S{size}"), same_size):
             if wanted is None or key in wanted:
                 _expect(key.decode(errors="replace").encode() == key)
                 columns[key] = _column(data, rows[entries], starts[entries], ends[entries], dtypes.get(key))
     return columns
+
+
+def _grouped(keys: Array, entries: Array) -> Iterator[tuple[bytes, Array]]:
+    """Yield each distinct key with its entries, in their order."""
+    for _ in range(_FEW_KEYS):  # Picking out a few keys is quicker than sorting.
+        same = keys == keys[0]
+        yield keys[:1].tobytes(), entries[same]
+        keys, entries = keys[~same], entries[~same]
+        if not keys.size:
+            return
+    order = keys.argsort(kind="stable")
+    keys, entries = keys[order], entries[order]
+    for start, stop in pairwise([0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist(), len(keys)]):
+        yield keys[start : start + 1].tobytes(), entries[start:stop]
 
 
 def _column(data: _Bytes, rows: Array, starts: Array, ends: Array, wanted: DType | None) -> Column:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import struct
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -119,14 +120,17 @@ class Scanner:
 
     def batches(self) -> Iterator[Batch]:
         window = self.window
+        reach = sys.maxsize
         while True:
-            offset = window.offset
-            if records := self._intact_records():
+            offset, reach = window.offset, min(2 * reach, sys.maxsize)
+            if records := self._intact_records(reach):
                 self.index += len(records)
                 yield Batch(records, self._path, self.index - len(records), offset)
             elif not window.need(1):
                 return
             elif fault := self._fault():
+                # Work past a fault is thrown away, so where faults are close together, look less far ahead.
+                reach = 256
                 self._located(fault)
                 if self._report is not _compression.throw:
                     self._skip_damage()
@@ -136,12 +140,12 @@ class Scanner:
                     self._report(fault)
                 self.index += 1
 
-    def _intact_records(self) -> list[bytes]:
-        """Take the records that are wholly in the window, up to any fault."""
+    def _intact_records(self, reach: int) -> list[bytes]:
+        """Take the records that are wholly in the next `reach` bytes of the window, up to any fault."""
         data, first = self.window.data, self.window.position
         records: list[bytes] = []
         # `end` is where a record's data ends: 4 bytes before the next header, and 16 before the next data.
-        end, last, lengths, max_size = first - 4, len(data) - 4, LENGTHS, self._max_size
+        end, last, lengths, max_size = first - 4, min(len(data), first + reach) - 4, LENGTHS, self._max_size
         while True:
             start = end + 16
             length = lengths[data[end + 4 : start]]
