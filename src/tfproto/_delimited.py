@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol
 from google.protobuf.message import Message
 
 from tfproto import _files, _streams, _varint, _views, _wire
-from tfproto._errors import DecodeError, TruncatedError
+from tfproto._errors import DecodeError
 from tfproto._foreign import Wrapper, unwrap
 from tfproto._framing import Framer
 from tfproto._streams import BytesLike, Input, Output
@@ -171,7 +171,7 @@ def _frames(stream: Input, framer: Framer) -> Iterator[list[bytes]]:
                 yield frames
             if framer.fault:
                 break
-    except TruncatedError as error:
+    except DecodeError as error:
         raise framer.locate_next(error) from None
     framer.close()
 

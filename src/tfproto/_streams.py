@@ -5,12 +5,13 @@ from __future__ import annotations
 import errno
 import io
 import os
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeAlias
 
 from tfproto import _files
-from tfproto._errors import Error, TruncatedError
+from tfproto._errors import ChecksumError, DecodeError, Error, TruncatedError
 
 CHUNK = 1 << 16
 _LARGEST_READ = 1 << 22
@@ -75,6 +76,13 @@ class Reader:
             data = read(min(size, _LARGEST_READ))
         except EOFError as error:  # gzip, bz2 and lzma streams that were cut.
             raise TruncatedError(str(error)) from None
+        except (zlib.error, OSError) as error:
+            if (
+                isinstance(error, OSError) and type(error).__name__ != "BadGzipFile"
+            ):  # gzip is slow to import.
+                raise
+            kind = ChecksumError if "CRC" in str(error) else DecodeError
+            raise kind(f"the compressed data is damaged: {error}") from None
         if data is None:
             raise BlockingIOError(
                 errno.EAGAIN, "the stream is non-blocking and has no data; use DelimitedDecoder"

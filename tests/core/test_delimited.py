@@ -210,3 +210,11 @@ def test_a_wrong_item_leaves_the_old_file(tmp_path):
     with pytest.raises(TypeError, match="message or a Builder"):
         write_delimited(path, [OpDef(), b"bytes"])
     assert (os.listdir(tmp_path), path.read_bytes()) == (["ops.bin"], b"old")
+
+
+@pytest.mark.parametrize(("position", "error"), [(10, tfproto.DecodeError), (-6, tfproto.ChecksumError)])
+def test_a_damaged_gzip_stream_is_a_typed_error(position, error):
+    packed = bytearray(gzip.compress(STREAM))
+    packed[position] ^= 0xFF
+    with pytest.raises(error, match="index"):
+        list(read_delimited(gzip.GzipFile(fileobj=io.BytesIO(packed)), OpDef))

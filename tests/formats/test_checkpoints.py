@@ -43,7 +43,9 @@ def test_checkpoints_read_as_tensorflow_reads_them(path, expected):
                 assert digest(checkpoint.read(name, index_of(spec, len(info.shape)))) == part
         graph = checkpoint.object_graph
         keys = {key for node in expected.get("object_graph", []) for key in node["attributes"].values()}
-        assert set(graph.values() if graph else ()) == keys
+        assert set(graph.values() if graph else ()) == {
+            name for name in checkpoint if name.startswith(tuple(keys))
+        }
     if "latest" in expected:
         assert (checkpoints.latest(path.parent) == str(path)) == expected["latest"]
 
@@ -303,3 +305,22 @@ def test_what_cannot_be_saved_is_named_and_leaves_nothing(tmp_path, values, opti
     with pytest.raises(error, match=words):
         checkpoints.save(tmp_path / "model", values, **options)
     assert not os.listdir(tmp_path)
+
+
+def test_saving_to_a_name_that_open_returned_or_took(tmp_path):
+    checkpoints.save(tmp_path / "m.index", {"w": 1})
+    assert list(checkpoints.open(tmp_path / "m")) == ["w"]
+    sharded = checkpoints.open(shutil.copytree(FIXTURES / "v1_sharded", tmp_path / "v1"))
+    with pytest.raises(ValueError, match="new prefix"):
+        checkpoints.save(sharded.prefix, sharded, version=1)
+
+
+@pytest.mark.live
+def test_a_table_has_a_path_for_each_of_its_tensors(tf, tmp_path):
+    table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, 0)
+    table.insert(tf.constant([1], tf.int64), tf.constant([2], tf.int64))
+    checkpoint = checkpoints.open(tf.train.Checkpoint(t=table).write(str(tmp_path / "m")))
+    assert {path: checkpoint[name].tolist() for path, name in checkpoint.object_graph.items()} == {
+        "t/table-keys": [1],
+        "t/table-values": [2],
+    }

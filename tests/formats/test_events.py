@@ -164,3 +164,14 @@ def test_summaries_read_by_template_equal_what_was_logged(logged):
         for tag, _, value in values
     ]
     assert repr(list(found)) == repr(wanted)
+
+
+def test_a_histogram_may_share_a_scalars_tag(tmp_path):
+    histogram = summary_of("w", "float64", [1, 2]) | {
+        "metadata": {"plugin_data": {"plugin_name": "histograms"}}
+    }
+    records.write(
+        tmp_path / "log",
+        [Event(summary={"value": [value]}) for value in (summary_of("w", "float32", 3), histogram)],
+    )
+    assert events.scalars(tmp_path / "log")["value"].tolist() == [3]

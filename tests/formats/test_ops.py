@@ -140,3 +140,12 @@ def test_a_tf2_model_against_the_ops_of_tensorflow_1():
         ("DisableCopyOnRead", None, False),
         ("VarHandleOp", "debug_name", False),
     }
+
+
+def test_a_newer_producers_defaults_come_from_its_stored_list():
+    meta = MetaGraphDef(graph_def=graph("NoOp", attr("newer", "b: false")))
+    meta.meta_info_def.stripped_op_list.op.add(name="NoOp").attr.add(
+        name="newer", type="bool", default_value={"b": False}
+    )
+    assert [problem.mendable for problem in ops.check(meta)] == [True]
+    assert ops.check(ops.strip_default_attrs(meta)) == []

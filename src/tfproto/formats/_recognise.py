@@ -25,7 +25,7 @@ _SAMPLE = 20
 
 def format_of(path: str, head: bytes) -> tuple[Format, str]:
     """Return a file's format and, for text and JSON, the name of its first field."""
-    if match := _FIRST_FIELD.match(head[: 1 << 16]):
+    if match := _FIRST_FIELD.match(head[: 1 << 20]):
         return ("text", match[1].decode()) if match[1] else ("json", match[2].decode())
     return _storage.format_of(path), ""
 

@@ -121,7 +121,7 @@ class Checkpoint(Mapping[str, Array]):
         try:
             if stored.shape or not isinstance(stored.item(), bytes):
                 raise DecodeError("the object graph is not a scalar string")
-            return ObjectGraph(_wire.parse(TrackableObjectGraph, stored.item()))
+            return ObjectGraph(_wire.parse(TrackableObjectGraph, stored.item()), self)
         except Error as error:
             raise self._about(_object_graph.KEY, error) from None
 
@@ -223,7 +223,11 @@ def save(
     Raises:
         UnsupportedError: The version cannot hold one of the tensors.
     """
-    prefix = os.fspath(prefix)
+    prefix = os.fspath(prefix).removesuffix(_bundle.INDEX)
+    if "-?????-of-" in os.path.basename(prefix):
+        raise ValueError(
+            f"{prefix} is a pattern of V1 shards, which cannot be replaced as one; save to a new prefix"
+        )
     if version not in (1, 2):
         raise ValueError(f"version must be 1 or 2, not {version!r}")
     if max_shard_size is not None and (version == 1 or max_shard_size < 1):

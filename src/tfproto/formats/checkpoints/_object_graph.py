@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
 
 from tfproto._errors import DecodeError
 from tfproto.pb.tensorflow import TrackableObjectGraph
 
 KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _VARIABLE = "VARIABLE_VALUE"
+
+
+def _suffixes(key: str, stored: list[str]) -> list[str]:
+    """A table, for one, is stored as several tensors, whose names only start with its key."""
+    first = bisect_left(stored, key)
+    if stored[first : first + 1] == [key] or not key:
+        return [""]
+    return [name.removeprefix(key) for name in stored[first : bisect_left(stored, key + "\U0010ffff")]]
 
 
 class ObjectGraph(Mapping[str, str]):
@@ -22,18 +31,20 @@ class ObjectGraph(Mapping[str, str]):
         nodes: Its objects. The first is the root.
     """
 
-    def __init__(self, proto: TrackableObjectGraph) -> None:
+    def __init__(self, proto: TrackableObjectGraph, names: Iterable[str]) -> None:
         self.proto = proto
         self.nodes = proto.nodes
         self._keys: dict[str, str] = {}
-        paths = self._paths()
+        paths, stored = self._paths(), sorted(names)
         for number, node in enumerate(self.nodes):
             for attribute in node.attributes:
                 parts = [paths.get(number, ""), "" if attribute.name == _VARIABLE else attribute.name]
                 path = "/".join(filter(None, parts))
                 # A name may itself hold a slash, so two paths can read alike. Keys cannot.
                 unusable = number not in paths or not path or path in self._keys
-                self._keys[attribute.checkpoint_key if unusable else path] = attribute.checkpoint_key
+                key = attribute.checkpoint_key
+                for suffix in _suffixes(key, stored):
+                    self._keys[(key if unusable else path) + suffix] = key + suffix
 
     def _paths(self) -> dict[int, str]:
         paths, order = {0: ""}, [0][: len(self.nodes)]

@@ -128,12 +128,11 @@ class _FileReader:
                 yield tag, item.simple_value
             elif kind == "tensor":
                 # Writers may give the metadata only with a tag's first value.
-                if (
-                    item.metadata.plugin_data.plugin_name == "scalars"
-                    or item.metadata.data_class == DATA_CLASS_SCALAR
-                ):
+                plugin = item.metadata.plugin_data.plugin_name
+                is_scalar = plugin == "scalars" or item.metadata.data_class == DATA_CLASS_SCALAR
+                if is_scalar:
                     self._scalar_tags.add(tag)
-                if tag in self._scalar_tags:
+                if is_scalar or (not plugin and tag in self._scalar_tags):
                     try:
                         yield tag, _number(item.tensor)
                     except Error as error:

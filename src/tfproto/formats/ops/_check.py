@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from tfproto.formats import _dtypes
 from tfproto.formats.ops import _graphs
 from tfproto.formats.ops._graphs import Graph, Ops
-from tfproto.pb.tensorflow import AttrValue, FunctionDef, MetaGraphDef, NodeDef, OpDef
+from tfproto.pb.tensorflow import AttrValue, FunctionDef, NodeDef, OpDef
 
 Kind: TypeAlias = Literal[
     "unknown_op", "deprecated_op", "unknown_attr", "missing_attr", "invalid_attr", "inputs"
@@ -54,11 +54,7 @@ def check(graph: Graph, op_list: Ops = None) -> list[Problem]:
     holder, graph = _graphs.holder(graph), _graphs.graph_def(graph)
     known, library, producer = _graphs.by_name(op_list), _graphs.functions(graph), graph.versions.producer
     signature_of = functools.cache(lambda name: _Signature(known[name]))
-
-    @functools.cache
-    def producer_ops() -> dict[str, OpDef]:
-        stored = holder.meta_info_def.stripped_op_list if isinstance(holder, MetaGraphDef) else None
-        return _graphs.by_name(None) | _graphs.by_name(stored)
+    producer_ops = functools.cache(lambda: _graphs.producer_ops(holder))
 
     problems = []
     for function, node in _graphs.nodes(graph):

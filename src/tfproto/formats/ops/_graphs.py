@@ -30,6 +30,13 @@ def by_name(op_list: Ops) -> dict[str, OpDef]:
     return {op.name: op for op in (registry() if op_list is None else as_class(op_list, OpList)).op}
 
 
+def producer_ops(graph: GraphDef | MetaGraphDef) -> dict[str, OpDef]:
+    """Return the ops as a graph's producer knew them, as far as the graph says, and otherwise the registry's."""
+    return by_name(None) | (
+        by_name(graph.meta_info_def.stripped_op_list) if isinstance(graph, MetaGraphDef) else {}
+    )
+
+
 def holder(graph: Graph) -> GraphDef | MetaGraphDef:
     if isinstance(graph, Model):
         return graph.meta_graph or graph.graph
@@ -87,10 +94,12 @@ def stripped_op_list(graph: Graph, op_list: Ops = None) -> OpList:
 def strip_default_attrs(graph: Graph, op_list: Ops = None) -> Any:
     """Return a copy of a GraphDef or MetaGraphDef without the attrs that have their default values.
 
-    A runtime that predates those attrs can then load it. `op_list` is that of the graph's producer.
+    A runtime that predates those attrs can then load it. `op_list` is that of the graph's producer: by
+    default the one stored in a MetaGraphDef, filled up from `registry()`.
     """
     stripped = copy(holder(graph))
-    known, library = by_name(op_list), functions(graph_def(stripped))
+    known = producer_ops(stripped) if op_list is None else by_name(op_list)
+    library = functions(graph_def(stripped))
     for _, node in nodes(graph_def(stripped)):
         if node.op in known and node.op not in library:
             for name in [name for name in node.attr if is_default(known[node.op], name, node.attr[name])]:
