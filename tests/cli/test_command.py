@@ -16,6 +16,7 @@ import safetensors.numpy
 import tfproto
 from tests import corpus
 from tests.digests import digest
+from tests.formats import handmade
 from tfproto import cli
 from tfproto.formats import checkpoints, events, examples, ops, records
 
@@ -97,13 +98,17 @@ def test_json_lines_and_csv(command):
         ("verify absent", 2, "No such file"),
         ("show streams/OpDef.bin", 2, "--type"),
         ("show streams/OpDef.bin --type Nope", 2, "no message"),
+        ("convert records/examples.tfrecord a.jsonl", 2, "--to"),
+        ("convert records/examples.tfrecord a.tfrecord.json", 2, "--to"),
+        ("convert checkpoints/v2_dtypes a.h5", 2, "--to"),
+        ("convert checkpoints/v2_dtypes models", 2, "is a folder"),
         ("show tensors", 2, "no model"),
         ("show models/tf2 --tags train", 2, "['serve']"),
         ("cat checkpoints/v2_dtypes", 2, "name a tensor"),
         ("cat checkpoints/v2_dtypes flaot32", 2, "did you mean 'float32'"),
         ("cat models/frozen.pbtxt --type OpDef", 1, "--ignore-unknown"),
         ("check records/examples.tfrecord", 1, "not a SavedModel"),
-        ("convert records/examples.tfrecord a.npz", 2, "converts to: delimited, tfrecord"),
+        ("convert records/examples.tfrecord a.npz", 2, "converts --to: delimited, tfrecord"),
         ("convert models/frozen.pb models/frozen.pbtxt", 2, "--force"),
         ("convert checkpoints/v1_dtypes checkpoints/v2_dtypes/model", 2, "--force"),
     ],
@@ -254,3 +259,71 @@ def test_progress_goes_only_to_a_terminals_stderr(terminal):
     with open(ours, "rb", 0) as screen, suppress(OSError):
         shown = screen.read(4096)
     assert (result.stdout, b"Verifying" in shown) == (b"checkpoints/v2_dtypes: ok\n", terminal)
+
+
+def test_verify_reads_all_that_is_under_a_folder(command):
+    assert command("verify .") == ".: ok\n"
+    os.unlink("checkpoints/v2_object/ckpt-1.index")
+    os.truncate("models/tf2/saved_model.pb", 0)
+    flip("checkpoints/v1_dtypes/model", 20)
+    (report,) = json.loads(command("verify . --json", status=1))
+    assert sorted(fault["error"] for fault in report["faults"]) == [
+        "ChecksumError",
+        "DecodeError",
+        "FileNotFoundError",
+    ]
+    assert {each["kind"] for each in report["checked"]} == {
+        "checkpoint",
+        "model",
+        "records",
+        "events",
+        "snapshot",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [("saved_model.pb", 1), ("a.safetensors", 1), ("a.index", 1), ("a.pb", 2), ("a.tfrecord", 0)],
+)
+def test_an_empty_file_is_sound_only_as_records(command, name, status):
+    with open(name, "wb"):
+        assert name in command(f"verify {name}", status=status)
+
+
+def test_content_counts_before_the_name(command):
+    shutil.copy("models/frozen.pb", "my.record.graph.pb")
+    shutil.copy("records/examples.tfrecord", "data.index")
+    os.rename(shutil.make_archive("archive", "zip", "models"), "model.keras")
+    assert "GraphDef" in command("show my.record.graph.pb") and "3 records" in command("show data.index")
+    assert "not an npz" in command("show model.keras", status=2)
+
+
+def test_awkward_tensors_survive_the_exchange_formats(command):
+    values = {"x": np.array([1]), "x.npy": np.array([2]), "text": np.array(["é".encode()], object)}
+    checkpoints.save("model", values | {"narrow": np.ones(2, ml_dtypes.float8_e4m3fn)})
+    for middle, kept in (("a.npz", values), ("a.safetensors", ["narrow"])):
+        command(f"convert model {middle}")
+        command(f"convert {middle} back --force")
+        assert all(
+            digest(checkpoints.open("back")[name]) == digest(checkpoints.open("model")[name]) for name in kept
+        )
+    command("convert models/tf2 weights.ckpt")
+    assert checkpoints.open("weights.ckpt").object_graph
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("records/examples.tfrecord.gz", []), ("streams/OpDef.bin", ["--type=OpDef"])]
+)
+def test_standard_input_is_recognised_like_a_file(command, name, options):
+    line = [sys.executable, "-m", "tfproto", "cat", "-", *options]
+    piped = subprocess.run(line, input=(corpus.FIXTURES / name).read_bytes(), capture_output=True)
+    assert piped.stdout.decode() == command(f"cat {name}", *options)
+
+
+def test_a_fault_is_still_the_exit_status_under_head(tmp_path):
+    (tmp_path / "a.tfrecord").write_bytes((handmade.record(b"x")[:-1] + b"?") * 5000)
+    line = [sys.executable, "-m", "tfproto", "verify", tmp_path / "a.tfrecord"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert b"5,000 faults" in process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)

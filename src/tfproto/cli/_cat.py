@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto.cli._kinds import Kind, Source
-from tfproto.cli._terminal import csv_text, printable, say, say_json
+from tfproto.cli._terminal import csv_text, printable, say, to_json
 from tfproto.formats import _dtypes, _shapes, checkpoints, events, models, records, snapshots
 from tfproto.formats._dtypes import Array
 from tfproto.formats.tensors import Ragged
@@ -29,7 +29,7 @@ def messages(source: Source, as_json: bool, limit: int | None) -> None:
     found: Iterable[Any]
     if source.kind is Kind.SNAPSHOT:
         for element in islice(snapshots.open(source.path), limit):
-            say_json(_plain(element), indent=None)
+            print(to_json(_plain(element)))
         return
     if source.kind is Kind.RECORDS:
         if source.cls is None and next(records.read(source.path), None) is None:
@@ -90,7 +90,7 @@ def tensor(source: Source, name: str, as_json: bool, limit: int | None, tags: st
         array = holder[name][slice(limit) if shape else ...]
     dtype = _dtypes.of_numpy(array.dtype).name
     if as_json:
-        return say_json({"name": name, "dtype": dtype, "shape": shape, "values": _plain(array)}, indent=None)
+        return print(to_json({"name": name, "dtype": dtype, "shape": shape, "values": _plain(array)}))
     say(f"{name}: {dtype}{_shapes.spell(shape)}")
     for line in np.array2string(_widened(array), threshold=sys.maxsize, floatmode="unique").split("\n"):
         print(printable(line))

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -15,7 +14,7 @@ import tfproto
 from tfproto.cli import _cat, _convert, _show, _verify
 from tfproto.cli._convert import Target
 from tfproto.cli._kinds import Kind, recognise
-from tfproto.cli._terminal import counted, say, say_json, say_wrapped, warn
+from tfproto.cli._terminal import counted, reader_may_leave, say, say_json, say_wrapped, warn
 from tfproto.formats import models, ops
 
 FAULT, USAGE = 1, 2
@@ -78,18 +77,27 @@ def cat(
     if csv and (json or name):
         raise ValueError("--csv goes with neither --json nor a tensor's name")
     source = recognise(path, type, kind, ignore_unknown)
-    if name is not None:
-        _cat.tensor(source, name, json, limit, tags)
-    elif csv:
-        _cat.scalars(source, limit)
-    else:
-        _cat.messages(source, json, limit)
+    with reader_may_leave():
+        if name is not None:
+            _cat.tensor(source, name, json, limit, tags)
+        elif csv:
+            _cat.scalars(source, limit)
+        else:
+            _cat.messages(source, json, limit)
 
 
 @app.command()
-def verify(paths: list[str], type: Type = None, kind: As = None, json: Json = False) -> None:
+def verify(
+    paths: list[str],
+    type: Type = None,
+    kind: As = None,
+    json: Json = False,
+    ignore_unknown: IgnoreUnknown = False,
+) -> None:
     """Read every byte and checksum, and list each fault."""
-    if not _verify.verify(paths, lambda path: recognise(path, type, kind), json):
+    if not _verify.verify(
+        paths, lambda path: recognise(path, type, kind, ignore_unknown), json, kind is None
+    ):
         raise typer.Exit(FAULT)
 
 
@@ -173,27 +181,20 @@ def run(arguments: list[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = 0
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _warn_once()
-            try:
-                app(arguments, prog_name="tfproto")
-            finally:
-                sys.stdout.flush()
+            app(arguments, prog_name="tfproto")
     except SystemExit as exit:
-        if not isinstance(exit.__context__, BrokenPipeError):  # Typer turns that into a status of 1.
-            return int(exit.code or 0)
-    except BrokenPipeError:
-        pass
+        status = int(exit.code or 0)
     except (tfproto.Error, OSError, ValueError, KeyError, TypeError, ImportError) as error:
-        warn(_verify.describe(error).replace("ignore_unknown=True", "--ignore-unknown"))
-        is_fault = isinstance(error, (tfproto.Error, OSError)) and not isinstance(
-            error, (FileNotFoundError, IsADirectoryError)
-        )
-        return FAULT if is_fault else USAGE
-    # Whoever read our output has all they want. Python must not try to flush the rest as it exits.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 0
+        warn(_verify.describe(error))
+        wrong_path = isinstance(error, (FileNotFoundError, IsADirectoryError))
+        status = FAULT if isinstance(error, (tfproto.Error, OSError)) and not wrong_path else USAGE
+    with reader_may_leave():
+        sys.stdout.flush()
+    return status
 
 
 def _warn_once() -> Callable[..., None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +15,7 @@ from tfproto.cli._kinds import RECORD_NAME, Kind, Source
 from tfproto.cli._terminal import progress, warn
 from tfproto.formats import _paths, records
 from tfproto.formats.checkpoints import _locate
+from tfproto.formats.events import _logs
 
 
 class Target(str, enum.Enum):
@@ -46,23 +48,34 @@ _TARGETS: dict[Kind, tuple[Target, ...]] = {
 _COMPRESSIONS = {".gz": "GZIP", ".zz": "ZLIB"}
 
 
-def _by_name(path: str) -> Target | None:
-    extension = os.path.splitext(path)[1].lower()
+def _by_name(path: str, possible: tuple[Target, ...]) -> Target | None:
+    """Return the format that a name asks for, or None if its extension means one that we do not write."""
+    name = os.path.basename(path).lower()
+    extension = os.path.splitext(name)[1]
     if extension in (".safetensors", ".npz"):
         return Target(extension[1:])
-    if RECORD_NAME.search(os.path.basename(path)):
+    if _storage.format_of(name) != "binary":
+        return Target(_storage.format_of(name))
+    if RECORD_NAME.search(name):
         return Target.TFRECORD
-    return None if _storage.format_of(path) == "binary" else Target(_storage.format_of(path))
+    if extension in (".ckpt", ".index") or re.search(r"\.ckpt-\d+$", name):
+        return Target.V2
+    is_ours = extension in (".pb", ".binpb", ".bin", ".meta", ".delimited") or not re.fullmatch(
+        r"\.[a-z]\w*", extension
+    )
+    return next(iter(possible), None) if is_ours else None
 
 
 def convert(
     source: Source, path: str, target: Target | None, compression: str | None, force: bool, strict: bool
 ) -> None:
     possible = _TARGETS[source.kind]
-    target = target or _by_name(path) or next(iter(possible), None)
+    target = target or _by_name(path, possible)
     if target is None or target not in possible:
         choices = ", ".join(each.value for each in possible) or "nothing"
-        raise ValueError(f"{source.path} holds {source.kind.value}, which converts to: {choices}")
+        raise ValueError(f"{source.path} holds {source.kind.value}, which converts --to: {choices}")
+    if _paths.is_folder(path):
+        raise ValueError(f"{path} is a folder; name a file or a prefix within it")
     if compression and target is not Target.TFRECORD:
         raise ValueError("--compression is for TFRecord files")
     is_checkpoint = target in (Target.V1, Target.V2)
@@ -78,9 +91,8 @@ def convert(
     if target in _TENSORS:
         _exchange.write(path, target.value, progress(_exchange.read(source, lost), "Converting"), lost)
     elif target in _STREAMS:
-        payloads = (
-            _delimited.payloads(source.path) if source.kind is Kind.DELIMITED else records.read(source.path)
-        )
+        files = _logs.log_files(source.path) if source.kind is Kind.EVENTS else source.path
+        payloads = _delimited.payloads(source.path) if source.kind is Kind.DELIMITED else records.read(files)
         _write_stream(path, target, progress(payloads, "Converting"), compression)
     else:
         message, format = source.message(), target.value

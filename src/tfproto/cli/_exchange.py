@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from contextlib import closing
 
 import numpy as np
 import safetensors
@@ -15,9 +16,13 @@ import safetensors.numpy
 from tfproto import _files
 from tfproto._errors import DecodeError, UnsupportedError
 from tfproto.cli._kinds import Kind, Source
-from tfproto.formats import _dtypes, checkpoints
+from tfproto.formats import _dtypes, _raw, checkpoints
 from tfproto.formats._dtypes import Array
 from tfproto.formats.checkpoints._slice_files import DTYPES as V1_DTYPES
+from tfproto.formats.tensors._arrays import as_array
+
+_FLOAT8 = {"F8_E5M2": "float8_e5m2", "F8_E4M3": "float8_e4m3fn"}
+_FLOAT8 |= {"F8_E5M2FNUZ": "float8_e5m2fnuz", "F8_E4M3FNUZ": "float8_e4m3fnuz"}
 
 Pairs = Iterable[tuple[str, Array]]
 Lost = Callable[[str, str], object]
@@ -33,29 +38,51 @@ def read(source: Source, lost: Lost) -> Iterator[tuple[str, Array]]:
         ).items()
         return
     try:
-        if source.kind is Kind.NPZ:
-            with _files.open_read(source.path) as file, np.load(file, allow_pickle=False) as archive:
-                yield from _readable(archive.files, archive.__getitem__, lost)
-        elif _files.is_url(source.path):
-            raise UnsupportedError("safetensors reads only local files", path=source.path)
-        else:
-            with safetensors.safe_open(source.path, "numpy") as opened:
-                yield from _readable(opened.keys(), opened.get_tensor, lost)
+        yield from (_read_npz if source.kind is Kind.NPZ else _read_safetensors)(source.path, lost)
     except (safetensors.SafetensorError, zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise DecodeError(f"not a valid {source.kind.value} file: {error}", path=source.path) from None
 
 
-def _readable(names: Iterable[str], get: Callable[[str], Any], lost: Lost) -> Iterator[tuple[str, Array]]:
-    for name in names:
-        try:
-            array = get(name)
-            _dtypes.of_numpy(array.dtype)
-        except (TypeError, AttributeError, ValueError) as error:
-            if isinstance(error, ValueError) and "pickle" not in str(error):
-                raise
-            lost(name, f"left out, since it cannot be read as a tensor ({error})")
-        else:
-            yield name, array
+def _read_npz(path: str, lost: Lost) -> Iterator[tuple[str, Array]]:
+    with _files.open_read(path) as file, zipfile.ZipFile(file) as archive:
+        for member in archive.namelist():
+            name = member.removesuffix(".npy")
+            try:
+                with archive.open(member) as stream:
+                    array = as_array(np.lib.format.read_array(stream, allow_pickle=False))[0]
+            except (TypeError, ValueError) as error:
+                if isinstance(error, ValueError) and "pickle" not in str(error) and name != member:
+                    raise
+                lost(name, f"left out, since it cannot be read as a tensor ({error})")
+            else:
+                yield name, array
+
+
+def _read_safetensors(path: str, lost: Lost) -> Iterator[tuple[str, Array]]:
+    if _files.is_url(path):
+        raise UnsupportedError("safetensors reads only local files", path=path)
+    with safetensors.safe_open(path, "numpy") as opened, closing(_files.RandomFile(path)) as file:
+        start = 8 + int.from_bytes(file.read(0, 8), "little")
+        header = json.loads(file.read(8, start - 8))
+        for name in opened.keys():  # noqa: SIM118 - it is not a Mapping.
+            entry = header[name]
+            if float8 := _FLOAT8.get(
+                entry["dtype"]
+            ):  # The library has checked these, but NumPy cannot name them.
+                first, last = entry["data_offsets"]
+                yield (
+                    name,
+                    _raw.from_bytes(
+                        file.read(start + first, last - first), _dtypes.BY_NAME[float8], entry["shape"]
+                    ),
+                )
+                continue
+            try:
+                array = opened.get_tensor(name)
+            except (TypeError, AttributeError):
+                lost(name, f"left out, since TensorFlow has no {entry['dtype']}")
+            else:
+                yield name, array
 
 
 def write(path: str, target: str, pairs: Pairs, lost: Lost) -> None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import enum
 import io
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -23,7 +26,8 @@ from tfproto.formats.snapshots import _folder
 _HEAD = 1 << 20
 _SAMPLE = 32
 RECORD_NAME = re.compile(r"\.(tfrecords?|tfrec|tfr|record)\b", re.IGNORECASE)
-_V1_START = re.compile(rb"\x00\x00[\x80-\xff]{0,4}[\x01-\x7f]\x0a")
+_TABLE_START = re.compile(rb"\x00\x00[\x80-\xff]{0,4}[\x01-\x7f][\x08\x0a]")
+_NPZ_START = re.compile(rb"PK\x03\x04.{26}[^\x00]{0,1000}?\.npy", re.DOTALL)
 _SAFETENSORS_START = re.compile(rb'....\x00{4}\{\s*["}]', re.DOTALL)
 
 
@@ -37,6 +41,14 @@ class Kind(str, enum.Enum):
     DELIMITED = "delimited"
     SAFETENSORS = "safetensors"
     NPZ = "npz"
+
+
+_EXTENSIONS = {
+    ".index": Kind.CHECKPOINT,
+    ".meta": Kind.MODEL,
+    ".safetensors": Kind.SAFETENSORS,
+    ".npz": Kind.NPZ,
+}
 
 
 class Unrecognised(ValueError):
@@ -97,6 +109,9 @@ def recognise(
     path: str, type_name: str | None = None, kind: Kind | None = None, ignore_unknown: bool = False
 ) -> Source:
     path = "/dev/stdin" if path == "-" else path
+    is_pipe = _paths.exists(path) and not (_paths.is_file(path) or _paths.is_folder(path))
+    if is_pipe and kind not in (Kind.RECORDS, Kind.DELIMITED):
+        path = _spooled(path)
     source = Source(
         path, kind or Kind.MESSAGE, message_class(type_name) if type_name else None, ignore_unknown
     )
@@ -105,13 +120,20 @@ def recognise(
             source.kind = _of_folder(path)
         elif _paths.is_file(path):
             source.kind = _of_file(source)
-        elif _paths.exists(path):  # A pipe can be read only once.
-            source.kind = Kind.RECORDS
         else:
             source.kind = _of_pattern(source)
     if source.kind is Kind.RECORDS and source.cls is None:
         source.cls = _class_of_records(_head(_paths.expand(path)[0]))
     return source
+
+
+def _spooled(pipe: str) -> str:
+    """A pipe can be read only once, and recognising it takes several reads, so copy it to a temporary file."""
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    with open(pipe, "rb") as source, open(os.path.join(folder.name, os.path.basename(pipe)), "wb") as copy:
+        shutil.copyfileobj(source, copy)
+    return copy.name
 
 
 def _head(path: str) -> bytes:
@@ -124,10 +146,10 @@ def _head(path: str) -> bytes:
 def _of_folder(path: str) -> Kind:
     if models.graph_file(path):
         return Kind.MODEL
-    if _folder.candidates(path):
-        return Kind.SNAPSHOT
     if _locate.STATE in _paths.names(path) or _locate.all_in(path):
         return Kind.CHECKPOINT
+    if _folder.candidates(path):
+        return Kind.SNAPSHOT
     if _logs.log_files(path, allow_none=True):
         return Kind.EVENTS
     raise Unrecognised(f"{path}: no model, snapshot, checkpoint or event log is in this folder")
@@ -153,43 +175,54 @@ def _of_file(source: Source) -> Kind:
     path, head = source.path, _head(source.path)
     name = os.path.basename(path)
     _storage.refuse_lfs_pointer(head, path)
-    if _locate.is_table(path) or name.endswith(_bundle.INDEX) or _bundle.DATA_SUFFIX.search(name):
+    if _locate.is_table(path) or _bundle.DATA_SUFFIX.search(name):
         return Kind.CHECKPOINT
     if source.cls is None and (name == _locate.STATE or _folder.candidates(path)):
         return Kind.CHECKPOINT if name == _locate.STATE else Kind.SNAPSHOT
-    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+    if head.startswith(b"PK"):
+        if not _NPZ_START.match(head) and not name.lower().endswith(".npz"):
+            raise Unrecognised(f"{path}: this is a zip archive, but not an npz file")
         return Kind.NPZ
     faults: list[DecodeError] = []
     first = next(_salvaged(head, faults), None)
     # Records within another file's bytes do not make it a record file: they must start at its first byte.
-    if first is not None and not faults:
+    if head and (not faults or (isinstance(faults[0], tfproto.TruncatedError) and len(head) >= 12)):
         with suppress(DecodeError):
-            if tfproto.Event.parse_from(first).file_version.startswith("brain.Event"):
+            if _logs.is_log_name(name) or tfproto.Event.parse_from(first or b"").file_version.startswith(
+                "brain."
+            ):
                 return Kind.EVENTS
-    if _logs.is_log_name(name):
-        return Kind.EVENTS
-    starts_well = not faults or (isinstance(faults[0], tfproto.TruncatedError) and len(head) >= 12)
-    if (starts_well and (head or source.cls is None)) or RECORD_NAME.search(name):
         return Kind.RECORDS
     if _SAFETENSORS_START.match(head):
         return Kind.SAFETENSORS
-    if source.cls is None and _V1_START.match(head):  # One that has lost its footer.
+    if source.cls is None and _TABLE_START.match(head):  # One that has lost its footer.
         return Kind.CHECKPOINT
     if source.cls in (None, *_recognise.MODELS):
         classes = [source.cls] if source.cls else [*_recognise.MODELS, tfproto.OpList]
-        source.loaded = _recognise.load_any(path, classes, ignore_unknown=source.ignore_unknown)
+        with suppress(tfproto.LimitError) if kind_by_name(name) or first is not None else nullcontext():
+            source.loaded = _recognise.load_any(path, classes, ignore_unknown=source.ignore_unknown)
         if source.loaded is not None:
             source.cls = type(source.loaded)
             return Kind.MODEL if source.cls in _recognise.MODELS else Kind.MESSAGE
-        if name in _locate.MODEL_FILES or name.endswith(".meta"):
-            return Kind.MODEL
+    # The content fits nothing, so the file is empty, damaged or bare protobuf. Only now does its name count.
+    if kind := kind_by_name(name):
+        return kind
     if first is not None and not (source.cls and _reads_as_message(source)):
         return Kind.RECORDS
     if source.cls is None:
-        raise Unrecognised(
-            f"{path}: cannot tell what this holds; for a bare protobuf message or stream, pass --type"
-        )
+        state = "cannot tell what this holds" if head else "the file is empty"
+        raise Unrecognised(f"{path}: {state}; for a bare protobuf message or stream, pass --type")
     return _message_or_stream(source, head)
+
+
+def kind_by_name(name: str) -> Kind | None:
+    if _logs.is_log_name(name):
+        return Kind.EVENTS
+    if name in _locate.MODEL_FILES:
+        return Kind.MODEL
+    return _EXTENSIONS.get(os.path.splitext(name)[1].lower()) or (
+        Kind.RECORDS if RECORD_NAME.search(name) else None
+    )
 
 
 def _salvaged(head: bytes, faults: list[DecodeError]) -> Iterator[bytes]:

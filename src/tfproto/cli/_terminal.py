@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,8 +27,22 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+@contextmanager
+def reader_may_leave() -> Iterator[None]:
+    """Go on quietly if output is piped to a program, such as head, that has stopped reading."""
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _line(text: str) -> None:
+    with reader_may_leave():  # A report's exit status counts even if nobody reads its end.
+        print(text)
+
+
 def say(text: str = "") -> None:
-    print(printable(text))
+    _line(printable(text))
 
 
 def say_wrapped(text: str, indent: str = "  ") -> None:
@@ -36,15 +52,19 @@ def say_wrapped(text: str, indent: str = "  ") -> None:
     for line in textwrap.wrap(
         printable(text), _width() - len(indent), break_long_words=False, break_on_hyphens=False
     ):
-        print(indent + line)
+        _line(indent + line)
 
 
 def warn(text: str) -> None:
     print(f"tfproto: {printable(text)}", file=sys.stderr)
 
 
-def say_json(value: Any, indent: int | None = 2) -> None:
-    print(json.dumps(_finite(value), indent=indent))
+def say_json(value: Any) -> None:
+    _line(to_json(value, indent=2))
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(_finite(value), indent=indent)
 
 
 def _finite(value: Any) -> Any:
@@ -74,11 +94,11 @@ def table(rows: Iterable[Sequence[object]], *, right: Sequence[int] = (), indent
         widths[0] = max(4, min(widths[0], _width() - len(indent) - sum(widths[1:]) - 2 * len(widths[1:])))
     for row in cells:
         if cell_len(row[0]) > widths[0]:
-            print(indent + row[0])
+            _line(indent + row[0])
             row[0] = ""
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         padded = (gaps[n] + cell if n in right else cell + gaps[n] for n, cell in enumerate(row))
-        print((indent + "  ".join(padded)).rstrip())
+        _line((indent + "  ".join(padded)).rstrip())
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import tfproto
 from tfproto import _delimited
 from tfproto.cli import _exchange
-from tfproto.cli._kinds import Kind, Source
+from tfproto.cli._kinds import Kind, Source, Unrecognised, kind_by_name
 from tfproto.cli._terminal import counted, progress, say, say_json
-from tfproto.formats import _paths, checkpoints, records, snapshots
-from tfproto.formats.checkpoints import _locate
+from tfproto.formats import _paths, checkpoints, models, records, snapshots
+from tfproto.formats.checkpoints import _bundle, _locate
 from tfproto.formats.events import _logs
+from tfproto.formats.snapshots._folder import METADATA, SPEC
+
+_FORMAT_ADVICE = re.compile(r"(; it was read as binary, so for text or JSON|, or) pass format=")
 
 
 def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.strerror}: {error.filename}"
-    return str(error.args[0]) if isinstance(error, KeyError) else str(error)
+    text = str(error.args[0]) if isinstance(error, KeyError) else str(error)
+    # The library's advice names its own arguments.
+    return _FORMAT_ADVICE.sub("", text).replace("ignore_unknown=True", "--ignore-unknown")
 
 
 class _Faults:
@@ -40,21 +46,18 @@ class _Faults:
             self.add(error)
 
 
-def verify(paths: Iterable[str], recognise: Callable[[str], Source], as_json: bool) -> bool:
-    """Report on each path, and tell whether all are sound."""
+def verify(paths: list[str], recognise: Callable[[str], Source], as_json: bool, walk: bool) -> bool:
+    """Report on each path, and tell whether all are sound. With `walk`, a folder stands for all that is under it."""
     reports = []
     for path in paths:
-        faults, kind = _Faults(), None
-        try:
-            source = recognise(path)
-        except tfproto.Error as error:  # Any other error here is a wrong argument, not a fault.
-            faults.add(error)
-        else:
-            kind = source.kind.value
-            with faults.caught():
-                _read(source, faults)
+        faults = _Faults()
+        checked = (
+            _read_tree(path, recognise, faults)
+            if walk and _paths.is_folder(path)
+            else _read_path(path, recognise, faults)
+        )
         reports.append(
-            {"path": path, "kind": kind, "ok": not faults.found, "faults": list(faults.found.values())}
+            {"path": path, "checked": checked, "ok": not faults.found, "faults": list(faults.found.values())}
         )
         if not as_json:
             say(f"{path}: {counted(len(faults.found), 'fault') if faults.found else 'ok'}")
@@ -65,23 +68,51 @@ def verify(paths: Iterable[str], recognise: Callable[[str], Source], as_json: bo
     return all(report["ok"] for report in reports)
 
 
+def _read_path(path: str, recognise: Callable[[str], Source], faults: _Faults) -> list[dict[str, str]]:
+    try:
+        source = recognise(path)
+    except tfproto.Error as error:  # Any other error here is a wrong argument, not a fault.
+        faults.add(error)
+        return []
+    with faults.caught():
+        _read(source, faults)
+    return [{"path": path, "kind": source.kind.value}]
+
+
+def _read_tree(folder: str, recognise: Callable[[str], Source], faults: _Faults) -> list[dict[str, str]]:
+    targets: dict[str, None] = {}
+    for file in _paths.walk(folder):
+        name = os.path.basename(file)
+        if name.startswith("."):
+            continue
+        with faults.caught():
+            if name == _locate.STATE or _bundle.DATA_SUFFIX.search(name) or _locate.is_table(file):
+                targets[_locate.locate(file)] = None
+            elif (
+                kind_by_name(name)
+                or _locate.V1_SHARD.search(name)
+                or name.endswith((".pb", ".pbtxt", METADATA))
+            ):
+                targets[file] = None
+    checked = []
+    for target in targets:
+        # A model reads its own variables, and a snapshot its own spec.
+        owner = target.removesuffix(_locate.VARIABLES)
+        if (owner == target or not models.graph_file(owner)) and os.path.basename(target) != SPEC:
+            with faults.caught(), suppress(Unrecognised):
+                checked += _read_path(target, recognise, faults)
+    if not checked and not faults.found:
+        raise Unrecognised(f"{folder}: nothing that tfproto recognises is under this folder")
+    return checked
+
+
 def _drain(items: Iterable[object]) -> None:
     deque(progress(items, "Verifying"), maxlen=0)
 
 
 def _read(source: Source, faults: _Faults) -> None:
     path, kind = source.path, source.kind
-    if kind is Kind.CHECKPOINT and _paths.is_folder(path):  # A training folder: all its checkpoints and logs.
-        prefixes = _locate.all_in(path)
-        with faults.caught():
-            prefixes.add(
-                _locate.locate(path) if _locate.STATE in _paths.names(path) or not prefixes else min(prefixes)
-            )
-        for prefix in sorted(prefixes):
-            with faults.caught():
-                _read_checkpoint(checkpoints.open(prefix), faults)
-        _drain(records.read(_logs.log_files(path, allow_none=True), tfproto.Event, on_error=faults.add))
-    elif kind is Kind.CHECKPOINT:
+    if kind is Kind.CHECKPOINT:
         _read_checkpoint(checkpoints.open(path), faults)
     elif kind is Kind.MODEL:
         _read_model(source, faults)
