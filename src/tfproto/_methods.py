@@ -8,7 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescriptor
+from google.protobuf.descriptor import (
+    Descriptor,
+    FieldDescriptor,
+    MethodDescriptor,
+    OneofDescriptor,
+    ServiceDescriptor,
+)
 
 # Where TensorFlow has a field with the name of a facade method, the field keeps the name.
 # Any clash that is not listed here fails the build.
@@ -159,3 +165,13 @@ def methods(message: Descriptor) -> Iterator[tuple[str, Method, FieldDescriptor 
         for row in TABLE:
             if has.issuperset(row.needs.split()):
                 yield row.name.format(subject.name), row, subject
+
+
+def calls(service: ServiceDescriptor) -> Iterator[tuple[MethodDescriptor, bool, bool]]:
+    """Yield each method of a service, with whether its requests and its responses are streams."""
+    from google.protobuf.descriptor_pb2 import FileDescriptorProto
+
+    # Not every back end has those flags on a method, nor can the pure-Python one copy out a service.
+    declared = FileDescriptorProto.FromString(service.file.serialized_pb).service[service.index]
+    for method, flags in zip(service.methods, declared.method, strict=True):
+        yield method, flags.client_streaming, flags.server_streaming

@@ -8,20 +8,14 @@ from typing import Any
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from tfproto import _pool
+from tfproto import _methods, _pool
 from tfproto._foreign import as_class
 
 
 def stub_class(service: ServiceDescriptor) -> type:
     def __init__(self: object, channel: Any) -> None:
-        from google.protobuf.descriptor_pb2 import ServiceDescriptorProto
-
-        declared = ServiceDescriptorProto()
-        service.CopyToProto(declared)
-        for method, flags in zip(service.methods, declared.method, strict=True):
-            kind = "_".join(
-                "stream" if s else "unary" for s in (flags.client_streaming, flags.server_streaming)
-            )
+        for method, *streams in _methods.calls(service):
+            kind = "_".join("stream" if stream else "unary" for stream in streams)
             call = getattr(channel, kind)(
                 f"/{service.full_name}/{method.name}",
                 request_serializer=partial(_serialize, _pool.CLASSES[method.input_type.full_name]),

@@ -12,7 +12,6 @@ from google.protobuf.descriptor import (
     FileDescriptor,
     ServiceDescriptor,
 )
-from google.protobuf.descriptor_pb2 import ServiceDescriptorProto
 
 from tfproto_codegen import schema
 from tfproto_codegen.names import Facade
@@ -181,13 +180,11 @@ class StubWriter:
         for mode in ("Async", "Sync"):
             signature = f"(self: {name}[_rpc.{mode}], channel: _rpc.{mode}Channel)"
             body += ["@_t.overload", f"def __init__{signature} -> None: ..."]
-        declared = ServiceDescriptorProto()
-        service.CopyToProto(declared)
-        for method, flags in zip(service.methods, declared.method, strict=True):
+        for method, many_requests, many_responses in self._table.calls(service):
             request, response = self._class(method.input_type), self._class(method.output_type)
-            if flags.client_streaming:
+            if many_requests:
                 request = f"_rpc.Requests[{request}]"
-            call = "StreamingCall" if flags.server_streaming else "UnaryCall"
+            call = "StreamingCall" if many_responses else "UnaryCall"
             body.append(f"{method.name}: _rpc.{call}[_rpc.Mode, {request}, {response}]")
             body += self._docstring(method.full_name)
         return [f"class {name}(_t.Generic[_rpc.Mode]):", *_indented(body)]
