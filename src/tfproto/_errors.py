@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from google.protobuf import message
@@ -71,12 +71,14 @@ class UnsupportedError(Error):
     """The input is valid, but tfproto cannot handle it."""
 
 
-def require_extra(extra: str, *modules: str) -> None:
-    """Import modules, or raise an ImportError that names the extra which installs them."""
-    for module in modules:
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise ImportError(
-                f"{error}. It comes with an extra: install tfproto[{extra}]", name=module
-            ) from None
+def require_extra(extra: str, *packages: str) -> None:
+    """Raise an ImportError that names an extra, unless its packages are there. They are not imported."""
+    from importlib.util import find_spec
+
+    for package in packages:
+        with suppress(ImportError):
+            if find_spec(package):
+                continue
+        raise ImportError(
+            f"{package} is not installed. It comes with an extra: install tfproto[{extra}]", name=package
+        )

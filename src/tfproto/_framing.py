@@ -34,7 +34,7 @@ class Framer:
             return []
         buffer = self._scanned = b"".join(self._partial)
         frames: list[bytes] = []
-        append, keep_prefix, max_size = frames.append, self._keep_prefix, self._max_size
+        keep_prefix, max_size = self._keep_prefix, self._max_size
         short = min(max_size, 0x7F)  # A first byte up to this is a whole prefix, and within the limit.
         position, available = 0, len(buffer)
         self.needed = 1
@@ -55,7 +55,7 @@ class Framer:
                 if end > available:
                     self.needed = end - available
                     break
-                append(buffer[position if keep_prefix else start : end])
+                frames.append(buffer[position if keep_prefix else start : end])
                 position = end
         except TruncatedError:
             pass  # The rest of the prefix has yet to arrive.

@@ -99,18 +99,16 @@ class Reader:
             size -= len(data)
         return b"".join(parts)
 
-    def chunks(self, needed: Callable[[], int], ahead: int = CHUNK) -> Iterator[bytes]:
-        """Yield data as it arrives, never waiting for more than the `needed()` bytes that complete an item."""
+    def chunks(self, needed: Callable[[], int], ahead: Callable[[], int] = lambda: CHUNK) -> Iterator[bytes]:
+        """Yield data as it arrives, up to `ahead()` bytes, but never wait for more than the `needed()` ones."""
         stream, read = self._stream, self._read
         if getattr(type(stream), "read1", io.BufferedIOBase.read1) is not io.BufferedIOBase.read1:
-            read, least = stream.read1, ahead
-        elif (
+            read = stream.read1
+        elif not (
             isinstance(stream, io.RawIOBase) or hasattr(stream, "recv") or getattr(stream, "seekable", bool)()
         ):
-            least = ahead
-        else:
-            least = 1  # Its read() may well block until it has every byte asked for.
-        while data := self._call(read, max(least, needed())):
+            ahead = needed  # Its read() may well block until it has every byte asked for.
+        while data := self._call(read, max(1, ahead(), needed())):
             yield data
 
 

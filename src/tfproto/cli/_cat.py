@@ -98,9 +98,8 @@ def tensor(source: Source, name: str, as_json: bool, limit: int | None, tags: st
 
 def _widened(array: Array) -> Array:
     """NumPy prints and lists the types of ml_dtypes poorly."""
-    if array.dtype.type.__module__.startswith("ml_dtypes"):
-        return array.astype(np.int8 if _dtypes.of_numpy(array.dtype).is_integer else np.float32)
-    return array
+    dtype = _dtypes.of_numpy(array.dtype)
+    return array.astype(np.int8 if dtype.is_integer else np.float32) if dtype.is_narrow else array
 
 
 def _plain(value: Any) -> Any:

@@ -21,8 +21,8 @@ from tfproto.formats._dtypes import Array
 from tfproto.formats.checkpoints._slice_files import DTYPES as V1_DTYPES
 from tfproto.formats.tensors._arrays import as_array
 
-_FLOAT8 = {"F8_E5M2": "float8_e5m2", "F8_E4M3": "float8_e4m3fn"}
-_FLOAT8 |= {"F8_E5M2FNUZ": "float8_e5m2fnuz", "F8_E4M3FNUZ": "float8_e4m3fnuz"}
+_NARROW = {"BF16": "bfloat16", "F8_E5M2": "float8_e5m2", "F8_E4M3": "float8_e4m3fn"}
+_NARROW |= {"F8_E5M2FNUZ": "float8_e5m2fnuz", "F8_E4M3FNUZ": "float8_e4m3fnuz"}
 
 Pairs = Iterable[tuple[str, Array]]
 Lost = Callable[[str, str], object]
@@ -66,14 +66,14 @@ def _read_safetensors(path: str, lost: Lost) -> Iterator[tuple[str, Array]]:
         header = json.loads(file.read(8, start - 8))
         for name in opened.keys():  # noqa: SIM118 - it is not a Mapping.
             entry = header[name]
-            if float8 := _FLOAT8.get(
+            if narrow := _NARROW.get(
                 entry["dtype"]
             ):  # The library has checked these, but NumPy cannot name them.
                 first, last = entry["data_offsets"]
                 yield (
                     name,
                     _raw.from_bytes(
-                        file.read(start + first, last - first), _dtypes.BY_NAME[float8], entry["shape"]
+                        file.read(start + first, last - first), _dtypes.BY_NAME[narrow], entry["shape"]
                     ),
                 )
                 continue
@@ -127,7 +127,7 @@ def _holds(target: str, name: str) -> bool:
     if not dtype.is_numeric or dtype.bits:
         return False
     if target == "npz":
-        return dtype.numpy.type.__module__ == "numpy"
+        return not dtype.is_narrow
     try:
         safetensors.numpy.save({"probe": np.zeros(1, dtype.numpy)})
     except Exception:  # The class of this error differs between its releases.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -18,31 +18,42 @@ _REFERENCE = 100  # A reference dtype is its base plus this.
 _TAG = "tensorflow"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DType:
     name: str
     number: int
-    numpy: np.dtype[Any]
-    """In this machine's byte order. A type that NumPy cannot name carries its name as metadata, which copies keep."""
     field: str
     """The typed field of TensorProto."""
     bits: int | None = None
     """For a type narrower than its byte."""
 
-    @property
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """In this machine's byte order. A type that NumPy cannot name has its name as metadata, which copies keep."""
+        if self.is_narrow:
+            import ml_dtypes  # This takes longer than all else together, so it waits until it is needed.
+
+            scalar: type[np.generic] = getattr(ml_dtypes, self.name)
+            return np.dtype(scalar)
+        dtype = np.dtype(self.name.removeprefix("q") if self.is_numeric else object)
+        return dtype if self.name in (dtype.name, "string") else np.dtype(dtype, metadata={_TAG: self.name})
+
+    @functools.cached_property
     def is_numeric(self) -> bool:
-        return not self.numpy.hasobject
+        return self.name not in ("string", "variant", "resource")
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is one of the types that ml_dtypes adds to NumPy."""
+        return bool(self.bits) or self.field == "float8_val" or self.name == "bfloat16"
 
     @property
     def is_integer(self) -> bool:
         return "int" in self.name
 
 
-def _row(name: str, enum: str, field: str, numpy: Any = None, bits: int | None = None) -> DType:
-    dtype = np.dtype(numpy or getattr(ml_dtypes, name, name.removeprefix("q")))
-    if name not in (dtype.name, "string"):
-        dtype = np.dtype(dtype, metadata={_TAG: name})
-    return DType(name, DataType.Value(f"DT_{enum or name.upper()}"), dtype, field, bits)
+def _row(name: str, enum: str, field: str, bits: int | None = None) -> DType:
+    return DType(name, DataType.Value(f"DT_{enum or name.upper()}"), field, bits)
 
 
 TABLE = (
@@ -62,14 +73,18 @@ TABLE = (
         for name in ("e5m2", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2fnuz")
     ),
     _row("float4_e2m1fn", "", "float8_val", bits=4),
-    _row("string", "", "string_val", object),
-    _row("variant", "", "variant_val", object),
-    _row("resource", "", "resource_handle_val", object),
+    _row("string", "", "string_val"),
+    _row("variant", "", "variant_val"),
+    _row("resource", "", "resource_handle_val"),
 )
 
 BY_NAME = {dtype.name: dtype for dtype in TABLE}
 BY_NUMBER = {dtype.number + offset: dtype for dtype in TABLE for offset in (0, _REFERENCE)}
-_BY_SCALAR = {dtype.numpy.type: dtype for dtype in TABLE if dtype.is_numeric and not dtype.numpy.metadata}
+_BY_SCALAR = {
+    dtype.numpy.type: dtype
+    for dtype in TABLE
+    if dtype.is_numeric and not dtype.is_narrow and not dtype.numpy.metadata
+}
 
 BOOL, STRING, VARIANT, RESOURCE = (BY_NAME[name] for name in ("bool", "string", "variant", "resource"))
 

@@ -8,6 +8,8 @@ from typing import Any
 from tfproto import _streams
 
 CHUNK = 1 << 20
+_LARGE = 1 << 16
+_LITTLE = 64  # Enough for the next header.
 
 
 class Window:
@@ -19,12 +21,15 @@ class Window:
         self._chunks = chunks
         self._base = offset
         self._missing = 0
+        self._ahead = CHUNK
 
     @classmethod
     def over(
         cls, stream: Any, offset: int = 0, wrap: Callable[[Iterator[bytes]], Iterator[bytes]] = iter
     ) -> Window:
-        window: Window = cls(wrap(_streams.Reader(stream).chunks(lambda: window._missing, CHUNK)), offset)
+        window: Window = cls(
+            wrap(_streams.Reader(stream).chunks(lambda: window._missing, lambda: window._ahead)), offset
+        )
         return window
 
     @property
@@ -40,6 +45,8 @@ class Window:
         """Read until `size` bytes are available, and tell whether the stream had that many."""
         self._missing = size - self.available
         if self._missing > 0:
+            # Between large items, reading far ahead only makes more to copy, and outside the cache.
+            self._ahead = self._missing + _LITTLE if size >= _LARGE else CHUNK
             parts: list[Any] = []
             for chunk in self._chunks:
                 parts.append(chunk)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from google.protobuf.message import Message
 
@@ -165,6 +165,11 @@ def _numbers(items: list[Any], wanted: DType | None) -> Array:
     raise ValueError(f"no integer dtype holds both {least} and {most}")
 
 
+def _limits(dtype: DType) -> Any:
+    library: Any = importlib.import_module("ml_dtypes") if dtype.is_narrow else np
+    return (library.iinfo if dtype.is_integer else library.finfo)(dtype.numpy.type)
+
+
 def _cast(array: Array, found: DType, wanted: DType) -> Array:
     """Cast, allowing floats to round and nothing else to change."""
 
@@ -183,7 +188,7 @@ def _cast(array: Array, found: DType, wanted: DType) -> Array:
         if wanted.is_integer or wanted is _dtypes.BOOL:
             if array.dtype.kind == "f" and not (np.isfinite(array) & (np.trunc(array) == array)).all():
                 raise refuse("a value is not a whole number")
-            limits = ml_dtypes.iinfo(wanted.numpy.type) if wanted.is_integer else None
+            limits = _limits(wanted) if wanted.is_integer else None
             for value in (int(array.min()), int(array.max())):
                 if not (int(limits.min) <= value <= int(limits.max) if limits else 0 <= value <= 1):
                     raise refuse(f"{value} is out of range")
@@ -191,9 +196,7 @@ def _cast(array: Array, found: DType, wanted: DType) -> Array:
         result = array.astype(wanted.numpy)
         back = result.astype(np.float32) if result.dtype.itemsize < 4 else result
         # float4 has no infinity, so it saturates.
-        saturates = (
-            wanted.bits and (np.abs(array.astype(float)) > float(ml_dtypes.finfo(wanted.numpy).max)).any()
-        )
+        saturates = wanted.bits and (np.abs(array.astype(float)) > float(_limits(wanted).max)).any()
         if (
             saturates
             or (np.isfinite(back) != np.isfinite(array)).any()
