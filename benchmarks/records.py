@@ -29,9 +29,15 @@ def run(folder: Path) -> Iterator[Row]:
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     random = np.random.default_rng(0)
-    plain, packed, large = (str(folder / name) for name in ("plain", "packed", "large"))
+    plain, varied, packed, large = (str(folder / name) for name in ("plain", "varied", "packed", "large"))
     rows = ({"id": i, "vector": random.random(32, np.float32), "name": f"item {i}"} for i in range(COUNT))
     records.write(plain, map(examples.from_dict, rows))
+    # Long runs of records of one length are quicker to read, so this file has none.
+    rows = (
+        {"id": i, "vector": random.random(32, np.float32), "name": "x" * random.integers(20)}
+        for i in range(COUNT)
+    )
+    records.write(varied, map(examples.from_dict, rows))
     records.write(packed, records.read(plain), compression="GZIP")
     records.write(large, (random.bytes(100_000) for _ in range(2000)))
 
@@ -40,6 +46,7 @@ def run(folder: Path) -> Iterator[Row]:
 
     for label, path, compression, batch, target in [
         ("100,000 Examples", plain, "", 1024, 2),
+        ("100,000 Examples of mixed lengths", varied, "", 1024, 2),
         ("100,000 Examples, gzip", packed, "GZIP", 1024, None),
         ("2,000 records of 100 KB", large, "", 32, None),
     ]:
@@ -55,9 +62,12 @@ def run(folder: Path) -> Iterator[Row]:
     shapes = {"id": ("int64", []), "vector": ("float32", [32]), "name": ("string", [])}
     features = {name: examples.Fixed(dtype, shape) for name, (dtype, shape) in shapes.items()}
     theirs = {name: tf.io.FixedLenFeature(shape, dtype) for name, (dtype, shape) in shapes.items()}
-    parsed = tf.data.TFRecordDataset(plain).batch(1024).map(lambda batch: tf.io.parse_example(batch, theirs))
-    times = race(lambda: drain(examples.read_batches(plain, features)), partial(drain, parsed))
-    yield Row("`read_batches`, 100,000 Examples", "the dataset with `parse_example`", *times, 1.5)
+    for label, path in (("100,000 Examples", plain), ("100,000 Examples of mixed lengths", varied)):
+        parsed = (
+            tf.data.TFRecordDataset(path).batch(1024).map(lambda batch: tf.io.parse_example(batch, theirs))
+        )
+        times = race(lambda path=path: drain(examples.read_batches(path, features)), partial(drain, parsed))
+        yield Row(f"`read_batches`, {label}", "the dataset with `parse_example`", *times, 1.5)
 
     with events.Writer(folder / "tf1") as writer:
         for step in range(COUNT // 5):

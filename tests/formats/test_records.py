@@ -193,6 +193,11 @@ def test_on_error_does_not_take_a_records_contents_for_records():
         outer[position] ^= 1
 
 
+def test_a_damaged_length_that_leads_to_a_later_header_skips_nothing_good():
+    found, (error,) = salvaged(b"\x11" + record(b"")[1:] + record(b"a") + record(b"b"), compression=None)
+    assert (found, error.end) == ([b"a", b"b"], 16)
+
+
 def test_on_error_goes_on_in_compressed_files_and_after_bad_messages():
     member = gzip.compress(PLAIN)
     found, errors = salvaged(member[:10] + b"\xff" + member[11:] + member)
@@ -289,3 +294,18 @@ def test_a_writer_that_is_never_closed_warns_and_leaves_nothing(tmp_path):
         del writer
         gc.collect()
     assert not os.listdir(tmp_path)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1, 255, 256, 257, 600])), min_size=1, max_size=4),
+    st.data(),
+)
+def test_long_runs_of_one_length_read_like_any_records(runs, data):
+    items = [bytes([number % 251, 0, 0])[:length] for length, count in runs for number in range(count)]
+    stored = bytearray(b"".join(map(record, items)))
+    assert read(stored) == items
+    victim = data.draw(st.integers(0, len(items) - 1))
+    start = sum(len(item) + 16 for item in items[:victim])
+    stored[start + data.draw(st.integers(0, len(items[victim]) + 15))] ^= 0x80
+    found, (error,) = salvaged(stored, compression=None)
+    assert (found, error.index, error.offset) == (items[:victim] + items[victim + 1 :], victim, start)

@@ -16,6 +16,7 @@ from tfproto._errors import ChecksumError, DecodeError, TruncatedError
 from tfproto.formats import _compression
 from tfproto.formats._compression import Report
 from tfproto.formats._crc import crc, mask, masked
+from tfproto.formats._dtypes import Array
 from tfproto.formats._window import Window
 
 _HEADER = struct.Struct("<QI")
@@ -27,6 +28,7 @@ OVERHEAD = _HEADER.size + _CHECKSUM.size
 _LIKELY_HEADER = re.compile(rb"\x00(?=\x00\x00(?!\x00{4}))")
 _ZEROS_AT = 5
 _MANY = 24  # From this many records on, NumPy compares checksums faster than a loop does.
+_RUN = 256  # From this many records of one length on, NumPy cuts them out faster too.
 
 
 @functools.lru_cache(4096)
@@ -74,6 +76,37 @@ def header_fault(head: bytes, offset: int) -> DecodeError:
 
 def cut_record(length: int) -> TruncatedError:
     return TruncatedError(f"the file ends inside a record of {length:,} bytes")
+
+
+def _any_records(data: bytes, first: int, stop: int, max_size: int) -> list[bytes]:
+    """Cut out the records from `first` on that have a valid header and end by `stop`."""
+    records: list[bytes] = []
+    # `end` is where a record's data ends: 4 bytes before the next header, and 16 before the next data.
+    end, last, lengths = first - 4, stop - 4, LENGTHS
+    while True:
+        start = end + 16
+        length = lengths[data[end + 4 : start]]
+        end = start + length
+        if end > last or length < 0 or length > max_size:
+            return records
+        records.append(data[start:end])
+
+
+def _equal_records(data: bytes, first: int, stop: int, max_size: int) -> list[bytes]:
+    """Do the same for a long run of records of one length, if one starts here.
+
+    This is valid because a header that equals a valid one is valid, and puts the next one a stride further on.
+    """
+    header = data[first : first + HEADER_SIZE]
+    length = LENGTHS[header]
+    stride = length + OVERHEAD
+    if not 0 < length <= max_size or not data.startswith(header, first + _RUN * stride, stop):
+        return []
+    headers: Array = np.ndarray((stop - first) // stride, f"S{HEADER_SIZE}", data, first, (stride,))
+    different = headers != headers[0]
+    count = int(different.argmax()) or len(headers)
+    run: Array = np.ndarray(count if count >= _RUN else 0, f"V{length}", data, first + HEADER_SIZE, (stride,))
+    return run.tolist()  # type: ignore[no-any-return]
 
 
 class Batch(NamedTuple):
@@ -143,16 +176,10 @@ class Scanner:
     def _intact_records(self, reach: int) -> list[bytes]:
         """Take the records that are wholly in the next `reach` bytes of the window, up to any fault."""
         data, first = self.window.data, self.window.position
-        records: list[bytes] = []
-        # `end` is where a record's data ends: 4 bytes before the next header, and 16 before the next data.
-        end, last, lengths, max_size = first - 4, min(len(data), first + reach) - 4, LENGTHS, self._max_size
-        while True:
-            start = end + 16
-            length = lengths[data[end + 4 : start]]
-            end = start + length
-            if end > last or length < 0 or length > max_size:
-                break
-            records.append(data[start:end])
+        stop = min(len(data), first + reach)
+        records = _equal_records(data, first, stop, self._max_size) or _any_records(
+            data, first, stop, self._max_size
+        )
         count, position = 0, first
         if len(records) < _MANY:
             for record in records:
@@ -161,7 +188,7 @@ class Scanner:
                 count, position = count + 1, position + len(record) + OVERHEAD
         else:
             ends = first + (np.fromiter(map(len, records), np.intp, len(records)) + OVERHEAD).cumsum()
-            at_any_byte = np.ndarray(last + 1, "<u4", data, strides=(1,))
+            at_any_byte = np.ndarray(stop - 3, "<u4", data, strides=(1,))
             wrong = mask(np.fromiter(map(crc, records), np.uint32, len(records))) != at_any_byte[ends - 4]
             count = int(wrong.argmax()) if wrong.any() else len(records)
             position = int(ends[count - 1]) if count else first
@@ -197,13 +224,16 @@ class Scanner:
         """Move to the next header that matches its checksum, or to the end."""
         window = self.window
         header = window.peek(HEADER_SIZE)
-        # Where the stored length leads to a header or the end, it is right, and the data, which might
-        # itself contain records, need not be searched. A length with a bad checksum is not followed far.
-        size = int.from_bytes(header[:8], "little") + OVERHEAD
-        if size <= (self._max_size if LENGTHS[header] >= 0 else 1 << 24) + OVERHEAD:
+        # If the stored length is right, the data, which might itself contain records, need not be searched.
+        # A length with a bad checksum is right only if the data's checksum bears it out, and is not followed far.
+        length, is_checked = int.from_bytes(header[:8], "little"), LENGTHS[header] >= 0
+        size = length + OVERHEAD
+        if length <= (self._max_size if is_checked else 1 << 24):
             window.need(size + HEADER_SIZE)
             following = window.data[window.position + size : window.position + size + HEADER_SIZE]
-            if window.available == size or LENGTHS[following] >= 0:
+            if (window.available == size or LENGTHS[following] >= 0) and (
+                is_checked or self._data_matches(length)
+            ):
                 window.position += size
                 return
         window.position += 1
