@@ -18,7 +18,7 @@ from google.protobuf.message import Message
 import tfproto
 from tfproto.cli._kinds import Kind, Source
 from tfproto.cli._terminal import csv_text, printable, say, to_json
-from tfproto.formats import _dtypes, _shapes, checkpoints, events, models, records, snapshots
+from tfproto.formats import _dtypes, _shapes, checkpoints, events, records, snapshots
 from tfproto.formats._dtypes import Array
 from tfproto.formats.tensors import Ragged
 
@@ -70,8 +70,7 @@ def tensor(source: Source, name: str, as_json: bool, limit: int | None, tags: st
     """Print a checkpoint's tensor, or a model's constant or variable."""
     holder: Any
     if source.kind is Kind.MODEL:
-        found = source.models()
-        model = found[0] if tags is None else models.choose(found, tags)
+        model = source.models(tags)[0]
         is_constant = any(node.name == name and node.op == "Const" for node in model.graph.node)
         holder = model.constants([name]) if is_constant or not model.variables else model.variables
     elif source.kind is Kind.CHECKPOINT:

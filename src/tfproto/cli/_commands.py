@@ -13,9 +13,9 @@ import typer
 import tfproto
 from tfproto.cli import _cat, _convert, _show, _verify
 from tfproto.cli._convert import Target
-from tfproto.cli._kinds import Kind, recognise
+from tfproto.cli._kinds import Kind, Source, recognise
 from tfproto.cli._terminal import counted, reader_may_leave, say, say_json, say_wrapped, warn
-from tfproto.formats import models, ops
+from tfproto.formats import ops
 
 FAULT, USAGE = 1, 2
 
@@ -120,11 +120,8 @@ def check(
     op_list = recognise(op_file, "OpList", Kind.MESSAGE, ignore_unknown).message() if op_file else None
     if op_list is not None and not op_list.op:
         raise ValueError(f"{op_file} lists no ops")
-    found = models.open_all(model, ignore_unknown=ignore_unknown)
-    results = [
-        (each.tags, ops.check(each, op_list))
-        for each in (found if tags is None else [models.choose(found, tags)])
-    ]
+    found = Source(model, Kind.MODEL, ignore_unknown=ignore_unknown).models(tags)
+    results = [(each.tags, ops.check(each, op_list)) for each in found]
     ok = not any(problems for _, problems in results)
     if json:
         say_json(

@@ -9,13 +9,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import tfproto
-from tfproto import _delimited, _files, _storage, _unknown, _varint
+from tfproto import _files, _storage, _unknown, _varint
 from tfproto.cli import _exchange
 from tfproto.cli._kinds import RECORD_NAME, Kind, Source
 from tfproto.cli._terminal import progress, warn
 from tfproto.formats import _paths, records
 from tfproto.formats.checkpoints import _locate
-from tfproto.formats.events import _logs
 
 
 class Target(str, enum.Enum):
@@ -91,9 +90,7 @@ def convert(
     if target in _TENSORS:
         _exchange.write(path, target.value, progress(_exchange.read(source, lost), "Converting"), lost)
     elif target in _STREAMS:
-        files = _logs.log_files(source.path) if source.kind is Kind.EVENTS else source.path
-        payloads = _delimited.payloads(source.path) if source.kind is Kind.DELIMITED else records.read(files)
-        _write_stream(path, target, progress(payloads, "Converting"), compression)
+        _write_stream(path, target, progress(source.payloads(), "Converting"), compression)
     else:
         message, format = source.message(), target.value
         for name in _unknown_fields(message) if target is not Target.BINARY else ():

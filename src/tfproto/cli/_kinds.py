@@ -16,7 +16,7 @@ from itertools import islice
 from typing import Any
 
 import tfproto
-from tfproto import _files, _pool, _storage
+from tfproto import _delimited, _files, _pool, _storage
 from tfproto._errors import DecodeError
 from tfproto.formats import _paths, _recognise, models, records
 from tfproto.formats.checkpoints import _bundle, _locate
@@ -76,10 +76,19 @@ class Source:
             )
         return self.loaded
 
-    def models(self) -> list[models.Model]:
+    def models(self, tags: str | None = None) -> list[models.Model]:
+        """Return the graph that has a tag set, or with none given every graph."""
         if self.loaded is None:
-            return models.open_all(self.path, ignore_unknown=self.ignore_unknown)
-        return models.models_of(self.path, self.loaded)
+            found = models.open_all(self.path, ignore_unknown=self.ignore_unknown)
+        else:
+            found = models.models_of(self.path, self.loaded)
+        return found if tags is None else [models.choose(found, tags)]
+
+    def payloads(self) -> Iterator[bytes]:
+        """Iterate over the messages of a stream, record file or log without parsing them."""
+        if self.kind is Kind.DELIMITED:
+            return _delimited.payloads(self.path)
+        return records.read(_logs.log_files(self.path) if self.kind is Kind.EVENTS else self.path)
 
     def known_class(self) -> Any:
         if self.cls is None:

@@ -11,11 +11,11 @@ import numpy as np
 from rich.filesize import decimal
 
 import tfproto
-from tfproto import _delimited, _methods
+from tfproto import _methods
 from tfproto.cli import _exchange
 from tfproto.cli._kinds import Kind, Source
 from tfproto.cli._terminal import counted, progress, say, say_json, say_wrapped, sparkline, table
-from tfproto.formats import _dtypes, _shapes, checkpoints, events, models, ops, records, snapshots
+from tfproto.formats import _dtypes, _shapes, checkpoints, events, ops, snapshots
 from tfproto.formats.examples._features import LISTS
 
 Report = dict[str, Any]
@@ -69,7 +69,7 @@ def _write_tensors(report: Report) -> None:
 
 
 def _model(source: Source, tags: str | None = None) -> Report:
-    found = source.models()
+    found = source.models(tags)
     graphs = [
         {
             "tags": model.tags,
@@ -81,7 +81,7 @@ def _model(source: Source, tags: str | None = None) -> Report:
             "signatures": {key: asdict(signature) for key, signature in model.signatures.items()},
             "ops": ops.used(model),
         }
-        for model in (found if tags is None else [models.choose(found, tags)])
+        for model in found
     ]
     return {"type": type(found[0].proto).__name__, "graphs": graphs}
 
@@ -118,8 +118,7 @@ def _records(source: Source) -> Report:
     has_features = source.cls in (tfproto.Example, tfproto.SequenceExample)
     count = size = 0
     features: dict[tuple[str, str], Report] = {}
-    stream = _delimited.payloads(source.path) if source.kind is Kind.DELIMITED else records.read(source.path)
-    for record in progress(stream, "Reading"):
+    for record in progress(source.payloads(), "Reading"):
         if has_features:
             try:
                 _count_features(tfproto.SequenceExample.parse_from(record), features)

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import tfproto
-from tfproto import _delimited
 from tfproto.cli import _exchange
 from tfproto.cli._kinds import Kind, Source, Unrecognised, kind_by_name
 from tfproto.cli._terminal import counted, progress, say, say_json
@@ -121,7 +120,7 @@ def _read(source: Source, faults: _Faults) -> None:
     elif kind is Kind.RECORDS:
         _drain(records.read(path, source.cls, on_error=faults.add))
     elif kind is Kind.DELIMITED:
-        _drain(tfproto.read_delimited(path, source.cls) if source.cls else _delimited.payloads(path))
+        _drain(tfproto.read_delimited(path, source.cls) if source.cls else source.payloads())
     elif kind is Kind.SNAPSHOT:
         _read_snapshot(snapshots.open(path), faults)
     elif kind is Kind.MESSAGE:
