@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tfproto import _files, _storage, _wire
+from tfproto import _files, _wire
 from tfproto._errors import ChecksumError, DecodeError, Error, UnsupportedError
 from tfproto._files import Draft, RandomFile
 from tfproto.formats import _dtypes, _paths, _raw, _shapes
@@ -95,7 +95,7 @@ class Bundle:
                 self._shards[proto.shard_id] = RandomFile(path)
             file = self._shards[proto.shard_id]
         if proto.offset + proto.size > file.size:
-            _refuse_lfs_pointer(file)
+            _store.refuse_lfs_pointer(file)
         file.require(proto.offset, proto.size)
         return proto, file
 
@@ -110,7 +110,7 @@ class Bundle:
                 items = self._read_objects(file.read(proto.offset, proto.size), proto, dtype)
                 _slices.paste(out, wanted, piece.box, _raw.objects(items))
         except Error as error:
-            _refuse_lfs_pointer(file)
+            _store.refuse_lfs_pointer(file)
             raise error.at(file.path, offset=proto.offset) from None
 
     def _read_numbers(self, file: RandomFile, offset: int, box: Box, out: Array, wanted: Box) -> int:
@@ -149,10 +149,6 @@ class Bundle:
 def _check(running: int, proto: BundleEntryProto) -> None:
     if mask(running) != proto.crc32c:
         raise ChecksumError("the stored bytes do not match their checksum")
-
-
-def _refuse_lfs_pointer(file: RandomFile) -> None:
-    _storage.refuse_lfs_pointer(file.read(0, min(file.size, 64)), file.path)
 
 
 def write(prefix: str, tensors: Iterable[tuple[str, Array, DType]], max_shard_size: int | None) -> None:

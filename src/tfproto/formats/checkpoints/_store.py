@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, NamedTuple, Protocol
 
+from tfproto import _storage
 from tfproto._errors import UnsupportedError
+from tfproto._files import RandomFile
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats._shapes import Shape
 from tfproto.formats.checkpoints._slices import Box
@@ -47,6 +49,10 @@ class Store(Protocol):
         """Check a piece against its checksum, and copy into `out` what `wanted` has of it."""
 
     def close(self) -> None: ...
+
+
+def refuse_lfs_pointer(file: RandomFile) -> None:
+    _storage.refuse_lfs_pointer(file.read(0, min(file.size, 64)), file.path)
 
 
 def check_versions(versions: VersionDef, path: str) -> None:

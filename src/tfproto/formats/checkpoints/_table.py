@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from os.path import commonprefix
 from typing import BinaryIO
 
-from tfproto import _storage, _varint, _wire
+from tfproto import _varint, _wire
 from tfproto._errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
 from tfproto._files import RandomFile
 from tfproto.formats import _crc, _snappy
+from tfproto.formats.checkpoints import _store
 
 MAGIC = bytes.fromhex("57fb808b247547db")
 _FOOTER_SIZE = 48
@@ -45,7 +46,7 @@ class Table:
         size = self._file.size
         footer = self._file.read(max(0, size - _FOOTER_SIZE), min(size, _FOOTER_SIZE))
         if len(footer) < _FOOTER_SIZE or not footer.endswith(MAGIC):
-            _storage.refuse_lfs_pointer(self._file.read(0, min(size, 64)))
+            _store.refuse_lfs_pointer(self._file)
             if (
                 sum(a != b for a, b in zip(footer[-8:], MAGIC, strict=False)) == 1
                 and len(footer) == _FOOTER_SIZE
