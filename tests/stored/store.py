@@ -1,0 +1,86 @@
+"""Have the installed release store one of everything: `python tests/stored/store.py FOLDER`.
+
+Run it once for each release, with that release installed. What it wrote is never written again.
+"""
+
+import pickle
+import sys
+from collections import namedtuple
+from pathlib import Path
+
+import fsspec
+import numpy as np
+
+import tfproto
+from tfproto.formats import checkpoints, events, examples, models, ops, records, snapshots, tensors
+
+# Pickles hold paths, and this one means the same on every machine.
+URL = "memory://stored"
+OPS = [tfproto.OpDef(name="Add", input_arg=[{"name": "x", "type": "DT_FLOAT"}]), tfproto.OpDef(name="Abs")]
+TENSORS = {"a": np.arange(6, dtype="f4").reshape(2, 3), "b": np.array([b"x", b""], object), "c": np.int64(7)}
+
+
+def write_files():
+    for name in ("op.pb", "op.pbtxt", "op.json"):
+        tfproto.save(OPS[0], f"{URL}/{name}")
+    tfproto.write_delimited(f"{URL}/ops.bin", OPS)
+    checkpoints.save(f"{URL}/v1", TENSORS, version=1)
+    checkpoints.save(f"{URL}/v2", TENSORS, max_shard_size=24)
+    rows = [examples.from_dict({"n": number}) for number in range(3)]
+    for compression in ("none", "gzip", "zlib", "snappy"):
+        records.write(f"{URL}/{compression}.tfrecord", rows, compression=compression)
+    point = namedtuple("Point", "x y")
+    elements = [point(n, tensors.Ragged([[0, 1, 3]], [n, 2, 3])) for n in range(2)]
+    snapshots.save(f"{URL}/snapshot", elements, compression="GZIP")
+    with events.Writer(f"{URL}/logs") as writer:
+        writer.scalar("loss", 0.5, 3, wall_time=1.0)
+    fsspec.filesystem("memory").mv(writer.path, f"{URL}/logs/events.out.tfevents.1")
+    signature = {
+        "inputs": {"x": {"name": "x:0", "dtype": "DT_FLOAT", "tensor_shape": {"dim": [{"size": -1}]}}}
+    }
+    meta = {"graph_def": {"node": [{"name": "x", "op": "Custom"}]}, "signature_def": {"run": signature}}
+    tfproto.save(tfproto.SavedModel(meta_graphs=[meta]), f"{URL}/model/saved_model.pb")
+
+
+def values():
+    decoder = tfproto.DelimitedDecoder(tfproto.OpDef)
+    decoder.feed(b"\x05\n\x03A")
+    model, snapshot = models.open(f"{URL}/model"), snapshots.open(f"{URL}/snapshot")
+    kinds = ("Error", "DecodeError", "TruncatedError", "ChecksumError", "LimitError", "UnsupportedError")
+    return {
+        "message": OPS[0],
+        "nested_message": OPS[0].input_arg[0],
+        "other_package": tfproto.pb.xla.ShapeProto(dimensions=[2]),
+        "builder": OPS[0].to_builder(),
+        "classes": [tfproto.OpDef.ArgDef, tfproto.OpDef.Builder, tfproto.PredictionServiceStub],
+        "parser": tfproto.OpDef.parser(5),
+        "decoder": decoder,
+        "unknown_fields": tfproto.OpDef.parse_from(b"\xf8\x07\x05").unknown_fields(),
+        "errors": [getattr(tfproto, kind)("why", path="p", index=1, offset=2) for kind in kinds],
+        "warning": events.IncompleteLogWarning("cut"),
+        "ragged": tensors.Ragged([[0, 2, 3]], [7, 8, 9]),
+        "tensor_list": tensors.TensorList([np.ones(2, "f4"), None], "float32", (2,)),
+        "optional": tensors.OptionalValue([np.arange(2)]),
+        "quantized": tensors.to_numpy(tensors.from_numpy([1], "qint8")),
+        "parts": records.split(f"{URL}/none.tfrecord", part_size=1),
+        "record_files": records.open(f"{URL}/none.tfrecord", tfproto.Example),
+        "features": {"n": examples.Fixed("int64", (), default=9), "m": examples.Variable("float32")},
+        "tensor_info": checkpoints.open(f"{URL}/v2").info("a"),
+        "snapshot": snapshot,
+        "shard": snapshot.shards[0],
+        "spec": snapshot.spec,
+        "element": next(iter(snapshot)),
+        "sparse": snapshots.Sparse([[1]], [2.5], [4]),
+        "signature": model.signatures["run"],
+        "model": model,
+        "problem": ops.check(model)[0],
+    }
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    write_files()
+    fsspec.filesystem("memory").get(URL + "/", f"{folder}/files/", recursive=True)
+    (folder / "pickles").mkdir()
+    for name, value in values().items():
+        (folder / "pickles" / f"{name}.pickle").write_bytes(pickle.dumps(value))

@@ -1,0 +1,118 @@
+"""What an earlier release stored opens whole. `store.py` shows what each file and pickle was made from."""
+
+import pickle
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import pytest
+
+import tfproto
+from tests.programs import run
+from tests.stored.store import OPS, TENSORS, URL
+from tfproto.formats import checkpoints, events, examples, models, ops, records, snapshots, tensors
+
+RELEASES = sorted(Path(__file__).parent.glob("release_*"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def stored(release):
+    """Return a function that loads a pickle, with the files that pickles name in their place."""
+    memory = fsspec.filesystem("memory")
+    memory.put(f"{release}/files/", URL, recursive=True)
+    yield lambda name: pickle.loads((release / "pickles" / f"{name}.pickle").read_bytes())
+    memory.rm(URL, recursive=True)
+
+
+def numbers(rows):
+    return [row.features.feature["n"].int64_list.value[0] for row in rows]
+
+
+def points(elements):
+    return [(int(each.x), each.y.to_list()) for each in elements]
+
+
+POINTS = [(0, [[0], [2, 3]]), (1, [[1], [2, 3]])]
+
+
+def test_files(release):
+    files = release / "files"
+    assert [tfproto.load(files / name, tfproto.OpDef) for name in ("op.pb", "op.pbtxt", "op.json")] == OPS[
+        :1
+    ] * 3
+    assert list(tfproto.read_delimited(files / "ops.bin", tfproto.OpDef)) == OPS
+    for prefix in ("v1", "v2"):
+        np.testing.assert_equal(checkpoints.open(files / prefix).load(), TENSORS)
+    assert numbers(records.read(files / "*.tfrecord", tfproto.Example)) == [0, 1, 2] * 4
+    assert points(snapshots.open(files / "snapshot")) == POINTS
+    columns = events.scalars(files / "logs")
+    assert [column.tolist() for column in columns.values()] == [["."], ["loss"], [3], [1.0], [0.5]]
+    assert list(models.open(files / "model").signatures) == ["run"]
+
+
+def test_each_pickle_loads_before_anything_of_ours_is_imported(release, tmp_path):
+    # A fork for each is a fresh process that need not import NumPy again.
+    program = tmp_path / "load.py"
+    program.write_text(f"""
+import multiprocessing, pathlib, pickle, numpy
+def load(path):
+    return type(pickle.loads(path.read_bytes())).__name__
+if __name__ == "__main__":
+    with multiprocessing.Pool(1, maxtasksperchild=1) as pool:
+        print(len(pool.map(load, pathlib.Path({str(release)!r}).glob("pickles/*"), chunksize=1)))
+""")
+    assert int(run(program).stdout) == len(list(release.glob("pickles/*"))) > 20
+
+
+def test_messages_and_their_tools(stored):
+    assert stored("message") == OPS[0]
+    assert stored("nested_message") == OPS[0].input_arg[0]
+    assert stored("other_package") == tfproto.pb.xla.ShapeProto(dimensions=[2])
+    assert stored("builder").set_name("Sub").build() == tfproto.OpDef(name="Sub", input_arg=OPS[0].input_arg)
+    assert stored("classes") == [tfproto.OpDef.ArgDef, tfproto.OpDef.Builder, tfproto.PredictionServiceStub]
+    assert stored("parser").parse_from(b"\n\x03Abs") == OPS[1]
+    with pytest.raises(tfproto.LimitError):
+        stored("parser").parse_from(b"\n\x04Abss")
+    assert stored("decoder").feed(b"bs") == [OPS[1]]
+    assert stored("unknown_fields").to_bytes() == b"\xf8\x07\x05"
+
+
+def test_errors(stored):
+    kinds = ["Error", "DecodeError", "TruncatedError", "ChecksumError", "LimitError", "UnsupportedError"]
+    assert [type(error) for error in stored("errors")] == [getattr(tfproto, kind) for kind in kinds]
+    assert {str(error) for error in stored("errors")} == {"p: why (index 1, offset 2)"}
+    assert isinstance(stored("warning"), events.IncompleteLogWarning)
+
+
+def test_values(stored):
+    assert stored("ragged").to_list() == [[7, 8], [9]]
+    assert stored("tensor_list") == tensors.TensorList([np.ones(2, "f4"), None], "float32", (2,))
+    assert stored("optional") == tensors.OptionalValue([np.arange(2)])
+    assert tensors.from_numpy(stored("quantized")).dtype == tfproto.DT_QINT8
+    assert stored("tensor_info") == checkpoints.TensorInfo("a", "float32", (2, 3), 24, ())
+    assert stored("sparse").values.tolist() == [2.5]
+
+
+def test_record_sources(stored):
+    assert numbers(records.read(stored("parts")[1:], tfproto.Example)) == [1, 2]
+    source = stored("record_files")
+    assert numbers(source) == numbers(source[:]) == [0, 1, 2]
+    (batch,) = examples.read_batches(stored("parts"), stored("features"))
+    assert (batch["n"].tolist(), batch["m"].to_list()) == ([0, 1, 2], [[], [], []])
+
+
+def test_snapshots(stored):
+    assert points(stored("snapshot")) == points(stored("shard")) == POINTS
+    assert points([stored("element")]) == POINTS[:1]
+    assert stored("spec").x == snapshots.Spec("int64", ())
+
+
+def test_models(stored):
+    signature = models.Signature("", {"x": models.TensorSpec("x:0", "float32", (None,))}, {})
+    assert stored("signature") == stored("model").signatures["run"] == signature
+    assert [stored("problem")] == ops.check(stored("model"))
