@@ -11,7 +11,7 @@ import typer
 
 import tfproto
 from tests.core import every_message
-from tfproto import _builder, _message, _methods
+from tfproto._facade import _builder, _message, _methods
 from tfproto.cli._commands import app
 
 PINNED = Path(__file__).with_name("public_api.txt")

@@ -81,7 +81,7 @@ def _module(
     package: str, files: list[FileDescriptorProto], public: list[str], children: list[str]
 ) -> list[str]:
     title = f"The proto package {package}." if package else "One module for each proto package."
-    lines = [f'"""{title}"""', "from tfproto import _handles", ""]
+    lines = [f'"""{title}"""', "from tfproto._facade import _handles", ""]
     for file in files:
         for message in file.message_type:
             lines.append(f"{message.name} = _handles.message({schema.qualify(package, message.name)!r})")

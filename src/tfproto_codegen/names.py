@@ -48,9 +48,9 @@ class Facade:
     """What the generator needs of the run-time package, which cannot be imported before it is built."""
 
     def __init__(self, package: Path) -> None:
-        self.table = _load(package / "_methods.py")
-        self.message_methods = _public_methods(package / "_message.py", "MessageMethods")
-        self.builder_methods = _public_methods(package / "_builder.py", "Builder")
+        self.table = _load(package / "_facade/_methods.py")
+        self.message_methods = _public_methods(package / "_facade/_message.py", "MessageMethods")
+        self.builder_methods = _public_methods(package / "_facade/_builder.py", "Builder")
         self.functions = [
             alias.asname
             for node in ast.parse((package / "__init__.py").read_bytes()).body

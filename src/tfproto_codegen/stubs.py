@@ -25,7 +25,7 @@ _IMPORTS = [
     "from google.protobuf.internal import enum_type_wrapper as _enums",
     "from google.protobuf.internal import well_known_types as _well_known",
     "from typing_extensions import Self as _Self",
-    "from tfproto import _builder, _message, _rpc",
+    "from tfproto._facade import _builder, _message, _rpc",
 ]
 _WELL_KNOWN = {f"google.protobuf.{name}" for name in ("Any", "Duration", "Timestamp")}
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.core import every_message
 from tests.programs import run
-from tfproto import _builder, _message
+from tfproto._facade import _builder, _message
 
 PROGRAM = """\
 from typing import Any

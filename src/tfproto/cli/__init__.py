@@ -1,6 +1,6 @@
 """The `tfproto` command. Needs the extra `cli`."""
 
-from tfproto._errors import require_extra as _require_extra
+from tfproto.errors import require_extra as _require_extra
 
 _require_extra("cli", "typer", "rich", "safetensors", "numpy", "ml_dtypes", "fastcrc", "cramjam")
 

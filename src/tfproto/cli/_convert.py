@@ -9,11 +9,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import tfproto
-from tfproto import _files, _storage, _unknown, _varint
+from tfproto._facade import _message_files
+from tfproto._io import _files, _paths
+from tfproto._wire import _unknown, _varint
 from tfproto.cli import _exchange
 from tfproto.cli._kinds import RECORD_NAME, Kind, Source
 from tfproto.cli._terminal import progress, warn
-from tfproto.formats import _paths, records
+from tfproto.formats import records
 from tfproto.formats.checkpoints import _locate
 
 
@@ -53,8 +55,8 @@ def _by_name(path: str, possible: tuple[Target, ...]) -> Target | None:
     extension = os.path.splitext(name)[1]
     if extension in (".safetensors", ".npz"):
         return Target(extension[1:])
-    if _storage.format_of(name) != "binary":
-        return Target(_storage.format_of(name))
+    if _message_files.format_of(name) != "binary":
+        return Target(_message_files.format_of(name))
     if RECORD_NAME.search(name):
         return Target.TFRECORD
     if extension in (".ckpt", ".index") or re.search(r"\.ckpt-\d+$", name):

@@ -13,9 +13,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from tfproto import _files
-from tfproto._errors import DecodeError, UnsupportedError
+from tfproto._io import _files
 from tfproto.cli._kinds import Kind, Source
+from tfproto.errors import DecodeError, UnsupportedError
 from tfproto.formats import _dtypes, _raw, checkpoints
 from tfproto.formats._dtypes import Array
 from tfproto.formats.checkpoints._slice_files import DTYPES as V1_DTYPES

@@ -16,9 +16,11 @@ from itertools import islice
 from typing import Any
 
 import tfproto
-from tfproto import _delimited, _files, _pool, _storage
-from tfproto._errors import DecodeError
-from tfproto.formats import _paths, _recognise, models, records
+from tfproto import _pool
+from tfproto._facade import _delimited, _message_files
+from tfproto._io import _files, _paths
+from tfproto.errors import DecodeError
+from tfproto.formats import _recognise, models, records
 from tfproto.formats.checkpoints import _bundle, _locate
 from tfproto.formats.events import _logs
 from tfproto.formats.snapshots import _folder
@@ -183,7 +185,7 @@ def _of_pattern(source: Source) -> Kind:
 def _of_file(source: Source) -> Kind:
     path, head = source.path, _head(source.path)
     name = os.path.basename(path)
-    _storage.refuse_lfs_pointer(head, path)
+    _message_files.refuse_lfs_pointer(head, path)
     if _locate.is_table(path) or _bundle.DATA_SUFFIX.search(name):
         return Kind.CHECKPOINT
     if source.cls is None and (name == _locate.STATE or _folder.candidates(path)):

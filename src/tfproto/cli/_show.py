@@ -11,7 +11,7 @@ import numpy as np
 from rich.filesize import decimal
 
 import tfproto
-from tfproto import _methods
+from tfproto._facade import _methods
 from tfproto.cli import _exchange
 from tfproto.cli._kinds import Kind, Source
 from tfproto.cli._terminal import counted, progress, say, say_json, say_wrapped, sparkline, table

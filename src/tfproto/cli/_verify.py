@@ -10,10 +10,11 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import tfproto
+from tfproto._io import _paths
 from tfproto.cli import _exchange
 from tfproto.cli._kinds import Kind, Source, Unrecognised, kind_by_name
 from tfproto.cli._terminal import counted, progress, say, say_json
-from tfproto.formats import _paths, checkpoints, models, records, snapshots
+from tfproto.formats import checkpoints, models, records, snapshots
 from tfproto.formats.checkpoints import _bundle, _locate
 from tfproto.formats.events import _logs
 from tfproto.formats.snapshots._folder import METADATA, SPEC

@@ -3,6 +3,6 @@
 The modules are `tensors`, `checkpoints`, `records`, `examples`, `events`, `snapshots`, `models` and `ops`.
 """
 
-from tfproto._errors import require_extra as _require_extra
+from tfproto.errors import require_extra as _require_extra
 
 _require_extra("formats", "numpy", "ml_dtypes", "fastcrc", "cramjam")

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from tfproto import _varint, _wire
-from tfproto._errors import ChecksumError, DecodeError, TruncatedError
+from tfproto import _wire
+from tfproto._wire import _varint
+from tfproto.errors import ChecksumError, DecodeError, TruncatedError
 from tfproto.formats import _snappy
 from tfproto.formats._window import CHUNK, Window
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from tfproto._errors import DecodeError, UnsupportedError
+from tfproto.errors import DecodeError, UnsupportedError
 from tfproto.pb.tensorflow import DataType
 
 Array: TypeAlias = npt.NDArray[Any]

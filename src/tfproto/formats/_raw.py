@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tfproto import _varint
-from tfproto._errors import DecodeError, LimitError
+from tfproto._wire import _varint
+from tfproto.errors import DecodeError, LimitError
 from tfproto.formats import _dtypes
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats._shapes import Shape

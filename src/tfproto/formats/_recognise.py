@@ -8,11 +8,12 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from tfproto import _storage, _streams, _wire
-from tfproto._errors import DecodeError
-from tfproto._message import read_whole
-from tfproto._storage import Format
+from tfproto import _wire
+from tfproto._facade import _message_files
+from tfproto._facade._message_files import Format
+from tfproto._io import _streams
 from tfproto._wire import MAX_SIZE
+from tfproto.errors import DecodeError
 from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, OpList, SavedModel
 
 MODELS: tuple[type[Message], ...] = (SavedModel, MetaGraphDef, GraphDef)
@@ -27,7 +28,7 @@ def format_of(path: str, head: bytes) -> tuple[Format, str]:
     """Return a file's format and, for text and JSON, the name of its first field."""
     if match := _FIRST_FIELD.match(head[: 1 << 20]):
         return ("text", match[1].decode()) if match[1] else ("json", match[2].decode())
-    return _storage.format_of(path), ""
+    return _message_files.format_of(path), ""
 
 
 def load_any(
@@ -35,14 +36,14 @@ def load_any(
 ) -> Any:
     """Return the message in a file, as the first of the classes that it fits, or None if it fits none."""
     with _streams.reading(path) as file:
-        data = read_whole(file, max_size)
-        _storage.refuse_lfs_pointer(data)
+        data = _streams.read_whole(file, max_size)
+        _message_files.refuse_lfs_pointer(data)
         format, first = format_of(path, data)
         if format != "binary":
-            text = _storage.decode_text(data)
+            text = _message_files.decode_text(data)
             for cls in classes:
                 if any(first in (field.name, field.json_name) for field in cls.DESCRIPTOR.fields):
-                    return _storage.parse_text(cls, text, format, ignore_unknown)
+                    return _message_files.parse_text(cls, text, format, ignore_unknown)
             return None
         for cls in classes:
             try:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfproto._errors import DecodeError, LimitError
+from tfproto.errors import DecodeError, LimitError
 from tfproto.pb.tensorflow import TensorShapeProto
 
 Shape: TypeAlias = tuple[int, ...]

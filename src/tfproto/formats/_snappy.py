@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import cramjam
 
-from tfproto import _varint, _wire
-from tfproto._errors import DecodeError
+from tfproto import _wire
+from tfproto._wire import _varint
+from tfproto.errors import DecodeError
 
 MAX_RATIO = 22  # The densest instruction copies 64 bytes in 3.
 

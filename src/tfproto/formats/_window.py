@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tfproto import _streams
+from tfproto._io import _streams
 
 CHUNK = 1 << 20
 _LARGE = 1 << 16

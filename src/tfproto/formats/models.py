@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tfproto import _files
-from tfproto._errors import DecodeError, Error
+from tfproto._io import _files, _paths
 from tfproto._wire import MAX_SIZE
-from tfproto.formats import _dtypes, _paths, _recognise, _shapes, checkpoints
+from tfproto.errors import DecodeError, Error
+from tfproto.formats import _dtypes, _recognise, _shapes, checkpoints
 from tfproto.formats._dtypes import Array
 from tfproto.formats._shapes import PartialShape
 from tfproto.formats.checkpoints._locate import MODEL_FILES, VARIABLES

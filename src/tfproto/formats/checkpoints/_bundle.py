@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tfproto import _files, _wire
-from tfproto._errors import ChecksumError, DecodeError, Error, UnsupportedError
-from tfproto._files import Draft, RandomFile
-from tfproto.formats import _dtypes, _paths, _raw, _shapes
+from tfproto import _wire
+from tfproto._io import _files, _paths
+from tfproto._io._files import Draft, RandomFile
+from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError
+from tfproto.formats import _dtypes, _raw, _shapes
 from tfproto.formats._crc import crc, mask
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table

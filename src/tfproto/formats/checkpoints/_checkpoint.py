@@ -11,10 +11,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tfproto import _files, _wire
-from tfproto._errors import DecodeError, Error
+from tfproto import _wire
+from tfproto._io import _files, _paths
 from tfproto._wire import MAX_SIZE
-from tfproto.formats import _paths, _raw
+from tfproto.errors import DecodeError, Error
+from tfproto.formats import _raw
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats._shapes import Shape
 from tfproto.formats.checkpoints import _bundle, _locate, _object_graph, _slice_files, _slices

@@ -7,9 +7,9 @@ import os
 import re
 from contextlib import closing
 
-from tfproto import _files, _storage
-from tfproto._errors import DecodeError
-from tfproto.formats import _paths
+from tfproto._facade import _message_files
+from tfproto._io import _files, _paths
+from tfproto.errors import DecodeError
 from tfproto.formats.checkpoints import _table
 from tfproto.formats.checkpoints._bundle import DATA_SUFFIX, INDEX
 from tfproto.pb.tensorflow import CheckpointState
@@ -116,7 +116,9 @@ def _by_prefix(prefix: str) -> str | None:
 
 
 def _from_state(state: str) -> str:
-    named = _storage.load(state, CheckpointState, format="text", ignore_unknown=True).model_checkpoint_path
+    named = _message_files.load(
+        state, CheckpointState, format="text", ignore_unknown=True
+    ).model_checkpoint_path
     if not named:
         raise DecodeError("the state file names no checkpoint", path=state)
     folder = os.path.dirname(state)

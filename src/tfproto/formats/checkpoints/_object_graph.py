@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 
-from tfproto._errors import DecodeError
+from tfproto.errors import DecodeError
 from tfproto.pb.tensorflow import TrackableObjectGraph
 
 KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfproto import _varint
-from tfproto._errors import ChecksumError, DecodeError
+from tfproto._wire import _varint
+from tfproto.errors import ChecksumError, DecodeError
 from tfproto.formats import _raw
 from tfproto.formats._crc import crc, mask
 

@@ -6,9 +6,10 @@ import math
 import tempfile
 from collections.abc import Iterable, Iterator
 
-from tfproto import _files, _wire
-from tfproto._errors import DecodeError, Error, UnsupportedError
-from tfproto._files import RandomFile
+from tfproto import _wire
+from tfproto._io import _files
+from tfproto._io._files import RandomFile
+from tfproto.errors import DecodeError, Error, UnsupportedError
 from tfproto.formats import _dtypes, _raw, _shapes, _snappy
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats.checkpoints import _ordered_code, _slices, _store, _table

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfproto._errors import DecodeError
+from tfproto.errors import DecodeError
 from tfproto.formats._dtypes import Array
 from tfproto.formats._shapes import Shape
 from tfproto.pb.tensorflow import TensorSliceProto

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, NamedTuple, Protocol
 
-from tfproto import _storage
-from tfproto._errors import UnsupportedError
-from tfproto._files import RandomFile
+from tfproto._facade import _message_files
+from tfproto._io._files import RandomFile
+from tfproto.errors import UnsupportedError
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats._shapes import Shape
 from tfproto.formats.checkpoints._slices import Box
@@ -52,7 +52,7 @@ class Store(Protocol):
 
 
 def refuse_lfs_pointer(file: RandomFile) -> None:
-    _storage.refuse_lfs_pointer(file.read(0, min(file.size, 64)), file.path)
+    _message_files.refuse_lfs_pointer(file.read(0, min(file.size, 64)), file.path)
 
 
 def check_versions(versions: VersionDef, path: str) -> None:

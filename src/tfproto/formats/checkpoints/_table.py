@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from os.path import commonprefix
 from typing import BinaryIO
 
-from tfproto import _varint, _wire
-from tfproto._errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
-from tfproto._files import RandomFile
+from tfproto import _wire
+from tfproto._io._files import RandomFile
+from tfproto._wire import _varint
+from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
 from tfproto.formats import _crc, _snappy
 from tfproto.formats.checkpoints import _store
 

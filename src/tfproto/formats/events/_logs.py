@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
-from tfproto import _files
-from tfproto._errors import TruncatedError
-from tfproto._foreign import Wrapper, as_class
+from tfproto._io import _files, _paths
 from tfproto._wire import MAX_SIZE
-from tfproto.formats import _paths
+from tfproto._wire._foreign import Wrapper, as_class
+from tfproto.errors import TruncatedError
 from tfproto.formats.records import Part, _framing, _reader
 from tfproto.formats.records._framing import Batch
 from tfproto.pb.tensorflow import Event

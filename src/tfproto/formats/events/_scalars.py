@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from tfproto import _files, _varint, _wire
-from tfproto._errors import DecodeError, Error
-from tfproto._wire import MAX_SIZE
-from tfproto.formats import _dtypes, _paths, _raw
+from tfproto import _wire
+from tfproto._io import _files, _paths
+from tfproto._wire import MAX_SIZE, _varint
+from tfproto.errors import DecodeError, Error
+from tfproto.formats import _dtypes, _raw
 from tfproto.formats._dtypes import Array
 from tfproto.formats.events._logs import complete, log_files
 from tfproto.formats.records._framing import Batch

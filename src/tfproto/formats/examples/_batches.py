@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tfproto._errors import DecodeError
 from tfproto._wire import MAX_SIZE
+from tfproto.errors import DecodeError
 from tfproto.formats import _dtypes
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats.examples import _columns

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfproto import _views, _wire
-from tfproto._errors import DecodeError
+from tfproto import _wire
+from tfproto._facade import _views
+from tfproto.errors import DecodeError
 from tfproto.formats import _raw
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats.examples._features import FLOAT, INT, STRING, values_of

@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from tfproto._foreign import Wrapper, as_class, canonical_name, unwrap
+from tfproto._wire._foreign import Wrapper, as_class, canonical_name, unwrap
 from tfproto.formats import _dtypes, _raw
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats.tensors import _fields

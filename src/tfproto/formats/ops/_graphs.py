@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from google.protobuf.message import Message
 
-from tfproto._errors import Error
-from tfproto._foreign import Wrapper, as_class, canonical_name, copy, unwrap
+from tfproto._wire._foreign import Wrapper, as_class, canonical_name, copy, unwrap
+from tfproto.errors import Error
 from tfproto.formats.models import Model
 from tfproto.formats.tensors import from_numpy, to_numpy
 from tfproto.pb.tensorflow import AttrValue, FunctionDef, GraphDef, MetaGraphDef, NodeDef, OpDef, OpList

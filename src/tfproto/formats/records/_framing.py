@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfproto import _storage, _wire
-from tfproto._errors import ChecksumError, DecodeError, TruncatedError
+from tfproto import _wire
+from tfproto._facade import _message_files
+from tfproto.errors import ChecksumError, DecodeError, TruncatedError
 from tfproto.formats import _compression
 from tfproto.formats._compression import Report
 from tfproto.formats._crc import crc, mask, masked
@@ -68,7 +69,7 @@ def header_fault(head: bytes, offset: int) -> DecodeError:
         return TruncatedError("the file ends inside a record's header")
     reason = "a record's length does not match its checksum"
     if offset == 0:
-        _storage.refuse_lfs_pointer(head)
+        _message_files.refuse_lfs_pointer(head)
         looks = _compression.recognise(head[: _compression.HEAD_SIZE])
         reason += f"; the data looks {looks}-compressed" if looks else "; this may not be a TFRecord file"
     return ChecksumError(reason)

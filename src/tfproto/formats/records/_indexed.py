@@ -11,11 +11,12 @@ from contextlib import closing
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from tfproto import _files, _wire
-from tfproto._errors import ChecksumError, DecodeError, UnsupportedError
-from tfproto._files import RandomFile
+from tfproto import _wire
+from tfproto._io import _files, _paths
+from tfproto._io._files import RandomFile
 from tfproto._wire import MAX_SIZE, M
-from tfproto.formats import _compression, _paths
+from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
+from tfproto.formats import _compression
 from tfproto.formats._window import CHUNK
 from tfproto.formats.records import _framing
 from tfproto.formats.records._framing import HEADER_SIZE, LENGTHS, OVERHEAD

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias, overload
 
-from tfproto import _files, _streams, _wire
-from tfproto._errors import DecodeError, TruncatedError
+from tfproto import _wire
+from tfproto._io import _files, _paths, _streams
 from tfproto._wire import MAX_SIZE, M
-from tfproto.formats import _compression, _paths
+from tfproto.errors import DecodeError, TruncatedError
+from tfproto.formats import _compression
 from tfproto.formats._compression import Report
 from tfproto.formats._window import Window
 from tfproto.formats.records import _framing

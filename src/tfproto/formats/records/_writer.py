@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from google.protobuf.message import Message
 
-from tfproto import _files, _streams
-from tfproto._foreign import Wrapper, unwrap
+from tfproto._io import _files, _streams
+from tfproto._wire._foreign import Wrapper, unwrap
 from tfproto.formats import _compression
 from tfproto.formats.records import _framing
 

@@ -6,8 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tfproto import _streams, _varint, _wire
-from tfproto._errors import DecodeError, Error, TruncatedError
+from tfproto import _wire
+from tfproto._io import _streams
+from tfproto._wire import _varint
+from tfproto.errors import DecodeError, Error, TruncatedError
 from tfproto.formats import _compression, _dtypes, _raw, _shapes, _snappy
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats._window import Window

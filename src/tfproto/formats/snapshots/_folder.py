@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tfproto import _files, _storage, _streams, _wire
-from tfproto._errors import DecodeError, Error, TruncatedError, UnsupportedError
-from tfproto._message import read_whole
+from tfproto import _wire
+from tfproto._facade import _message_files
+from tfproto._io import _files, _paths, _streams
 from tfproto._wire import MAX_SIZE
-from tfproto.formats import _compression, _dtypes, _paths, _shapes, records
+from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError
+from tfproto.formats import _compression, _dtypes, _shapes, records
 from tfproto.formats.snapshots import _data_files, _structure
 from tfproto.formats.snapshots._structure import Sparse, Spec
 from tfproto.formats.tensors import Ragged
@@ -86,7 +87,7 @@ class Snapshot(Iterable[Any]):
         saved = None
         if _paths.is_file(spec_path):
             try:
-                self.spec = saved = _structure.decode_spec(_storage.load(spec_path, StructuredValue))
+                self.spec = saved = _structure.decode_spec(_message_files.load(spec_path, StructuredValue))
                 if tuple(spec.stored_dtype for spec in _structure.leaves(saved)) != dtypes:
                     raise DecodeError(f"the spec does not have the dtypes that {METADATA} lists")
             except Error as error:
@@ -156,8 +157,8 @@ def _locate(path: str) -> str:
 
 def _read_metadata(path: str) -> SnapshotMetadataRecord:
     with _streams.reading(path) as file:
-        data = read_whole(file, MAX_SIZE)
-        _storage.refuse_lfs_pointer(data)
+        data = _streams.read_whole(file, MAX_SIZE)
+        _message_files.refuse_lfs_pointer(data)
         if re.match(rb"(element_spec|compression): ", data):
             raise UnsupportedError("a distributed snapshot, from the tf.data service, cannot be read")
         if data[1:8] == bytes(7) and data[0] == len(data) - 8:  # TensorFlow 1 wrote it after its length.

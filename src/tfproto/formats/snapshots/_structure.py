@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tfproto._errors import DecodeError, UnsupportedError
+from tfproto.errors import DecodeError, UnsupportedError
 from tfproto.formats import _dtypes, _shapes
 from tfproto.formats._dtypes import Array
 from tfproto.formats._shapes import PartialShape

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from tfproto._errors import LimitError
-from tfproto._foreign import canonical_name
+from tfproto._wire._foreign import canonical_name
+from tfproto.errors import LimitError
 from tfproto.formats import _dtypes, _raw
 from tfproto.formats._dtypes import Array, DType
 

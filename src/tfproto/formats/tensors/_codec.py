@@ -9,9 +9,9 @@ from typing import Any
 from google.protobuf.message import Message
 
 from tfproto import _wire
-from tfproto._errors import LimitError
-from tfproto._foreign import Wrapper, canonical_name, convert, unwrap
 from tfproto._wire import MAX_SIZE
+from tfproto._wire._foreign import Wrapper, canonical_name, convert, unwrap
+from tfproto.errors import LimitError
 from tfproto.formats import _dtypes, _raw, _shapes
 from tfproto.formats._dtypes import Array, DType
 from tfproto.formats._shapes import Shape

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfproto import _varint, _wire
+from tfproto import _wire
+from tfproto._wire import _varint
 from tfproto.formats import _raw
 from tfproto.formats._dtypes import Array, DType
 from tfproto.pb.tensorflow import Int64List, TensorProto

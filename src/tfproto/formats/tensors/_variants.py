@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tfproto import _varint, _wire
-from tfproto._errors import DecodeError
-from tfproto._foreign import convert
+from tfproto import _wire
+from tfproto._wire import _varint
+from tfproto._wire._foreign import convert
+from tfproto.errors import DecodeError
 from tfproto.formats import _dtypes, _shapes
 from tfproto.formats._dtypes import Array
 from tfproto.formats.tensors._arrays import as_array

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from tfproto import _varint
-from tfproto._errors import DecodeError, TruncatedError
-from tfproto._wire import too_large
+from tfproto._wire import _varint, too_large
+from tfproto.errors import DecodeError, TruncatedError
 
 
 class Framer:

@@ -9,7 +9,8 @@ from typing import Any
 
 from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 
-from tfproto import _pool, _services
+from tfproto import _pool
+from tfproto._facade import _services
 from tfproto.pb._descriptors import FILES
 
 _pool.load(FILES)

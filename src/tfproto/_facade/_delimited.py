@@ -8,12 +8,14 @@ from typing import Any, Generic, Protocol
 
 from google.protobuf.message import Message
 
-from tfproto import _files, _streams, _varint, _views, _wire
-from tfproto._errors import DecodeError
-from tfproto._foreign import Wrapper, unwrap
-from tfproto._framing import Framer
-from tfproto._streams import BytesLike, Input, Output
-from tfproto._wire import MAX_SIZE, M
+from tfproto import _wire
+from tfproto._facade import _views
+from tfproto._io import _files, _streams
+from tfproto._io._streams import BytesLike, Input, Output
+from tfproto._wire import MAX_SIZE, M, _varint
+from tfproto._wire._foreign import Wrapper, unwrap
+from tfproto._wire._framing import Framer
+from tfproto.errors import DecodeError
 
 _LIST_TAG = b"\x0a"  # Field 1, length-delimited.
 

@@ -3,55 +3,22 @@
 from __future__ import annotations
 
 import functools
-import io
-import os
 import zlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
-from tfproto import _delimited, _methods, _pool, _streams, _unknown, _wire
-from tfproto._errors import DecodeError
-from tfproto._foreign import convert
-from tfproto._streams import BytesLike, Input, Output
-from tfproto._wire import MAX_SIZE, M
+from tfproto import _pool
+from tfproto._facade import _delimited, _methods
+from tfproto._facade._parser import Parser
+from tfproto._io import _streams
+from tfproto._io._streams import BytesLike, Input, Output
+from tfproto._wire import MAX_SIZE, _unknown
+from tfproto._wire._foreign import convert
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-
-def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
-    """Return all the bytes of a bytes-like object or stream."""
-    data = None if hasattr(source, "read") else _streams.as_bytes(source)
-    if data is None:
-        if isinstance(source, io.BufferedReader) and isinstance(source.raw, io.FileIO) and source.seekable():
-            size = os.fstat(source.fileno()).st_size - source.tell()
-            if size > max_size:
-                raise _wire.too_large(size, max_size)
-        data = _streams.Reader(source).exactly(max_size + 1)
-    if len(data) > max_size:
-        raise _wire.too_large(len(data), max_size)
-    return data
-
-
-class Parser(Generic[M]):
-    """Parses one class of message, under a limit on its size in bytes."""
-
-    def __init__(self, cls: type[M], max_size: int = MAX_SIZE) -> None:
-        self._cls = cls
-        self._max_size = max_size
-
-    def parse_from(self, source: BytesLike | Input) -> M:
-        """Parse a bytes-like object, or the rest of a binary stream."""
-        try:
-            return _wire.parse(self._cls, read_whole(source, self._max_size))
-        except DecodeError as error:
-            raise error.at(_streams.name_of(source)) from None
-
-    def parse_delimited_from(self, stream: Input) -> M | None:
-        """Read one length-prefixed message and no byte past it. Return None at a clean end."""
-        return _delimited.read_one(stream, self._cls, self._max_size)
 
 
 class MessageMethods(Message):
@@ -105,27 +72,27 @@ class MessageMethods(Message):
 
     def to_text(self) -> str:
         """Return this message in protobuf's text format."""
-        from tfproto import _text
+        from tfproto._wire import _text
 
         return _text.to_text(self)
 
     @classmethod
     def from_text(cls, text: str, *, ignore_unknown: bool = False) -> Self:
         """Parse protobuf's text format. A field that the schema lacks is an error, unless ignored."""
-        from tfproto import _text
+        from tfproto._wire import _text
 
         return _text.from_text(cls, text, ignore_unknown)
 
     def to_json(self, *, indent: int | None = 2) -> str:
         """Return this message as JSON, on one line if `indent` is None."""
-        from tfproto import _text
+        from tfproto._wire import _text
 
         return _text.to_json(self, indent)
 
     @classmethod
     def from_json(cls, text: str, *, ignore_unknown: bool = False) -> Self:
         """Parse JSON. A field that the schema lacks is an error, unless ignored."""
-        from tfproto import _text
+        from tfproto._wire import _text
 
         return _text.from_json(cls, text, ignore_unknown)
 
@@ -163,7 +130,7 @@ def _hash(value: Any) -> int:
 
 class _BuilderOnFirstUse:
     def __get__(self, instance: object, owner: type[Message]) -> type:
-        from tfproto._builder import builder_class
+        from tfproto._facade._builder import builder_class
 
         return builder_class(owner)
 

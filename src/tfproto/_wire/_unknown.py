@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tfproto import _methods, _varint
+from tfproto._wire import _varint
 
 _VARINT, _FIXED64, _LENGTH_DELIMITED, _START_GROUP, _END_GROUP, _FIXED32 = range(6)
 
@@ -77,8 +77,11 @@ def discard(message: Message) -> None:
 
 def descendants(message: Message) -> Iterator[Message]:
     for field, value in message.ListFields():
-        key, item = _methods.parts(field)
-        if item.message_type:
-            for child in value.values() if key else value if _methods.is_repeated(field) else [value]:
+        if not field.message_type:
+            continue
+        if field.message_type.GetOptions().map_entry:
+            value = value.values()
+        for child in [value] if isinstance(value, Message) else value:
+            if isinstance(child, Message):
                 yield child
                 yield from descendants(child)

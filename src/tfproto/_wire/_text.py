@@ -8,8 +8,8 @@ from typing import Any
 from google.protobuf import json_format, text_format
 from google.protobuf.message import Message
 
-from tfproto._errors import DecodeError, LimitError
 from tfproto._wire import M
+from tfproto.errors import DecodeError, LimitError
 
 _JSON_STRING_OR_COMMENT = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|//.*|/\*[\s\S]*?(?:\*/|\Z)')
 _UNKNOWN_FIELD = "has no field named"

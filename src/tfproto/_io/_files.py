@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, TypeAlias
 
-from tfproto._errors import TruncatedError, UnsupportedError, require_extra
+from tfproto.errors import TruncatedError, UnsupportedError, require_extra
 
 Path: TypeAlias = "str | os.PathLike[str]"
 

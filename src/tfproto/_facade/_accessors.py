@@ -9,7 +9,8 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor, OneofDescriptor
 
-from tfproto import _methods, _pool, _values
+from tfproto import _pool
+from tfproto._facade import _checks, _methods
 
 Method = Callable[..., Any]
 
@@ -35,8 +36,8 @@ class Field:
         self.name: str = descriptor.name
         self.label: str = descriptor.full_name
         key, self.item = _methods.parts(descriptor)
-        self.check = _values.checker(self.item, self.label, any_number=any_number)
-        self.check_key = _values.checker(key or self.item, f"a key of {self.label}")
+        self.check = _checks.checker(self.item, self.label, any_number=any_number)
+        self.check_key = _checks.checker(key or self.item, f"a key of {self.label}")
 
     def position(self, items: Any, index: Any, *, inserting: bool = False) -> int:
         """Check an index, which counts from the end if it is negative."""

@@ -8,10 +8,11 @@ from typing import Literal, TypeAlias
 
 from google.protobuf.message import Message
 
-from tfproto import _files, _message, _streams, _wire
-from tfproto._errors import DecodeError
-from tfproto._foreign import Wrapper, unwrap
+from tfproto import _wire
+from tfproto._io import _files, _streams
 from tfproto._wire import MAX_SIZE, M
+from tfproto._wire._foreign import Wrapper, unwrap
+from tfproto.errors import DecodeError
 
 Format: TypeAlias = Literal["binary", "text", "json"]
 
@@ -62,7 +63,7 @@ def load(
     _wire.check_class(cls)
     format = format_of(path, format)
     with _streams.reading(os.fspath(path)) as file:
-        data = _message.read_whole(file, max_size)
+        data = _streams.read_whole(file, max_size)
         refuse_lfs_pointer(data)
         if format == "binary":
             try:
@@ -81,7 +82,7 @@ def decode_text(data: bytes) -> str:
 
 
 def parse_text(cls: type[M], text: str, format: Format, ignore_unknown: bool) -> M:
-    from tfproto import _text
+    from tfproto._wire import _text
 
     return (_text.from_text if format == "text" else _text.from_json)(cls, text, ignore_unknown)
 
@@ -95,7 +96,7 @@ def save(message: Message | Wrapper, path: _files.Path, *, format: Format | None
     if format == "binary":
         data = message.SerializeToString(deterministic=True)
     else:
-        from tfproto import _text
+        from tfproto._wire import _text
 
         data = (_text.to_text(message) if format == "text" else _text.to_json(message) + "\n").encode()
     with _files.atomic_write(os.fspath(path)) as file:

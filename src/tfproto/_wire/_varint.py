@@ -1,6 +1,6 @@
 """protobuf's base-128 integers."""
 
-from tfproto._errors import DecodeError, TruncatedError
+from tfproto.errors import DecodeError, TruncatedError
 
 MAX_BYTES = 10
 ONE_BYTE = tuple(bytes([value]) for value in range(0x80))

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeAlias
 
-from tfproto import _files
-from tfproto._errors import ChecksumError, DecodeError, Error, TruncatedError
+from tfproto import _wire
+from tfproto._io import _files
+from tfproto.errors import ChecksumError, DecodeError, Error, TruncatedError
 
 CHUNK = 1 << 16
 _LARGEST_READ = 1 << 22
@@ -110,6 +111,20 @@ class Reader:
             ahead = needed  # Its read() may well block until it has every byte asked for.
         while data := self._call(read, max(1, ahead(), needed())):
             yield data
+
+
+def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
+    """Return all the bytes of a bytes-like object or stream."""
+    data = None if hasattr(source, "read") else as_bytes(source)
+    if data is None:
+        if isinstance(source, io.BufferedReader) and isinstance(source.raw, io.FileIO) and source.seekable():
+            size = os.fstat(source.fileno()).st_size - source.tell()
+            if size > max_size:
+                raise _wire.too_large(size, max_size)
+        data = Reader(source).exactly(max_size + 1)
+    if len(data) > max_size:
+        raise _wire.too_large(len(data), max_size)
+    return data
 
 
 @contextmanager

@@ -8,8 +8,10 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
-from tfproto import _methods, _pool, _streams
-from tfproto._foreign import convert
+from tfproto import _pool
+from tfproto._facade import _methods
+from tfproto._io import _streams
+from tfproto._wire._foreign import convert
 
 Check = Callable[[Any], Any]
 

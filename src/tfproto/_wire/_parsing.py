@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from google.protobuf import message
 from google.protobuf.message import Message
 
-from tfproto._errors import DecodeError, LimitError
+from tfproto.errors import DecodeError, LimitError
 
 M = TypeVar("M", bound=Message)
 

@@ -8,8 +8,8 @@ import shutil
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tfproto import _files
-from tfproto._files import is_url, remote
+from tfproto._io import _files
+from tfproto._io._files import is_url, remote
 
 
 def exists(path: str) -> bool:

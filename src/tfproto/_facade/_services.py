@@ -8,8 +8,9 @@ from typing import Any
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from tfproto import _methods, _pool
-from tfproto._foreign import as_class
+from tfproto import _pool
+from tfproto._facade import _methods
+from tfproto._wire._foreign import as_class
 
 
 def stub_class(service: ServiceDescriptor) -> type:

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescriptor
 from google.protobuf.message import Message
 
-from tfproto import _accessors, _delimited, _methods, _streams, _unknown, _wire
-from tfproto._foreign import Wrapper, convert, copy
-from tfproto._message import Parser
-from tfproto._streams import BytesLike, Input
-from tfproto._unknown import UnknownFields
-from tfproto._wire import M
+from tfproto import _wire
+from tfproto._facade import _accessors, _delimited, _methods
+from tfproto._facade._parser import Parser
+from tfproto._io import _streams
+from tfproto._io._streams import BytesLike, Input
+from tfproto._wire import M, _unknown
+from tfproto._wire._foreign import Wrapper, convert, copy
+from tfproto._wire._unknown import UnknownFields
 
 if TYPE_CHECKING:
     from typing_extensions import Self
