@@ -19,8 +19,10 @@ if __name__ == "__main__":
 
 import tfproto
 from tests.formats import handmade
-from tfproto.formats import _compression, checkpoints, records, tensors
-from tfproto.formats._window import Window
+from tfproto._wire import _varint
+from tfproto.formats import checkpoints, records, tensors
+from tfproto.formats._shared import _compression
+from tfproto.formats._shared._window import Window
 from tfproto.formats.checkpoints import _ordered_code, _payloads
 from tfproto.formats.examples import _columns
 
@@ -132,7 +134,7 @@ def seeds(target):
 
 def data_blocks(fixtures):
     for prefix, name in ((b"\0", "v2_sharded/model.index"), (b"\x80", "v1_sharded/model-00000-of-00002")):
-        metaindex = tfproto._varint.decode((fixtures / "checkpoints" / name).read_bytes()[-48:])[0]
+        metaindex = _varint.decode((fixtures / "checkpoints" / name).read_bytes()[-48:])[0]
         yield prefix, name, metaindex - 5
 
 

@@ -12,6 +12,38 @@ from tfproto._io import _files
 from tfproto._io._files import is_url, remote
 
 
+def of(path: _files.Path) -> str:
+    """Return a caller's path as the text that every function here takes. Use it in place of `os.fspath`."""
+    return os.fspath(path)
+
+
+def join(folder: str, *names: str) -> str:
+    return os.path.join(folder, *names)
+
+
+def parent(path: str) -> str:
+    return os.path.dirname(path)
+
+
+def name(path: str) -> str:
+    """Return the last part of a path."""
+    return os.path.basename(path)
+
+
+def with_name(path: str, name: str) -> str:
+    """Return the path of another file in the same folder."""
+    return join(parent(path), name)
+
+
+def relative(path: str, folder: str) -> str:
+    """Return where a path lies within a folder, with "/" between the parts, or "." for the folder itself."""
+    return os.path.relpath(path or ".", folder or ".").replace(os.sep, "/")
+
+
+def size(path: str) -> int:
+    return _files.RandomFile(path).size
+
+
 def exists(path: str) -> bool:
     return _ask(path, "exists")
 

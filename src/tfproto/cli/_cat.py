@@ -18,8 +18,9 @@ from google.protobuf.message import Message
 import tfproto
 from tfproto.cli._kinds import Kind, Source
 from tfproto.cli._terminal import csv_text, printable, say, to_json
-from tfproto.formats import _dtypes, _shapes, checkpoints, events, records, snapshots
-from tfproto.formats._dtypes import Array
+from tfproto.formats import checkpoints, events, records, snapshots
+from tfproto.formats._shared import _dtypes, _shapes
+from tfproto.formats._shared._dtypes import Array
 from tfproto.formats.tensors import Ragged
 
 _NOT_PLAIN_ASCII = re.compile(r"[^\n -~]")

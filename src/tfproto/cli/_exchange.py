@@ -16,10 +16,11 @@ import safetensors.numpy
 from tfproto._io import _files
 from tfproto.cli._kinds import Kind, Source
 from tfproto.errors import DecodeError, UnsupportedError
-from tfproto.formats import _dtypes, _raw, checkpoints
-from tfproto.formats._dtypes import Array
+from tfproto.formats import checkpoints
+from tfproto.formats._shared import _dtypes, _raw
+from tfproto.formats._shared._arrays import as_array
+from tfproto.formats._shared._dtypes import Array
 from tfproto.formats.checkpoints._slice_files import DTYPES as V1_DTYPES
-from tfproto.formats.tensors._arrays import as_array
 
 _NARROW = {"BF16": "bfloat16", "F8_E5M2": "float8_e5m2", "F8_E4M3": "float8_e4m3fn"}
 _NARROW |= {"F8_E5M2FNUZ": "float8_e5m2fnuz", "F8_E4M3FNUZ": "float8_e4m3fnuz"}

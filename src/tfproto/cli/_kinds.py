@@ -20,9 +20,11 @@ from tfproto import _pool
 from tfproto._facade import _delimited, _message_files
 from tfproto._io import _files, _paths
 from tfproto.errors import DecodeError
-from tfproto.formats import _recognise, models, records
+from tfproto.formats import models, records
+from tfproto.formats._shared import _layout, _recognise
 from tfproto.formats.checkpoints import _bundle, _locate
 from tfproto.formats.events import _logs
+from tfproto.formats.models import _model
 from tfproto.formats.snapshots import _folder
 
 _HEAD = 1 << 20
@@ -83,8 +85,8 @@ class Source:
         if self.loaded is None:
             found = models.open_all(self.path, ignore_unknown=self.ignore_unknown)
         else:
-            found = models.models_of(self.path, self.loaded)
-        return found if tags is None else [models.choose(found, tags)]
+            found = _model.models_of(self.path, self.loaded)
+        return found if tags is None else [_model.choose(found, tags)]
 
     def payloads(self) -> Iterator[bytes]:
         """Iterate over the messages of a stream, record file or log without parsing them."""
@@ -155,7 +157,7 @@ def _head(path: str) -> bytes:
 
 
 def _of_folder(path: str) -> Kind:
-    if models.graph_file(path):
+    if _model.graph_file(path):
         return Kind.MODEL
     if _locate.STATE in _paths.names(path) or _locate.all_in(path):
         return Kind.CHECKPOINT
@@ -229,7 +231,7 @@ def _of_file(source: Source) -> Kind:
 def kind_by_name(name: str) -> Kind | None:
     if _logs.is_log_name(name):
         return Kind.EVENTS
-    if name in _locate.MODEL_FILES:
+    if name in _layout.MODEL_FILES:
         return Kind.MODEL
     return _EXTENSIONS.get(os.path.splitext(name)[1].lower()) or (
         Kind.RECORDS if RECORD_NAME.search(name) else None

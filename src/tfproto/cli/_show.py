@@ -15,7 +15,8 @@ from tfproto._facade import _methods
 from tfproto.cli import _exchange
 from tfproto.cli._kinds import Kind, Source
 from tfproto.cli._terminal import counted, progress, say, say_json, say_wrapped, sparkline, table
-from tfproto.formats import _dtypes, _shapes, checkpoints, events, ops, snapshots
+from tfproto.formats import checkpoints, events, ops, snapshots
+from tfproto.formats._shared import _dtypes, _shapes
 from tfproto.formats.examples._features import LISTS
 
 Report = dict[str, Any]

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 from rich.cells import cell_len
 
-from tfproto.formats._dtypes import Array
+from tfproto.formats._shared._dtypes import Array
 
 T = TypeVar("T")
 

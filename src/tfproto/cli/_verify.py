@@ -14,9 +14,11 @@ from tfproto._io import _paths
 from tfproto.cli import _exchange
 from tfproto.cli._kinds import Kind, Source, Unrecognised, kind_by_name
 from tfproto.cli._terminal import counted, progress, say, say_json
-from tfproto.formats import checkpoints, models, records, snapshots
+from tfproto.formats import checkpoints, records, snapshots
+from tfproto.formats._shared import _layout
 from tfproto.formats.checkpoints import _bundle, _locate
 from tfproto.formats.events import _logs
+from tfproto.formats.models import _model
 from tfproto.formats.snapshots._folder import METADATA, SPEC
 
 _FORMAT_ADVICE = re.compile(r"(; it was read as binary, so for text or JSON|, or) pass format=")
@@ -97,8 +99,8 @@ def _read_tree(folder: str, recognise: Callable[[str], Source], faults: _Faults)
     checked = []
     for target in targets:
         # A model reads its own variables, and a snapshot its own spec.
-        owner = target.removesuffix(_locate.VARIABLES)
-        if (owner == target or not models.graph_file(owner)) and os.path.basename(target) != SPEC:
+        owner = target.removesuffix(_layout.VARIABLES)
+        if (owner == target or not _model.graph_file(owner)) and os.path.basename(target) != SPEC:
             with faults.caught(), suppress(Unrecognised):
                 checked += _read_path(target, recognise, faults)
     if not checked and not faults.found:

@@ -16,13 +16,13 @@ from tfproto import _wire
 from tfproto._io import _files, _paths
 from tfproto._io._files import Draft, RandomFile
 from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError
-from tfproto.formats import _dtypes, _raw, _shapes
-from tfproto.formats._crc import crc, mask
-from tfproto.formats._dtypes import Array, DType
+from tfproto.formats._shared import _dtypes, _raw, _shapes
+from tfproto.formats._shared._crc import crc, mask
+from tfproto.formats._shared._dtypes import Array, DType
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table
 from tfproto.formats.checkpoints._slices import Box
 from tfproto.formats.checkpoints._store import Entry, Piece
-from tfproto.formats.tensors._codec import Decoder, encode_variant
+from tfproto.formats.tensors import Decoder, from_numpy
 from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VariantTensorDataProto, VersionDef
 
 INDEX = ".index"
@@ -202,7 +202,9 @@ def _payload(name: str, array: Array, dtype: DType) -> Iterator[tuple[Any, int]]
     if dtype is _dtypes.STRING:
         yield from _payloads.encode_strings(array.reshape(-1).tolist())
     elif dtype is _dtypes.VARIANT:
-        yield from _payloads.encode_variants(encode_variant(item).SerializeToString() for item in array.flat)
+        yield from _payloads.encode_variants(
+            from_numpy(item).variant_val[0].SerializeToString() for item in array.flat
+        )
     elif dtype.is_numeric:
         running = 0
         for part in _slices.runs(_slices.whole(array.shape), _RUN // array.itemsize):

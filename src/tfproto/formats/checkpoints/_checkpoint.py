@@ -15,14 +15,15 @@ from tfproto import _wire
 from tfproto._io import _files, _paths
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error
-from tfproto.formats import _raw
-from tfproto.formats._dtypes import Array, DType
-from tfproto.formats._shapes import Shape
+from tfproto.formats._shared import _raw
+from tfproto.formats._shared._arrays import about, as_array
+from tfproto.formats._shared._dtypes import Array, DType
+from tfproto.formats._shared._layout import MAX_DEPTH
+from tfproto.formats._shared._shapes import Shape
 from tfproto.formats.checkpoints import _bundle, _locate, _object_graph, _slice_files, _slices
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._store import Entry, Store
-from tfproto.formats.tensors._arrays import about, as_array
-from tfproto.formats.tensors._codec import MAX_DEPTH, Decoder
+from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import BundleHeaderProto, SavedTensorSliceMeta, TrackableObjectGraph
 
 if TYPE_CHECKING:

@@ -10,14 +10,13 @@ from contextlib import closing
 from tfproto._facade import _message_files
 from tfproto._io import _files, _paths
 from tfproto.errors import DecodeError
+from tfproto.formats._shared._layout import MODEL_FILES, VARIABLES
 from tfproto.formats.checkpoints import _table
 from tfproto.formats.checkpoints._bundle import DATA_SUFFIX, INDEX
 from tfproto.pb.tensorflow import CheckpointState
 
 STATE = "checkpoint"
 V1_SHARD = re.compile(r"-(?:\d{5}|\?{5})-of-(\d{5})$")
-MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
-VARIABLES = os.path.join("variables", "variables")
 
 
 def latest(directory: _files.Path) -> str | None:

@@ -10,12 +10,12 @@ from tfproto import _wire
 from tfproto._io import _files
 from tfproto._io._files import RandomFile
 from tfproto.errors import DecodeError, Error, UnsupportedError
-from tfproto.formats import _dtypes, _raw, _shapes, _snappy
-from tfproto.formats._dtypes import Array, DType
+from tfproto.formats._shared import _dtypes, _raw, _shapes, _snappy, _typed_fields
+from tfproto.formats._shared._dtypes import Array, DType
 from tfproto.formats.checkpoints import _ordered_code, _slices, _store, _table
 from tfproto.formats.checkpoints._slices import Box
 from tfproto.formats.checkpoints._store import Entry, Piece
-from tfproto.formats.tensors import _fields, from_numpy
+from tfproto.formats.tensors import from_numpy
 from tfproto.pb.tensorflow import SavedSliceMeta, SavedTensorSliceMeta, SavedTensorSlices
 
 DTYPES = {"bool", "string", "float16", "float32", "float64", "complex64", "complex128"}
@@ -73,7 +73,7 @@ class SliceFiles:
         if not record.HasField("data"):
             raise DecodeError(f"the slice {_slices.spell(piece.box)} is listed but not stored", path=path)
         proto, count = record.data.data, math.prod(_slices.shape_of(piece.box))
-        values = _fields.read(proto, dtype) if dtype.is_numeric else _raw.objects(proto.string_val[:])
+        values = _typed_fields.read(proto, dtype) if dtype.is_numeric else _raw.objects(proto.string_val[:])
         if len(values) != count:
             raise DecodeError(
                 f"the slice {_slices.spell(piece.box)} has {len(values):,} values, not {count:,}", path=path

@@ -12,7 +12,7 @@ from tfproto import _wire
 from tfproto._io._files import RandomFile
 from tfproto._wire import _varint
 from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
-from tfproto.formats import _crc, _snappy
+from tfproto.formats._shared import _crc, _snappy
 from tfproto.formats.checkpoints import _store
 
 MAGIC = bytes.fromhex("57fb808b247547db")

@@ -17,8 +17,9 @@ from tfproto._io import _files, _paths
 from tfproto._wire import MAX_SIZE
 from tfproto._wire._foreign import Wrapper, as_class
 from tfproto.errors import TruncatedError
-from tfproto.formats.records import Part, _framing, _reader
-from tfproto.formats.records._framing import Batch
+from tfproto.formats._shared import _record_runs, _scanner
+from tfproto.formats._shared._record_runs import Part
+from tfproto.formats._shared._scanner import Batch
 from tfproto.pb.tensorflow import Event
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def read(
         found = _followed(path, poll_interval, max_size)
     else:
         found = (batch for file in log_files(path) for batch in complete(file, max_size))
-    return (event for batch in found for event in _reader.parsed(batch, Event))
+    return (event for batch in found for event in _record_runs.parsed(batch, Event))
 
 
 def log_files(path: str, *, allow_none: bool = False) -> list[str]:
@@ -68,7 +69,7 @@ def is_log_name(path: str) -> bool:
 
 def complete(file: str, max_size: int) -> Iterator[Batch]:
     try:
-        yield from _reader.batches(Part(file), max_size=max_size)
+        yield from _record_runs.batches(Part(file), max_size=max_size)
     except TruncatedError as error:
         warnings.warn(f"{error}; the events before it were read", IncompleteLogWarning, stacklevel=3)
 
@@ -81,7 +82,7 @@ def _followed(path: str, poll_interval: float, max_size: int) -> Iterator[Batch]
             with closing(_files.RandomFile(file)) as current:
                 current.require(0, part.start)
             try:
-                for batch in _reader.batches(part, None, max_size=max_size):
+                for batch in _record_runs.batches(part, None, max_size=max_size):
                     count = len(batch.records)
                     unread[file] = Part(file, batch.offset_of(count), None, batch.first + count)
                     yield batch
@@ -116,7 +117,7 @@ class Writer:
 
     def write(self, event: Message | Wrapper) -> None:
         """Log any Event."""
-        self._file.write(_framing.frame(as_class(event, Event).SerializeToString()))
+        self._file.write(_scanner.frame(as_class(event, Event).SerializeToString()))
         self._file.flush()
 
     def close(self) -> None:

@@ -17,11 +17,11 @@ from tfproto import _wire
 from tfproto._io import _files, _paths
 from tfproto._wire import MAX_SIZE, _varint
 from tfproto.errors import DecodeError, Error
-from tfproto.formats import _dtypes, _raw
-from tfproto.formats._dtypes import Array
+from tfproto.formats._shared import _dtypes, _raw, _typed_fields
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._shared._scanner import Batch
 from tfproto.formats.events._logs import complete, log_files
-from tfproto.formats.records._framing import Batch
-from tfproto.formats.tensors import _fields, to_numpy
+from tfproto.formats.tensors import to_numpy
 from tfproto.pb.tensorflow import DATA_CLASS_SCALAR, Event
 
 # An event as writers encode it: its time, its step unless that is 0, and its summary.
@@ -52,7 +52,7 @@ def scalars(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array
     return {
         "run": _raw.objects(runs),
         "tag": _raw.objects(columns.tags),
-        "step": _fields.decode_varints(columns.steps),
+        "step": _typed_fields.decode_varints(columns.steps),
         "wall_time": np.frombuffer(columns.times, "<f8"),
         "value": np.array(columns.values),
     }

@@ -12,15 +12,14 @@ import numpy as np
 
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError
-from tfproto.formats import _dtypes
-from tfproto.formats._dtypes import Array, DType
+from tfproto.formats._shared import _dtypes, _record_runs
+from tfproto.formats._shared._arrays import about, as_array
+from tfproto.formats._shared._dtypes import Array, DType
+from tfproto.formats._shared._scanner import Batch
 from tfproto.formats.examples import _columns
 from tfproto.formats.examples._columns import Column, RowError
 from tfproto.formats.examples._features import FLOAT, LISTS
-from tfproto.formats.records import _reader
-from tfproto.formats.records._framing import Batch
 from tfproto.formats.tensors import Ragged
-from tfproto.formats.tensors._arrays import about, as_array
 
 
 def _feature_dtype(dtype: Any) -> str:
@@ -65,7 +64,7 @@ class Variable:
 
 
 def read_batches(
-    paths: _reader.Sources,
+    paths: _record_runs.Sources,
     features: Mapping[str, Fixed | Variable] | None = None,
     *,
     batch_size: int = 1024,
@@ -88,7 +87,7 @@ def read_batches(
         if not isinstance(name, str) or not isinstance(feature, (Fixed, Variable)):
             raise TypeError(f"features maps names to Fixed or Variable, not {name!r} to {feature!r}")
     return _parsed(
-        _regrouped(_reader.batches(paths, max_size=max_size), batch_size), _Parser(features), batch_size
+        _regrouped(_record_runs.batches(paths, max_size=max_size), batch_size), _Parser(features), batch_size
     )
 
 

@@ -11,10 +11,9 @@ import numpy as np
 from tfproto import _wire
 from tfproto._facade import _views
 from tfproto.errors import DecodeError
-from tfproto.formats import _raw
-from tfproto.formats._dtypes import Array, DType
+from tfproto.formats._shared import _raw, _typed_fields
+from tfproto.formats._shared._dtypes import Array, DType
 from tfproto.formats.examples._features import FLOAT, INT, STRING, values_of
-from tfproto.formats.tensors import _fields
 from tfproto.pb.tensorflow import Example, Feature
 
 # Tags of length-delimited fields 1, 2 and 3. Everything in an Example is one of these.
@@ -175,7 +174,7 @@ def _column(data: _Bytes, rows: Array, starts: Array, ends: Array, wanted: DType
     _expect(data.array[ends[sizes > 0] - 1] < 0x80)  # No number runs on into the next row.
     counts = np.diff(np.searchsorted(np.flatnonzero(packed < 0x80), sizes.cumsum()), prepend=0)
     try:
-        return Column(dtype, rows, counts, _fields.decode_varints(packed.data))
+        return Column(dtype, rows, counts, _typed_fields.decode_varints(packed.data))
     except DecodeError:
         raise UnusualEncoding from None
 

@@ -8,10 +8,9 @@ from typing import Any
 from google.protobuf.message import Message
 
 from tfproto._wire._foreign import Wrapper, as_class, canonical_name, unwrap
-from tfproto.formats import _dtypes, _raw
-from tfproto.formats._dtypes import Array, DType
-from tfproto.formats.tensors import _fields
-from tfproto.formats.tensors._arrays import about, as_array
+from tfproto.formats._shared import _dtypes, _raw, _typed_fields
+from tfproto.formats._shared._arrays import about, as_array
+from tfproto.formats._shared._dtypes import Array, DType
 from tfproto.pb.tensorflow import Example, Feature, SequenceExample
 
 STRING, FLOAT, INT = _dtypes.STRING, _dtypes.BY_NAME["float32"], _dtypes.BY_NAME["int64"]
@@ -25,7 +24,9 @@ def values_of(feature: Feature) -> tuple[DType, Array] | None:
     if kind is None:
         return None
     dtype, values = _DTYPES[kind], getattr(feature, kind).value
-    return dtype, _raw.objects(values[:]) if dtype is STRING else _fields.from_container(values, dtype.numpy)
+    return dtype, _raw.objects(values[:]) if dtype is STRING else _typed_fields.from_container(
+        values, dtype.numpy
+    )
 
 
 def _array(feature: Feature) -> Array | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from tfproto.formats import _dtypes
+from tfproto.formats._shared import _dtypes
 from tfproto.formats.ops import _graphs
 from tfproto.formats.ops._graphs import Graph, Ops
 from tfproto.pb.tensorflow import AttrValue, FunctionDef, NodeDef, OpDef

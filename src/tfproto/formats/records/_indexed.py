@@ -16,10 +16,9 @@ from tfproto._io import _files, _paths
 from tfproto._io._files import RandomFile
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
-from tfproto.formats import _compression
-from tfproto.formats._window import CHUNK
-from tfproto.formats.records import _framing
-from tfproto.formats.records._framing import HEADER_SIZE, LENGTHS, OVERHEAD
+from tfproto.formats._shared import _compression, _datasets, _scanner
+from tfproto.formats._shared._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
+from tfproto.formats._shared._window import CHUNK
 from tfproto.formats.records._reader import Part, read
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ _SEEK_OVER = 1 << 14  # After a local record of this size, only the next header 
 
 
 def _compression_of(file: RandomFile) -> str | None:
-    return _framing.compression_of(file.read(0, min(file.size, _compression.HEAD_SIZE)))
+    return _scanner.compression_of(file.read(0, min(file.size, _compression.HEAD_SIZE)))
 
 
 def _ends(file: RandomFile) -> Iterator[int]:
@@ -46,9 +45,9 @@ def _ends(file: RandomFile) -> Iterator[int]:
         length = LENGTHS[data[offset - base : offset - base + HEADER_SIZE]]
         if length < 0 or offset + length + OVERHEAD > file.size:
             fault = (
-                _framing.header_fault(data[offset - base :], offset)
+                _scanner.header_fault(data[offset - base :], offset)
                 if length < 0
-                else _framing.cut_record(length)
+                else _scanner.cut_record(length)
             )
             raise fault.at(file.path, index=index, offset=offset)
         offset += length + OVERHEAD
@@ -101,7 +100,7 @@ class RecordFiles(Sequence[T]):
                 raise _wire.too_large(stop - start - OVERHEAD, self._max_size, "record")
             stored = self._file(self._paths[number]).read(start, stop - start)
             record = stored[HEADER_SIZE : HEADER_SIZE - OVERHEAD]
-            if _framing.frame(record) != stored:
+            if _scanner.frame(record) != stored:
                 raise ChecksumError("a record does not match its checksums")
             return record if self._cls is None else _wire.parse(self._cls, record)
         except DecodeError as error:
@@ -177,7 +176,7 @@ def split(paths: _files.Path | Iterable[_files.Path], *, part_size: int = 128 <<
 
 
 def _files_named(paths: object) -> list[str]:
-    found = _paths.expand(paths)
+    found = _datasets.record_files(paths)
     for path in found:
         if not isinstance(path, str):
             raise TypeError(

@@ -12,8 +12,7 @@ from google.protobuf.message import Message
 
 from tfproto._io import _files, _streams
 from tfproto._wire._foreign import Wrapper, unwrap
-from tfproto.formats import _compression
-from tfproto.formats.records import _framing
+from tfproto.formats._shared import _compression, _scanner
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -47,7 +46,7 @@ class Writer:
             else:
                 raise TypeError(f"a record is bytes or a message, not {type(item).__name__}")
         self._check_open()
-        self._put(self._compressor.compress(_framing.frame(item)))
+        self._put(self._compressor.compress(_scanner.frame(item)))
 
     def flush(self) -> None:
         """Pass what has been written on to the stream or temporary file."""

@@ -10,12 +10,12 @@ from tfproto import _wire
 from tfproto._io import _streams
 from tfproto._wire import _varint
 from tfproto.errors import DecodeError, Error, TruncatedError
-from tfproto.formats import _compression, _dtypes, _raw, _shapes, _snappy
-from tfproto.formats._dtypes import Array, DType
-from tfproto.formats._window import Window
-from tfproto.formats.records import Part, _reader
+from tfproto.formats._shared import _compression, _dtypes, _raw, _record_runs, _shapes, _snappy
+from tfproto.formats._shared._dtypes import Array, DType
+from tfproto.formats._shared._record_runs import Part
+from tfproto.formats._shared._window import Window
 from tfproto.formats.snapshots import _structure
-from tfproto.formats.tensors._codec import Decoder
+from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import TensorProto
 from tfproto.pb.tensorflow.data.experimental import SnapshotRecord, SnapshotTensorMetadata
 
@@ -68,7 +68,7 @@ class _Component:
 def _from_records(path: str, dtypes: Sequence[int], max_size: int) -> Iterator[list[Any]]:
     components = [_Component(dtype, max_size) for dtype in dtypes]
     values: list[Any] = []
-    for batch in _reader.batches(Part(path), max_size=max_size):
+    for batch in _record_runs.batches(Part(path), max_size=max_size):
         for number, record in enumerate(batch.records):
             try:
                 values.append(components[len(values)](record))

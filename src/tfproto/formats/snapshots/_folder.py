@@ -14,11 +14,12 @@ from tfproto._facade import _message_files
 from tfproto._io import _files, _paths, _streams
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError
-from tfproto.formats import _compression, _dtypes, _shapes, records
+from tfproto.formats import records
+from tfproto.formats._shared import _compression, _dtypes, _shapes
+from tfproto.formats._shared._arrays import about, as_array
 from tfproto.formats.snapshots import _data_files, _structure
 from tfproto.formats.snapshots._structure import Sparse, Spec
 from tfproto.formats.tensors import Ragged
-from tfproto.formats.tensors._arrays import about, as_array
 from tfproto.pb.tensorflow import StructuredValue
 from tfproto.pb.tensorflow.data.experimental import SnapshotMetadataRecord
 

@@ -11,11 +11,12 @@ from typing import Any, cast
 import numpy as np
 
 from tfproto.errors import DecodeError, UnsupportedError
-from tfproto.formats import _dtypes, _shapes
-from tfproto.formats._dtypes import Array
-from tfproto.formats._shapes import PartialShape
-from tfproto.formats.tensors import Ragged, _variants, from_numpy, to_numpy
-from tfproto.formats.tensors._arrays import as_array
+from tfproto.formats._shared import _dtypes, _shapes
+from tfproto.formats._shared._arrays import as_array
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._shared._layout import TENSOR_VARIANT
+from tfproto.formats._shared._shapes import PartialShape
+from tfproto.formats.tensors import Ragged, from_numpy, to_numpy
 from tfproto.pb.tensorflow import StructuredValue, TensorProto, TypeSpecProto, VariantTensorDataProto
 
 _NONE_SPEC = "tf.NoneTensorSpec"
@@ -202,7 +203,7 @@ def opened(variants: Array) -> Any:
         if variants.size and all(isinstance(item, Ragged) for item in variants.flat):
             return _ragged(variants)
         if variants.shape[-1:] == (3,) and all(
-            getattr(v, "type_name", "") == _variants.TENSOR for v in variants.flat
+            getattr(v, "type_name", "") == TENSOR_VARIANT for v in variants.flat
         ):
             return _sparse(variants)
     except (TypeError, ValueError) as error:
@@ -265,6 +266,6 @@ def to_proto(value: Any) -> TensorProto:
     if isinstance(value, Sparse):
         parts = (value.indices, value.values, value.dense_shape)
         value = [
-            VariantTensorDataProto(type_name=_variants.TENSOR, tensors=[from_numpy(part)]) for part in parts
+            VariantTensorDataProto(type_name=TENSOR_VARIANT, tensors=[from_numpy(part)]) for part in parts
         ]
     return from_numpy(value)

@@ -12,13 +12,13 @@ from tfproto import _wire
 from tfproto._wire import MAX_SIZE
 from tfproto._wire._foreign import Wrapper, canonical_name, convert, unwrap
 from tfproto.errors import LimitError
-from tfproto.formats import _dtypes, _raw, _shapes
-from tfproto.formats._dtypes import Array, DType
-from tfproto.formats._shapes import Shape
-from tfproto.formats.tensors import _arrays, _fields, _variants
+from tfproto.formats._shared import _arrays, _dtypes, _raw, _shapes, _typed_fields
+from tfproto.formats._shared._dtypes import Array, DType
+from tfproto.formats._shared._layout import MAX_DEPTH
+from tfproto.formats._shared._shapes import Shape
+from tfproto.formats.tensors import _variants
 from tfproto.pb.tensorflow import ResourceHandleProto, TensorProto, VariantTensorDataProto
 
-MAX_DEPTH = 32
 _ROOM = MAX_SIZE - 1024  # What is left of a message for values, after the dtype and shape.
 _EMPTY_MESSAGE_SIZE = 512  # Roughly the memory that protobuf takes for one.
 _MESSAGE_CLASSES: dict[str, Any] = {"variant": VariantTensorDataProto, "resource": ResourceHandleProto}
@@ -53,7 +53,16 @@ def to_numpy(proto: Message | Wrapper, *, max_size: int = MAX_SIZE, max_depth: i
 
 
 class Decoder:
-    """Decodes a tensor and those nested in it, within one budget."""
+    """Decodes several tensors, such as the inputs of one request, within one budget.
+
+    >>> decoder = Decoder(max_size=1 << 20)
+    >>> [decoder.tensor(from_numpy(value)).tolist() for value in (1, [2.5])]
+    [1, [2.5]]
+
+    Args:
+        max_size: The most bytes that short value lists may expand to, in all the tensors together.
+        max_depth: How deeply variants may nest.
+    """
 
     __slots__ = ("_depth_left", "_size_left")
 
@@ -62,6 +71,7 @@ class Decoder:
         self._depth_left = max_depth
 
     def tensor(self, proto: Any) -> Array:
+        """Return the values of a TensorProto, as `to_numpy` does."""
         dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.tensor_shape)
         count, content = math.prod(shape), proto.tensor_content
         if dtype.numpy.hasobject:
@@ -70,10 +80,11 @@ class Decoder:
             _raw.check_size(dtype, shape, count, len(content))
             return _raw.from_bytes(content, dtype, shape)
         else:
-            values = _fields.read(proto, dtype)
+            values = _typed_fields.read(proto, dtype)
         return (values if len(values) == count else self._resized(values, dtype, shape, count)).reshape(shape)
 
     def variant(self, data: Any) -> Any:
+        """Return the Python form of a VariantTensorDataProto."""
         if self._depth_left <= 0:
             raise LimitError("variants are nested more deeply than the limit (max_depth)")
         self._depth_left -= 1
@@ -139,21 +150,21 @@ def from_numpy(array: Any, dtype: Any = None, *, typed_fields: bool = False) -> 
             _check_room(sum(map(len, items)) + 2 * len(items))
         else:
             items = [
-                encode_variant(item) if found is _dtypes.VARIANT else convert(item, ResourceHandleProto)
+                _encode_variant(item) if found is _dtypes.VARIANT else convert(item, ResourceHandleProto)
                 for item in items
             ]
             _check_room(sum(item.ByteSize() for item in items))
         getattr(proto, found.field).extend(items)
     elif typed_fields:
         if array.size * 10 > _ROOM:
-            _check_room(_fields.wire_size(array, found))
-        _fields.write(proto, array, found)
+            _check_room(_typed_fields.wire_size(array, found))
+        _typed_fields.write(proto, array, found)
     else:
         proto.tensor_content = _raw.to_bytes(array)
     return proto
 
 
-def encode_variant(value: Any) -> VariantTensorDataProto:
+def _encode_variant(value: Any) -> VariantTensorDataProto:
     """Return the message for one element of a variant tensor. As in TensorFlow, inner tensors use typed fields."""
     return _variants.encode(value, functools.partial(from_numpy, typed_fields=True))
 

@@ -11,16 +11,15 @@ from tfproto import _wire
 from tfproto._wire import _varint
 from tfproto._wire._foreign import convert
 from tfproto.errors import DecodeError
-from tfproto.formats import _dtypes, _shapes
-from tfproto.formats._dtypes import Array
-from tfproto.formats.tensors._arrays import as_array
+from tfproto.formats._shared import _dtypes, _shapes
+from tfproto.formats._shared._arrays import as_array
+from tfproto.formats._shared._dtypes import Array
 from tfproto.formats.tensors._values import OptionalValue, Ragged, TensorList
 from tfproto.pb.tensorflow import TensorProto, TensorShapeProto, VariantTensorDataProto
 
 _LIST = "tensorflow::TensorList"
 _OPTIONAL = "tensorflow::data::Optional"
 _RAGGED = "RaggedTensorVariant"
-TENSOR = "tensorflow::Tensor"
 
 
 def decode(data: Any, to_array: Callable[[Any], Array]) -> Any:

@@ -11,9 +11,9 @@ import numpy as np
 
 from tfproto._wire import _varint
 from tfproto.errors import DecodeError, LimitError
-from tfproto.formats import _dtypes
-from tfproto.formats._dtypes import Array, DType
-from tfproto.formats._shapes import Shape
+from tfproto.formats._shared import _dtypes
+from tfproto.formats._shared._dtypes import Array, DType
+from tfproto.formats._shared._shapes import Shape
 
 _BIG_ENDIAN_HOST = sys.byteorder == "big"
 

@@ -10,8 +10,8 @@ from typing import Any
 from tfproto import _wire
 from tfproto._wire import _varint
 from tfproto.errors import ChecksumError, DecodeError, TruncatedError
-from tfproto.formats import _snappy
-from tfproto.formats._window import CHUNK, Window
+from tfproto.formats._shared import _snappy
+from tfproto.formats._shared._window import CHUNK, Window
 
 GZIP, ZLIB, SNAPPY = "GZIP", "ZLIB", "SNAPPY"
 HEAD_SIZE = 12

@@ -14,11 +14,11 @@ import numpy as np
 from tfproto import _wire
 from tfproto._facade import _message_files
 from tfproto.errors import ChecksumError, DecodeError, TruncatedError
-from tfproto.formats import _compression
-from tfproto.formats._compression import Report
-from tfproto.formats._crc import crc, mask, masked
-from tfproto.formats._dtypes import Array
-from tfproto.formats._window import Window
+from tfproto.formats._shared import _compression
+from tfproto.formats._shared._compression import Report
+from tfproto.formats._shared._crc import crc, mask, masked
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._shared._window import Window
 
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")

@@ -9,8 +9,8 @@ import numpy as np
 
 from tfproto import _wire
 from tfproto._wire import _varint
-from tfproto.formats import _raw
-from tfproto.formats._dtypes import Array, DType
+from tfproto.formats._shared import _raw
+from tfproto.formats._shared._dtypes import Array, DType
 from tfproto.pb.tensorflow import Int64List, TensorProto
 
 # The type of each field's own values. half_val and float8_val hold bit patterns; complex fields hold pairs.

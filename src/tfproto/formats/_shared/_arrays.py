@@ -13,8 +13,8 @@ from google.protobuf.message import Message
 
 from tfproto._wire._foreign import canonical_name
 from tfproto.errors import LimitError
-from tfproto.formats import _dtypes, _raw
-from tfproto.formats._dtypes import Array, DType
+from tfproto.formats._shared import _dtypes, _raw
+from tfproto.formats._shared._dtypes import Array, DType
 
 _STRINGS = (str, bytes, bytearray, memoryview)
 _MESSAGES = {

@@ -1,4 +1,4 @@
-"""Look inside SavedModels, .meta files and frozen graphs. Nothing in a model is ever executed."""
+"""A model's graphs, signatures and variables."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 from tfproto._io import _files, _paths
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error
-from tfproto.formats import _dtypes, _recognise, _shapes, checkpoints
-from tfproto.formats._dtypes import Array
-from tfproto.formats._shapes import PartialShape
-from tfproto.formats.checkpoints._locate import MODEL_FILES, VARIABLES
-from tfproto.formats.tensors._codec import Decoder
+from tfproto.formats import checkpoints
+from tfproto.formats._shared import _dtypes, _recognise, _shapes
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._shared._layout import MODEL_FILES, VARIABLES
+from tfproto.formats._shared._shapes import PartialShape
+from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel, SignatureDef, TensorInfo, TypeSpecProto
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["Model", "Signature", "TensorSpec", "open", "open_all"]
 
 _VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
 
