@@ -5,12 +5,18 @@ hatchling also loads this file, as the build hook of the wheel.
 
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT / "src"))
 
-from tfproto_codegen import command, generate  # noqa: E402
+# The generator is part of tfproto, whose __init__ imports what is yet to be generated. So that file is not run.
+sys.modules["tfproto"] = ModuleType("tfproto")
+sys.modules["tfproto"].__path__ = [str(ROOT / "src/tfproto")]
+
+from tfproto.codegen import _generate  # noqa: E402
+from tfproto_codegen import command, kernel  # noqa: E402
 
 
 def get_build_hook() -> type:
@@ -19,7 +25,8 @@ def get_build_hook() -> type:
 
     class GenerateBindings(BuildHookInterface):  # type: ignore[type-arg]
         def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-            generate.build(ROOT)
+            _generate.build(ROOT)
+            kernel.build(ROOT, build_data)
 
     return GenerateBindings
 

@@ -1,5 +1,1 @@
-"""Build-time code: vendor TensorFlow's schemas, compile them, and generate modules and stubs."""
-
-
-class BuildError(Exception):
-    """A fault in the schemas or their source, worded for the maintainer."""
+"""The maintainers' tools, which are not in the wheel: vendor the schemas, collect op lists, compile the kernel."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from tfproto_codegen import names, schema
+from tfproto.codegen import _names, _schema
 
 _WIRE = " [BREAKS WIRE FORMAT]"
 _NAME = " [BREAKS PUBLIC NAME]"
@@ -35,7 +35,7 @@ def describe(old: list[FileDescriptorProto], new: list[FileDescriptorProto]) -> 
             lines.append(f"removed {before[name].kind} {name}{_NAME}")
         else:
             lines += _member_changes(name, before[name], after[name])
-    exported_before, exported_after = names.top_level(old), names.top_level(new)
+    exported_before, exported_after = _names.top_level(old), _names.top_level(new)
     for name, package in exported_before.items():
         if exported_after.get(name, package) != package:
             lines.append(f"moved tfproto.{name}: {package} -> {exported_after[name]}{_NAME}")
@@ -45,26 +45,26 @@ def describe(old: list[FileDescriptorProto], new: list[FileDescriptorProto]) -> 
 def _declarations(files: Iterable[FileDescriptorProto]) -> dict[str, _Declaration]:
     found = {}
     for file in files:
-        for name, message in schema.messages(file):
+        for name, message in _schema.messages(file):
             if message.options.map_entry:
                 continue
             found[name] = _Declaration("message", "field")
             for f in message.field:
-                spelled = schema.type_name(message, f).lstrip(".")
-                if f.label == f.LABEL_REPEATED and not schema.map_entry(message, f):
+                spelled = _schema.type_name(message, f).lstrip(".")
+                if f.label == f.LABEL_REPEATED and not _schema.map_entry(message, f):
                     spelled = f"repeated {spelled}"
                 elif f.proto3_optional:
                     spelled = f"optional {spelled}"
                 elif f.HasField("oneof_index"):
                     spelled += f" in oneof {message.oneof_decl[f.oneof_index].name}"
                 found[name].members[f.name] = _Member(f.number, spelled)
-        for name, enum in schema.enums(file):
+        for name, enum in _schema.enums(file):
             found[name] = _Declaration(
                 "enum", "enum value", {v.name: _Member(v.number, "") for v in enum.value}
             )
         for service in file.service:
             methods = {m.name: _Member(None, f"({m.input_type}) {m.output_type}") for m in service.method}
-            found[schema.qualify(file.package, service.name)] = _Declaration("service", "method", methods)
+            found[_schema.qualify(file.package, service.name)] = _Declaration("service", "method", methods)
     return found
 
 

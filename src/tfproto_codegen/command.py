@@ -4,7 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from tfproto_codegen import BuildError, generate, registry, schema
+from tfproto.codegen import BuildError, _generate, _schema
+from tfproto_codegen import registry
 from tfproto_codegen.lock import Lock
 from tfproto_codegen.vendor import vendor
 
@@ -23,14 +24,14 @@ def main(root: Path, argv: list[str] | None = None) -> int:
         "paths", nargs="*", metavar="PATH", help="a wheel, or a folder of .proto files to add"
     )
     commands.add_parser("check", help="fail if protos/ differs from its lock or the generated code is stale")
-    commands.add_parser("ops", help="refresh the op registry from the installed TensorFlow")
+    registry.add_arguments(commands.add_parser("ops", help="collect the op lists of TensorFlow releases"))
     args = parser.parse_args(argv)
 
     try:
         if args.command == "check":
             return _check(root)
         if args.command == "ops":
-            print(f"Wrote the signatures of {registry.refresh(root)} ops.")
+            print(registry.run(root, args))
             return 0
         if args.command == "vendor":
             given = [("tensorflow-cpu", args.tensorflow), ("tensorflow-serving-api", args.serving)]
@@ -38,8 +39,8 @@ def main(root: Path, argv: list[str] | None = None) -> int:
             if not (sources := [(name, source) for name, source in given if source]):
                 update.error("name a version, a wheel or a folder")
             print("\n".join(vendor(root, sources)) or "No message, field or enum value changed.")
-        files = [file for file in generate.build(root).files if (root / "protos" / file.name).exists()]
-        count = sum(not message.options.map_entry for file in files for _, message in schema.messages(file))
+        files = [file for file in _generate.build(root).files if (root / "protos" / file.name).exists()]
+        count = sum(not message.options.map_entry for file in files for _, message in _schema.messages(file))
         print(f"Generated {count} messages from {len(files)} files.")
         return 0
     except (BuildError, OSError) as error:
@@ -51,7 +52,7 @@ def _check(root: Path) -> int:
     faults = Lock.read(root / "protos").differences(root / "protos")
     if faults:
         faults.append("To accept these edits, run: python build_protos.py vendor protos")
-    elif faults := [f"{name} is stale" for name in generate.stale(root)]:
+    elif faults := [f"{name} is stale" for name in _generate.stale(root)]:
         faults.append("To regenerate, run: python build_protos.py")
     print("\n".join(faults) or "protos/ matches its lock, and the generated code is current.")
     return 1 if faults else 0

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from tfproto_codegen.protoc import proto_files
+from tfproto.codegen._protoc import proto_files
 
 NAME = "lock.json"
 

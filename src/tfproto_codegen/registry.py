@@ -1,12 +1,21 @@
 """Refresh the op signatures that tfproto.formats.ops ships, from an installed TensorFlow."""
 
+import argparse
 import importlib
 from pathlib import Path
 
-from tfproto_codegen import BuildError
+from tfproto.codegen import BuildError
 from tfproto_codegen.lock import Lock
 
 _OUTPUT = "src/tfproto/formats/ops/registry.binpb"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Refresh the op registry from the installed TensorFlow."
+
+
+def run(root: Path, arguments: argparse.Namespace) -> str:
+    return f"Wrote the signatures of {refresh(root)} ops."
 
 
 def refresh(root: Path) -> int:

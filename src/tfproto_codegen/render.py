@@ -12,14 +12,14 @@ from google.protobuf.descriptor_pb2 import (
 )
 from google.protobuf.message import Message
 
-from tfproto_codegen import schema
+from tfproto.codegen import _schema
 
 _HEADER = "// Rendered from a compiled descriptor by build_protos.py. For credit and licence, see NOTICE."
 
 
 def render(file: FileDescriptorProto) -> str:
     """Return the .proto text of a file."""
-    schema.refuse_unsupported(file)
+    _schema.refuse_unsupported(file)
     proto3 = file.syntax == "proto3"
     modifiers = dict.fromkeys(file.public_dependency, "public ") | dict.fromkeys(
         file.weak_dependency, "weak "
@@ -83,7 +83,7 @@ def _in_oneof(field: FieldDescriptorProto) -> bool:
 
 def _field(message: DescriptorProto, field: FieldDescriptorProto, proto3: bool) -> str:
     implicit = proto3 and field.label == field.LABEL_OPTIONAL and not field.proto3_optional
-    if implicit or _in_oneof(field) or schema.map_entry(message, field):
+    if implicit or _in_oneof(field) or _schema.map_entry(message, field):
         label = ""
     else:
         label = field.Label.Name(field.label).removeprefix("LABEL_").lower() + " "
@@ -97,7 +97,7 @@ def _field(message: DescriptorProto, field: FieldDescriptorProto, proto3: bool) 
         options.append(f"default = {default}")
     if field.HasField("json_name"):
         options.append(f"json_name = {_quote(field.json_name)}")
-    return f"{label}{schema.type_name(message, field)} {field.name} = {field.number}{_bracketed(options)};"
+    return f"{label}{_schema.type_name(message, field)} {field.name} = {field.number}{_bracketed(options)};"
 
 
 def _message(message: DescriptorProto, proto3: bool) -> list[str]:
@@ -121,7 +121,7 @@ def _message(message: DescriptorProto, proto3: bool) -> list[str]:
                 body += _block(f"oneof {name}", (_field(message, f, proto3) for f in members))
             continue
         body.append(_field(message, field, proto3))
-        if schema.map_entry(message, field):
+        if _schema.map_entry(message, field):
             nested.pop(0)
             write_nested_up_to_entry()
     body += _reserved(((r.start, r.end - 1) for r in message.reserved_range), message.reserved_name)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from tfproto_codegen import BuildError, changes, generate, protoc, wheels
+from tfproto.codegen import BuildError, _generate, _protoc
+from tfproto_codegen import changes, wheels
 from tfproto_codegen.lock import Lock, file_hash
 from tfproto_codegen.render import render
 
@@ -43,7 +44,7 @@ def vendor(root: Path, sources: Iterable[tuple[str, str]]) -> list[str]:
         if protos.exists():
             shutil.copytree(protos, staged)
         staged.mkdir(exist_ok=True)
-        old = protoc.compile_folder(protos).files if protoc.proto_files(staged) else []
+        old = _protoc.compile_folder(protos).files if _protoc.proto_files(staged) else []
         lock = Lock.read(staged)
         expected: dict[str, FileDescriptorProto] = {}
         for distribution, source in sources:
@@ -55,13 +56,13 @@ def vendor(root: Path, sources: Iterable[tuple[str, str]]) -> list[str]:
                 _add_release(release, staged, lock)
                 expected |= release.files
 
-        compiled = protoc.compile_folder(staged)
+        compiled = _protoc.compile_folder(staged)
         for file in compiled.files:
             if file != expected.get(file.name, file):
                 raise BuildError(
                     f"{file.name} does not compile back to the descriptor that it was rendered from"
                 )
-        generate.sources(root, compiled)  # A name clash stops the update here.
+        _generate.sources(root, compiled)  # A name clash stops the update here.
 
         lock.files = {name: entry for name, entry in lock.files.items() if (staged / name).exists()}
         lock.write(staged)
@@ -92,7 +93,7 @@ def _add_release(release: wheels.Release, staged: Path, lock: Lock) -> None:
 
 
 def _add_folder(folder: Path, staged: Path, lock: Lock) -> list[str]:
-    found = protoc.proto_files(folder)
+    found = _protoc.proto_files(folder)
     if not found:
         raise BuildError(f"no .proto files in {folder}")
     for name in found:

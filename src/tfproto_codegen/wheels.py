@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from tfproto_codegen import BuildError
+from tfproto.codegen import BuildError
 
 
 @dataclass

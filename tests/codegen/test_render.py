@@ -1,19 +1,20 @@
 import pytest
 
 from tests.corpus import ROOT
-from tfproto_codegen import BuildError, changes, protoc
+from tfproto.codegen import BuildError, _protoc
+from tfproto_codegen import changes
 from tfproto_codegen.render import render
 
 
 def compiled(folder, text):
     folder.mkdir(exist_ok=True)
     (folder / "a.proto").write_text(text)
-    return protoc.compile_folder(folder).files[-1]
+    return _protoc.compile_folder(folder).files[-1]
 
 
 def test_the_vendored_files_are_what_the_renderer_writes():
     files = [
-        file for file in protoc.compile_folder(ROOT / "protos").files if not file.name.startswith("google/")
+        file for file in _protoc.compile_folder(ROOT / "protos").files if not file.name.startswith("google/")
     ]
     assert len(files) == 148
     for file in files:

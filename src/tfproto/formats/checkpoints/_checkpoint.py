@@ -100,6 +100,10 @@ class Checkpoint(Mapping[str, Array]):
             raise self._about(name, error) from None
         return out if index is ... else out[rest]
 
+    def scan(self, name: str) -> Iterator[Array]:
+        """Yield a tensor's values as flat runs, in row-major order. Its checksum is known only after the last."""
+        yield self.read(name).reshape(-1)
+
     def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
         """Read tensors, by default all of them, on several threads."""
         if isinstance(names, str):

@@ -13,8 +13,8 @@ from google.protobuf.descriptor import (
     ServiceDescriptor,
 )
 
-from tfproto_codegen import schema
-from tfproto_codegen.names import Facade
+from tfproto.codegen import _schema
+from tfproto.codegen._names import Facade
 
 # Every name that a stub relies on has an underscore, since fields are called `str`, `list` and `type`.
 _IMPORTS = [
@@ -69,7 +69,7 @@ class StubWriter:
         """Name a class through its module, where no nested name can shadow it."""
         package = message.file.package
         alias = "_pb_" + package.replace(".", "__")
-        self._imports.add(f"import {schema.qualify('tfproto.pb', package).rstrip('.')} as {alias}")
+        self._imports.add(f"import {_schema.qualify('tfproto.pb', package).rstrip('.')} as {alias}")
         return f"{alias}.{message.full_name.removeprefix(package + '.')}"
 
     def _element(self, field: FieldDescriptor) -> str:

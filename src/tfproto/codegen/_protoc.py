@@ -10,7 +10,7 @@ from typing import Any
 
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet
 
-from tfproto_codegen import BuildError, schema
+from tfproto.codegen import BuildError, _schema
 
 
 @dataclass
@@ -47,7 +47,7 @@ def compile_folder(folder: Path) -> Compiled:
 
     comments = {}
     for file in files:
-        schema.refuse_unsupported(file)
+        _schema.refuse_unsupported(file)
         locations = {tuple(location.path): location for location in file.source_code_info.location}
         for path, name, part in _declarations(file, (), file.package):
             # protoc fills in every json_name; only one with a source location was written by the author.
@@ -70,6 +70,6 @@ def _declarations(
     for field, parts in parent.ListFields():
         if field.name in ("message_type", "nested_type", "enum_type", "field", "service", "method"):
             for index, part in enumerate(parts):
-                place, name = (*path, field.number, index), schema.qualify(scope, part.name)
+                place, name = (*path, field.number, index), _schema.qualify(scope, part.name)
                 yield place, name, part
                 yield from _declarations(part, place, name)

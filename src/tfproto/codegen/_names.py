@@ -13,7 +13,7 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import Message
 
-from tfproto_codegen import BuildError
+from tfproto.codegen import BuildError
 
 # The packages that `tfproto` re-exports. On a clash the first wins.
 _TOP_LEVEL = ("tensorflow", "tensorflow.data", "tensorflow.data.experimental", "tensorflow.serving")

@@ -11,7 +11,7 @@ from google.protobuf.descriptor_pb2 import (
 )
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tfproto_codegen import BuildError
+from tfproto.codegen import BuildError
 
 
 def qualify(scope: str, name: str) -> str:
