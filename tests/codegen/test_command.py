@@ -48,7 +48,7 @@ def test_a_folder_is_laid_over_the_vendored_files(checkout, tmp_path):
     )
     assert checkout.command("vendor", "--tensorflow", tmp_path / "mine").splitlines() == [
         "added message mine.M",
-        "Generated 648 messages from 149 files.",
+        "Generated 667 messages from 152 files.",
     ]
     program = """
 from tfproto.pb.mine import M

@@ -16,7 +16,7 @@ def test_the_vendored_files_are_what_the_renderer_writes():
     files = [
         file for file in _protoc.compile_folder(ROOT / "protos").files if not file.name.startswith("google/")
     ]
-    assert len(files) == 148
+    assert len(files) == 151
     for file in files:
         assert render(file) == (ROOT / "protos" / file.name).read_text()
 
