@@ -16,7 +16,6 @@ from tfproto.cli import _exchange
 from tfproto.cli._kinds import RECORD_NAME, Kind, Source
 from tfproto.cli._terminal import progress, warn
 from tfproto.formats import records
-from tfproto.formats.checkpoints import _locate
 
 
 class Target(str, enum.Enum):
@@ -81,7 +80,7 @@ def convert(
         raise ValueError("--compression is for TFRecord files")
     is_checkpoint = target in (Target.V1, Target.V2)
     path = path.removesuffix(".index") if is_checkpoint else path
-    if not force and (_paths.is_file(path) or (is_checkpoint and _locate.is_bundle(path))):
+    if not force and (_paths.is_file(path) or (is_checkpoint and _paths.is_file(path + ".index"))):
         raise ValueError(f"{path} exists; pass --force to replace it")
 
     def lost(name: str, why: str) -> None:

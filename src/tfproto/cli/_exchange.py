@@ -20,7 +20,7 @@ from tfproto.formats import checkpoints
 from tfproto.formats._shared import _dtypes, _raw
 from tfproto.formats._shared._arrays import as_array
 from tfproto.formats._shared._dtypes import Array
-from tfproto.formats.checkpoints._slice_files import DTYPES as V1_DTYPES
+from tfproto.formats._shared._layout import V1_DTYPES
 
 _NARROW = {"BF16": "bfloat16", "F8_E5M2": "float8_e5m2", "F8_E4M3": "float8_e4m3fn"}
 _NARROW |= {"F8_E5M2FNUZ": "float8_e5m2fnuz", "F8_E4M3FNUZ": "float8_e4m3fnuz"}

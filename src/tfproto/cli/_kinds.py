@@ -20,12 +20,8 @@ from tfproto import _pool
 from tfproto._facade import _delimited, _message_files
 from tfproto._io import _files, _paths
 from tfproto.errors import DecodeError
-from tfproto.formats import models, records
+from tfproto.formats import checkpoints, models, records
 from tfproto.formats._shared import _layout, _recognise
-from tfproto.formats.checkpoints import _bundle, _locate
-from tfproto.formats.events import _logs
-from tfproto.formats.models import _model
-from tfproto.formats.snapshots import _folder
 
 _HEAD = 1 << 20
 _SAMPLE = 32
@@ -74,7 +70,7 @@ class Source:
         if self.kind is Kind.MODEL:
             return self.models()[0].proto
         if self.loaded is None:
-            format = _recognise.format_of(self.path, _head(self.path))[0]
+            format = _recognise.format_of(self.path, _head(self.path), [self.known_class()])[0]
             self.loaded = tfproto.load(
                 self.path, self.known_class(), format=format, ignore_unknown=self.ignore_unknown
             )
@@ -82,17 +78,15 @@ class Source:
 
     def models(self, tags: str | None = None) -> list[models.Model]:
         """Return the graph that has a tag set, or with none given every graph."""
-        if self.loaded is None:
-            found = models.open_all(self.path, ignore_unknown=self.ignore_unknown)
-        else:
-            found = _model.models_of(self.path, self.loaded)
-        return found if tags is None else [_model.choose(found, tags)]
+        if tags is None:
+            return models.open_all(self.path, ignore_unknown=self.ignore_unknown)
+        return [models.open(self.path, tags, ignore_unknown=self.ignore_unknown)]
 
     def payloads(self) -> Iterator[bytes]:
         """Iterate over the messages of a stream, record file or log without parsing them."""
         if self.kind is Kind.DELIMITED:
             return _delimited.payloads(self.path)
-        return records.read(_logs.log_files(self.path) if self.kind is Kind.EVENTS else self.path)
+        return records.read(log_files(self.path) if self.kind is Kind.EVENTS else self.path)
 
     def known_class(self) -> Any:
         if self.cls is None:
@@ -156,21 +150,38 @@ def _head(path: str) -> bytes:
         return file.read(_HEAD)
 
 
+def is_saved_model(folder: str) -> bool:
+    return any(_paths.is_file(_paths.join(folder, name)) for name in _layout.MODEL_FILES)
+
+
+def log_files(path: str) -> list[str]:
+    found: list[str] = []
+    for match in _paths.expand(path):
+        found += filter(_recognise.is_event_log, _paths.walk(match)) if _paths.is_folder(match) else [match]
+    return found
+
+
 def _of_folder(path: str) -> Kind:
-    if _model.graph_file(path):
+    if is_saved_model(path):
         return Kind.MODEL
-    if _locate.STATE in _paths.names(path) or _locate.all_in(path):
+    if _layout.STATE in _paths.names(path) or any(
+        name.endswith(_layout.INDEX) or _recognise.is_table(_paths.join(path, name))
+        for name in _paths.names(path)
+    ):
         return Kind.CHECKPOINT
-    if _folder.candidates(path):
+    if any(
+        _paths.is_file(_paths.join(path, name, _layout.SNAPSHOT_METADATA))
+        for name in ["", *_paths.names(path)]
+    ):
         return Kind.SNAPSHOT
-    if _logs.log_files(path, allow_none=True):
+    if log_files(path):
         return Kind.EVENTS
     raise Unrecognised(f"{path}: no model, snapshot, checkpoint or event log is in this folder")
 
 
 def _of_pattern(source: Source) -> Kind:
     try:
-        _locate.locate(source.path)
+        checkpoints.open(source.path).close()
     except FileNotFoundError as error:
         found = _paths.matches(source.path)
         if not found:
@@ -188,10 +199,10 @@ def _of_file(source: Source) -> Kind:
     path, head = source.path, _head(source.path)
     name = os.path.basename(path)
     _message_files.refuse_lfs_pointer(head, path)
-    if _locate.is_table(path) or _bundle.DATA_SUFFIX.search(name):
+    if _recognise.is_table(path) or _layout.DATA_SUFFIX.search(name):
         return Kind.CHECKPOINT
-    if source.cls is None and (name == _locate.STATE or _folder.candidates(path)):
-        return Kind.CHECKPOINT if name == _locate.STATE else Kind.SNAPSHOT
+    if source.cls is None and name in (_layout.STATE, _layout.SNAPSHOT_METADATA, _layout.SNAPSHOT_SPEC):
+        return Kind.CHECKPOINT if name == _layout.STATE else Kind.SNAPSHOT
     if head.startswith(b"PK"):
         if not _NPZ_START.match(head) and not name.lower().endswith(".npz"):
             raise Unrecognised(f"{path}: this is a zip archive, but not an npz file")
@@ -201,9 +212,9 @@ def _of_file(source: Source) -> Kind:
     # Records within another file's bytes do not make it a record file: they must start at its first byte.
     if head and (not faults or (isinstance(faults[0], tfproto.TruncatedError) and len(head) >= 12)):
         with suppress(DecodeError):
-            if _logs.is_log_name(name) or tfproto.Event.parse_from(first or b"").file_version.startswith(
-                "brain."
-            ):
+            if _recognise.has_log_name(name) or tfproto.Event.parse_from(
+                first or b""
+            ).file_version.startswith("brain."):
                 return Kind.EVENTS
         return Kind.RECORDS
     if _SAFETENSORS_START.match(head):
@@ -229,7 +240,7 @@ def _of_file(source: Source) -> Kind:
 
 
 def kind_by_name(name: str) -> Kind | None:
-    if _logs.is_log_name(name):
+    if _recognise.has_log_name(name):
         return Kind.EVENTS
     if name in _layout.MODEL_FILES:
         return Kind.MODEL
@@ -263,7 +274,7 @@ def _reads_as_message(source: Source) -> bool:
 
 
 def _message_or_stream(source: Source, head: bytes) -> Kind:
-    if _recognise.format_of(source.path, head)[0] != "binary":
+    if _recognise.format_of(source.path, head, [source.cls])[0] != "binary":
         return Kind.MESSAGE
     sample: list[Any] = []
     intact = False

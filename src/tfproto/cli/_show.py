@@ -11,17 +11,15 @@ import numpy as np
 from rich.filesize import decimal
 
 import tfproto
-from tfproto._facade import _methods
 from tfproto.cli import _exchange
 from tfproto.cli._kinds import Kind, Source
 from tfproto.cli._terminal import counted, progress, say, say_json, say_wrapped, sparkline, table
 from tfproto.formats import checkpoints, events, ops, snapshots
 from tfproto.formats._shared import _dtypes, _shapes
-from tfproto.formats.examples._features import LISTS
 
 Report = dict[str, Any]
 
-_DTYPE_OF_LIST = {field: name for name, field in LISTS.items()}
+_DTYPE_OF_LIST = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
 
 
 def show(source: Source, as_json: bool, tags: str | None) -> None:
@@ -245,7 +243,8 @@ def _write_snapshot(report: Report) -> None:
 def _message(source: Source) -> Report:
     message = source.message()
     fields = {
-        field.name: len(value) if _methods.is_repeated(field) else 1 for field, value in message.ListFields()
+        field.name: 1 if isinstance(value, (str, bytes)) or not hasattr(value, "__len__") else len(value)
+        for field, value in message.ListFields()
     }
     return {"type": message.DESCRIPTOR.full_name, "bytes": message.ByteSize(), "fields": fields}
 

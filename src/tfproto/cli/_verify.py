@@ -12,14 +12,10 @@ from typing import Any
 import tfproto
 from tfproto._io import _paths
 from tfproto.cli import _exchange
-from tfproto.cli._kinds import Kind, Source, Unrecognised, kind_by_name
+from tfproto.cli._kinds import Kind, Source, Unrecognised, is_saved_model, kind_by_name, log_files
 from tfproto.cli._terminal import counted, progress, say, say_json
 from tfproto.formats import checkpoints, records, snapshots
-from tfproto.formats._shared import _layout
-from tfproto.formats.checkpoints import _bundle, _locate
-from tfproto.formats.events import _logs
-from tfproto.formats.models import _model
-from tfproto.formats.snapshots._folder import METADATA, SPEC
+from tfproto.formats._shared import _layout, _recognise
 
 _FORMAT_ADVICE = re.compile(r"(; it was read as binary, so for text or JSON|, or) pass format=")
 
@@ -88,19 +84,22 @@ def _read_tree(folder: str, recognise: Callable[[str], Source], faults: _Faults)
         if name.startswith("."):
             continue
         with faults.caught():
-            if name == _locate.STATE or _bundle.DATA_SUFFIX.search(name) or _locate.is_table(file):
-                targets[_locate.locate(file)] = None
+            if name == _layout.STATE or _layout.DATA_SUFFIX.search(name) or _recognise.is_table(file):
+                with checkpoints.open(file) as checkpoint:
+                    targets[checkpoint.prefix] = None
             elif (
                 kind_by_name(name)
-                or _locate.V1_SHARD.search(name)
-                or name.endswith((".pb", ".pbtxt", METADATA))
+                or re.search(r"-\d{5}-of-\d{5}$", name)
+                or name.endswith((".pb", ".pbtxt", _layout.SNAPSHOT_METADATA))
             ):
                 targets[file] = None
     checked = []
     for target in targets:
         # A model reads its own variables, and a snapshot its own spec.
         owner = target.removesuffix(_layout.VARIABLES)
-        if (owner == target or not _model.graph_file(owner)) and os.path.basename(target) != SPEC:
+        if (owner == target or not is_saved_model(owner)) and os.path.basename(
+            target
+        ) != _layout.SNAPSHOT_SPEC:
             with faults.caught(), suppress(Unrecognised):
                 checked += _read_path(target, recognise, faults)
     if not checked and not faults.found:
@@ -119,7 +118,7 @@ def _read(source: Source, faults: _Faults) -> None:
     elif kind is Kind.MODEL:
         _read_model(source, faults)
     elif kind is Kind.EVENTS:
-        _drain(records.read(_logs.log_files(path), tfproto.Event, on_error=faults.add))
+        _drain(records.read(log_files(path), tfproto.Event, on_error=faults.add))
     elif kind is Kind.RECORDS:
         _drain(records.read(path, source.cls, on_error=faults.add))
     elif kind is Kind.DELIMITED:

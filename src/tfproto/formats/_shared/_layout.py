@@ -1,7 +1,21 @@
 """Names and limits that more than one format needs."""
 
+import re
+
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES = "variables/variables"
+
+INDEX = ".index"
+DATA_SUFFIX = re.compile(r"\.data-\d{5,}-of-\d{5,}$")
+STATE = "checkpoint"
+"""The file that names a folder's current checkpoint."""
+TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
+V1_DTYPES = {"bool", "string", "float16", "float32", "float64", "complex64", "complex128"}
+V1_DTYPES |= {"int8", "int16", "int32", "int64", "uint8", "uint16", "qint8", "quint8", "qint32"}
+
+SNAPSHOT_METADATA = "snapshot.metadata"
+SNAPSHOT_SPEC = "dataset_spec.pb"
+
 TENSOR_VARIANT = "tensorflow::Tensor"
 MAX_DEPTH = 32
 """How deeply variants may nest, by default."""
