@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -52,31 +53,38 @@ class DType:
         return "int" in self.name
 
 
-def _row(name: str, enum: str, field: str, bits: int | None = None) -> DType:
-    return DType(name, DataType.Value(f"DT_{enum or name.upper()}"), field, bits)
+_NUMBERS = dict(DataType.items())
+_ENUM_NAMES = {"float16": "DT_HALF", "float32": "DT_FLOAT", "float64": "DT_DOUBLE"}
 
 
-TABLE = (
-    _row("float16", "HALF", "half_val"),
-    _row("bfloat16", "", "half_val"),
-    _row("float32", "FLOAT", "float_val"),
-    _row("float64", "DOUBLE", "double_val"),
-    _row("complex64", "", "scomplex_val"),
-    _row("complex128", "", "dcomplex_val"),
-    _row("bool", "", "bool_val"),
-    *(_row(name, "", "int_val") for name in ("int8", "int16", "int32", "uint8", "uint16")),
-    *(_row(name, "", f"{name}_val") for name in ("int64", "uint32", "uint64")),
-    *(_row(name, "", "int_val") for name in ("qint8", "quint8", "qint16", "quint16", "qint32")),
-    *(_row(name, "", "int_val", bits=int(name[-1])) for name in ("int2", "uint2", "int4", "uint4")),
+def _row(name: str, field: str, bits: int | None = None) -> DType | None:
+    """Return None for a dtype that is newer than the TensorFlow release in protos/."""
+    number = _NUMBERS.get(_ENUM_NAMES.get(name, f"DT_{name.upper()}"))
+    return None if number is None else DType(name, int(number), field, bits)
+
+
+_ROWS = (
+    _row("float16", "half_val"),
+    _row("bfloat16", "half_val"),
+    _row("float32", "float_val"),
+    _row("float64", "double_val"),
+    _row("complex64", "scomplex_val"),
+    _row("complex128", "dcomplex_val"),
+    _row("bool", "bool_val"),
+    *(_row(name, "int_val") for name in ("int8", "int16", "int32", "uint8", "uint16")),
+    *(_row(name, f"{name}_val") for name in ("int64", "uint32", "uint64")),
+    *(_row(name, "int_val") for name in ("qint8", "quint8", "qint16", "quint16", "qint32")),
+    *(_row(name, "int_val", bits=int(name[-1])) for name in ("int2", "uint2", "int4", "uint4")),
     *(
-        _row(f"float8_{name}", "", "float8_val")
+        _row(f"float8_{name}", "float8_val")
         for name in ("e5m2", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2fnuz")
     ),
-    _row("float4_e2m1fn", "", "float8_val", bits=4),
-    _row("string", "", "string_val"),
-    _row("variant", "", "variant_val"),
-    _row("resource", "", "resource_handle_val"),
+    _row("float4_e2m1fn", "float8_val", bits=4),
+    _row("string", "string_val"),
+    _row("variant", "variant_val"),
+    _row("resource", "resource_handle_val"),
 )
+TABLE = tuple(dtype for dtype in _ROWS if dtype)
 
 BY_NAME = {dtype.name: dtype for dtype in TABLE}
 BY_NUMBER = {dtype.number + offset: dtype for dtype in TABLE for offset in (0, _REFERENCE)}
@@ -128,6 +136,8 @@ def given(dtype: Any) -> DType:
     dtype = getattr(dtype, "as_datatype_enum", dtype)
     if isinstance(dtype, str) and dtype.startswith("DT_"):
         dtype = DataType.Value(dtype)
+    if isinstance(dtype, bool) or (isinstance(dtype, enum.Enum) and not dtype.name.startswith("DT_")):
+        raise TypeError(f"{dtype!r} is not a dtype")
     if isinstance(dtype, int):
         if dtype not in BY_NUMBER:
             raise ValueError(f"{dtype} is not a DataType that holds values")
