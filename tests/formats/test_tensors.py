@@ -219,3 +219,54 @@ def test_the_limit_on_filling_can_be_moved():
 def test_an_array_past_2_gib_is_refused_before_any_copy(array, options):
     with pytest.raises(tfproto.LimitError, match="checkpoints"):
         from_numpy(array, **options)
+
+
+SHAPED = [
+    ([1, 2, 3, 4], "int32", [2, 2]),
+    ([[1, 2, 3]], "float32", (3, 1)),
+    (7, "int64", [2, 3]),
+    ([0.5], "float16", [100]),
+    (b"JPEG", "string", [1]),
+    ("a", "string", [2, 1]),
+    ([5], "int32", []),
+    ([], "float32", [0, 3]),
+]
+
+
+@pytest.mark.live
+@pytest.mark.parametrize(("value", "dtype", "shape"), SHAPED)
+@pytest.mark.parametrize("typed_fields", [False, True])
+def test_a_shape_means_what_it_does_to_tensorflow(tf, value, dtype, shape, typed_fields):
+    ours = from_numpy(value, dtype, shape=tf.TensorShape(shape), typed_fields=typed_fields)
+    theirs = tf.make_tensor_proto(value, dtype, shape=shape)
+    parsed = [tf.io.parse_tensor(each.SerializeToString(), dtype).numpy() for each in (ours, theirs)]
+    assert np.array_equal(*parsed)
+
+
+def test_a_shape_rearranges_values_or_repeats_one():
+    assert from_numpy([1, 2], "uint8", shape=[-1, 1]) == proto("UINT8", [2, 1], tensor_content=b"\1\2")
+    assert from_numpy(7, "qint8", shape=[3]) == proto("QINT8", [3], tensor_content=b"\7\7\7")
+    assert from_numpy(b"a", shape=[-1]) == proto("STRING", [1], string_val=[b"a"])
+
+
+@pytest.mark.parametrize(
+    ("value", "shape", "error", "text"),
+    [
+        ([1, 2], [3], ValueError, r"2 values do not fit the shape \[3\]"),
+        ([1, 2], [1], ValueError, "do not fit"),
+        ([1, 2], [-2], ValueError, "negative"),
+        ([1, 2], [None, 2], TypeError, "list of integers"),
+        (0, [2**40, 2**40], tfproto.LimitError, "2 GiB"),
+    ],
+)
+def test_a_shape_that_does_not_fit_is_refused(value, shape, error, text):
+    with pytest.raises(error, match=text):
+        from_numpy(value, shape=shape)
+
+
+def test_the_tensor_of_a_mistyped_key_is_explained():
+    response = tfproto.PredictResponse(outputs={"scores": from_numpy(1)})
+    with pytest.raises(tfproto.DecodeError, match="key was probably mistyped"):
+        to_numpy(response.outputs["score"])
+    with pytest.raises(tfproto.DecodeError, match=r"has no dtype \(DT_INVALID\)$"):
+        to_numpy(TensorProto(float_val=[1]))

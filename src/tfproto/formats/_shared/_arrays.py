@@ -176,9 +176,8 @@ def _cast(array: Array, found: DType, wanted: DType) -> Array:
     def refuse(what: str) -> ValueError:
         return ValueError(f"cannot cast {found.name} to {wanted.name}: {what}")
 
-    if (
-        array.dtype.kind not in "biuc" and array.dtype.itemsize < 4
-    ):  # NumPy does little with the narrow types.
+    # NumPy does little with the narrow types.
+    if array.dtype.kind not in "biuc" and array.dtype.itemsize < 4:
         array = array.astype(np.int8 if found.is_integer else np.float32)
     if array.dtype.kind == "c" and wanted.numpy.kind != "c":
         if array.imag.any():

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from google.protobuf.message import Message
 
 from tfproto import _wire
 from tfproto._wire import MAX_SIZE
-from tfproto._wire._foreign import Wrapper, canonical_name, convert, unwrap
-from tfproto.errors import LimitError
+from tfproto._wire._foreign import Wrapper, convert, unwrap
+from tfproto.errors import DecodeError, LimitError
 from tfproto.formats._shared import _arrays, _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._shared._dtypes import Array, DType
 from tfproto.formats._shared._layout import MAX_DEPTH
 from tfproto.formats._shared._shapes import Shape
 from tfproto.formats.tensors import _variants
+from tfproto.formats.tensors._values import OptionalValue, Ragged, TensorList
 from tfproto.pb.tensorflow import ResourceHandleProto, TensorProto, VariantTensorDataProto
 
 _ROOM = MAX_SIZE - 1024  # What is left of a message for values, after the dtype and shape.
@@ -30,38 +34,35 @@ def to_numpy(proto: Message | Wrapper, *, max_size: int = MAX_SIZE, max_depth: i
     Strings are an object array of `bytes`. Variants are an object array of `TensorList`,
     `OptionalValue`, `Ragged`, or for other types the `VariantTensorDataProto`.
 
-        >>> from tfproto import TensorProto
-        >>> to_numpy(TensorProto(dtype="DT_INT32", tensor_shape={"dim": [{"size": 3}]}, int_val=[1, 2]))
-        array([1, 2, 2], dtype=int32)
-
     Args:
         proto: The tensor.
         max_size: The most bytes that short value lists may expand to, all together.
         max_depth: How deeply variants may nest.
 
     Raises:
-        DecodeError: The values do not fit the dtype and shape.
+        TypeError: It is not a TensorProto.
+        DecodeError: The message is empty, or its values do not fit the dtype and shape.
+        LimitError: It is past `max_size` or `max_depth`.
         UnsupportedError: The dtype is unknown.
+
+    Example:
+        >>> to_numpy(TensorProto(dtype="DT_INT32", tensor_shape={"dim": [{"size": 3}]}, int_val=[1, 2]))
+        array([1, 2, 2], dtype=int32)
     """
-    if type(proto) is not TensorProto:
-        proto = unwrap(proto)
-        if canonical_name(proto) != "tensorflow.TensorProto":
-            raise TypeError(f"expected tensorflow.TensorProto, not {proto.DESCRIPTOR.full_name}")
-        if canonical_name(proto) != proto.DESCRIPTOR.full_name:  # A copy of the schema may lack newer fields.
-            proto = convert(proto, TensorProto)
     return Decoder(max_size, max_depth).tensor(proto)
 
 
 class Decoder:
     """Decodes several tensors, such as the inputs of one request, within one budget.
 
-    >>> decoder = Decoder(max_size=1 << 20)
-    >>> [decoder.tensor(from_numpy(value)).tolist() for value in (1, [2.5])]
-    [1, [2.5]]
-
     Args:
         max_size: The most bytes that short value lists may expand to, in all the tensors together.
         max_depth: How deeply variants may nest.
+
+    Example:
+        >>> decoder = Decoder(max_size=1 << 20)
+        >>> [decoder.tensor(from_numpy(value)).tolist() for value in (1, [2.5])]
+        [1, [2.5]]
     """
 
     __slots__ = ("_depth_left", "_size_left")
@@ -70,8 +71,17 @@ class Decoder:
         self._size_left = max_size
         self._depth_left = max_depth
 
-    def tensor(self, proto: Any) -> Array:
-        """Return the values of a TensorProto, as `to_numpy` does."""
+    def tensor(self, proto: Message | Wrapper) -> Array:
+        """Return the values of a TensorProto, with the rules and errors of `to_numpy`."""
+        return self._values(proto if type(proto) is TensorProto else _as_read(proto, TensorProto))
+
+    def _values(self, proto: TensorProto) -> Array:
+        if not proto.dtype and not proto.ListFields():
+            raise DecodeError(
+                "the tensor is empty, with no dtype (DT_INVALID), shape or values. Its key was probably "
+                "mistyped: indexing a map such as `outputs` with a key that it lacks adds an empty entry, "
+                "whereas `outputs_or_throw(key)` lists the keys. A field that was never set is empty too"
+            )
         dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.tensor_shape)
         count, content = math.prod(shape), proto.tensor_content
         if dtype.numpy.hasobject:
@@ -83,14 +93,17 @@ class Decoder:
             values = _typed_fields.read(proto, dtype)
         return (values if len(values) == count else self._resized(values, dtype, shape, count)).reshape(shape)
 
-    def variant(self, data: Any) -> Any:
-        """Return the Python form of a VariantTensorDataProto."""
+    def variant(
+        self, data: Message | Wrapper
+    ) -> TensorList | OptionalValue | Ragged | VariantTensorDataProto:
+        """Return the Python form of a VariantTensorDataProto, or a copy of it if its type has none."""
         if self._depth_left <= 0:
             raise LimitError("variants are nested more deeply than the limit (max_depth)")
         self._depth_left -= 1
-        value = _variants.decode(data, self.tensor)
-        self._depth_left += 1
-        return value
+        try:
+            return _variants.decode(_as_read(data, VariantTensorDataProto), self.tensor)
+        finally:
+            self._depth_left += 1
 
     def _objects(self, proto: Any, dtype: DType, count: int, content: bytes) -> Array:
         cls = _MESSAGE_CLASSES.get(dtype.name)
@@ -125,24 +138,42 @@ class Decoder:
         return filled
 
 
-def from_numpy(array: Any, dtype: Any = None, *, typed_fields: bool = False) -> TensorProto:
-    """Return a TensorProto that holds an array, a scalar, nested lists, strings or variants.
+def _as_read(value: object, cls: Any) -> Any:
+    """Return a message that reads as one of `cls`. TensorFlow's own needs no copy, unlike TensorBoard's."""
+    message = unwrap(value)
+    # A copy of the schema under another package may lack newer fields.
+    return message if message.DESCRIPTOR.full_name == cls.DESCRIPTOR.full_name else convert(message, cls)
 
-        >>> from_numpy([1, 2], "int8").tensor_content
-        b'\\x01\\x02'
+
+def from_numpy(
+    array: Any, dtype: Any = None, *, shape: Iterable[int] | None = None, typed_fields: bool = False
+) -> TensorProto:
+    """Return a TensorProto that holds an array, a scalar, nested lists, strings or variants.
 
     Args:
         array: Anything that NumPy takes. `str` is stored as UTF-8.
         dtype: A name such as "float32" or "qint8", a DataType, or NumPy's or TensorFlow's dtype.
             By default NumPy's choice, which for Python numbers has 64 bits.
+        shape: The shape to give the values, in which one size may be -1, as for NumPy's `reshape`.
+            A single value fills any shape.
         typed_fields: Store numbers in `float_val`, `int_val` and so on, not in `tensor_content`.
             Strings and variants are always stored in their typed fields.
 
     Raises:
-        ValueError: A value would wrap, truncate or overflow in `dtype`. Floats may round.
+        TypeError: The values, or `dtype`, are of a kind that no tensor holds.
+        ValueError: A value would wrap, truncate or overflow in `dtype`, or the values do not fit `shape`.
+            Floats may round.
         LimitError: The tensor is too large for a message.
+
+    Example:
+        >>> from_numpy([1, 2], "int8").tensor_content
+        b'\\x01\\x02'
+        >>> to_numpy(from_numpy(b"JPEG", shape=[1]))
+        array([b'JPEG'], dtype=object)
     """
     array, found = _arrays.as_array(array, dtype, _ROOM)
+    if shape is not None:
+        array = _shaped(array, shape)
     proto = TensorProto.FromString(_header(found.number, array.shape))
     if found.numpy.hasobject:
         items = array.reshape(-1).tolist()
@@ -162,6 +193,23 @@ def from_numpy(array: Any, dtype: Any = None, *, typed_fields: bool = False) -> 
     else:
         proto.tensor_content = _raw.to_bytes(array)
     return proto
+
+
+def _shaped(array: Array, shape: Iterable[int]) -> Array:
+    try:
+        sizes = [operator.index(size) for size in shape]
+    except TypeError:
+        raise TypeError(f"shape is a list of integers, not {shape!r}") from None
+    if min(sizes, default=0) < -1:
+        raise ValueError(f"the shape {sizes} has a negative size")
+    if array.size == 1 and -1 not in sizes:
+        # A string or variant takes two bytes or more.
+        _check_room(math.prod(sizes) * (2 if array.dtype.hasobject else array.itemsize))
+        return np.broadcast_to(array.reshape(()), sizes)
+    try:
+        return array.reshape(sizes)
+    except ValueError:
+        raise ValueError(f"{array.size:,} values do not fit the shape {sizes}") from None
 
 
 def _encode_variant(value: Any) -> VariantTensorDataProto:

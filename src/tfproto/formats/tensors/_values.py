@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,6 +23,11 @@ class TensorList(Variant):
         element_dtype: Read as TensorFlow's name, such as "float32". If None, that of the first item is written.
         element_shape: With None for an unknown size, or None for an unknown rank.
         max_num_elements: -1 for no limit.
+
+    Example:
+        >>> from tfproto.formats.tensors import from_numpy, to_numpy
+        >>> to_numpy(from_numpy(TensorList([[1, 2], None], "int32"))).item().items
+        [array([1, 2], dtype=int32), None]
     """
 
     items: list[Any]
@@ -33,24 +38,37 @@ class TensorList(Variant):
 
 @dataclass(eq=False)
 class OptionalValue(Variant):
-    """A `tf.experimental.Optional`. `values` is its flat components, or None if it is empty."""
+    """A `tf.experimental.Optional`.
+
+    Attributes:
+        values: Its flat components, or None if it is empty.
+
+    Example:
+        >>> OptionalValue([1.5]).has_value, OptionalValue().has_value
+        (True, False)
+    """
 
     values: Sequence[Any] | None = None
 
     @property
     def has_value(self) -> bool:
+        """Whether it holds a value, which may have no components."""
         return self.values is not None
 
 
 class Ragged(Variant):
     """Rows of different lengths. Row i of the outermost level spans `splits[0][i]` to `splits[0][i + 1]`.
 
-    >>> Ragged([[0, 2, 2, 3]], [7, 8, 9]).to_list()
-    [[7, 8], [], [9]]
-
     Attributes:
         splits: One array of row boundaries for each ragged dimension, outermost first.
         values: The flat values.
+
+    Raises:
+        ValueError: A level of splits does not rise from 0 to the number of rows below it.
+
+    Example:
+        >>> Ragged([[0, 2, 2, 3]], [7, 8, 9]).to_list()
+        [[7, 8], [], [9]]
     """
 
     def __init__(self, splits: Iterable[Any], values: Any) -> None:
@@ -71,13 +89,13 @@ class Ragged(Variant):
     def __len__(self) -> int:
         return len(self.splits[0]) - 1 if self.splits else len(self.values)
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Array | Ragged:
         """Return one row: an array, or a Ragged if there are more ragged dimensions."""
         row = range(len(self))[index]
         if not isinstance(row, int):
             raise TypeError("a Ragged takes one integer index")
         if not self.splits:
-            return self.values[row]
+            return cast(Array, self.values[row])
         first, last = self.splits[0][row : row + 2]
         inner = []
         for level in self.splits[1:]:

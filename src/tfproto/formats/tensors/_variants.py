@@ -22,7 +22,9 @@ _OPTIONAL = "tensorflow::data::Optional"
 _RAGGED = "RaggedTensorVariant"
 
 
-def decode(data: Any, to_array: Callable[[Any], Array]) -> Any:
+def decode(
+    data: Any, to_array: Callable[[Any], Array]
+) -> TensorList | OptionalValue | Ragged | VariantTensorDataProto:
     """Return the Python form of a variant, or for an unknown type a copy of its message."""
     if data.type_name == _LIST:
         return _decode_list(data, to_array)
