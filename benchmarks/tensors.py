@@ -1,4 +1,4 @@
-"""Tensors."""
+"""Tensors, against the calls that a TensorFlow user makes for the same job."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,34 +15,22 @@ from tfproto.formats.tensors import from_numpy, to_numpy
 def run(folder: Path) -> Iterator[Row]:
     import tensorflow as tf
 
-    their_class = type(tf.make_tensor_proto(0))
-    for label, dtype, size, calls, target in [
-        ("64 MB float32", "float32", 16 << 20, 1, 1),
-        ("64 MB float16", "float16", 32 << 20, 1, 1),
-        ("64 MB int64", "int64", 8 << 20, 1, 1),
-        ("16 float32", "float32", 16, 20_000, 2),
-    ]:
-        array = (np.random.default_rng(0).random(size) * 1000).astype(dtype)
+    def timed(ours, peer, calls):
+        return race(partial(timeit, ours, number=calls), partial(timeit, peer, number=calls), per=calls)
 
-        def timed(ours, peer, rounds=5, calls=calls):
-            return race(
-                partial(timeit, ours, number=calls),
-                partial(timeit, peer, number=calls),
-                rounds=rounds,
-                per=calls,
-            )
+    def decoding(job, array, typed_fields, calls, target):
+        ours = from_numpy(array, typed_fields=typed_fields)
+        theirs = tfproto.convert(ours, type(tf.make_tensor_proto(0)))
+        assert np.array_equal(to_numpy(ours), tf.make_ndarray(theirs))
+        times = timed(partial(to_numpy, ours), partial(tf.make_ndarray, theirs), calls)
+        return Row(f"`to_numpy`, {job}", "`tf.make_ndarray`", *times, target)
 
-        for encoding, typed in (("content", False), ("typed fields", True)):
-            ours = from_numpy(array, typed_fields=typed)
-            theirs = tfproto.convert(ours, their_class)
-            times = timed(partial(to_numpy, ours), partial(tf.make_ndarray, theirs))
-            yield Row(f"`to_numpy`, {label}, {encoding}", "`tf.make_ndarray`", *times, target)
-        times = timed(partial(from_numpy, array), partial(tf.make_tensor_proto, array))
-        yield Row(f"`from_numpy`, {label}, content", "`tf.make_tensor_proto`", *times, target)
-        # make_tensor_proto fills a typed field only when there are fewer values than the shape holds.
-        # It then takes minutes for 64 MB, so this row uses the first 256 KB.
-        head = array[: (1 << 18) // array.itemsize]
-        short = partial(tf.make_tensor_proto, head, shape=[head.size + 1])
-        times = timed(partial(from_numpy, head, typed_fields=True), short, rounds=2)
-        job = f"`from_numpy`, {label.replace('64 MB', '256 KB')}, typed fields"
-        yield Row(job, "`tf.make_tensor_proto`", *times, target)
+    random = np.random.default_rng(0)
+    for job, size, calls, target in [("16 float32", 16, 20_000, 2), ("64 MB of float32", 16 << 20, 1, 1)]:
+        array = random.standard_normal(size, np.float32)
+        times = timed(partial(from_numpy, array), partial(tf.make_tensor_proto, array), calls)
+        yield Row(f"`from_numpy`, {job}", "`tf.make_tensor_proto`", *times, target)
+        yield decoding(job, array, False, calls, target)
+    # TensorFlow Serving answers in typed fields unless it is told otherwise.
+    scores = random.standard_normal((32, 1000), np.float32)
+    yield decoding("a Serving response of 32 x 1000 in `float_val`", scores, True, 200, 1)
