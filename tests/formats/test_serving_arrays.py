@@ -1,0 +1,127 @@
+"""tfproto.serving."""
+
+import itertools
+import shutil
+import typing
+
+import numpy as np
+import pytest
+
+import tfproto
+from tests import corpus
+from tfproto import serving
+from tfproto.formats import records, tensors
+
+WARMUP = "assets.extra/tf_serving_warmup_requests"
+REQUESTS = [
+    serving.predict_request("m", {"x": np.float32([[1, 2]])}),
+    tfproto.ClassificationRequest(model_spec={"name": "c"}),
+    tfproto.RegressionRequest(),
+    tfproto.MultiInferenceRequest(tasks=[{"method_name": "i"}]),
+]
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({}, ""),
+        ({"signature": "s", "version": 3}, 'signature_name: "s" version { value: 3 }'),
+        ({"version": 0}, "version {}"),
+        ({"label": "stable"}, 'version_label: "stable"'),
+    ],
+)
+def test_a_request_names_its_model(options, text):
+    spec = serving.predict_request("m", {}, **options).model_spec
+    assert spec == tfproto.ModelSpec.from_text(f'name: "m" {text}')
+
+
+def test_an_input_is_an_array_a_tensor_or_a_builder():
+    tensor = tfproto.TensorProto.from_text(r'dtype: DT_UINT8 tensor_shape {} tensor_content: "\7"')
+    request = serving.predict_request("m", {"a": np.uint8(7), "b": tensor, "c": tensor.to_builder()})
+    assert dict(request.inputs) == dict.fromkeys("abc", tensor)
+
+
+def test_a_bad_request_names_its_cause():
+    with pytest.raises(ValueError, match="not both"):
+        serving.predict_request("m", {}, version=1, label="stable")
+    with pytest.raises(TypeError, match="mapping of input names"):
+        serving.predict_request("m", np.zeros(3))
+    with pytest.raises(TypeError, match="input 'x'"):
+        serving.predict_request("m", {"x": None})
+
+
+def test_outputs_are_decoded_from_either_encoding():
+    response = tfproto.PredictResponse.from_text(r"""
+        outputs { key: "b" value { dtype: DT_FLOAT tensor_shape { dim { size: 2 } } float_val: 1.5 } }
+        outputs { key: "a" value { dtype: DT_INT8 tensor_content: "\377" } }""")
+    arrays = serving.outputs(response)
+    assert [(name, array.tolist()) for name, array in arrays.items()] == [("a", -1), ("b", [1.5, 1.5])]
+    response.outputs["typo"]
+    with pytest.raises(tfproto.DecodeError, match=r"output 'typo'.*mistyped"):
+        serving.outputs(response)
+    with pytest.raises(TypeError, match="PredictResponse"):
+        serving.outputs(REQUESTS[0])
+
+
+@pytest.mark.parametrize("folder", ["model [1]/1", "memory://warmup/1"])
+def test_each_kind_of_request_goes_in_its_own_field(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    whole_log = tfproto.PredictionLog(predict_log={"request": REQUESTS[0]})
+    assert serving.write_warmup(folder, iter([*REQUESTS, whole_log])) == 5
+    kinds = [log.WhichOneof("log_type") for log in records.read(f"{folder}/{WARMUP}", tfproto.PredictionLog)]
+    assert kinds == ["predict_log", "classify_log", "regress_log", "multi_inference_log", "predict_log"]
+    assert serving.read_warmup(folder) == [*REQUESTS, REQUESTS[0]]
+
+
+def test_a_refused_warmup_leaves_the_earlier_file(tmp_path):
+    serving.write_warmup(tmp_path, REQUESTS[:1] * 1000)
+    with pytest.raises(ValueError, match="1,000"):
+        serving.write_warmup(tmp_path, itertools.repeat(REQUESTS[1]))
+    with pytest.raises(TypeError, match=r"tensorflow\.Example"):
+        serving.write_warmup(tmp_path, [REQUESTS[1], tfproto.Example()])
+    with pytest.raises(TypeError, match="in a list"):
+        serving.write_warmup(tmp_path, REQUESTS[1])
+    assert serving.read_warmup(tmp_path) == REQUESTS[:1] * 1000
+
+
+def test_the_folder_above_the_versions_is_refused(tmp_path):
+    shutil.copytree(corpus.FIXTURES / "models/tf2", tmp_path / "00123")
+    with pytest.raises(ValueError, match="00123"):
+        serving.write_warmup(tmp_path, REQUESTS)
+    with pytest.raises(FileNotFoundError, match="tf_serving_warmup_requests"):
+        serving.read_warmup(tmp_path / "00123")
+
+
+def test_a_record_that_is_not_a_log_is_named(tmp_path):
+    serving.write_warmup(tmp_path, [])
+    records.write(tmp_path / WARMUP, [tfproto.PredictRequest(model_spec={})])
+    with pytest.raises(tfproto.DecodeError, match=r"not a PredictionLog.*index 0"):
+        serving.read_warmup(tmp_path)
+
+
+@pytest.mark.parametrize("module", [tensors])
+def test_the_annotations_can_be_evaluated(module):
+    for name in module.__all__:
+        public = getattr(module, name)
+        assert typing.get_type_hints(public.__init__ if isinstance(public, type) else public)
+
+
+@pytest.mark.live
+def test_warmup_files_go_both_ways_with_the_official_classes(tf, tmp_path):
+    from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
+
+    theirs = predict_pb2.PredictRequest(
+        model_spec={"name": "m"}, inputs={"x": tf.make_tensor_proto([[1.0, 2.0]])}
+    )
+    assert serving.predict_request("m", theirs.inputs) == REQUESTS[0]
+    serving.write_warmup(tmp_path, [REQUESTS[0], theirs, REQUESTS[1]])
+    stored = tf.data.TFRecordDataset(str(tmp_path / WARMUP)).as_numpy_iterator()
+    first, second, third = map(prediction_log_pb2.PredictionLog.FromString, stored)
+    assert first.predict_log.request == second.predict_log.request == theirs
+    assert third.classify_log.request.model_spec.name == "c"
+
+    with tf.io.TFRecordWriter(str(tmp_path / WARMUP)) as writer:
+        writer.write(prediction_log_pb2.PredictionLog(predict_log={"request": theirs}).SerializeToString())
+    assert serving.read_warmup(tmp_path) == REQUESTS[:1]
+    response = predict_pb2.PredictResponse(outputs={"y": tf.make_tensor_proto(["a"])})
+    assert serving.outputs(response)["y"].tolist() == [b"a"]
