@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import reprlib
+import warnings
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 
+from tfproto import _wire
 from tfproto.errors import DecodeError
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats.checkpoints._object_paths import ObjectPath, readable_paths
 from tfproto.pb.tensorflow import TrackableObjectGraph
 
 KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
-_VARIABLE = "VARIABLE_VALUE"
+VARIABLE = "VARIABLE_VALUE"
+ATTRIBUTES = "/.ATTRIBUTES/"
+SLOT = "/.OPTIMIZER_SLOT/"
+_TABLE_HALVES = {"-keys": "-values", "-values": "-keys"}
 
 
-def _suffixes(key: str, stored: list[str]) -> list[str]:
-    """A table, for one, is stored as several tensors, whose names only start with its key."""
+def keys_of(attribute: TrackableObjectGraph.TrackableObject.SerializedTensor, stored: list[str]) -> list[str]:
+    """Return those of the sorted keys that hold an attribute. A table has two, which only start with its key."""
+    key = attribute.checkpoint_key
     first = bisect_left(stored, key)
-    if stored[first : first + 1] == [key] or not key:
-        return [""]
-    return [name.removeprefix(key) for name in stored[first : bisect_left(stored, key + "\U0010ffff")]]
+    if stored[first : first + 1] == [key]:
+        return [key]
+    if attribute.name == VARIABLE or not key:
+        return []
+    return stored[first : bisect_left(stored, key + "\U0010ffff")]
 
 
 class ObjectGraph(Mapping[str, str]):
@@ -26,51 +37,87 @@ class ObjectGraph(Mapping[str, str]):
     An object has its shortest path. An optimizer's slot is `OPTIMIZER/SLOT/VARIABLE`, and a value
     that is not a variable ends in the name of its attribute.
 
+    >>> from tfproto import TrackableObjectGraph
+    >>> proto = TrackableObjectGraph()
+    >>> _ = proto.nodes.add().children.add(node_id=1, local_name="bias")
+    >>> _ = proto.nodes.add().attributes.add(name="VARIABLE_VALUE", checkpoint_key="b")
+    >>> dict(ObjectGraph(proto, ["b"])), ObjectGraph(proto, []).missing
+    ({'bias': 'b'}, ['b'])
+
+    Args:
+        proto: The stored graph.
+        names: The names of the checkpoint's tensors.
+
     Attributes:
         proto: The stored graph.
         nodes: Its objects. The first is the root.
+        missing: The tensors that the graph names and the checkpoint lacks. TensorFlow cannot restore those.
+
+    Raises:
+        DecodeError: An object refers to one that is not there.
     """
 
     def __init__(self, proto: TrackableObjectGraph, names: Iterable[str]) -> None:
         self.proto = proto
         self.nodes = proto.nodes
-        self._keys: dict[str, str] = {}
-        paths, stored = self._paths(), sorted(names)
+        self.missing: list[str] = []
+        self._entries: dict[tuple[int, int], tuple[ObjectPath, str]] = {}
+        for child in (child.node_id for node in self.nodes for child in node.children):
+            if not 0 <= child < len(self.nodes):
+                raise DecodeError(f"the object graph refers to a missing node {child}")
+        paths, stored = readable_paths(self.nodes), sorted(names)
         for number, node in enumerate(self.nodes):
             for attribute in node.attributes:
-                parts = [paths.get(number, ""), "" if attribute.name == _VARIABLE else attribute.name]
-                path = "/".join(filter(None, parts))
-                # A name may itself hold a slash, so two paths can read alike. Keys cannot.
-                unusable = number not in paths or not path or path in self._keys
-                key = attribute.checkpoint_key
-                for suffix in _suffixes(key, stored):
-                    self._keys[(key if unusable else path) + suffix] = key + suffix
-
-    def _paths(self) -> dict[int, str]:
-        paths, order = {0: ""}, [0][: len(self.nodes)]
-        for number in order:  # Breadth first: the list grows as it is read.
-            for child in self.nodes[number].children:
-                if not 0 <= child.node_id < len(self.nodes):
-                    raise DecodeError(f"the object graph refers to a missing node {child.node_id}")
-                if child.node_id not in paths:
-                    paths[child.node_id] = (
-                        f"{paths[number]}/{child.local_name}" if number else child.local_name
-                    )
-                    order.append(child.node_id)
-        for number in order:
-            for slot in self.nodes[number].slot_variables:
-                parts = [paths[number], slot.slot_name, paths.get(slot.original_variable_node_id)]
-                paths.setdefault(slot.slot_variable_node_id, "/".join(filter(None, parts)))
-        return paths
+                key, path = attribute.checkpoint_key, paths.get(number)
+                if path is not None and attribute.name != VARIABLE:
+                    path /= attribute.name
+                suffixes = [name.removeprefix(key) for name in keys_of(attribute, stored)]
+                if not suffixes:
+                    self.missing.append(key)
+                elif len(suffixes) == 1 and suffixes[0] in _TABLE_HALVES:
+                    self.missing.append(key + _TABLE_HALVES[suffixes[0]])
+                for suffix in suffixes:
+                    entry = ObjectPath(path or key, suffix)
+                    # A name may itself hold a slash, so two paths can read alike. Keys cannot.
+                    if entry.fingerprint in self._entries:
+                        entry = ObjectPath(key, suffix)
+                    self._entries[entry.fingerprint] = entry, key + suffix
 
     def __getitem__(self, path: str) -> str:
-        return self._keys[path]
+        found = self._entries.get(ObjectPath(path).fingerprint) if isinstance(path, str) else None
+        if found is None or str(found[0]) != path:
+            raise KeyError(path)
+        return found[1]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._keys)
+        return (str(path) for path, _ in self._entries.values())
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._entries)
 
     def __repr__(self) -> str:
-        return f"ObjectGraph({self._keys!r})"
+        return f"<ObjectGraph, {len(self.nodes)} objects, {len(self)} tensors>"
+
+
+def parse(stored: Array, names: Iterable[str]) -> ObjectGraph:
+    """Return the graph in the tensor named KEY."""
+    if stored.shape or not isinstance(stored.item(), bytes):
+        raise DecodeError("the object graph is not a scalar string")
+    return ObjectGraph(_wire.parse(TrackableObjectGraph, stored.item()), names)
+
+
+def warn_of_missing(stored: Array, names: Iterable[str], stacklevel: int) -> None:
+    """Warn if TensorFlow could not restore from a checkpoint with this graph and these tensors."""
+    try:
+        missing = parse(stored, names).missing
+    except DecodeError as error:
+        warnings.warn(f"TensorFlow cannot read {KEY}: {error}", stacklevel=stacklevel + 1)
+        return
+    if missing:
+        brief = reprlib.Repr()
+        brief.maxstring = 200
+        warnings.warn(
+            f"the object graph names tensors that are missing, so TensorFlow cannot restore them: "
+            f"{brief.repr(missing)}. To rename or drop tensors, use checkpoints.edit",
+            stacklevel=stacklevel + 1,
+        )
