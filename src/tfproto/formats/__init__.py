@@ -1,8 +1,16 @@
 """The files that hold TensorFlow's messages. Needs the extra `formats`.
 
-The modules are `tensors`, `checkpoints`, `records`, `examples`, `events`, `snapshots`, `models` and `ops`.
+The modules are `tensors`, `checkpoints`, `records`, `examples`, `events`, `snapshots`, `models`, `ops` and `files`.
+
+Attributes:
+    compiled: Whether the compiled kernel is in use. It is built at install time where there is a C compiler.
+        Without it the results are the same, but slower. Set `TFPROTO_NO_KERNEL=1` to switch it off.
 """
 
 from tfproto.errors import require_extra as _require_extra
 
-_require_extra("formats", "numpy", "ml_dtypes", "fastcrc", "cramjam")
+_require_extra("formats", "numpy", "ml_dtypes", "fastcrc", "cramjam", "zlib_ng")
+
+from tfproto.formats import _kernel  # noqa: E402
+
+compiled: bool = _kernel.loops is not None

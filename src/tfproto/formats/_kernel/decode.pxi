@@ -1,0 +1,385 @@
+# Serialized Examples to columns. One pass finds and counts the values, and a second puts them in place.
+#
+# This is valid because every byte is accounted for: an entry must be one key and then one value, a value at
+# most one list, and no key may come twice in a record. Such an encoding has only one reading.
+
+cdef enum:  # What the records are. The first two are also the numbers of the fields that are read.
+    FEATURES = 1
+    FEATURE_LISTS = 2  # A FeatureList is encoded as a BytesList is, so its steps come out as strings.
+    BARE_FEATURES = 3
+
+cdef enum:  # What is wanted of them.
+    KINDS
+    VALUES
+    NUMPY
+    ARROW
+
+cdef struct Column:
+    Cursor key
+    uint64_t hash
+    int kind
+    Py_ssize_t width  # The number of values in each row, or -1 for any.
+    bint required
+    Cursor default  # The Feature that stands in for a missing one.
+    Py_ssize_t seen_in, filled_in  # The last row, plus one, that had the key; and that gave it a kind.
+    Py_ssize_t count, size  # Of values, and of the bytes in strings.
+    Py_ssize_t rows_done, done
+    char* values
+    int64_t* splits
+    int64_t* offsets
+    uint8_t* validity
+
+cdef struct Entry:
+    Cursor values
+    int32_t column, row
+
+cdef object empty = np.empty, zeros = np.zeros
+cdef object INT64 = np.dtype(np.int64), UINT8 = np.dtype(np.uint8)
+cdef tuple DTYPES = (np.dtype(np.float32), np.dtype(object), np.dtype(np.float32), INT64)
+cdef uint64_t SEED = <uint64_t><int64_t>hash(b"tfproto")  # Differs between processes, as Python's hashes do.
+
+cdef inline uint64_t hash_of(Cursor key) noexcept nogil:
+    cdef uint64_t state = SEED + left(key), word = 0
+    cdef Cursor last = key
+    if left(key) < 8:
+        while left(key):
+            word = word << 8 | byte(&key)
+    else:
+        skip(&last, left(key) - 8)
+        while left(key) > 8 and copy(&key, 8, &word):
+            state = (state ^ word) * 0x9E3779B97F4A7C15ULL
+            state ^= state >> 32
+        copy(&last, 8, &word)
+    state = (state ^ word) * 0x9E3779B97F4A7C15ULL
+    return (state ^ state >> 32) * 0x9E3779B97F4A7C15ULL >> 32
+
+cdef inline Py_ssize_t count_varints(Cursor packed) noexcept nogil:
+    """Count the bytes that end a varint. The last byte must be one."""
+    cdef Py_ssize_t count = 0
+    cdef uint64_t word
+    cdef int last = 0
+    while left(packed) > 8 and copy(&packed, 8, &word):
+        count += ((~word & TOP_BITS) >> 7) * 0x0101010101010101ULL >> 56
+    while left(packed):
+        last = byte(&packed)
+        count += last < 0x80
+    return count if last < 0x80 else -1
+
+cdef inline bint next_run(Cursor* values, int kind, Cursor* run) noexcept nogil:
+    """Take one string or one run of packed numbers. A number that is not packed is a run of one."""
+    cdef int tag = byte(values)
+    cdef Cursor ahead = values[0]
+    cdef uint64_t number
+    if tag == tag_of(1):
+        return delimited(values, run)
+    if kind == FLOATS and tag == 0x0D:
+        return take(values, 4, run)
+    if kind == INTS and tag == 0x08:
+        return varint(&ahead, &number, 10) and take(values, left(values[0]) - left(ahead), run)
+    return False
+
+cdef inline bint count_values(Column* column, Cursor values) noexcept nogil:
+    cdef Cursor run
+    cdef Py_ssize_t count = 0, more = 1
+    while left(values):
+        if not next_run(&values, column.kind, &run):
+            return False
+        if column.kind == BYTES:
+            column.size += left(run)
+        elif column.kind == FLOATS:
+            more = -1 if left(run) & 3 else left(run) >> 2
+        else:
+            more = count_varints(run)
+        if more < 0:
+            return False
+        count += more
+    column.count += count
+    return column.width < 0 or count == column.width
+
+cdef inline bint put_ints(Column* column, Cursor run) noexcept nogil:
+    # Each varint ends in a byte that `count_varints` counted, so there is room for it.
+    cdef uint64_t* start = <uint64_t*>column.values
+    cdef uint64_t* target = start + column.done
+    cdef Cursor ahead = run
+    cdef uint64_t word
+    cdef int number
+    while copy(&ahead, 8, &word) and not word & TOP_BITS:  # Masks and small labels have a byte for each number.
+        for number in range(8):
+            target[number] = word >> (8 * number) & 0xFF
+        target += 8
+        run = ahead
+    while left(run):
+        if not number_varint(&run, &word):
+            return False
+        target[0] = word
+        target += 1
+    column.done = target - start
+    return True
+
+cdef inline void close_rows(Column* column, Py_ssize_t row) noexcept nogil:
+    """Record where each row starts, up to and including this one."""
+    while column.splits and column.rows_done <= row:
+        column.splits[column.rows_done] = column.done
+        column.rows_done += 1
+
+cdef inline char* address(array) except? NULL:
+    return <char*>over_array(array).at
+
+@cython.final
+cdef class Walk:
+    cdef tuple records  # Keeps alive the bytes that the cursors point into, as `wanted` does.
+    cdef tuple wanted
+    cdef Cursor* rows
+    cdef Column* columns
+    cdef int32_t* slots  # A hash table of column numbers plus one, with four slots for each column.
+    cdef Entry* entries
+    cdef Py_ssize_t row_count, column_count, column_room, entry_count, entry_room, size
+    cdef int layout, form
+    cdef bint takes_any_key
+
+    def __dealloc__(self):
+        free(self.rows)
+        free(self.columns)
+        free(self.slots)
+        free(self.entries)
+
+    cdef inline int32_t* slot_of(self, Cursor key, uint64_t hash) noexcept nogil:
+        cdef uint64_t mask = 4 * self.column_room - 1, place = hash & mask
+        cdef Column* column
+        while self.slots[place]:
+            column = &self.columns[self.slots[place] - 1]
+            if column.hash == hash and compare(column.key, key) == 0:
+                break
+            place = (place + 1) & mask
+        return &self.slots[place]
+
+    cdef bint make_room(self, Py_ssize_t room) noexcept nogil:
+        cdef Column* columns = <Column*>calloc(room, sizeof(Column))
+        cdef int32_t* slots = <int32_t*>calloc(4 * room, sizeof(int32_t))
+        cdef Py_ssize_t number
+        if not columns or not slots or room > INT32_MAX:
+            free(columns)
+            free(slots)
+            return False
+        for number in range(self.column_count):
+            columns[number] = self.columns[number]
+        free(self.columns)
+        free(self.slots)
+        self.columns, self.slots, self.column_room = columns, slots, room
+        for number in range(self.column_count):
+            self.slot_of(columns[number].key, columns[number].hash)[0] = number + 1
+        return True
+
+    cdef Column* add_column(self, Cursor key) noexcept nogil:
+        if self.column_count == self.column_room and not self.make_room(4 * self.column_room):
+            return NULL
+        cdef Column* column = &self.columns[self.column_count]
+        column.key, column.hash, column.width = key, hash_of(key), -1
+        self.column_count += 1
+        self.slot_of(key, column.hash)[0] = self.column_count
+        return column
+
+    cdef inline bint add_feature(self, Column* column, Py_ssize_t row, Cursor feature) noexcept nogil:
+        cdef Cursor values = feature
+        cdef int tag, kind = BYTES
+        cdef Entry* entries
+        if self.layout != FEATURE_LISTS:
+            if not left(feature):
+                return True
+            tag = byte(&feature)
+            kind = tag >> 3
+            if not BYTES <= kind <= INTS or tag != tag_of(kind):
+                return False
+            if not delimited(&feature, &values) or left(feature):
+                return False
+        if column.kind != NO_KIND and column.kind != kind:
+            return False
+        column.kind, column.filled_in = kind, row + 1
+        if self.form == KINDS:
+            return True
+        if self.entry_count == self.entry_room:
+            self.entry_room = 2 * self.entry_room + 4 * self.row_count + 32
+            entries = <Entry*>realloc(self.entries, self.entry_room * sizeof(Entry))
+            if not entries:
+                return False
+            self.entries = entries
+        self.entries[self.entry_count] = Entry(values, column - self.columns, row)
+        self.entry_count += 1
+        return count_values(column, values)
+
+    cdef inline bint find_in_map(self, Cursor entries, Py_ssize_t row) noexcept nogil:
+        cdef Cursor entry, key, value
+        cdef Column* column
+        cdef int32_t number
+        while left(entries):
+            if not (field(&entries, 1, &entry) and field(&entry, 1, &key) and field(&entry, 2, &value)):
+                return False
+            if left(entry):
+                return False
+            number = self.slot_of(key, hash_of(key))[0]
+            if not number and not self.takes_any_key:
+                continue
+            column = &self.columns[number - 1] if number else self.add_column(key)
+            if not column or column.seen_in > row or not self.add_feature(column, row, value):
+                return False
+            column.seen_in = row + 1
+        return True
+
+    cdef bint find(self) noexcept nogil:
+        cdef Cursor record, body
+        cdef Column* column
+        cdef Py_ssize_t row, number
+        cdef int tag
+        for row in range(self.row_count):
+            record = self.rows[row]
+            if self.layout == BARE_FEATURES and not self.add_feature(self.columns, row, record):
+                return False
+            while self.layout != BARE_FEATURES and left(record):
+                tag = byte(&record)
+                if (tag != tag_of(FEATURES) and tag != tag_of(FEATURE_LISTS)) or not delimited(&record, &body):
+                    return False
+                if tag == tag_of(self.layout):
+                    if not self.find_in_map(body, row):
+                        return False
+                elif self.form == VALUES:  # It stands for the whole record, so it can leave nothing out.
+                    return False
+            for number in range(0 if self.takes_any_key else self.column_count):
+                column = &self.columns[number]
+                if column.filled_in <= row:
+                    if column.required or not self.add_feature(column, row, column.default):
+                        return False
+        return True
+
+    cdef bint fill(self) noexcept nogil:
+        """Put everything in place but strings that are to be Python's."""
+        cdef Py_ssize_t number
+        cdef Entry entry
+        cdef Column* column
+        cdef Cursor run
+        for number in range(self.entry_count):
+            entry = self.entries[number]
+            column = &self.columns[entry.column]
+            if column.kind == BYTES and self.form != ARROW:
+                continue
+            close_rows(column, entry.row)
+            if column.validity:
+                column.validity[entry.row >> 3] |= 1 << (entry.row & 7)
+            while next_run(&entry.values, column.kind, &run):
+                if column.kind == INTS:
+                    if not put_ints(column, run):
+                        return False
+                elif column.kind == FLOATS:
+                    column.done += left(run) >> 2
+                    copy(&run, left(run), column.values + 4 * column.done - left(run))
+                else:
+                    column.offsets[column.done + 1] = column.offsets[column.done] + left(run)
+                    copy(&run, left(run), column.values + column.offsets[column.done])
+                    column.done += 1
+        return True
+
+    cdef int fill_objects(self) except -1:
+        cdef Py_ssize_t number
+        cdef Entry entry
+        cdef Column* column
+        cdef Cursor run
+        cdef PyObject** target
+        for number in range(self.entry_count):
+            entry = self.entries[number]
+            column = &self.columns[entry.column]
+            if column.kind == BYTES:
+                close_rows(column, entry.row)
+                while next_run(&entry.values, BYTES, &run):
+                    string = as_bytes(run)
+                    target = <PyObject**>column.values + column.done
+                    Py_INCREF(string)
+                    Py_XDECREF(target[0])
+                    target[0] = <PyObject*>string
+                    column.done += 1
+        return 0
+
+    cdef object allocate(self, Column* column):
+        """Return the fields of an `examples._columns.Column`, or for VALUES only the values."""
+        splits = offsets = validity = None
+        if self.form == ARROW and column.kind == BYTES:
+            values, offsets = empty(column.size, UINT8), empty(column.count + 1, INT64)
+            column.offsets = <int64_t*>address(offsets)
+            column.offsets[0] = 0
+        else:
+            values = empty(column.count, DTYPES[column.kind])
+        column.values = address(values)
+        if self.form == VALUES:
+            return values if column.kind else None
+        if column.width < 0:
+            splits = empty(self.row_count + 1, INT64)
+            column.splits = <int64_t*>address(splits)
+            if self.form == ARROW:
+                validity = zeros((self.row_count + 7) >> 3, UINT8)
+                column.validity = <uint8_t*>address(validity)
+        return column.kind, values, splits, offsets, validity
+
+    cdef bint without_gil(self, bint (*step)(Walk) noexcept nogil) noexcept:
+        if self.size < 1 << 15:  # Getting the GIL back from a busy thread would take longer than the step.
+            return step(self)
+        cdef void* state = PyEval_SaveThread()
+        cdef bint done = step(self)
+        PyEval_RestoreThread(state)
+        return done
+
+    cdef dict run(self, records, wanted, int layout, int form):
+        cdef Py_ssize_t number
+        cdef Column* column
+        self.records, self.wanted = tuple(records), tuple(wanted or ())
+        self.layout, self.form, self.takes_any_key = layout, form, wanted is None
+        self.row_count = len(self.records)
+        self.rows = <Cursor*>malloc((self.row_count + 1) * sizeof(Cursor))
+        if not self.rows or self.row_count > INT32_MAX or not self.make_room(16):
+            return None
+        for number in range(self.row_count):
+            self.rows[number] = over_bytes(self.records[number])
+            self.size += left(self.rows[number])
+        for key, kind, width, default in self.wanted:
+            column = self.add_column(over_bytes(key))
+            if not column or not BYTES <= kind <= INTS:
+                return None
+            column.kind, column.width = kind, -1 if width is None else width
+            column.required, column.default = default is None, over_bytes(default)
+            if layout == FEATURE_LISTS:
+                column.default = over_bytes(b"")
+        if (layout == BARE_FEATURES and self.column_count != 1) or not self.without_gil(find):
+            return None
+
+        cdef dict found = {}
+        for number in range(self.column_count):
+            column = &self.columns[number]
+            try:
+                name = as_bytes(column.key).decode()
+            except UnicodeDecodeError:
+                return None
+            if name in found:
+                return None
+            found[name] = column.kind if form == KINDS else self.allocate(column)
+        if not self.without_gil(fill):
+            return None
+        if form != ARROW:
+            self.fill_objects()
+        for number in range(self.column_count):
+            close_rows(&self.columns[number], self.row_count)
+        return found
+
+cdef bint find(Walk walk) noexcept nogil:
+    return walk.find()
+
+cdef bint fill(Walk walk) noexcept nogil:
+    return walk.fill()
+
+def columns(records, wanted, int layout, bint arrow):
+    """Return the columns by name, or None. `wanted` is a list of `examples._columns.Want`, or None for all."""
+    return Walk().run(records, wanted, layout, ARROW if arrow else NUMPY)
+
+def kinds(records):
+    """Return the kind of each feature by name, or None."""
+    return Walk().run(records, None, FEATURES, KINDS)
+
+def values(bytes record not None):
+    """Return one Example's vectors by name, or None."""
+    return Walk().run((record,), None, FEATURES, VALUES)
