@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from zlib_ng import zlib_ng
+
 from tfproto import _wire
 from tfproto._wire import _varint
-from tfproto.errors import ChecksumError, DecodeError, TruncatedError
+from tfproto.errors import ChecksumError, DecodeError, TruncatedError, UnsupportedError
 from tfproto.formats._shared import _snappy
 from tfproto.formats._shared._window import CHUNK, Window
 
@@ -19,7 +22,17 @@ HEAD_SIZE = 12
 _WINDOW_BITS = {GZIP: 31, ZLIB: 15}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _SNAPPY_BLOCK = 262_144  # TensorFlow cannot read a block that expands to more.
-_INFLATE_STEP = 1 << 14  # Each new member copies the unused input, so this stays small.
+_FIRST_STEP, _LAST_STEP = (
+    1 << 12,
+    1 << 17,
+)  # The end of a member copies the unused input, so a step starts small.
+_FOREIGN = {
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "xz": rb"\xfd7zXZ\x00",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "LZ4": rb"\x04\x22\x4d\x18",
+    "snappy's own stream format": rb"\xff\x06\x00\x00sNaPpY",
+}
 
 Report = Callable[[DecodeError], object]
 
@@ -45,20 +58,43 @@ def recognise(head: bytes) -> str | None:
         if len(head) >= 2:
             zlib.decompressobj().decompress(head)
             return ZLIB
-    with suppress(DecodeError):
+    return SNAPPY if _snappy_size(head) else None
+
+
+def _snappy_size(head: bytes) -> int:
+    """Return the expanded size, if bytes start like a snappy block after its stored size; otherwise 0."""
+    try:
         stored, (expanded, start) = int.from_bytes(head[:4], "big"), _varint.decode(head, 4)
-        # The bounds are snappy's own. A block starts with a literal, whose two low bits are zero.
-        if (
-            0 < expanded <= stored * _snappy.MAX_RATIO
-            and stored <= 32 + expanded * 7 // 6
-            and not any(b & 3 for b in head[start:][:1])
-        ):
-            return SNAPPY
+    except DecodeError:
+        return 0
+    # The bounds are snappy's own. A block starts with a literal, whose two low bits are zero.
+    fits = expanded <= stored * _snappy.MAX_RATIO and stored <= 32 + expanded * 7 // 6
+    return expanded if fits and not any(tag & 3 for tag in head[start : start + 1]) else 0
+
+
+def foreign(head: bytes) -> str | None:
+    """Name a compression that TensorFlow does not read, by a file's first bytes. Rule out a plain file first."""
+    for name, magic in _FOREIGN.items():
+        if re.match(magic, head):
+            return name
+    # Hadoop puts the expanded size of a group of blocks before what would be TensorFlow's framing.
+    # A group has a second block only if its first fills Hadoop's buffer.
+    group, first = int.from_bytes(head[:4], "big"), _snappy_size(head[4:])
+    if (0 < first == group or 1 << 14 < first < group) and not recognise(head[:HEAD_SIZE]):
+        return "Hadoop's snappy"
     return None
+
+
+def refuse_foreign(head: bytes) -> None:
+    if name := foreign(head):
+        raise UnsupportedError(
+            f"the data is compressed with {name}, not with GZIP, ZLIB or TensorFlow's SNAPPY; expand it first"
+        )
 
 
 def expand(stored: Window, compression: str, max_size: int, report: Report = throw) -> Iterator[bytes]:
     """Yield the expanded bytes. If `report` returns, go on at the next gzip member or snappy block."""
+    refuse_foreign(stored.peek(HEAD_SIZE))
     if compression == SNAPPY:
         yield from _expand_snappy(stored, max_size, report)
         return
@@ -74,16 +110,17 @@ def expand(stored: Window, compression: str, max_size: int, report: Report = thr
 
 
 def _inflate(stored: Window, compression: str) -> Iterator[bytes]:
-    inflater: Any = zlib.decompressobj(_WINDOW_BITS[compression])
-    step = _INFLATE_STEP
+    inflater: Any = zlib_ng.decompressobj(_WINDOW_BITS[compression])
+    step, last_step = _FIRST_STEP, _LAST_STEP
     while not inflater.eof:
         stored.need(1)
         data, before = stored.data[stored.position : stored.position + step], inflater.copy()
         try:
             expanded = inflater.decompress(data, CHUNK)
-        except zlib.error as error:
+        except zlib_ng.error as error:  # type: ignore[misc]
             if len(data) > 1:  # The call's good output is lost with it, so close in on the fault.
-                inflater, step = before, len(data) // 2
+                inflater = before
+                step = last_step = len(data) // 2
                 continue
             stored.position += len(data)
             detail = str(error).rpartition(": ")[2]
@@ -92,6 +129,7 @@ def _inflate(stored: Window, compression: str) -> Iterator[bytes]:
             )
             raise kind(f"the {compression} data is damaged: {detail}") from None
         stored.position += len(data) - len(inflater.unused_data if inflater.eof else inflater.unconsumed_tail)
+        step = min(2 * step, last_step)
         if expanded:
             yield expanded
         elif not data:
@@ -115,11 +153,12 @@ def _expand_snappy(stored: Window, max_size: int, report: Report) -> Iterator[by
         if size > 2 * max_size:
             report(_wire.too_large(size, max_size, "snappy block"))
             return
-        if len(prefix) < 4 or not stored.need(size):
+        block = stored.take(size)
+        if len(prefix) < 4 or len(block) < size:
             report(TruncatedError("the SNAPPY data is cut short"))
             return
         try:
-            expanded = _snappy.expand(stored.take(size), max_size)
+            expanded = _snappy.expand(block, max_size)
         except DecodeError as error:
             report(error)
             if not size:  # Zeros where blocks should be: each four would be another fault.
@@ -133,6 +172,7 @@ class Compressor:
 
     def __init__(self, compression: str | None) -> None:
         self._compression = compression
+        # Not zlib-ng, whose output is as valid but is not TensorFlow's byte for byte.
         self._deflater = (
             zlib.compressobj(wbits=_WINDOW_BITS[compression]) if compression in (GZIP, ZLIB) else None
         )

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tfproto import _wire
-from tfproto._io import _files, _streams
+from tfproto._io import _files, _paths, _streams
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
-from tfproto.formats._shared import _compression, _datasets, _scanner
+from tfproto.formats._shared import _compression, _datasets, _read_ahead, _scanner
 from tfproto.formats._shared._compression import Report
 from tfproto.formats._shared._scanner import Batch, Scanner
 from tfproto.formats._shared._window import Window
@@ -68,7 +67,7 @@ def batches(
 def _scan(source: Any, compression: str | None, report: Report, max_size: int) -> Iterator[Batch]:
     part = source if isinstance(source, Part) else None
     source = part.path if part else source
-    path = os.fspath(source) if _files.is_path(source) else _streams.name_of(source)
+    path = _paths.of(source) if _files.is_path(source) else _streams.name_of(source)
     with _streams.reading(source) as stream:
         if part and (part.start or part.stop is not None):
             stream.seek(part.start)
@@ -80,7 +79,11 @@ def _scan(source: Any, compression: str | None, report: Report, max_size: int) -
                 compression = _scanner.compression_of(scanner.window.peek(_compression.HEAD_SIZE))
             if compression:
                 scanner.decompress(compression)
-        yield from scanner.batches()
+        # A pipe may never answer, a caller's stream is not ours to run ahead in, and `report` expects this thread.
+        if _files.is_path(source) and stream.seekable() and report is _compression.throw:
+            yield from _read_ahead.ahead(scanner.batches(), Batch.size)
+        else:
+            yield from scanner.batches()
         if part and part.stop is not None and scanner.window.offset < part.stop:
             reason = f"the file ends before byte {part.stop:,}, so it has changed since it was indexed"
             report(TruncatedError(reason, path=path, index=scanner.index, offset=scanner.window.offset))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
+
 import cramjam
 
 from tfproto import _wire
 from tfproto._wire import _varint
-from tfproto.errors import DecodeError
+from tfproto.errors import DecodeError, LimitError
 
 MAX_RATIO = 22  # The densest instruction copies 64 bytes in 3.
 
@@ -22,6 +24,12 @@ def expand(block: bytes, max_size: int) -> bytes:
     if size > max_size:
         raise _wire.too_large(size, max_size, "snappy block")
     try:
-        return bytes(cramjam.snappy.decompress_raw(block))
+        buffer = io.BytesIO(bytes(size))  # cramjam would end the process if its own allocation failed.
+    except MemoryError:
+        raise LimitError(f"a snappy block of {size:,} bytes does not fit in memory") from None
+    try:
+        with buffer.getbuffer() as target:
+            cramjam.snappy.decompress_raw_into(block, target)
+        return buffer.getvalue()
     except cramjam.DecompressionError as error:
         raise DecodeError(f"a snappy block is damaged: {error}") from None

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfproto._io import _streams
+from tfproto.errors import LimitError
 
 CHUNK = 1 << 20
-_LARGE = 1 << 16
-_LITTLE = 64  # Enough for the next header.
+_TRUSTED = 1 << 22  # A size may be a false claim, so room for more is made only once this much has arrived.
 
 
 class Window:
@@ -19,16 +20,17 @@ class Window:
         self.data = b""
         self.position = 0
         self._chunks = chunks
+        self._returned: list[tuple[bytes, int]] = []  # Data and positions to go through first, from the last.
         self._base = offset
+        self._end: int | None = None
         self._missing = 0
-        self._ahead = CHUNK
 
     @classmethod
     def over(
         cls, stream: Any, offset: int = 0, wrap: Callable[[Iterator[bytes]], Iterator[bytes]] = iter
     ) -> Window:
         window: Window = cls(
-            wrap(_streams.Reader(stream).chunks(lambda: window._missing, lambda: window._ahead)), offset
+            wrap(_streams.Reader(stream).chunks(lambda: window._missing, lambda: CHUNK)), offset
         )
         return window
 
@@ -41,22 +43,34 @@ class Window:
     def available(self) -> int:
         return len(self.data) - self.position
 
+    def ends_before(self, size: int) -> bool:
+        """Tell, without reading, whether the stream is already known to have fewer than `size` bytes left."""
+        return self._end is not None and self._end - self.offset < size
+
+    def _next(self, missing: int) -> tuple[bytes, int] | None:
+        if self._returned:
+            return self._returned.pop()
+        self._missing = missing
+        chunk = next(self._chunks, None)
+        return None if chunk is None else (chunk, 0)
+
+    def _show(self, data: bytes, position: int, offset: int) -> None:
+        self.data, self.position, self._base = data, position, offset - position
+
     def need(self, size: int) -> bool:
         """Read until `size` bytes are available, and tell whether the stream had that many."""
-        self._missing = size - self.available
-        if self._missing > 0:
-            # Between large items, reading far ahead only makes more to copy, and outside the cache.
-            self._ahead = self._missing + _LITTLE if size >= _LARGE else CHUNK
-            parts: list[Any] = []
-            for chunk in self._chunks:
-                parts.append(chunk)
-                self._missing -= len(chunk)
-                if self._missing <= 0:
-                    break
-            if parts:
-                unused = [memoryview(self.data)[self.position :]] if self.available else []
-                self.data, self._base, self.position = b"".join(unused + parts), self.offset, 0
-        return self._missing <= 0
+        missing = size - self.available
+        if missing <= 0:
+            return True
+        parts = [(self.data, self.position)] if self.available else []
+        while missing > 0 and (part := self._next(missing)):
+            parts.append(part)
+            missing -= len(part[0]) - part[1]
+        if len(parts) == 1:
+            self._show(*parts[0], self.offset)
+        else:
+            self._show(b"".join(memoryview(data)[position:] for data, position in parts), 0, self.offset)
+        return missing <= 0
 
     def peek(self, size: int) -> bytes:
         """Return the next `size` bytes, or fewer at the end."""
@@ -64,6 +78,44 @@ class Window:
         return self.data[self.position : self.position + size]
 
     def take(self, size: int) -> bytes:
-        data = self.peek(size)
-        self.position += len(data)
-        return data
+        """Use up the next `size` bytes, or fewer at the end. They are copied once, however many they are.
+
+        Raises:
+            LimitError: They do not fit in memory. None has been used.
+        """
+        if size <= self.available:
+            self.position += size
+            return self.data[self.position - size : self.position]
+        head = b"".join(self._pieces(min(size, _TRUSTED)))
+        if size <= _TRUSTED or len(head) < _TRUSTED:
+            return head
+        try:
+            buffer = io.BytesIO(bytes(size))  # The pages are not touched until they are written.
+        except (MemoryError, OverflowError):
+            self.put_back(head)
+            raise LimitError(f"an item of {size:,} bytes does not fit in memory") from None
+        buffer.write(head)
+        buffer.writelines(self._pieces(size - len(head)))
+        buffer.truncate()
+        return buffer.getvalue()
+
+    def _pieces(self, size: int) -> Iterator[memoryview]:
+        while size:
+            if self.available:
+                piece = memoryview(self.data)[self.position : self.position + size]
+                self.position += len(piece)
+                size -= len(piece)
+                yield piece
+            elif part := self._next(size):
+                self._show(*part, self.offset)
+            else:
+                self._end = self.offset
+                return
+
+    def put_back(self, data: bytes) -> None:
+        """Undo the latest `take`, which returned `data`."""
+        if len(data) <= self.position:
+            self.position -= len(data)
+        else:
+            self._returned.append((self.data, self.position))
+            self._show(data, 0, self.offset - len(data))
