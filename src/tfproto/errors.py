@@ -2,13 +2,35 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 from google.protobuf import message
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
+__all__ = [
+    "ChecksumError",
+    "DecodeError",
+    "Error",
+    "LimitError",
+    "TruncatedError",
+    "UnsupportedError",
+    "without_secrets",
+]
+
+_E = TypeVar("_E", bound="Error")
+
+
+def without_secrets(text: str) -> str:
+    """Return text without the query strings and passwords of the URLs in it. tfproto's errors name URLs so.
+
+    >>> without_secrets("cannot read https://user:key@host/a.pb?signature=key")
+    'cannot read https://user@host/a.pb'
+    """
+    if "://" not in text:
+        return text
+    text = re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1@", text)
+    return re.sub(r"(https?://(?:-\?{5}-of-|[^?\n])*)\?(?!\?{4}-of-)[^\s'\"]*(?<![:,;])", r"\1", text)
 
 
 class Error(Exception):
@@ -32,15 +54,16 @@ class Error(Exception):
         index: int | None = None,
         offset: int | None = None,
     ) -> None:
-        super().__init__(reason)
-        self.reason = reason
-        self.path = path
+        self.reason = without_secrets(reason)
+        super().__init__(self.reason)
+        self.path = path and without_secrets(path)
         self.index = index
         self.offset = offset
 
-    def at(self, path: str | None = None, *, index: int | None = None, offset: int | None = None) -> Self:
+    def at(self: _E, path: str | None = None, *, index: int | None = None, offset: int | None = None) -> _E:
         """Fill in the parts of the place that are not yet known, and return this error."""
-        self.path = path if self.path is None else self.path
+        if self.path is None and path is not None:
+            self.path = without_secrets(path)
         self.index = index if self.index is None else self.index
         self.offset = offset if self.offset is None else self.offset
         return self

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 from google.protobuf.message import Message
 
 from tfproto import _wire
-from tfproto._io import _files, _streams
+from tfproto._io import _files, _paths, _streams
 from tfproto._wire import MAX_SIZE, M
 from tfproto._wire._foreign import Wrapper, unwrap
 from tfproto.errors import DecodeError
@@ -31,7 +31,7 @@ _LFS_POINTER = b"version https://git-lfs"
 def format_of(path: _files.Path, given: Format | None = None) -> Format:
     if given not in (None, "binary", "text", "json"):
         raise ValueError(f"format must be 'binary', 'text' or 'json', not {given!r}")
-    return given or _EXTENSIONS.get(os.path.splitext(path)[1].lower(), "binary")
+    return given or _EXTENSIONS.get(os.path.splitext(_paths.name(_paths.of(path)))[1].lower(), "binary")
 
 
 def refuse_lfs_pointer(head: bytes, path: str | None = None) -> None:
@@ -62,7 +62,7 @@ def load(
     """
     _wire.check_class(cls)
     format = format_of(path, format)
-    with _streams.reading(os.fspath(path)) as file:
+    with _streams.reading(_paths.of(path)) as file:
         data = _streams.read_whole(file, max_size)
         refuse_lfs_pointer(data)
         if format == "binary":
@@ -99,5 +99,5 @@ def save(message: Message | Wrapper, path: _files.Path, *, format: Format | None
         from tfproto._wire import _text
 
         data = (_text.to_text(message) if format == "text" else _text.to_json(message) + "\n").encode()
-    with _files.atomic_write(os.fspath(path)) as file:
+    with _files.atomic_write(_paths.of(path)) as file:
         file.write(data)

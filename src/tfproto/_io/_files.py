@@ -1,100 +1,53 @@
-"""The one way to open, read and atomically write files, local or at a URL."""
+"""The one way to read a file, and to write one so that a failure leaves the old one."""
 
 from __future__ import annotations
 
-import errno
-import io
+import functools
 import os
-import stat
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
-from tfproto.errors import TruncatedError, UnsupportedError, require_extra
-
-Path: TypeAlias = "str | os.PathLike[str]"
-
-
-_REMOTE_BUFFER = 1 << 22
-
-
-def is_path(value: object) -> bool:
-    return isinstance(value, (str, os.PathLike))
-
-
-def is_url(path: str) -> bool:
-    scheme, separator, _ = path.partition("://")
-    return bool(separator) and "/" not in scheme
-
-
-def remote(url: str) -> tuple[Any, str]:
-    """Return the fsspec file system of a URL, and the path within it."""
-    require_extra("formats", "fsspec")
-    from fsspec.core import url_to_fs
-
-    system, inner = url_to_fs(url)
-    return system, inner
-
-
-def not_found(path: str, reason: str = "No such file or directory") -> FileNotFoundError:
-    return FileNotFoundError(errno.ENOENT, reason, path)
-
-
-class _RemoteFile(io.RawIOBase):
-    """Reads a URL by ranges. Unlike fsspec's own files, it never reads ahead or shares its position."""
-
-    def __init__(self, url: str) -> None:
-        self._system, self._inner = remote(url)
-        self._position = 0
-        try:
-            self._size = self._system.size(self._inner)
-        except FileNotFoundError:
-            raise not_found(url) from None
-        if self._size is None:
-            raise UnsupportedError("the server does not give the file's size; download it first", path=url)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        count = self.read_at(buffer, self._position)
-        self._position += count
-        return count
-
-    def read_at(self, buffer: Any, offset: int) -> int:
-        count = max(0, min(len(buffer), self._size - offset))
-        data = self._system.cat_file(self._inner, start=offset, end=offset + count) if count else b""
-        if len(data) > count:
-            raise UnsupportedError("the server does not serve byte ranges; download the file first")
-        memoryview(buffer)[: len(data)] = data
-        return len(data)
+from tfproto._io import _paths
+from tfproto._io._paths import Path as Path
+from tfproto._io._paths import is_path as is_path
+from tfproto._io._paths import not_found as not_found
+from tfproto._io._storage import DRAFT_PREFIX, Stat
+from tfproto.errors import TruncatedError, without_secrets
 
 
 def open_read(path: str) -> BinaryIO:
-    return io.BufferedReader(_RemoteFile(path), _REMOTE_BUFFER) if is_url(path) else open(path, "rb")
+    return _paths.storage(path).stream(path)
+
+
+def open_write(path: str) -> BinaryIO:
+    """Open a file that others may read while it grows."""
+    return _paths.storage(path).create(path)
+
+
+def remove(path: str) -> None:
+    """Remove a file, if it is there."""
+    _paths.storage(path).remove(path)
 
 
 class RandomFile:
-    """A file that is read at offsets, from any thread or forked process."""
+    """A file that is read at offsets, from any thread or forked process.
 
-    def __init__(self, path: str) -> None:
+    Attributes:
+        run_size: How many bytes are best read at a time, when there are many to read.
+    """
+
+    def __init__(self, path: str, known: Stat | None = None, *, pinned: bool = True) -> None:
+        storage = _paths.storage(path)
         self.path = path
-        self._file = _RemoteFile(path) if is_url(path) else io.FileIO(path)
-        self._lock = threading.Lock()
-        self._close = weakref.finalize(self, self._file.close)
-        self.size = self._file.seek(0, os.SEEK_END)
+        self._handle = storage.open(path, known, pinned=pinned)
+        self.stat = self._handle.stat
+        self.size = self.stat.size
+        self.run_size = 1 << 24 if storage.is_slow else 1 << 20
 
     def close(self) -> None:
-        self._close()
+        self._handle.close()
 
     def require(self, offset: int, size: int) -> None:
         """Check a claim about where data lies, before any memory is taken for it."""
@@ -110,89 +63,129 @@ class RandomFile:
     def read_into(self, buffer: Any, offset: int) -> None:
         view, done = memoryview(buffer), 0
         while done < len(view):
-            count = self._read_some(view[done:], offset + done)
+            count = self._handle.read_at(view[done:], offset + done)
             if not count:
                 raise self._cut(offset, len(view))
             done += count
-
-    def _read_some(self, view: memoryview, offset: int) -> int:
-        if isinstance(self._file, _RemoteFile):
-            return self._file.read_at(view, offset)
-        if hasattr(os, "preadv"):
-            return os.preadv(self._file.fileno(), [view], offset)
-        with self._lock:  # Windows, which has no fork either.
-            self._file.seek(offset)
-            return self._file.readinto(view) or 0
 
     def _cut(self, offset: int, size: int) -> TruncatedError:
         reason = f"the file is cut short: it ends before byte {offset + size:,}"
         return TruncatedError(reason, path=self.path, offset=offset)
 
 
-def open_write(path: str) -> BinaryIO:
-    if not is_url(path):
-        return open(path, "wb")
-    system, inner = remote(path)
-    file: BinaryIO = system.open(inner, "wb")
-    return file
+class OpenFiles:
+    """Opens the files of one dataset as they are needed, and keeps few open. It can be shared, forked and pickled.
+
+    Args:
+        example: One of the paths.
+        pinned: Refuse a file that was replaced. A caller that holds its contents' checksums has no need to.
+    """
+
+    def __init__(self, example: str, *, pinned: bool) -> None:
+        self._pinned = pinned
+        self._known: dict[str, Stat] = {}
+        # A local file takes a descriptor. A remote one takes the memory of what was read ahead.
+        self._most = 8 if _paths.storage(example).is_slow else 32
+
+    @functools.cached_property
+    def _cached(self) -> functools._lru_cache_wrapper[RandomFile]:
+        known, pinned = self._known, self._pinned
+
+        def opened(path: str) -> RandomFile:
+            file = RandomFile(path, known.get(path), pinned=pinned)
+            known[path] = file.stat
+            return file
+
+        return functools.lru_cache(self._most)(opened)
+
+    def get(self, path: str) -> RandomFile:
+        """Return the file at a path. One that drops out of the cache closes when its last reader is done."""
+        return self._cached(path)
+
+    def close(self) -> None:
+        self._cached.cache_clear()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_cached"}
 
 
-def remove(path: str) -> None:
-    """Remove a file, if it is there."""
-    with suppress(FileNotFoundError):
-        if is_url(path):
-            system, inner = remote(path)
-            system.rm_file(inner)
-        else:
-            os.unlink(path)
+def draft_beside(path: str) -> str:
+    """Return an unused name in a file's folder."""
+    return _paths.with_name(path, f"{DRAFT_PREFIX}{os.urandom(8).hex()}.tmp")
 
 
 class Draft:
-    """A temporary file that takes its final name only on `commit`.
+    """A temporary file that takes its final name only on `commit`. A forked child cannot touch it.
 
-    The target of a symbolic link is replaced, not the link, and an existing file's permissions are kept.
-    A pipe or device cannot be replaced, so it is written directly.
+    Args:
+        path: The final name, or one in the same folder.
+        like: The file whose permissions it gets, by default the one that it replaces.
+        follow_links: If the path is a link, replace the file that it leads to, and not the link.
+
+    Attributes:
+        path: Where it is until then.
     """
 
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._direct = not is_url(path) and os.path.exists(path) and not os.path.isfile(path)
-        folder = os.path.dirname(path if is_url(path) else os.path.realpath(path))
-        self._temporary = (
-            path if self._direct else os.path.join(folder, f".tfproto-{os.urandom(8).hex()}.tmp")
-        )
+    def __init__(self, path: str, like: str | None = None, *, follow_links: bool = False) -> None:
+        self._storage = _paths.storage(path)
+        self._target = self._storage.resolved(path) if follow_links else self._storage.absolute(path)
+        self._is_ours = True
+        self.path = draft_beside(self._target)
         try:
-            self.file = open_write(self._temporary)
+            self.file = self._storage.create(self.path, like or path)
         except OSError as error:
-            error.filename = path
+            error.filename = without_secrets(path)
             raise
-        if not self._direct and not is_url(path) and os.path.exists(path):
-            os.chmod(self._temporary, stat.S_IMODE(os.stat(path).st_mode))
+        _drafts.add(self)
+
+    def finish(self, *, sync: bool) -> None:
+        self.file.close()
+        if sync:
+            self._storage.sync(self.path)
 
     def commit(self, path: str | None = None) -> None:
-        """Put the file in place, under another name in the same folder if one is given."""
-        self.file.close()
-        path = path or self._path
-        if is_url(path):
-            system, inner = remote(path)
-            # Not mv(), which would read brackets in a name as a pattern.
-            system.cp_file(remote(self._temporary)[1], inner)
-            remove(self._temporary)
-        elif not self._direct:
-            os.replace(self._temporary, os.path.realpath(path) if path == self._path else path)
+        """Put the file in place. If it replaces one, it is synced first, so that a power cut cannot cost both."""
+        if self._is_ours:
+            target = path or self._target
+            self.finish(sync=not self._storage.is_slow and _paths.exists(target))
+            self._storage.replace(self.path, target)
+            self._is_ours = False
 
     def discard(self) -> None:
         """Remove the temporary file. After `commit` there is none."""
-        with suppress(OSError):  # A full disk fails the flush again.
-            self.file.close()
-        if not self._direct:
-            remove(self._temporary)
+        if self._is_ours:
+            self._is_ours = False
+            with suppress(OSError):  # A full disk fails the flush again.
+                self.file.close()
+            with suppress(OSError):  # It would hide the failure that led here.
+                self._storage.remove(self.path)
+
+    def _disown(self) -> None:
+        self._is_ours = False
+        self._storage.abandon(self.file)
+
+
+_drafts: weakref.WeakSet[Draft] = weakref.WeakSet()
+
+
+def _disown_drafts() -> None:
+    """A forked child has a copy of each buffer, and would write it again when it exits."""
+    for draft in _drafts:
+        draft._disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_drafts)
 
 
 @contextmanager
-def atomic_write(path: str) -> Iterator[BinaryIO]:
-    """Write a file so that a failure leaves what was there."""
-    draft = Draft(path)
+def atomic_write(path: str, *, follow_links: bool = True) -> Iterator[BinaryIO]:
+    """Write a file so that a failure leaves what was there. A pipe or device is simply written to."""
+    if device := _paths.storage(path).device(path):
+        with device:
+            yield device
+        return
+    draft = Draft(path, follow_links=follow_links)
     try:
         yield draft.file
         draft.commit()

@@ -1,147 +1,228 @@
-"""Look at folders and patterns, local or at a URL."""
+"""Name files and look at folders, alike for plain paths and URLs."""
 
 from __future__ import annotations
 
-import glob
+import errno
+import ntpath
 import os
-import shutil
-from collections.abc import Iterable, Iterator
-from typing import Any
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from types import ModuleType
+from typing import Any, Protocol, TypeAlias
 
-from tfproto._io import _files
-from tfproto._io._files import is_url, remote
+from tfproto._io import _local, _patterns, _urls
+from tfproto._io._storage import Storage
+from tfproto.errors import require_extra, without_secrets
 
 
-def of(path: _files.Path) -> str:
+class UPath(Protocol):
+    """A path of universal_pathlib, which is a URL with storage options."""
+
+    @property
+    def protocol(self) -> str: ...
+
+    @property
+    def storage_options(self) -> Mapping[str, Any]: ...
+
+
+Path: TypeAlias = str | os.PathLike[str] | UPath
+
+_LOCAL = _local.LocalStorage()
+
+
+def storage(path: str) -> Storage:
+    """Choose the back end. This is the one place that does."""
+    if "://" not in path or path.startswith(_local.SCHEMES) or not _urls.split(path):
+        return _LOCAL
+    require_extra("formats", "fsspec")
+    from tfproto._io._remote import RemoteStorage
+
+    return RemoteStorage()
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, (str, os.PathLike)) or (
+        hasattr(value, "storage_options") and hasattr(value, "joinpath")
+    )
+
+
+def of(path: Path) -> str:
     """Return a caller's path as the text that every function here takes. Use it in place of `os.fspath`."""
-    return os.fspath(path)
+    if isinstance(path, str):
+        return path
+    if is_path(path) and getattr(path, "protocol", "") not in ("", "file", "local"):
+        return _urls.with_options(str(path), path.storage_options)  # type: ignore[union-attr]
+    return os.fsdecode(path)  # type: ignore[arg-type]
+
+
+def not_found(path: str, reason: str = "No such file or directory") -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, without_secrets(reason), without_secrets(path))
+
+
+def _bare(path: str) -> tuple[str, ModuleType]:
+    """Return a path without a URL's scheme and query, and the module that knows its separators."""
+    parts = _urls.split(path)
+    return (parts.path, posixpath) if parts else (path, os.path)
+
+
+def _moved(path: str, bare: str) -> str:
+    parts = _urls.split(path)
+    return parts.at(bare) if parts else bare
 
 
 def join(folder: str, *names: str) -> str:
-    return os.path.join(folder, *names)
+    bare, rules = _bare(folder)
+    return _moved(folder, rules.join(bare, *names))
 
 
 def parent(path: str) -> str:
-    return os.path.dirname(path)
+    bare, rules = _bare(path)
+    return _moved(path, rules.dirname(bare))
 
 
 def name(path: str) -> str:
     """Return the last part of a path."""
-    return os.path.basename(path)
+    bare, rules = _bare(path)
+    return str(rules.basename(bare))
 
 
-def with_name(path: str, name: str) -> str:
+def with_name(path: str, new_name: str) -> str:
     """Return the path of another file in the same folder."""
-    return join(parent(path), name)
+    return _moved(path, _bare(path)[0].removesuffix(name(path)) + new_name)
+
+
+def with_ending(path: str, ending: str) -> str:
+    """Return a path whose name goes on with more text."""
+    return with_name(path, name(path) + ending)
 
 
 def relative(path: str, folder: str) -> str:
     """Return where a path lies within a folder, with "/" between the parts, or "." for the folder itself."""
-    return os.path.relpath(path or ".", folder or ".").replace(os.sep, "/")
+    (inner, rules), outer = _bare(path), _bare(folder)[0]
+    return str(rules.relpath(inner or ".", outer or ".").replace(rules.sep, "/"))
 
 
-def size(path: str) -> int:
-    return _files.RandomFile(path).size
+def absolute(path: str) -> str:
+    """Return a path that means the same in a process with another working directory."""
+    return storage(path).absolute(path)
+
+
+def meanings(written: str, folder: str) -> list[str]:
+    """Return where a path that was written in a file of a folder may lead, likeliest first.
+
+    An absolute path goes stale when its folder is moved, and leads to the wrong files when it is copied. So
+    unless it is still inside the folder, its ending is tried there first. It never leads to another server.
+    """
+    steps = re.split(r"[/\\]", _bare(written)[0])
+    if not (_urls.split(written) or ntpath.isabs(written) or written.startswith("/")):
+        return [join(folder, written), join(folder, steps[-1])]
+    place, above = storage(folder), written
+    is_here = type(storage(written)) is type(place)
+    while is_here and (above := parent(previous := above)) != previous:
+        if _bare(place.resolved(above))[0] == _bare(place.resolved(folder))[0].rstrip("/"):
+            return [join(folder, relative(written, above))]
+    own_name = posixpath.basename(_bare(place.resolved(folder))[0].replace("\\", "/").rstrip("/"))
+    starts = sorted(range(1, len(steps)), key=lambda start: (steps[start - 1] != own_name, -start))
+    inside = [join(folder, *steps[start:]) for start in starts if ".." not in steps[start:]]
+    return [*inside, written] if is_here and not place.is_slow else inside
 
 
 def exists(path: str) -> bool:
-    return _ask(path, "exists")
+    return storage(path).stat(path) is not None
 
 
 def is_folder(path: str) -> bool:
-    return _ask(path, "isdir")
+    found = storage(path).stat(path)
+    return found is not None and found.kind == "folder"
 
 
 def is_file(path: str) -> bool:
-    return _ask(path, "isfile")
+    found = storage(path).stat(path)
+    return found is not None and found.kind == "file"
 
 
-def _ask(path: str, question: str) -> bool:
-    system, inner = remote(path) if is_url(path) else (os.path, path)
-    return bool(getattr(system, question)(inner))
+def size(path: str) -> int:
+    found = storage(path).stat(path)
+    if found is None:
+        raise not_found(path)
+    return found.size
 
 
 def names(folder: str) -> list[str]:
     """Return the sorted names in a folder, or none if there is no such folder."""
-    if not is_folder(folder or "."):
-        return []
-    if not is_url(folder):
-        return sorted(os.listdir(folder or "."))
-    system, inner = remote(folder)
-    return sorted(
-        name.rstrip("/").rpartition("/")[2] for name in system.ls(inner, detail=False) if name != inner
-    )
+    return sorted({each for each, _ in storage(folder).entries(folder)})
 
 
 def walk(folder: str) -> Iterator[str]:
     """Yield the path of every file under a folder, following links to folders once each."""
-    if is_url(folder):
-        system, inner = remote(folder)
-        for name in sorted(system.find(inner)):
-            yield os.path.join(folder, name.removeprefix(inner).lstrip("/"))
-        return
-    seen = set()
-    for parent, children, files in os.walk(folder, onerror=_raise, followlinks=True):
-        real = os.path.realpath(parent)
-        children[:] = [] if real in seen else sorted(children)
+    place, pending, seen = storage(folder), [folder], set()
+    while pending:
+        current = pending.pop()
+        real = place.resolved(current)
         if real not in seen:
-            yield from (os.path.join(parent, name) for name in sorted(files))
-        seen.add(real)
-
-
-def _raise(error: OSError) -> None:
-    raise error
+            seen.add(real)
+            entries = sorted(place.entries(current))
+            yield from (join(current, each) for each, is_nested in entries if not is_nested)
+            pending += [join(current, each) for each, is_nested in reversed(entries) if is_nested]
 
 
 def make_folder(folder: str) -> None:
-    system, inner = remote(folder) if is_url(folder) else (os, folder or ".")
-    system.makedirs(inner, exist_ok=True)
+    storage(folder).make_folder(folder)
 
 
 def remove_folder(folder: str) -> None:
     """Remove a folder of our own making, with its contents."""
-    if is_url(folder):
-        for path in walk(folder):
-            _files.remove(path)
-    else:
-        shutil.rmtree(folder, ignore_errors=True)
+    storage(folder).remove_folder(folder)
 
 
 def matches(pattern: str) -> list[str]:
     """Return the sorted paths that a pattern names. Brackets are tried as themselves before as a pattern."""
     if exists(pattern):
         return [pattern]
-    if not glob.has_magic(pattern):
+    if not _patterns.is_pattern(_bare(pattern)[0]):
         return []
-    for attempt in dict.fromkeys([pattern.replace("[", "[[]"), pattern]):
-        if is_url(attempt):
-            system, inner = remote(attempt)
-            found = [system.unstrip_protocol(name) for name in system.glob(inner)]
-        else:
-            found = glob.glob(attempt, recursive=True)
-        if found:
-            return sorted(found)
-    return []
+    return sorted(_matching(pattern, plain_brackets=True) or _matching(pattern, plain_brackets=False))
+
+
+def _matching(pattern: str, plain_brackets: bool) -> set[str]:
+    steps: list[str] = []
+    while _patterns.is_pattern(_bare(pattern)[0]) and parent(pattern) != pattern:
+        steps[:0] = filter(None, [name(pattern)])
+        pattern = parent(pattern)
+    place, found = storage(pattern), {(pattern, True)}
+    for number, step in enumerate(steps, 1):
+        fits = _patterns.matcher(step, plain_brackets)
+        folders = [path for path, is_nested in found if is_nested]
+        found = {(path, True) for path in folders if step == "**"}
+        seen = set()
+        for folder in folders:  # Under `**`, the list grows as it is read.
+            for each, is_nested in place.entries(folder):
+                if fits(each):
+                    found.add((join(folder, each), is_nested))
+                    if (
+                        step == "**"
+                        and is_nested
+                        and (real := place.resolved(join(folder, each))) not in seen
+                    ):
+                        seen.add(real)
+                        folders.append(join(folder, each))
+        if number == len(steps) and step == "**":
+            found = {(path, is_nested) for path, is_nested in found if not is_nested}
+    # On an object store, an empty folder is only a marker.
+    return {path for path, is_nested in found if not is_nested or place.entries(path)}
 
 
 def expand(paths: object) -> list[Any]:
     """Return the files that a path, a pattern or a list of them names. Other items pass through."""
     found: list[Any] = []
-    items: Any = (
-        paths
-        if isinstance(paths, Iterable) and not _files.is_path(paths) and not hasattr(paths, "read")
-        else [paths]
-    )
+    is_list = isinstance(paths, Iterable) and not is_path(paths) and not hasattr(paths, "read")
+    items: Any = paths if is_list else [paths]
     for item in items:
-        if not _files.is_path(item):
+        if not is_path(item):
             found.append(item)
-        elif files := matches(os.fspath(item)):
+        elif files := matches(of(item)):
             found += files
         else:
-            raise _files.not_found(os.fspath(item))
+            raise not_found(of(item))
     return found
-
-
-def absolute(path: str) -> str:
-    """Return a path that means the same in a process with another working directory."""
-    return path if is_url(path) else os.path.join(os.getcwd(), path)

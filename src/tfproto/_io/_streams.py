@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol, TypeAlias
 
 from tfproto import _wire
-from tfproto._io import _files
+from tfproto._io import _files, _paths
 from tfproto.errors import ChecksumError, DecodeError, Error, TruncatedError
 
 CHUNK = 1 << 16
@@ -19,21 +19,27 @@ _LARGEST_READ = 1 << 22
 
 
 class Readable(Protocol):
+    """A binary stream to read from, such as a file opened with "rb"."""
+
     def read(self, size: int, /) -> bytes | None: ...
 
 
 class Writable(Protocol):
+    """A binary stream to write to, such as a file opened with "wb"."""
+
     def write(self, data: bytes, /) -> object: ...
 
 
 class Socket(Protocol):
+    """A connected, blocking socket."""
+
     def recv(self, size: int, /) -> bytes: ...
     def send(self, data: bytes, /) -> int: ...
 
 
-BytesLike: TypeAlias = "bytes | bytearray | memoryview"
-Input: TypeAlias = "Readable | Socket"
-Output: TypeAlias = "Writable | Socket"
+BytesLike: TypeAlias = bytes | bytearray | memoryview
+Input: TypeAlias = Readable | Socket
+Output: TypeAlias = Writable | Socket
 
 
 def as_bytes(value: Any) -> bytes | None:
@@ -65,6 +71,13 @@ def name_of(stream: object) -> str | None:
     return name if isinstance(name, str) and name else None
 
 
+def _is_damage(error: Exception) -> bool:
+    """Tell whether a stream's error is a decompressor's. Their modules are too slow to import for this."""
+    if type(error) is OSError and error.errno is None:
+        return str(error) == "Invalid data stream"  # All that bz2 says.
+    return isinstance(error, zlib.error) or type(error).__name__ in ("BadGzipFile", "LZMAError", "ZstdError")
+
+
 class Reader:
     """A binary stream or socket. A size asked for may be a false claim, so memory is taken as bytes arrive."""
 
@@ -77,10 +90,8 @@ class Reader:
             data = read(min(size, _LARGEST_READ))
         except EOFError as error:  # gzip, bz2 and lzma streams that were cut.
             raise TruncatedError(str(error)) from None
-        except (zlib.error, OSError) as error:
-            if (
-                isinstance(error, OSError) and type(error).__name__ != "BadGzipFile"
-            ):  # gzip is slow to import.
+        except Exception as error:
+            if not _is_damage(error):
                 raise
             kind = ChecksumError if "CRC" in str(error) else DecodeError
             raise kind(f"the compressed data is damaged: {error}") from None
@@ -113,14 +124,20 @@ class Reader:
             yield data
 
 
+def _bytes_left(stream: Any) -> int:
+    """Return what is left of a file that knows its size without being read, and otherwise 0."""
+    raw = getattr(stream, "raw", None)
+    if isinstance(raw, io.FileIO) and raw.seekable():
+        return int(os.fstat(raw.fileno()).st_size - stream.tell())
+    return int(raw.stored_size - stream.tell()) if raw and hasattr(raw, "stored_size") else 0
+
+
 def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
     """Return all the bytes of a bytes-like object or stream."""
     data = None if hasattr(source, "read") else as_bytes(source)
     if data is None:
-        if isinstance(source, io.BufferedReader) and isinstance(source.raw, io.FileIO) and source.seekable():
-            size = os.fstat(source.fileno()).st_size - source.tell()
-            if size > max_size:
-                raise _wire.too_large(size, max_size)
+        if (size := _bytes_left(source)) > max_size:
+            raise _wire.too_large(size, max_size)
         data = Reader(source).exactly(max_size + 1)
     if len(data) > max_size:
         raise _wire.too_large(len(data), max_size)
@@ -130,7 +147,7 @@ def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
 @contextmanager
 def reading(source: Any) -> Iterator[Any]:
     """Give a stream for a path, a bytes-like object or a stream, and name its file in tfproto's errors."""
-    name = os.fspath(source) if _files.is_path(source) else name_of(source)
+    name = _paths.of(source) if _files.is_path(source) else name_of(source)
     try:
         if name is not None and _files.is_path(source):
             with _files.open_read(name) as file:
@@ -147,7 +164,7 @@ def reading(source: Any) -> Iterator[Any]:
 def writing(target: Any) -> Iterator[Any]:
     """Give a stream for a stream, or for a path that is written atomically."""
     if _files.is_path(target):
-        with _files.atomic_write(os.fspath(target)) as file:
+        with _files.atomic_write(_paths.of(target)) as file:
             yield file
     else:
         yield target

@@ -1,0 +1,216 @@
+"""This machine's file system, by plain paths or `file://` URLs."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import re
+import shutil
+import stat
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, BinaryIO
+
+from tfproto._io import _storage
+from tfproto._io._storage import Stat
+
+SCHEMES = ("file://", "local://")
+
+_LARGEST_READ = 1 << 30  # macOS refuses a read of 2 GiB.
+_NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL)
+_MOST_LINKS = 40
+
+
+def _native(path: str) -> str:
+    if path.startswith(SCHEMES):
+        # As in TensorFlow and fsspec, nothing is unquoted. On Windows, a drive follows the third slash.
+        path = os.path.expanduser(re.sub(r"^\w+://(localhost(?=/))?(/(?=[A-Za-z]:/))?", "", path))
+    return path
+
+
+def _described(found: os.stat_result) -> Stat:
+    if stat.S_ISREG(found.st_mode):
+        return Stat("file", found.st_size, (found.st_ino, found.st_mtime_ns))
+    return Stat("folder" if stat.S_ISDIR(found.st_mode) else "other", 0)
+
+
+class _OpenFile:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._file = io.FileIO(path)
+        self._lock = threading.Lock()
+        self.close = weakref.finalize(self, self._file.close)
+        found = _described(os.fstat(self._file.fileno()))
+        self.stat = found if found.kind == "file" else found._replace(size=self._file.seek(0, os.SEEK_END))
+        _open_files[id(self)] = self
+
+    def read_at(self, buffer: memoryview, offset: int) -> int:
+        if self._file.closed:
+            raise _storage.changed(self.path)
+        if hasattr(os, "preadv"):
+            return os.preadv(self._file.fileno(), [buffer[:_LARGEST_READ]], offset)
+        with self._lock:  # Windows, which has no fork either.
+            self._file.seek(offset)
+            return self._file.readinto(buffer[:_LARGEST_READ]) or 0
+
+
+_open_files: weakref.WeakValueDictionary[int, _OpenFile] = weakref.WeakValueDictionary()
+
+
+def _after_closing(path: str, action: Callable[[], None]) -> None:
+    """Windows will not replace or remove an open file. Elsewhere our readers go on with the old one."""
+    try:
+        action()
+    except PermissionError:
+        real = os.path.realpath(path)
+        for reference in _open_files.valuerefs():
+            if (file := reference()) and os.path.realpath(file.path) == real:
+                file.close()
+        action()
+
+
+class LocalStorage:
+    is_slow = False
+
+    def absolute(self, path: str) -> str:
+        path = _native(path)
+        return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+    def resolved(self, path: str) -> str:
+        return os.path.realpath(_native(path))
+
+    def stat(self, path: str) -> Stat | None:
+        try:
+            return _described(os.stat(_native(path)))
+        except OSError as error:
+            if error.errno not in _NO_SUCH_NAME:
+                raise
+            return None
+
+    def entries(self, folder: str) -> list[tuple[str, bool]]:
+        try:
+            with os.scandir(_native(folder) or ".") as found:
+                return [
+                    (each.name, os.path.isdir(each) if each.is_symlink() else each.is_dir()) for each in found
+                ]
+        except OSError as error:
+            if error.errno not in _NO_SUCH_NAME:
+                raise
+            return []
+
+    def open(self, path: str, known: Stat | None = None, *, pinned: bool = True) -> Any:
+        file = _OpenFile(_native(path))
+        if pinned and known not in (None, file.stat):
+            raise _storage.changed(path)
+        return file
+
+    def stream(self, path: str) -> BinaryIO:
+        return open(_native(path), "rb")
+
+    def device(self, path: str) -> BinaryIO | None:
+        link = path = _native(path)
+        for _ in range(_MOST_LINKS):
+            folder, name = os.path.split(link)
+            # /dev/stdout leads here. Opened by name, a file that the shell appends to would be emptied.
+            if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+                return open(os.dup(int(name)), "wb")
+            if not os.path.islink(link):
+                break
+            link = os.path.join(folder, os.readlink(link))
+        return open(path, "wb") if os.path.exists(path) and not os.path.isfile(path) else None
+
+    def create(self, path: str, like: str | None = None) -> BinaryIO:
+        file = open(_native(path), "wb")  # noqa: SIM115
+        if like is not None:
+            with suppress(FileNotFoundError, PermissionError):  # Some file systems have no permissions.
+                shutil.copymode(_native(like), _native(path))
+                if hasattr(os, "fchown"):
+                    os.fchown(file.fileno(), -1, os.stat(_native(like)).st_gid)
+        return file
+
+    def abandon(self, file: Any) -> None:
+        file.raw.close()
+
+    def sync(self, path: str) -> None:
+        path = _native(path) or "."
+        if os.name == "nt" and os.path.isdir(path):  # It cannot open a folder.
+            return
+        try:
+            descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):  # It is not offered here.
+                raise
+
+    def replace(self, source: str, target: str) -> None:
+        _after_closing(_native(target), lambda: os.replace(_native(source), _native(target)))
+
+    def duplicate(self, source: str, target: str) -> None:
+        source, target = _native(source), _native(target)
+        try:
+            os.link(source, target)
+        except OSError:  # FAT, and many network file systems, have no hard links.
+            shutil.copy(source, target)
+            self.sync(target)
+
+    def symlink(self, target: str, link: str) -> bool:
+        if os.name == "nt":  # It cannot rename one link to a folder over another.
+            return False
+        try:
+            os.symlink(target, _native(link))
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+                raise
+            return False
+        return True
+
+    def remove(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            _after_closing(_native(path), lambda: os.unlink(_native(path)))
+
+    def make_folder(self, folder: str) -> None:
+        os.makedirs(_native(folder) or ".", exist_ok=True)
+
+    def remove_folder(self, folder: str) -> None:
+        shutil.rmtree(_native(folder), ignore_errors=True)
+
+    def lock(self, path: str) -> AbstractContextManager[object]:
+        if sys.platform == "win32":
+            from filelock import FileLock
+
+            return FileLock(_native(path))
+        return _flock(_native(path))
+
+
+@contextmanager
+def _flock(path: str) -> Iterator[None]:
+    """Hold a lock whose file lasts no longer than it does. filelock would leave one in every folder."""
+    import fcntl
+
+    while True:
+        with open(path, "ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX)
+            except OSError as error:
+                if error.errno not in (
+                    errno.ENOSYS,
+                    errno.ENOLCK,
+                    errno.ENOTSUP,
+                ):  # Some mounts have no locks.
+                    raise
+            if os.fstat(file.fileno()).st_nlink:  # If not, the last holder removed it while we waited.
+                try:
+                    yield
+                finally:
+                    with suppress(OSError):
+                        os.unlink(path)
+                    with suppress(OSError):
+                        fcntl.flock(file, fcntl.LOCK_UN)  # A forked child would hold it past close().
+                return

@@ -1,0 +1,307 @@
+"""Whatever fsspec reaches: object stores, web servers, FTP and the rest."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any, BinaryIO
+
+from fsspec.core import url_to_fs
+
+from tfproto._io import _storage, _urls
+from tfproto._io._read_ahead import ReadAhead
+from tfproto._io._storage import Stat
+from tfproto.errors import Error, UnsupportedError, without_secrets
+
+_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime", "modify", "created")
+_FIRST_READ = 1 << 22
+_SMALL = 1 << 20
+_BUFFER = 1 << 16
+
+
+def _is_http(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def _connect(url: str) -> tuple[Any, str]:
+    """Return a URL's file system and its path there. fsspec keeps one for each process, so ours are never kept."""
+    parts, options = _urls.split(url), _urls.options_of(url)
+    if parts and _is_http(url):
+        from yarl import URL
+
+        # Left to aiohttp, a signed query would be spelled anew, and lose its signature.
+        url = str(URL(parts.root + parts.path)) + parts.tail.partition("#")[0].replace(" ", "%20")
+        options = {"encoded": True, **options}
+    system, inner = url_to_fs(str(url), **options)
+    return system, inner
+
+
+@contextmanager
+def _failures(url: str) -> Iterator[None]:
+    """Each back end has errors of its own. Make them OSErrors that name the URL and the cause, and no secret."""
+    try:
+        yield
+    except (Error, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, ValueError) and "Protocol not known" in str(error):
+            raise
+        # fsspec calls every failure of an HTTP server a missing file.
+        cause = error.__cause__ if isinstance(error, FileNotFoundError) and _is_http(url) else None
+        raise OSError(*_explained(cause or error), without_secrets(url)) from None
+
+
+def _explained(error: BaseException) -> tuple[int, str]:
+    status = getattr(error, "status", None)
+    if isinstance(error, FileNotFoundError) or status in (404, 410):
+        has_no_bucket = "specified bucket does not exist" in str(error)
+        return errno.ENOENT, "No such bucket" if has_no_bucket else os.strerror(errno.ENOENT)
+    if isinstance(status, int):
+        reason = f"The server answered {status} {getattr(error, 'message', '')}".rstrip()
+    else:
+        reason = f"{type(error).__name__}: {error}".rstrip(": ")
+    reason = re.sub(r"\?\S+", "", without_secrets(reason))
+    if isinstance(error, PermissionError) or status in (401, 403):
+        return errno.EACCES, reason
+    return (errno.EISDIR if isinstance(error, IsADirectoryError) else errno.EIO), reason
+
+
+@contextmanager
+def _request(url: str) -> Iterator[tuple[Any, str]]:
+    with _failures(url):
+        system, inner = _connect(url)
+        system.invalidate_cache()  # Another writer may have been there since.
+        yield system, inner
+
+
+def _info(url: str) -> dict[str, Any]:
+    with _request(url) as (system, inner):
+        info: dict[str, Any] = system.info(inner)
+        return info
+
+
+def _file_stat(url: str) -> Stat:
+    info = _info(url)
+    if info["type"] == "directory":
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), without_secrets(url))
+    if info["size"] is None:
+        raise UnsupportedError("the server does not give the file's size; download it first", path=url)
+    return Stat("file", info["size"], tuple(str(info.get(key)) for key in _VERSION_KEYS))
+
+
+class _RangedFile:
+    """Reads a URL by ranges. Each is a request of its own, so the file can be replaced between two."""
+
+    def __init__(self, url: str, known: Stat | None, pinned: bool, ahead: int = 0) -> None:
+        self.stat = known or _file_stat(url)
+        self._url = url
+        self._pinned = pinned
+        self._is_fresh = known is None
+        self._connection: tuple[object, Any, str] = (None, None, "")
+        self._cache = ReadAhead(self._fetch, ahead)
+
+    def read_at(self, buffer: memoryview, offset: int) -> int:
+        size = self.stat.size
+        if self._pinned and size <= _SMALL and not self._cache.blocks:  # Whole, it needs no second look.
+            self._cache.read_at(memoryview(bytearray(size)), 0, size)
+        return self._cache.read_at(buffer, offset, self.stat.size)
+
+    def _get(self, start: int, stop: int) -> bytes:
+        with _failures(self._url):
+            caller = (os.getpid(), threading.get_ident())  # A connection may serve only one of each.
+            connection = self._connection
+            if connection[0] != caller:
+                connection = self._connection = (caller, *_connect(self._url))
+            data: bytes = connection[1].cat_file(connection[2], start=start, end=stop)
+        if len(data) > stop - start:
+            reason = "the server does not serve byte ranges; download the file first"
+            raise UnsupportedError(reason, path=self._url)
+        return data
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        is_whole = self._is_fresh and (start, stop) == (0, self.stat.size)
+        self._is_fresh = False
+        # One request gives one version. Asking for a byte too many shows that it is the whole of it.
+        data = self._get(start, stop + 1 if is_whole else stop)
+        if self._pinned and not (is_whole and len(data) == stop):
+            self._check_version(*(*self._cache.blocks, (start, data))[0])
+        return data
+
+    def _check_version(self, start: int, earlier: bytes) -> None:
+        now = _file_stat(self._url)
+        if now == self.stat:
+            return
+        # A log may grow while it is read.
+        if now.size <= self.stat.size or self._get(start, start + len(earlier)) != earlier:
+            raise _storage.changed(without_secrets(self._url))
+        self.stat = now
+
+    def close(self) -> None:
+        self._cache.blocks = ()
+
+
+class _Download(io.RawIOBase):
+    def __init__(self, url: str) -> None:
+        self._file = _RangedFile(url, None, True, _FIRST_READ)
+        self._position = 0
+        self.stored_size = self._file.stat.size
+        self.name = url
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._file.stat.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._file.read_at(memoryview(buffer), self._position)
+        self._position += count
+        return count
+
+    def close(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
+        super().close()
+
+
+class _Upload(io.RawIOBase):
+    def __init__(self, url: str, file: Any) -> None:
+        self.url = url
+        self.file = file
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        with _failures(self.url):
+            self.file.write(bytes(data))
+        return len(data)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with _failures(self.url):
+                self.file.close()
+
+
+class RemoteStorage:
+    is_slow = True
+
+    def absolute(self, path: str) -> str:
+        return path
+
+    def resolved(self, path: str) -> str:
+        return path
+
+    def stat(self, path: str) -> Stat | None:
+        try:
+            info = _info(path)
+        except FileNotFoundError:
+            return None
+        # To HTTP, a folder is a page of links.
+        if info["type"] == "directory" or (info.get("mimetype") == "text/html" and self.entries(path)):
+            return Stat("folder", 0)
+        return Stat("file", info["size"] or 0)
+
+    def entries(self, folder: str) -> list[tuple[str, bool]]:
+        parts = _urls.split(folder)
+        if parts and _is_http(folder):  # Links are relative to the folder, and would be joined to its query.
+            folder = parts._replace(tail="").at(parts.path)
+        try:
+            with _request(folder) as (system, inner):
+                listed = system.ls(inner, detail=True)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        found, start = set(), inner.strip("/") + "/" if inner.strip("/") else ""
+        for entry in listed:
+            path = entry["name"].strip("/")
+            name = path[len(start) :]
+            is_link_elsewhere = _is_http(folder) and re.search(r"[?#]|^\.\.?$", name)
+            # Consoles mark a folder with an empty object of its own name, and Hadoop adds a suffix to that.
+            is_marker = not name or name.endswith("_$folder$")
+            if path.startswith(start) and "/" not in name and not (is_link_elsewhere or is_marker):
+                found.add((name, entry["type"] == "directory"))
+        return list(found)
+
+    def open(self, path: str, known: Stat | None = None, *, pinned: bool = True) -> _RangedFile:
+        return _RangedFile(path, known, pinned)
+
+    def stream(self, path: str) -> BinaryIO:
+        return io.BufferedReader(_Download(path), _BUFFER)
+
+    def device(self, path: str) -> None:
+        return None
+
+    def create(self, path: str, like: str | None = None) -> BinaryIO:
+        if _is_http(path):
+            raise OSError(errno.EROFS, "Files cannot be written over HTTP", without_secrets(path))
+        with _failures(like or path):
+            system, inner = _connect(path)
+            return io.BufferedWriter(_Upload(like or path, system.open(inner, "wb")), _BUFFER)
+
+    def abandon(self, file: Any) -> None:
+        with suppress(AttributeError):
+            file.raw.file.closed = True  # Or fsspec would finish the upload when it collects the file.
+        io.RawIOBase.close(file.raw)
+
+    def sync(self, path: str) -> None:
+        pass
+
+    def replace(self, source: str, target: str) -> None:
+        with _request(target) as (system, inner):
+            try:
+                # On an object store, mv() is this copy, but would read brackets in a name as a pattern.
+                system.cp_file(_connect(source)[1], inner)
+            except NotImplementedError:
+                system.mv(_connect(source)[1], inner)
+                return
+        with suppress(OSError):  # The target is in place, so a draft that stays behind is no failure.
+            self.remove(source)
+
+    def duplicate(self, source: str, target: str) -> None:
+        with _request(target) as (system, inner):
+            try:
+                system.cp_file(_connect(source)[1], inner)
+            except NotImplementedError:
+                with self.stream(source) as original, self.create(target) as copy:
+                    shutil.copyfileobj(original, copy)
+
+    def symlink(self, target: str, link: str) -> bool:
+        return False
+
+    def remove(self, path: str) -> None:
+        try:
+            with _request(path) as (system, inner):
+                system.rm_file(inner)
+        except OSError:
+            if self.stat(path):
+                raise
+
+    def make_folder(self, folder: str) -> None:
+        with _request(folder) as (system, inner):
+            # A path that starts with a bucket needs no folders, and fsspec would create a mistyped bucket.
+            if inner.startswith("/"):
+                system.makedirs(inner, exist_ok=True)
+
+    def remove_folder(self, folder: str) -> None:
+        parts = _urls.split(folder)
+        assert parts
+        with suppress(OSError):
+            for name, is_folder in self.entries(folder):
+                (self.remove_folder if is_folder else self.remove)(parts.at(f"{parts.path}/{name}"))
+            with _request(folder) as (system, inner):
+                if inner.startswith("/"):
+                    system.rmdir(inner)
+
+    def lock(self, path: str) -> AbstractContextManager[object]:
+        return nullcontext()

@@ -1,0 +1,87 @@
+"""What a place that keeps files must be able to do. `_local` and `_remote` are the two that do it."""
+
+from __future__ import annotations
+
+import errno
+from contextlib import AbstractContextManager
+from typing import BinaryIO, Literal, NamedTuple, Protocol
+
+DRAFT_PREFIX = ".tfproto-"
+"""The start of the name of every file of ours that is not a finished one."""
+
+
+class Stat(NamedTuple):
+    kind: Literal["file", "folder", "other"]
+    size: int
+    version: object = None
+    """Changes when the file does, as far as the storage tells."""
+
+
+class Handle(Protocol):
+    """An open file that any thread, or a forked process, can read at offsets."""
+
+    stat: Stat
+
+    def read_at(self, buffer: memoryview, offset: int) -> int:
+        """Fill the start of a buffer, and return how many bytes that took: none only at the end of the file."""
+
+    def close(self) -> None: ...
+
+
+class Storage(Protocol):
+    """Every method takes whole paths or URLs, answers afresh, and fails with an OSError that names the path."""
+
+    is_slow: bool
+    """Whether each request has a long wait, so that few large ones are best."""
+
+    def absolute(self, path: str) -> str: ...
+
+    def resolved(self, path: str) -> str:
+        """Return the one name of a file that links may give several."""
+
+    def stat(self, path: str) -> Stat | None: ...
+
+    def entries(self, folder: str) -> list[tuple[str, bool]]:
+        """Return each name in a folder, and whether it is a folder too. A missing folder has none."""
+
+    def open(self, path: str, known: Stat | None = None, *, pinned: bool = True) -> Handle:
+        """Open a file, perhaps again. If `pinned`, fail rather than read a version other than the `known` or first."""
+
+    def stream(self, path: str) -> BinaryIO:
+        """Open a file to read it in order."""
+
+    def device(self, path: str) -> BinaryIO | None:
+        """Open a pipe, device or inherited descriptor for writing. Return None for a path that can be replaced."""
+
+    def create(self, path: str, like: str | None = None) -> BinaryIO:
+        """Open a new file for writing, with the permissions of another if that exists."""
+
+    def abandon(self, file: BinaryIO) -> None:
+        """Close a file that `create` made in the parent process, and write nothing of its buffer."""
+
+    def sync(self, path: str) -> None:
+        """Make a file's bytes, or a folder's names, outlast a power cut."""
+
+    def replace(self, source: str, target: str) -> None:
+        """Rename a file. The target is at every moment its old or its new self."""
+
+    def duplicate(self, source: str, target: str) -> None:
+        """Give a file's bytes a second, unused name."""
+
+    def symlink(self, target: str, link: str) -> bool:
+        """Make a symbolic link, or return False if there are none here."""
+
+    def remove(self, path: str) -> None:
+        """Remove a file, if it is there."""
+
+    def make_folder(self, folder: str) -> None: ...
+
+    def remove_folder(self, folder: str) -> None:
+        """Remove a folder of our own making, with its contents."""
+
+    def lock(self, path: str) -> AbstractContextManager[object]:
+        """Wait for, and hold, a lock of this name, if there are locks here."""
+
+
+def changed(path: str) -> OSError:
+    return OSError(errno.ESTALE, "The file was replaced after it was opened; open it again", path)

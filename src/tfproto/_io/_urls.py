@@ -1,0 +1,61 @@
+"""The parts of a URL, and the storage options that travel with it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+_ROOT = re.compile(r"[^/]+://")
+# The question marks in the pattern of a V1 checkpoint's shards do not start a query.
+_HTTP_PATH = re.compile(r"(?:-\?{5}-of-|[^?#])*")
+_OTHER_TAIL = re.compile(r"::[\w:]+://|\?versionId=")
+
+
+class Url(str):
+    """A URL with the storage options of the `UPath` that it came from. Stored pickles name this class."""
+
+    options: Mapping[str, Any]
+
+
+def with_options(url: str, options: Mapping[str, Any]) -> str:
+    if not options:
+        return url
+    carrier = Url(url)
+    carrier.options = dict(options)
+    return carrier
+
+
+def options_of(url: str) -> Mapping[str, Any]:
+    return url.options if isinstance(url, Url) else {}
+
+
+class Parts(NamedTuple):
+    root: str
+    """Up to and including `://`."""
+    path: str
+    tail: str
+    """What follows the path: a query, or the rest of an fsspec chain."""
+    options: Mapping[str, Any]
+
+    @property
+    def is_http(self) -> bool:
+        return self.root.endswith(("http://", "https://"))
+
+    def at(self, path: str) -> str:
+        """Return the URL of another path, with the same query and options."""
+        return with_options(self.root + path + self.tail, self.options)
+
+
+def split(url: str) -> Parts | None:
+    """Return the parts of a URL, or None for a plain path."""
+    root = _ROOT.match(url)
+    if root is None:
+        return None
+    parts = Parts(root[0], url[root.end() :], "", options_of(url))
+    if parts.is_http:
+        end = _HTTP_PATH.match(parts.path).end()  # type: ignore[union-attr]
+    else:
+        tail = _OTHER_TAIL.search(parts.path)
+        end = tail.start() if tail else len(parts.path)
+    return parts._replace(path=parts.path[:end], tail=parts.path[end:])
