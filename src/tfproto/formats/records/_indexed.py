@@ -3,81 +3,90 @@
 from __future__ import annotations
 
 import functools
+import io
 import operator
+import struct
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from tfproto import _wire
 from tfproto._io import _files, _paths
-from tfproto._io._files import RandomFile
+from tfproto._io._files import OpenFiles, RandomFile
 from tfproto._wire import MAX_SIZE, M
-from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
+from tfproto.errors import ChecksumError, DecodeError, UnsupportedError, without_secrets
 from tfproto.formats._shared import _compression, _datasets, _scanner
 from tfproto.formats._shared._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
-from tfproto.formats._shared._window import CHUNK
 from tfproto.formats.records._reader import Part, read
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 T = TypeVar("T")
 
-_OPEN_FILES = 64
-_SEEK_OVER = 1 << 14  # After a local record of this size, only the next header is read.
+_RECORDS_IN_A_RUN = 16  # Among records too large for this many in one read, only the headers are read.
+_CHECKSUM = struct.Struct("<I")
 
 
 def _compression_of(file: RandomFile) -> str | None:
     return _scanner.compression_of(file.read(0, min(file.size, _compression.HEAD_SIZE)))
 
 
-def _ends(file: RandomFile) -> Iterator[int]:
-    """Yield the offset after each record, checking the headers but not the data."""
-    data, base, offset, length, index = b"", 0, 0, 0, 0
-    remote = _files.is_url(file.path)
+def _ends(file: RandomFile) -> Iterator[tuple[int, int]]:
+    """Yield the offset after each record, and its stored checksum. The headers are checked, but not the data."""
+    data, base, offset, index = file.read(0, min(file.size, 64)), 0, 0, 0
     while offset < file.size:
-        if offset + HEADER_SIZE > base + len(data):
-            ahead = 16 * CHUNK if remote else CHUNK if length < _SEEK_OVER else HEADER_SIZE
-            data, base = file.read(offset, min(ahead, file.size - offset)), offset
         length = LENGTHS[data[offset - base : offset - base + HEADER_SIZE]]
-        if length < 0 or offset + length + OVERHEAD > file.size:
-            fault = (
-                _scanner.header_fault(data[offset - base :], offset)
-                if length < 0
-                else _scanner.cut_record(length)
+        if length < 0:
+            raise _scanner.header_fault(data[offset - base :], offset).at(
+                file.path, index=index, offset=offset
             )
-            raise fault.at(file.path, index=index, offset=offset)
+        if offset + length + OVERHEAD > file.size:
+            raise _scanner.cut_record(length).at(file.path, index=index, offset=offset)
         offset += length + OVERHEAD
+        if min(offset + HEADER_SIZE, file.size) > base + len(data):
+            # Where a request is slow, reading a large record costs less than asking to skip it.
+            ahead = file.run_size if length < file.run_size // _RECORDS_IN_A_RUN else OVERHEAD
+            base = offset - _CHECKSUM.size
+            data = file.read(base, min(ahead, file.size - base))
         index += 1
-        yield offset
+        yield offset, _CHECKSUM.unpack_from(data, offset - base - _CHECKSUM.size)[0]
 
 
 class RecordFiles(Sequence[T]):
-    """The records of plain TFRecord files, by position. It can be shared by threads, forked and pickled."""
+    """The records of plain TFRecord files, by position. `open` makes one.
+
+    Threads may share it, and it can be forked and pickled. It knows the checksum of every record, so if a file
+    is replaced, it gives the records that it indexed or a ChecksumError, and never the new ones.
+    """
+
+    _checksums: list[array[int]] | None = None  # Release 1's pickles have none.
 
     def __init__(self, paths: Iterable[str], cls: Any, max_size: int) -> None:
         self._paths = [_paths.absolute(path) for path in paths]
         self._cls = cls
         self._max_size = max_size
         self._offsets: list[array[int]] = []
+        self._checksums = []
         for path in self._paths:
+            offsets, checksums = array("q", [0]), array("I")
             with closing(RandomFile(path)) as file:
                 if compression := _compression_of(file):
                     remedy = "iterate with records.read, or make a plain copy: records.write(copy, records.read(path))"
                     raise UnsupportedError(f"a {compression} file has no random access; {remedy}", path=path)
-                self._offsets.append(array("q", [0]))
-                self._offsets[-1].extend(_ends(file))
+                for end, checksum in _ends(file):
+                    offsets.append(end)
+                    checksums.append(checksum)
+            self._offsets.append(offsets)
+            self._checksums.append(checksums)
         self._firsts = list(accumulate((len(offsets) - 1 for offsets in self._offsets), initial=0))
 
     @functools.cached_property
-    def _file(self) -> functools._lru_cache_wrapper[RandomFile]:
-        return functools.lru_cache(_OPEN_FILES)(RandomFile)
+    def _open_files(self) -> OpenFiles:
+        return OpenFiles(next(iter(self._paths), ""), pinned=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_file"}
+        return {name: value for name, value in vars(self).items() if name != "_open_files"}
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -88,17 +97,30 @@ class RecordFiles(Sequence[T]):
     def __getitem__(self, index: slice) -> list[T]: ...
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return [self[position] for position in range(len(self))[index]]
-        if not -len(self) <= operator.index(index) < len(self):
-            raise IndexError(f"index {index} is out of range for {len(self)} records")
-        position = operator.index(index) % len(self)
+            return self.__getitems__(range(len(self))[index])
+        return self._record(self._position(index))
+
+    def __getitems__(self, indices: Iterable[int]) -> list[T]:
+        """Return several records, as Grain and PyTorch's DataLoader ask for them. They are read in stored order."""
+        positions = list(map(self._position, indices))
+        found = {position: self._record(position) for position in sorted(set(positions))}
+        # A message is mutable, so one that is asked for twice is read twice.
+        return [
+            found.pop(position) if position in found else self._record(position) for position in positions
+        ]
+
+    def _position(self, index: int) -> int:
+        count = self._firsts[-1]
+        if not -count <= operator.index(index) < count:
+            raise IndexError(f"index {index} is out of range for {count} records")
+        return operator.index(index) % count
+
+    def _record(self, position: int) -> Any:
         number = bisect_right(self._firsts, position) - 1
         position -= self._firsts[number]
-        start, stop = self._offsets[number][position : position + 2]
+        start = self._offsets[number][position]
         try:
-            if stop - start - OVERHEAD > self._max_size:
-                raise _wire.too_large(stop - start - OVERHEAD, self._max_size, "record")
-            stored = self._file(self._paths[number]).read(start, stop - start)
+            stored = self._stored(number, position, position + 1)
             record = stored[HEADER_SIZE : HEADER_SIZE - OVERHEAD]
             if _scanner.frame(record) != stored:
                 raise ChecksumError("a record does not match its checksums")
@@ -106,16 +128,35 @@ class RecordFiles(Sequence[T]):
         except DecodeError as error:
             raise error.at(self._paths[number], index=position, offset=start) from None
 
+    def _stored(self, number: int, first: int, stop: int) -> bytes:
+        """Return the frames of some of a file's records, as far as they have the checksums that were indexed."""
+        offsets = self._offsets[number]
+        start, size = offsets[first], offsets[stop] - offsets[first]
+        if stop == first + 1 and size - OVERHEAD > self._max_size:
+            raise _wire.too_large(size - OVERHEAD, self._max_size, "record")
+        file = self._open_files.get(self._paths[number])
+        file.require(start, offsets[first + 1] - start)
+        data = file.read(start, min(size, file.size - start))
+        for position, checksum in enumerate(
+            self._checksums[number][first:stop] if self._checksums else (), first
+        ):
+            end = offsets[position + 1] - start
+            if end > len(data) or _CHECKSUM.unpack_from(data, end - _CHECKSUM.size)[0] != checksum:
+                if position == first:
+                    raise ChecksumError("a record has changed since the file was indexed; open it again")
+                return data[: offsets[position] - start]
+        return data
+
     def __iter__(self) -> Iterator[T]:
-        parts = [Part(path, 0, offsets[-1]) for path, offsets in zip(self._paths, self._offsets, strict=True)]
-        records: Iterator[Any] = read(parts, self._cls, max_size=self._max_size)
-        return records
+        for number in range(len(self._paths)):
+            stream = _Frames(self, number)
+            yield from read(stream, self._cls, compression=None, max_size=self._max_size)
 
     def close(self) -> None:
         """Close the files. They are opened again if they are needed."""
-        self._file.cache_clear()
+        self._open_files.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> RecordFiles[T]:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -123,7 +164,30 @@ class RecordFiles(Sequence[T]):
 
     def __repr__(self) -> str:
         # Grain compares this text when it restores a checkpoint, so it has no address in it.
-        return f"RecordFiles({self._paths!r}, {len(self)} records)"
+        return f"RecordFiles({list(map(without_secrets, self._paths))!r}, {len(self)} records)"
+
+
+class _Frames(io.RawIOBase):
+    """One of the files as a stream, which holds only what was indexed."""
+
+    def __init__(self, source: RecordFiles[Any], number: int) -> None:
+        self.name = source._paths[number]
+        self._source = source
+        self._number = number
+        self._next = 0
+
+    def read(self, size: int = -1) -> bytes:
+        """Return whole frames: one, or as many as fit in `size` bytes."""
+        first, offsets = self._next, self._source._offsets[self._number]
+        if first == len(offsets) - 1:
+            return b""
+        stop = max(first + 1, bisect_right(offsets, offsets[first] + size) - 1)
+        try:
+            data = self._source._stored(self._number, first, stop)
+        except DecodeError as error:
+            raise error.at(self.name, index=first, offset=offsets[first]) from None
+        self._next = bisect_left(offsets, offsets[first] + len(data))
+        return data
 
 
 @overload
@@ -137,10 +201,17 @@ def open(
 def open(
     path: _files.Path | Iterable[_files.Path], M: Any = None, *, max_size: int = MAX_SIZE
 ) -> RecordFiles[Any]:
-    """Index plain TFRecord files, for `len`, indexing and slices. The index takes 8 bytes for each record.
+    """Index plain TFRecord files, for `len`, indexing and slices. The index takes 12 bytes for each record.
+
+        >>> from tfproto.formats import records
+        >>> records.write("memory://demo/three.tfrecord", [b"a", b"b", b"c"])
+        3
+        >>> source = records.open("memory://demo/three.tfrecord")
+        >>> len(source), source[-1], source[:2]
+        (3, b'c', [b'a', b'b'])
 
     Args:
-        path: A path, URL or glob pattern, or a list of them.
+        path: A path, URL, pattern or folder of shards, or a list of them.
         M: A message class to parse each record as. By default records are `bytes`.
         max_size: The most bytes that one record may have.
 
@@ -158,6 +229,19 @@ def split(paths: _files.Path | Iterable[_files.Path], *, part_size: int = 128 <<
 
     A plain file larger than `part_size` bytes is cut at record boundaries, which are found by walking
     its headers. Any other file is one part.
+
+        >>> from tfproto.formats import records
+        >>> records.write("memory://demo/four.tfrecord", [b"a", b"b", b"c", b"d"])
+        4
+        >>> [list(records.read(part)) for part in records.split("memory://demo/four.tfrecord", part_size=30)]
+        [[b'a', b'b'], [b'c', b'd']]
+
+    Args:
+        paths: A path, URL, pattern or folder of shards, or a list of them.
+        part_size: About how many bytes each part has.
+
+    Raises:
+        DecodeError: A header is damaged, or a file is cut.
     """
     if part_size < 1:
         raise ValueError(f"part_size must be positive, not {part_size}")
@@ -168,7 +252,7 @@ def split(paths: _files.Path | Iterable[_files.Path], *, part_size: int = 128 <<
                 parts.append(Part(path))
                 continue
             start = first = 0
-            for count, end in enumerate(_ends(file), 1):
+            for count, (end, _) in enumerate(_ends(file), 1):
                 if end - start >= part_size or end == file.size:
                     parts.append(Part(path, start, end, first))
                     start, first = end, count

@@ -42,8 +42,14 @@ def read(
 ) -> Iterator[Any]:
     """Iterate over the records of TFRecord files.
 
+        >>> from tfproto.formats import records
+        >>> records.write("memory://demo/five.tfrecord", [b"one", b"two"], compression="GZIP")
+        2
+        >>> list(records.read("memory://demo/five.tfrecord"))
+        [b'one', b'two']
+
     Args:
-        path: A path, URL, glob pattern, binary stream or `Part`, or a list of them.
+        path: A path, URL, pattern, folder of shards, binary stream or `Part`, or a list of them.
         M: A message class to parse each record as. By default records are `bytes`.
         compression: "auto" to tell by each file's content, or None, "GZIP", "ZLIB" or "SNAPPY".
         on_error: Called with the error for each damaged span, after which reading goes on.

@@ -3,38 +3,54 @@
 from __future__ import annotations
 
 import os
+import threading
 import warnings
 import weakref
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
 
 from tfproto._io import _files, _streams
 from tfproto._wire._foreign import Wrapper, unwrap
+from tfproto.errors import without_secrets
 from tfproto.formats._shared import _compression, _scanner
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
+T = TypeVar("T")
+Item: TypeAlias = _streams.BytesLike | Message | Wrapper
 
-Item: TypeAlias = "_streams.BytesLike | Message | Wrapper"
+
+class _Abandoned(Exception):
+    """Thrown into a file's `with` block, so that it is not kept."""
 
 
 class Writer:
     """Writes a TFRecord file, which appears under its name only when the writer is closed without an error.
 
+    Threads may share a writer. It belongs to the process that made it, and a forked child cannot write to it.
+
+        >>> with Writer("memory://demo/one.tfrecord", compression="GZIP") as writer:
+        ...     writer.write(b"a record")
+
     Args:
         path: A path or URL, or a binary stream, which is written as records come and left open.
         compression: None, "GZIP", "ZLIB" or "SNAPPY". The file's name has no say.
+
+    Raises:
+        OSError: The file cannot be created.
     """
 
     def __init__(self, path: _files.Path | _streams.Output, *, compression: str | None = None) -> None:
         self._compressor = _compression.Compressor(_compression.named(compression))
-        self._draft = _files.Draft(os.fspath(path)) if isinstance(path, (str, os.PathLike)) else None
-        self._stream: Any = self._draft.file if self._draft else path
+        self._writing = _streams.writing(path)
+        self._stream: Any = self._writing.__enter__()
         self._write = _streams.write_method(self._stream)
-        self._unclosed = weakref.finalize(self, _abandon, self._draft, str(path), os.getpid())
+        self._process = os.getpid()
+        self._lock = threading.Lock()
         self._failed = False
+        name = None if self._stream is path else without_secrets(str(path))
+        self._unclosed = weakref.finalize(self, _warn_unclosed, self._writing, name, self._process)
 
     def write(self, item: Item) -> None:
         """Add one record: bytes, a message or a Builder."""
@@ -45,33 +61,41 @@ class Writer:
                 item = unwrap(item).SerializeToString()
             else:
                 raise TypeError(f"a record is bytes or a message, not {type(item).__name__}")
-        self._check_open()
-        self._put(self._compressor.compress(_scanner.frame(item)))
+        self._put(self._compressor.compress, _scanner.frame(item))
 
     def flush(self) -> None:
         """Pass what has been written on to the stream or temporary file."""
-        self._check_open()
-        self._put(self._compressor.flush(final=False))
+        self._put(self._flushed, False)
         getattr(self._stream, "flush", bool)()
 
     def close(self) -> None:
         """Finish the file and put it in place."""
-        if self._failed:
-            raise ValueError("an earlier write failed, so the file was not kept")
-        if self._unclosed.alive:
-            try:
-                self._put(self._compressor.flush(final=True))
-                if self._draft:
-                    self._draft.commit()
-            finally:
-                self._discard()
+        if os.getpid() != self._process:
+            return
+        with self._lock:
+            if self._failed:
+                raise ValueError("an earlier write failed, so the file was not kept")
+            if self._unclosed.alive:
+                self._put_locked(self._flushed, True)
+                self._unclosed.detach()
+                self._failed = True
+                self._writing.__exit__(None, None, None)
+                self._failed = False
 
-    def _check_open(self) -> None:
-        if not self._unclosed.alive:
-            raise ValueError("the writer is closed")
+    def _flushed(self, final: bool) -> bytes:
+        return self._compressor.flush(final=final)
 
-    def _put(self, data: bytes) -> None:
+    def _put(self, encode: Callable[[T], bytes], argument: T) -> None:
+        if os.getpid() != self._process:
+            raise ValueError("the writer belongs to the parent process; give each process a file of its own")
+        with self._lock:
+            if not self._unclosed.alive:
+                raise ValueError("the writer is closed")
+            self._put_locked(encode, argument)
+
+    def _put_locked(self, encode: Callable[[T], bytes], argument: T) -> None:
         try:
+            data = encode(argument)
             if data and (written := self._write(data)) != len(data):
                 _streams.finish_write(self._stream, data, written)
         except BaseException:
@@ -80,32 +104,44 @@ class Writer:
             raise
 
     def _discard(self) -> None:
-        self._unclosed.detach()
-        if self._draft:
-            self._draft.discard()
+        if self._unclosed.detach():
+            self._writing.__exit__(_Abandoned, _Abandoned(), None)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> Writer:
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
         if kind is None:
             self.close()
-        else:
-            self._discard()
+        elif os.getpid() == self._process:
+            with self._lock:
+                self._discard()
 
 
-def _abandon(draft: _files.Draft | None, path: str, process: int) -> None:
-    if draft and os.getpid() == process:  # A forked child must leave its parent's file alone.
-        draft.discard()
+def _warn_unclosed(writing: AbstractContextManager[Any], name: str | None, process: int) -> None:
+    if name and os.getpid() == process:
+        writing.__exit__(_Abandoned, _Abandoned(), None)
         warnings.warn(
-            f"{path} was not written, because its Writer was never closed", RuntimeWarning, stacklevel=1
+            f"{name} was not written, because its Writer was never closed", RuntimeWarning, stacklevel=1
         )
 
 
 def write(
     path: _files.Path | _streams.Output, items: Iterable[Item], *, compression: str | None = None
 ) -> int:
-    """Write a TFRecord file from bytes or messages, and return how many there were. See `Writer`."""
+    """Write a TFRecord file from bytes or messages, and return how many there were.
+
+        >>> write("memory://demo/two.tfrecord", [b"one", b"two"])
+        2
+
+    Args:
+        path: A path or URL, which is replaced only once all are written, or a binary stream.
+        items: Bytes, messages or Builders.
+        compression: None, "GZIP", "ZLIB" or "SNAPPY". The file's name has no say.
+
+    Raises:
+        TypeError: An item is neither bytes nor a message.
+    """
     count = 0
     with Writer(path, compression=compression) as writer:
         for item in items:
