@@ -7,7 +7,8 @@
 [[0, 0], [1, 1]]
 """
 
-from tfproto.formats.snapshots._folder import Shard, Snapshot, open, save
+from tfproto.formats.snapshots._folder import Shard, Snapshot, open
+from tfproto.formats.snapshots._saving import save
 from tfproto.formats.snapshots._structure import Sparse, Spec
 
 __all__ = ["Shard", "Snapshot", "Sparse", "Spec", "open", "save"]

@@ -1,0 +1,124 @@
+"""Write a dataset as `Dataset.save` does, and put it in place of the old one."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from tfproto._facade import _message_files
+from tfproto._io import _commit, _files, _paths
+from tfproto.errors import Error, UnsupportedError
+from tfproto.formats import records
+from tfproto.formats._shared import _compression
+from tfproto.formats._shared._arrays import about, as_array
+from tfproto.formats._shared._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
+from tfproto.formats.snapshots import _folder, _structure
+from tfproto.formats.snapshots._structure import Sparse, Spec
+from tfproto.formats.tensors import Ragged
+from tfproto.pb.tensorflow import StructuredValue
+from tfproto.pb.tensorflow.data.experimental import SnapshotMetadataRecord
+
+
+def save(
+    path: _files.Path, elements: Iterable[Any], *, compression: str | None = None, spec: Any = None
+) -> int:
+    """Write elements as a folder that `tf.data.Dataset.load` reads, and return how many there were.
+
+        >>> save("memory://demo/rows", ({"x": [n, n], "name": "row"} for n in range(2)), compression="GZIP")
+        2
+
+    Args:
+        path: The folder. A dataset that is already there stays whole until the new one is complete.
+        elements: Arrays, `Ragged`s and `Sparse`s, nested in tuples and dicts. As in tf.data, a list is an array.
+        compression: None, "GZIP", "ZLIB" or "SNAPPY". `Dataset.load` must be given the same.
+        spec: A structure of `Spec`, to which dense values are cast. By default it is worked out from the elements.
+
+    Raises:
+        ValueError: The elements differ in their nesting or dtypes, or do not fit `spec`.
+    """
+    path, compression = _paths.of(path), _compression.named(compression)
+    metadata = SnapshotMetadataRecord(
+        run_id=str(int.from_bytes(os.urandom(8), "little")), version=2, finalized=True
+    )
+    run = _paths.join(path, metadata.run_id)
+    shard = _paths.join(run, "00000000.shard")
+    data = _paths.join(shard, "00000000.snapshot")
+    _paths.make_folder(shard)
+    try:
+        with records.Writer(data, compression=compression) as writer:
+            spec, metadata.num_elements = _write_elements(writer, elements, spec)
+        metadata.dtype.extend(leaf.stored_dtype for leaf in _structure.leaves(spec))
+        metadata.creation_timestamp = time.time_ns() // 1000
+        encoded = _structure.encode_spec(spec)
+        if _paths.exists(_paths.join(path, SNAPSHOT_METADATA)):
+            for written in (data, shard, run, path):
+                _paths.storage(path).sync(written)
+    except BaseException:
+        _paths.remove_folder(run)
+        raise
+    with _commit.alone(_paths.join(path, SNAPSHOT_METADATA)):
+        _put_in_place(path, metadata, encoded)
+    return metadata.num_elements
+
+
+def _put_in_place(folder: str, metadata: SnapshotMetadataRecord, spec: StructuredValue) -> None:
+    """The metadata names the run, and the spec says how its components nest, so the two must change together."""
+    contents = {SNAPSHOT_SPEC: spec.SerializeToString(), SNAPSHOT_METADATA: metadata.SerializeToString()}
+    spec_path, metadata_path = (_paths.join(folder, name) for name in contents)
+    new_copy = _paths.join(folder, metadata.run_id, SNAPSHOT_SPEC)
+
+    def put(path: str, data: bytes) -> None:
+        with _files.atomic_write(path, follow_links=False) as file:
+            file.write(data)
+
+    old_run = old_spec = None
+    with suppress(FileNotFoundError, Error):  # What cannot be opened need not be kept.
+        old_run = _folder.read_metadata(metadata_path).run_id
+        old_spec = _message_files.load(spec_path, StructuredValue)
+    if old_run is None or old_spec == spec:
+        put(spec_path, contents[SNAPSHOT_SPEC])
+        put(metadata_path, contents[SNAPSHOT_METADATA])
+    elif old_spec is None or not _commit.by_links(folder, contents, _paths.with_name(new_copy, "commit")):
+        # For a moment there is no spec beside the metadata, rather than the wrong one. Each run then has its own.
+        put(new_copy, contents[SNAPSHOT_SPEC])
+        old_copy = _paths.join(folder, old_run, SNAPSHOT_SPEC)
+        if old_spec is not None and _paths.is_folder(_paths.parent(old_copy)):
+            put(old_copy, old_spec.SerializeToString())
+        _files.remove(spec_path)
+        put(metadata_path, contents[SNAPSHOT_METADATA])
+        put(spec_path, contents[SNAPSHOT_SPEC])
+        _files.remove(old_copy)
+        _files.remove(new_copy)
+
+
+def _write_elements(writer: records.Writer, elements: Iterable[Any], given: Any) -> tuple[Any, int]:
+    structure, specs, count = given, list(_structure.leaves(given)), 0
+    if not all(isinstance(spec, Spec) for spec in specs):
+        raise TypeError("spec must be a structure of snapshots.Spec")
+    if any(spec.kind == "variant" for spec in specs):
+        raise UnsupportedError("optional, dataset and TensorArray components can be read, but not saved")
+    for element in elements:
+        with about(f"element {count}"):
+            structure = element if structure is None else structure
+            if _structure.outline(element) != _structure.outline(structure):
+                raise ValueError("it is not nested as the earlier elements or the spec are")
+            for number, value in enumerate(_structure.leaves(element)):
+                if not isinstance(value, (Ragged, Sparse)):
+                    value = as_array(value, None if given is None else specs[number].dtype)[0]
+                found = _structure.spec_of(value)
+                if number == len(specs):
+                    specs.append(found)
+                elif found != specs[number]:
+                    wider = _structure.widened(specs[number], found)
+                    if given is None:
+                        specs[number] = wider
+                    elif found.kind == "dense" and wider != specs[number]:
+                        raise ValueError(f"a component is {found}, but the spec has {specs[number]}")
+                writer.write(_structure.to_proto(value))
+        count += 1
+    if not specs:
+        raise ValueError("a dataset needs one component or more; with no elements, pass spec=")
+    return _structure.packer(structure)(iter(specs)), count
