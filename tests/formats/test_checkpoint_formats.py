@@ -104,7 +104,6 @@ def test_slices_that_do_not_tile_name_the_range(tmp_path, extents, words):
         entry("FLOAT", [1], b"1234", offset=2**62),
         entry("FLOAT", [1], b"1234", shard_id=1),
         entry("FLOAT", [-1], size=-4),
-        entry("BOOL", [4], b"1234"),
         entry("FLOAT", [2**40], slices=[{"extent": [{}]}]),
     ],
 )
@@ -165,3 +164,18 @@ def test_a_cut_missing_or_unfetched_shard_is_named(tmp_path, name, shard):
     path.unlink()
     with pytest.raises(FileNotFoundError, match=shard):
         checkpoints.open(path.parent).load()
+
+
+def odd_bools(folder):
+    return bundle(folder, {b"flags": entry("BOOL", [4], b"\0\1\2\xff")}, b"\0\1\2\xff")
+
+
+def test_a_bool_byte_other_than_0_or_1_is_true(tmp_path):
+    checkpoint = checkpoints.open(odd_bools(tmp_path))
+    assert checkpoint["flags"].tobytes() == next(checkpoint.scan("flags")).tobytes() == b"\0\1\1\1"
+    assert checkpoint.read("flags", slice(2, 4)).tobytes() == b"\1\1"
+
+
+@pytest.mark.live
+def test_tensorflow_takes_such_a_byte_for_true_too(tmp_path, tf):
+    assert tf.train.load_variable(str(odd_bools(tmp_path)), "flags").tolist() == [False, True, True, True]

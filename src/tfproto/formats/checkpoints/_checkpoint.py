@@ -9,27 +9,35 @@ import os
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from tfproto import _wire
-from tfproto._io import _files, _paths
+from tfproto._io import _commit, _files, _paths
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import DecodeError, Error
+from tfproto.errors import DecodeError, Error, without_secrets
 from tfproto.formats._shared import _raw
 from tfproto.formats._shared._arrays import about, as_array
 from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats._shared._layout import MAX_DEPTH
+from tfproto.formats._shared._layout import INDEX, MAX_DEPTH
 from tfproto.formats._shared._shapes import Shape
-from tfproto.formats.checkpoints import _bundle, _locate, _object_graph, _slice_files, _slices
+from tfproto.formats.checkpoints import (
+    _bundle,
+    _bundle_writer,
+    _locate,
+    _object_graph,
+    _slice_files,
+    _slices,
+    _store,
+)
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
-from tfproto.formats.checkpoints._store import Entry, Store
+from tfproto.formats.checkpoints._slices import Box
+from tfproto.formats.checkpoints._store import Entry, Piece, Store
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import BundleHeaderProto, SavedTensorSliceMeta, TrackableObjectGraph
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
 _WORTH_A_THREAD = 1 << 16  # Elements. For fewer, handing over costs more than reading.
+_WORTH_A_REQUEST = 1 << 20
 
 
 class TensorInfo(NamedTuple):
@@ -51,6 +59,8 @@ class TensorInfo(NamedTuple):
 class Checkpoint(Mapping[str, Array]):
     """A checkpoint's tensors by name. Each is read, and checked against its checksum, when it is asked for.
 
+    Threads may share it, and it can be forked and pickled.
+
     Attributes:
         prefix: What `open` found: a V2 prefix, or a V1 file or pattern.
         version: 1 or 2.
@@ -58,7 +68,7 @@ class Checkpoint(Mapping[str, Array]):
     """
 
     def __init__(self, path: _files.Path, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> None:
-        self.prefix = _locate.locate(os.fspath(path))
+        self.prefix = _locate.locate(_paths.of(path))
         self.version = 2 if _locate.is_bundle(self.prefix) else 1
         self._store: Store
         if self.version == 2:
@@ -72,27 +82,27 @@ class Checkpoint(Mapping[str, Array]):
 
     def info(self, name: str) -> TensorInfo:
         """Describe a tensor without reading it."""
+        store = self._store
+        if name in store.names and (found := store.describe(name)):
+            return tuple.__new__(
+                TensorInfo, (name, *found, ())
+            )  # TensorInfo() is half the cost of a listing.
         dtype, shape, pieces = self._entry(name)
-        nbytes = math.prod(shape) * dtype.numpy.itemsize if dtype.is_numeric else None
         slices = tuple(_slices.index_of(piece.box)[:-1] for piece in pieces) if len(pieces) > 1 else ()
-        return TensorInfo(name, dtype.name, shape, nbytes, slices)
+        return TensorInfo(name, dtype.name, shape, _store.nbytes(dtype, shape), slices)
 
     def read(self, name: str, index: Any = ...) -> Array:
         """Return `self[name][index]`, reading only the stored slices that it touches.
 
         The result is always an array, of rank 0 for a single element.
         """
-        if self._closed:
-            raise ValueError("the checkpoint is closed")
-        dtype, shape, pieces = self._entry(name)
-        wanted, rest = _slices.select(index, shape)
+        return self._read(name, self._entry(name), index)
+
+    def _read(self, name: str, entry: Entry, index: Any = ...) -> Array:
+        dtype, shape, _ = entry
+        wanted, rest = (_slices.whole(shape), ()) if index is ... else _slices.select(index, shape)
         try:
-            if all(wanted):
-                _slices.check_cover(wanted, [piece.box for piece in pieces])
-            if all(shape):  # An empty tensor has nothing to touch, but still has a checksum.
-                pieces = [piece for piece in pieces if _slices.overlap(wanted, piece.box)]
-            for piece in pieces:
-                self._store.require(piece, dtype)
+            pieces = self._pieces(entry, wanted)
             out = _raw.allocate(_slices.shape_of(wanted), dtype)
             for piece in pieces:
                 self._store.read(piece, dtype, out, wanted)
@@ -100,23 +110,76 @@ class Checkpoint(Mapping[str, Array]):
             raise self._about(name, error) from None
         return out if index is ... else out[rest]
 
+    def _pieces(self, entry: Entry, wanted: Box) -> list[Piece]:
+        """Return the pieces that hold a box, once it is known that they hold all of it and fit in their files."""
+        if self._closed:
+            raise ValueError("the checkpoint is closed")
+        dtype, shape, pieces = entry
+        if len(pieces) != 1 or pieces[0].box != wanted:
+            if all(wanted):
+                _slices.check_cover(wanted, [piece.box for piece in pieces])
+            if all(shape):  # An empty tensor has nothing to touch, but still has a checksum.
+                pieces = [piece for piece in pieces if _slices.overlap(wanted, piece.box)]
+        for piece in pieces:
+            self._store.require(piece, dtype)
+        return pieces
+
     def scan(self, name: str) -> Iterator[Array]:
-        """Yield a tensor's values as flat runs, in row-major order. Its checksum is known only after the last."""
-        yield self.read(name).reshape(-1)
+        """Yield a tensor's values as flat runs, in row-major order. Its checksum is known only after the last.
+
+        Numbers in a V2 checkpoint take a few megabytes at a time, unless they are partitioned along an inner axis.
+        """
+        entry = dtype, shape, pieces = self._entry(name)
+        whole = _slices.whole(shape)
+        if not dtype.is_numeric or any(piece.box[1:] != whole[1:] for piece in pieces):
+            yield self._read(name, entry).reshape(-1)
+            return
+        try:
+            for piece in sorted(self._pieces(entry, whole), key=lambda piece: [r.start for r in piece.box]):
+                yield from self._store.scan(piece, dtype)
+        except Error as error:
+            raise self._about(name, error) from None
 
     def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
         """Read tensors, by default all of them, on several threads."""
         if isinstance(names, str):
             raise TypeError("names is a list of names; for one tensor, use checkpoint[name]")
-        wanted = list(dict.fromkeys(self if names is None else names))
-        remote = _files.is_url(self.prefix)
-        large = [name for name in wanted if remote or math.prod(self.info(name).shape) >= _WORTH_A_THREAD]
-        pool = ThreadPoolExecutor(8 if remote else min(8, os.cpu_count() or 1))
+        entries = {name: self._entry(name) for name in (self if names is None else names)}
+        is_slow = _paths.storage(self.prefix).is_slow
+        found: dict[str, Array] = {}
+
+        def read_all(group: list[str]) -> None:
+            found.update((name, self._read(name, entries[name])) for name in group)
+
+        pool = ThreadPoolExecutor(8 if is_slow else min(8, os.cpu_count() or 1))
         try:
-            futures = {name: pool.submit(self.read, name) for name in large}
-            return {name: futures[name].result() if name in futures else self.read(name) for name in wanted}
+            large, small = self._groups(entries, _WORTH_A_REQUEST if is_slow else _WORTH_A_THREAD)
+            # Small local reads hold the interpreter's lock, so threads would only take turns at them.
+            futures = [pool.submit(read_all, group) for group in (large + small if is_slow else large)]
+            for group in () if is_slow else small:
+                read_all(group)
+            for future in futures:
+                future.result()
         finally:
             pool.shutdown(cancel_futures=True)
+        return {name: found[name] for name in entries}
+
+    def _groups(self, entries: dict[str, Entry], large: int) -> tuple[list[list[str]], list[list[str]]]:
+        """Return each large tensor alone, largest first, and each shard's small ones in the order they are stored."""
+        alone, places = [], []
+        for name, (_, shape, pieces) in entries.items():
+            if math.prod(shape) >= large or not pieces:
+                alone.append((math.prod(shape), name))
+            else:
+                places.append((*self._store.position(pieces[0]), name))
+        shards = groupby(sorted(places), key=lambda place: place[0])
+        return (
+            [[name] for _, name in sorted(alone, reverse=True)],
+            [[name for _, _, name in group] for _, group in shards],
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "object_graph"}
 
     @functools.cached_property
     def object_graph(self) -> ObjectGraph | None:
@@ -133,7 +196,7 @@ class Checkpoint(Mapping[str, Array]):
 
     def _entry(self, name: str) -> Entry:
         if name not in self._store.names:
-            raise KeyError(f"no tensor {name!r} in {self.prefix}{self._suggestion(name)}")
+            raise KeyError(f"no tensor {name!r} in {without_secrets(self.prefix)}{self._suggestion(name)}")
         try:
             return self._store.entry(name)
         except Error as error:
@@ -181,18 +244,23 @@ class Checkpoint(Mapping[str, Array]):
         self._closed = True
         self._store.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> Checkpoint:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Checkpoint {self.prefix!r}, version {self.version}, {len(self)} tensors>"
+        return f"<Checkpoint {without_secrets(self.prefix)!r}, version {self.version}, {len(self)} tensors>"
 
 
 def open(path: _files.Path, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Checkpoint:
     """Open a checkpoint of either version, without reading its tensors.
+
+        >>> prefix = save("memory://demo/opened/model", {"bias": [1, 2]})
+        >>> with open(prefix) as checkpoint:
+        ...     checkpoint.info("bias").shape, checkpoint["bias"].tolist()
+        ((2,), [1, 2])
 
     Args:
         path: A prefix; an .index, .data or .meta file; a V1 shard or pattern; a SavedModel; or a
@@ -218,7 +286,10 @@ def save(
 ) -> str:
     """Write a checkpoint, holding one tensor at a time, and return its prefix.
 
-    A checkpoint that is already there stays whole until every new file is complete.
+    However the save ends, the prefix opens as the whole old checkpoint or the whole new one.
+
+        >>> save("memory://demo/saved/model", {"bias": [1.0, 2.0], "step": 7})
+        'memory://demo/saved/model'
 
     Args:
         prefix: The start of the files' names. Missing folders are made.
@@ -229,8 +300,9 @@ def save(
     Raises:
         UnsupportedError: The version cannot hold one of the tensors.
     """
-    prefix = os.fspath(prefix).removesuffix(_bundle.INDEX)
-    if "-?????-of-" in os.path.basename(prefix):
+    prefix = _paths.of(prefix)
+    prefix = _paths.with_name(prefix, _paths.name(prefix).removesuffix(INDEX))
+    if "-?????-of-" in _paths.name(prefix):
         raise ValueError(
             f"{prefix} is a pattern of V1 shards, which cannot be replaced as one; save to a new prefix"
         )
@@ -238,17 +310,20 @@ def save(
         raise ValueError(f"version must be 1 or 2, not {version!r}")
     if max_shard_size is not None and (version == 1 or max_shard_size < 1):
         raise ValueError("max_shard_size must be positive, and is for version 2 only")
-    if not os.path.basename(prefix):
+    if not _paths.name(prefix):
         raise ValueError(f"the prefix {prefix!r} needs a name after the folder, as in 'folder/model'")
     pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
-    _paths.make_folder(os.path.dirname(prefix))
+    _paths.make_folder(_paths.parent(prefix))
     if version == 2:
-        _bundle.write(prefix, _checked(pairs), max_shard_size)
+        _bundle_writer.write(prefix, _checked(pairs), max_shard_size)
     else:
         _slice_files.write(prefix, _checked(pairs))
-        if _locate.is_bundle(prefix):  # Every reader would take the old V2 checkpoint over the new one.
-            _files.remove(prefix + _bundle.INDEX)
-            _bundle.remove_shards(prefix)
+        with _commit.alone(prefix):
+            if _locate.is_bundle(prefix):  # Every reader would take the old V2 checkpoint over the new one.
+                for path in (prefix, _paths.parent(prefix)):
+                    _paths.storage(path).sync(path)
+                _files.remove(_bundle.index_path(prefix))
+                _bundle_writer.remove_shards(prefix)
     return prefix
 
 

@@ -7,31 +7,29 @@ import tempfile
 from collections.abc import Iterable, Iterator
 
 from tfproto import _wire
-from tfproto._io import _files
-from tfproto._io._files import RandomFile
+from tfproto._io import _files, _paths
+from tfproto._io._files import OpenFiles
 from tfproto.errors import DecodeError, Error, UnsupportedError
 from tfproto.formats._shared import _dtypes, _raw, _shapes, _snappy, _typed_fields
 from tfproto.formats._shared._dtypes import Array, DType
+from tfproto.formats._shared._layout import V1_DTYPES
 from tfproto.formats.checkpoints import _ordered_code, _slices, _store, _table
 from tfproto.formats.checkpoints._slices import Box
 from tfproto.formats.checkpoints._store import Entry, Piece
 from tfproto.formats.tensors import from_numpy
 from tfproto.pb.tensorflow import SavedSliceMeta, SavedTensorSliceMeta, SavedTensorSlices
 
-DTYPES = {"bool", "string", "float16", "float32", "float64", "complex64", "complex128"}
-DTYPES |= {"int8", "int16", "int32", "int64", "uint8", "uint16", "qint8", "quint8", "qint32"}
-
 
 class SliceFiles:
-    """Reads a V1 checkpoint. Each shard lists its own tensors, so all are opened at once."""
+    """Reads a V1 checkpoint. Each shard lists its own tensors, so all are read at once."""
 
-    def __init__(self, paths: Iterable[str], max_size: int) -> None:
+    def __init__(self, paths: list[str], max_size: int) -> None:
         self.header = SavedTensorSliceMeta()
-        self._shards: list[tuple[RandomFile, _table.Table]] = []
+        self._files = OpenFiles(paths[0], pinned=True)
+        self._tables: list[_table.Table] = []
         listed: dict[str, list[tuple[int, SavedSliceMeta]]] = {}
         for number, path in enumerate(paths):
-            file = RandomFile(path)
-            self._shards.append((file, _table.Table(file, max_size)))
+            self._tables.append(_table.Table(_paths.absolute(path), self._files.get, max_size))
             first = self._record(number, b"")
             if not first.HasField("meta"):
                 raise DecodeError(
@@ -44,11 +42,11 @@ class SliceFiles:
         self.names = dict(sorted(listed.items()))
 
     def _record(self, shard: int, key: bytes) -> SavedTensorSlices:
-        file, table = self._shards[shard]
+        table = self._tables[shard]
         try:
             return _wire.parse(SavedTensorSlices, table.get(key) or b"")
         except Error as error:
-            raise error.at(file.path) from None
+            raise error.at(table.path) from None
 
     def entry(self, name: str) -> Entry:
         first = self.names[name][0][1]
@@ -62,14 +60,28 @@ class SliceFiles:
         return entry
 
     def require(self, piece: Piece, dtype: DType) -> None:
-        file, count = self._shards[piece.place[0]][0], math.prod(_slices.shape_of(piece.box))
+        file = self._files.get(self._tables[piece.place[0]].path)
+        count = math.prod(_slices.shape_of(piece.box))
         if count > file.size * _snappy.MAX_RATIO:
             raise DecodeError(f"the file is too small to hold {count:,} values", path=file.path)
         if not dtype.is_numeric and dtype is not _dtypes.STRING:
             raise UnsupportedError(f"TensorFlow defines no V1 layout for {dtype.name} values")
 
+    def describe(self, name: str) -> None:
+        return None
+
+    def position(self, piece: Piece) -> tuple[int, bytes]:
+        shard, key = piece.place
+        return shard, key
+
     def read(self, piece: Piece, dtype: DType, out: Array, wanted: Box) -> None:
-        record, path = self._record(*piece.place), self._shards[piece.place[0]][0].path
+        _slices.paste(out, wanted, piece.box, self._values(piece, dtype))
+
+    def scan(self, piece: Piece, dtype: DType) -> Iterator[Array]:
+        yield self._values(piece, dtype)
+
+    def _values(self, piece: Piece, dtype: DType) -> Array:
+        record, path = self._record(*piece.place), self._tables[piece.place[0]].path
         if not record.HasField("data"):
             raise DecodeError(f"the slice {_slices.spell(piece.box)} is listed but not stored", path=path)
         proto, count = record.data.data, math.prod(_slices.shape_of(piece.box))
@@ -78,11 +90,10 @@ class SliceFiles:
             raise DecodeError(
                 f"the slice {_slices.spell(piece.box)} has {len(values):,} values, not {count:,}", path=path
             )
-        _slices.paste(out, wanted, piece.box, values)
+        return values
 
     def close(self) -> None:
-        for file, _ in self._shards:
-            file.close()
+        self._files.close()
 
 
 def write(path: str, tensors: Iterable[tuple[str, Array, DType]]) -> None:
@@ -92,7 +103,7 @@ def write(path: str, tensors: Iterable[tuple[str, Array, DType]]) -> None:
     places: dict[bytes, tuple[int, int]] = {}
     with tempfile.TemporaryFile() as spool:
         for name, array, dtype in tensors:
-            if dtype.name not in DTYPES:
+            if dtype.name not in V1_DTYPES:
                 raise UnsupportedError(
                     f"tensor {name!r}: a V1 checkpoint cannot hold {dtype.name}; use version=2"
                 )
@@ -108,7 +119,7 @@ def write(path: str, tensors: Iterable[tuple[str, Array, DType]]) -> None:
                 spool.seek(offset)
                 yield key, spool.read(size)
 
-        with _files.atomic_write(path) as file:
+        with _files.atomic_write(path, follow_links=False) as file:
             _table.write(file, entries())
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from tfproto._facade import _message_files
@@ -40,7 +41,13 @@ class Store(Protocol):
     def names(self) -> Collection[str]:
         """In the order of their keys."""
 
+    def describe(self, name: str) -> tuple[str, Shape, int | None] | None:
+        """Return the dtype's name, shape and size of a tensor that is stored whole, or None to leave it to `entry`."""
+
     def entry(self, name: str) -> Entry: ...
+
+    def position(self, piece: Piece) -> tuple[int, Any]:
+        """Return the number of a piece's shard, and what sorts it into the order in which that is best read."""
 
     def require(self, piece: Piece, dtype: DType) -> None:
         """Raise unless the files are large enough for a piece. Comes before memory is taken for it."""
@@ -48,7 +55,14 @@ class Store(Protocol):
     def read(self, piece: Piece, dtype: DType, out: Array, wanted: Box) -> None:
         """Check a piece against its checksum, and copy into `out` what `wanted` has of it."""
 
+    def scan(self, piece: Piece, dtype: DType) -> Iterator[Array]:
+        """Yield a piece's numbers as flat runs, and check them against their checksum."""
+
     def close(self) -> None: ...
+
+
+def nbytes(dtype: DType, shape: Shape) -> int | None:
+    return math.prod(shape) * dtype.numpy.itemsize if dtype.is_numeric else None
 
 
 def refuse_lfs_pointer(file: RandomFile) -> None:
@@ -64,8 +78,8 @@ def check_versions(versions: VersionDef, path: str) -> None:
 
 
 # A V2 key may be any bytes, and every key must come back as the same key.
-def name_of(key: bytes) -> str:
-    return key.decode(errors="surrogateescape")
+def names_of(keys: Collection[bytes]) -> list[str]:
+    return [key.decode("utf-8", "surrogateescape") for key in keys]
 
 
 def key_of(name: str) -> bytes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from os.path import commonprefix
 from typing import BinaryIO
 
@@ -13,9 +13,9 @@ from tfproto._io._files import RandomFile
 from tfproto._wire import _varint
 from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
 from tfproto.formats._shared import _crc, _snappy
+from tfproto.formats._shared._layout import TABLE_MAGIC as MAGIC
 from tfproto.formats.checkpoints import _store
 
-MAGIC = bytes.fromhex("57fb808b247547db")
 _FOOTER_SIZE = 48
 _TRAILER = struct.Struct("<BI")
 _PLAIN, _SNAPPY = 0, 1
@@ -30,8 +30,9 @@ Handle = tuple[int, int]
 class Table:
     """Reads a table. Every block is checked against its checksum, and every key against its neighbours."""
 
-    def __init__(self, file: RandomFile, max_size: int) -> None:
-        self._file = file
+    def __init__(self, path: str, opener: Callable[[str], RandomFile], max_size: int) -> None:
+        self.path = path
+        self._opener = opener
         self._max_size = max_size
         self._cached: tuple[int, dict[bytes, bytes]] = (-1, {})
         try:
@@ -41,7 +42,11 @@ class Table:
             self._separators = list(entries)
             self._handles = [_decode_handle(value, 0)[0] for value in entries.values()]
         except Error as error:
-            raise error.at(file.path) from None
+            raise error.at(path) from None
+
+    @property
+    def _file(self) -> RandomFile:
+        return self._opener(self.path)
 
     def _footer(self) -> tuple[Handle, Handle]:
         size = self._file.size
@@ -66,9 +71,11 @@ class Table:
             raise damaged
         return metaindex, index
 
-    def items(self) -> Iterator[tuple[bytes, bytes]]:
+    def entries(self) -> dict[bytes, bytes]:
+        found: dict[bytes, bytes] = {}
         for number in range(len(self._handles)):
-            yield from self._data_block(number).items()
+            found.update(self._data_block(number))
+        return found
 
     def get(self, key: bytes) -> bytes | None:
         number = bisect_left(self._separators, key)
@@ -91,7 +98,7 @@ class Table:
                 raise DecodeError("a table block's keys disagree with the index")
             return entries
         except Error as error:
-            raise error.at(self._file.path, offset=self._handles[number][0]) from None
+            raise error.at(self.path, offset=self._handles[number][0]) from None
 
     def _block(self, handle: Handle) -> dict[bytes, bytes]:
         offset, size = handle

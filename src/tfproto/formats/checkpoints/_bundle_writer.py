@@ -1,0 +1,118 @@
+"""Write a V2 checkpoint, and put it in place so that its prefix always opens as the whole old or the whole new one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Any
+
+from tfproto._io import _commit, _files, _paths
+from tfproto._io._files import Draft
+from tfproto.errors import UnsupportedError
+from tfproto.formats._shared import _dtypes, _raw, _shapes
+from tfproto.formats._shared._crc import crc, mask
+from tfproto.formats._shared._dtypes import Array, DType
+from tfproto.formats._shared._layout import DATA_SUFFIX
+from tfproto.formats.checkpoints import _payloads, _slices, _store, _table
+from tfproto.formats.checkpoints._bundle import index_path, shard_path
+from tfproto.formats.tensors import from_numpy
+from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VersionDef
+
+_RUN = 1 << 20  # Bytes that are checksummed, then written while they are still in the cache.
+
+
+def write(prefix: str, tensors: Iterable[tuple[str, Array, DType]], max_shard_size: int | None) -> None:
+    entries: dict[bytes, bytes] = {}
+    old = shards_at(prefix) or [index_path(prefix)]
+    with _commit.Drafts() as drafts:
+        shards, offset = [drafts.new(prefix, like=old[0])], 0
+        for name, array, dtype in tensors:
+            parts: Iterable[tuple[Any, int]] = _payload(name, array, dtype)
+            if max_shard_size is not None:
+                parts = parts if dtype.is_numeric else list(parts)
+                size = array.nbytes if dtype.is_numeric else sum(len(part) for part, _ in parts)
+                if offset and size and offset + size > max_shard_size:
+                    shards[-1].file.close()
+                    shards.append(drafts.new(prefix, like=old[min(len(shards), len(old) - 1)]))
+                    offset = 0
+            entry = BundleEntryProto(dtype=dtype.number, shape=_shapes.to_proto(array.shape), offset=offset)
+            entry.size, entry.crc32c = _write_parts(shards[-1], parts)
+            entry.shard_id, offset = len(shards) - 1, offset + entry.size
+            entries[_store.key_of(name)] = entry.SerializeToString()
+            del array, parts  # Before the caller's iterator makes the next one.
+        shards[-1].file.close()
+        with _commit.alone(prefix):
+            _put_in_place(prefix, shards, sorted(entries.items()), drafts)
+
+
+def _put_in_place(
+    prefix: str, shards: list[Draft], entries: list[tuple[bytes, bytes]], drafts: _commit.Drafts
+) -> None:
+    """Data files are named by the index's count of shards, so those under another count are seen by nobody."""
+    storage, index = _paths.storage(prefix), index_path(prefix)
+
+    def index_for(total: int) -> Draft:
+        header = BundleHeaderProto(num_shards=total, version=VersionDef(producer=_store.FORMAT_VERSION))
+        draft = drafts.new(index)
+        _table.write(draft.file, [(b"", header.SerializeToString()), *entries])
+        draft.file.close()
+        return draft
+
+    def names(total: int) -> list[str]:
+        return [shard_path(prefix, number, total) for number in range(total)]
+
+    final, final_index = names(len(shards)), index_for(len(shards))
+    taken = {int(_paths.name(path).rpartition("-")[2]) for path in shards_at(prefix)}
+    if len(shards) in taken and _paths.exists(index):
+        # The old index may name the final files. So first make the new checkpoint current under a spare count.
+        total = next(total for total in count(len(shards)) if total not in taken)
+        spare = names(total)
+        padding = [drafts.new(prefix, like=shards[0].path) for _ in spare[len(shards) :]]
+        _commit.switch(dict(zip(spare, shards + padding, strict=True)), index, index_for(total))
+        for source, target in zip(spare, final, strict=False):
+            storage.remove(target)
+            storage.duplicate(source, target)
+        _commit.switch({}, index, final_index)
+    else:
+        _commit.switch(dict(zip(final, shards, strict=True)), index, final_index)
+    remove_shards(prefix, keep=final)
+
+
+def shards_at(prefix: str) -> list[str]:
+    """Return the data files that are at a prefix, under any count."""
+    stem = _paths.name(prefix)
+    return [
+        _paths.with_name(prefix, name)
+        for name in _paths.names(_paths.parent(prefix))
+        if name.startswith(stem) and DATA_SUFFIX.match(name, len(stem))
+    ]
+
+
+def remove_shards(prefix: str, keep: Iterable[str] = ()) -> None:
+    for path in sorted(set(shards_at(prefix)).difference(keep)):
+        _files.remove(path)
+
+
+def _payload(name: str, array: Array, dtype: DType) -> Iterator[tuple[Any, int]]:
+    if dtype is _dtypes.STRING:
+        yield from _payloads.encode_strings(array.reshape(-1).tolist())
+    elif dtype is _dtypes.VARIANT:
+        yield from _payloads.encode_variants(
+            from_numpy(item).variant_val[0].SerializeToString() for item in array.flat
+        )
+    elif dtype.is_numeric:
+        running = 0
+        for part in _slices.runs(_slices.whole(array.shape), _RUN // array.itemsize):
+            data = _raw.stored_bytes(array[_slices.index_of(part)]).data
+            running = crc(data, running)
+            yield data, running
+    else:
+        raise UnsupportedError(f"tensor {name!r}: a checkpoint cannot hold {dtype.name} values")
+
+
+def _write_parts(shard: Draft, parts: Iterable[tuple[Any, int]]) -> tuple[int, int]:
+    size = running = 0
+    for part, running in parts:  # noqa: B007
+        shard.file.write(part)
+        size += len(part)
+    return size, mask(running)
