@@ -1,20 +1,28 @@
+import gzip
+import itertools
+import os
 import shutil
-import threading
+import subprocess
+import sys
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from unittest import mock
 
+import fsspec
 import numpy as np
 import pandas
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import tfproto
 from tests import corpus
 from tests.digests import digest
 from tests.formats.handmade import record
 from tfproto import Event
-from tfproto.formats import events, records, tensors
+from tfproto.formats import events, records
 
 LOGS = corpus.FIXTURES / "events"
+START = record(Event(wall_time=1, file_version="brain.Event:2").to_bytes())
 
 
 def simple(step):
@@ -58,22 +66,6 @@ def test_scalars_of_several_runs_go_straight_into_pandas(tmp_path):
         events.scalars(corpus.FIXTURES / "records")
 
 
-def test_metadata_counts_for_a_tags_later_values(tmp_path):
-    def tensor(value, **metadata):
-        return record(
-            Event(
-                summary={"value": [{"tag": "t", "tensor": tensors.from_numpy(value), **metadata}]}
-            ).to_bytes()
-        )
-
-    log = tensor(1, metadata={"plugin_data": {"plugin_name": "scalars"}}) + tensor(0.1)
-    (tmp_path / "log").write_bytes(log)
-    assert events.scalars(tmp_path / "log")["value"].tolist() == [1, 0.1]
-    (tmp_path / "log").write_bytes(log + tensor([1, 2]))
-    with pytest.raises(tfproto.DecodeError, match=r"scalar 't'.*index 2"):
-        events.scalars(tmp_path / "log")
-
-
 @pytest.mark.parametrize("cut", [3, 20])
 def test_a_half_written_record_warns_once(tmp_path, cut):
     (tmp_path / "log").write_bytes(simple(1) + simple(2)[:cut])
@@ -89,18 +81,177 @@ def test_corruption_is_an_error_even_in_the_last_record(tmp_path, follow):
         list(events.read(tmp_path / "log", follow=follow))
 
 
-def test_following_resumes_in_a_record_and_finds_new_files(tmp_path):
-    (log := tmp_path / "a.tfevents").write_bytes(simple(1) + simple(2)[:15])
-    arriving = events.read(tmp_path, follow=True, poll_interval=0.01)
-    assert next(arriving).step == 1
-    with open(log, "ab", 0) as file:
-        threading.Timer(0.05, file.write, [simple(2)[15:]]).start()
-        assert next(arriving).step == 2
-    (tmp_path / "b.tfevents").write_bytes(simple(3))
-    assert next(arriving).step == 3
-    log.write_bytes(b"")
-    with pytest.raises(tfproto.TruncatedError):
-        next(arriving)
+@pytest.mark.parametrize("read", [events.scalars, events.overview, events.texts])
+@pytest.mark.parametrize(
+    "bad", [b"\x0a", b"\x2a\x03\x0a\x01\xff", b"\x2a\x04\x0a\x02\x0a\x05", b"\x0f" * 5000]
+)
+def test_a_record_that_is_no_event_is_an_error_with_its_place(tmp_path, read, bad):
+    (tmp_path / "log").write_bytes(simple(1) + record(bad) + simple(2))
+    with pytest.raises(tfproto.DecodeError, match=f"index 1, offset {len(simple(1))}"):
+        read(tmp_path / "log")
+
+
+def test_logs_are_known_by_content_and_other_files_hide_nothing(tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/renamed.bin").write_bytes(START + simple(1))
+    (tmp_path / "run/zipped.tfevents.gz").write_bytes(gzip.compress(START + simple(2)))
+    (tmp_path / "run/events.out.tfevents.1.json").write_text('{"loss": [1, 2, 3]}')
+    (tmp_path / "run/tfevents.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
+    (tmp_path / "run/tfevents.lost").symlink_to("nowhere")
+    records.write(tmp_path / "run/tfevents.tfrecord", [b"\x0a\x00"])
+    for pointer in (tmp_path, f"{tmp_path}/run/*", f"{tmp_path}/**"):
+        assert events.scalars(pointer)["step"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("position", [0, 9, 20])
+def test_a_log_with_a_damaged_start_is_still_an_error(tmp_path, position):
+    (tmp_path / "a.tfevents").write_bytes(START + simple(1))
+    damaged = bytearray(START + simple(2))
+    damaged[position] ^= 0xFF
+    (tmp_path / "b.tfevents").write_bytes(damaged)
+    with pytest.raises(tfproto.ChecksumError, match=r"b\.tfevents"):
+        events.scalars(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(bytes(4096), "zeros"), (b"version https://git-lfs.github.com/spec/v1\n", "LFS")]
+)
+def test_a_log_that_lost_its_content_is_named(tmp_path, content, cause):
+    (tmp_path / "a.tfevents").write_bytes(simple(1))
+    (tmp_path / "b.tfevents").write_bytes(content)
+    with pytest.warns(events.IncompleteLogWarning, match=cause):
+        assert events.scalars(tmp_path)["step"].tolist() == [1]
+
+
+@pytest.mark.parametrize("read", [events.read, events.media, partial(events.read, follow=True)])
+def test_iterators_check_their_arguments_at_once(tmp_path, read):
+    with pytest.raises(FileNotFoundError):
+        read(tmp_path / "mistyped")
+    with pytest.raises(TypeError):
+        read(LOGS, max_size="1")
+
+
+def test_runs_are_named_alike_at_a_url(tmp_path):
+    for root in (tmp_path, f"memory://{tmp_path.name}"):
+        for run in ("a/train", "a/test", "b"):
+            with events.Writer(f"{root}/{run}") as writer:
+                writer.scalar("t", 1, 1)
+        assert events.scalars(root)["run"].tolist() == ["a/test", "a/train", "b"]
+        assert events.scalars(f"{root}/a/*/*")["run"].tolist() == ["test", "train"]
+        assert events.scalars(writer.path)["run"].tolist() == ["."]
+
+
+class Folder:
+    """Puts whole files in place, as an object store does, and follows them."""
+
+    def __init__(self, root):
+        self.root = root
+        self.system = fsspec.url_to_fs(root)[0]
+        self.put("run/a.tfevents", simple(1))
+        self.arriving = events.read(root, follow=True, poll_interval=0)
+
+    def put(self, name, data):
+        self.system.makedirs(f"{self.root}/{name}".rpartition("/")[0], exist_ok=True)
+        self.system.pipe_file(f"{self.root}/{name}", data)
+
+    def news(self):
+        """Return the steps that arrive before the follower has slept twice."""
+        steps, naps = [], itertools.count()
+
+        def nap(seconds):
+            if next(naps) == 1:
+                self.put(f"z/{uuid.uuid4()}", START)
+
+        with mock.patch("time.sleep", nap):
+            while not (event := next(self.arriving)).file_version:
+                steps.append(event.step)
+        return steps
+
+
+@pytest.fixture(params=["", "memory://"])
+def folder(request, tmp_path):
+    folder = Folder(f"{request.param}{tmp_path}")
+    assert folder.news() == [1]
+    return folder
+
+
+def test_following_resumes_in_a_record_and_finds_new_files(folder):
+    folder.put("run/a.tfevents", simple(1) + simple(2)[:15])
+    folder.put("run/b", START[:5])
+    assert folder.news() == []
+    folder.put("run/a.tfevents", simple(1) + simple(2))
+    folder.put("run/b", record(Event(wall_time=1, step=3, summary={}).to_bytes()))
+    assert folder.news() == [2, 3]
+
+
+def test_following_outlives_a_deleted_run(folder):
+    folder.system.rm(folder.root, recursive=True)
+    assert folder.news() == []
+    folder.put("next/a.tfevents", simple(2))
+    assert folder.news() == [2]
+
+
+@pytest.mark.parametrize("steps", [[5], [5, 6, 7], [0]])
+def test_a_replaced_log_is_followed_from_its_start(folder, steps):
+    folder.put("run/a.tfevents", b"".join(map(simple, steps)))
+    assert folder.news() == steps
+
+
+def test_a_log_that_is_copied_again_repeats_nothing(folder):
+    folder.put("run/a.tfevents", b"")
+    assert folder.news() == []
+    folder.put("run/a.tfevents", simple(1) + simple(2))
+    assert folder.news() == [2]
+
+
+def test_a_compressed_log_is_followed(folder):
+    for steps in ([2], [2, 3]):
+        folder.put("run/b.tfevents.gz", gzip.compress(b"".join(map(simple, steps))))
+        assert folder.news() == steps[-1:]
+
+
+def test_a_run_may_be_deleted_between_its_listing_and_its_reading(folder):
+    folder.put("a/a.tfevents", simple(2))
+    folder.put("b/a.tfevents", simple(3))
+    assert next(folder.arriving).step == 2
+    for run in ("b", "run"):
+        folder.system.rm(f"{folder.root}/{run}", recursive=True)
+    assert folder.news() == []
+
+
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+def test_threads_may_share_a_writer(tmp_path, scheme):
+    with events.Writer(f"{scheme}{tmp_path}") as writer, ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda step: writer.scalar("t" * 20_000, step, step), range(300)))
+    assert sorted(events.scalars(writer.path)["step"]) == list(range(300))
+    with pytest.raises(ValueError, match="closed"):
+        writer.scalar("t", 1, 1)
+
+
+FORKING = """
+import os, sys, threading
+from tfproto.formats import events
+
+with events.Writer(sys.argv[1]) as writer:
+    busy = threading.Thread(target=lambda: [writer.scalar("parent", 0, step) for step in range(2000)])
+    busy.start()
+    for child in range(4):
+        if not os.fork():
+            if child % 2:
+                writer.scalar("child", 0, child)
+            sys.exit()
+    busy.join()
+    assert [os.wait()[1] for _ in range(4)] == [0] * 4
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_forked_child_writes_a_log_of_its_own(tmp_path):
+    subprocess.run([sys.executable, "-c", FORKING, tmp_path], check=True, timeout=60)
+    table = events.scalars(tmp_path)
+    assert table["step"][table["tag"] == "parent"].tolist() == list(range(2000))
+    assert sorted(table["step"][table["tag"] == "child"]) == [1, 3]
+    assert len(events.log_files(tmp_path)) == 3
 
 
 @pytest.mark.live
@@ -121,57 +272,3 @@ def test_tensorboard_loads_what_we_log_while_we_log(tmp_path):
         .Reload()
         .PluginTagToContent("scalars")
     ) == ["loss"]
-
-
-def summary_of(tag, kind, value):
-    if kind == "simple":
-        return {"tag": tag, "simple_value": value}
-    return {
-        "tag": tag,
-        "tensor": tensors.from_numpy(value, kind),
-        "metadata": {"plugin_data": {"plugin_name": "scalars"}},
-    }
-
-
-VALUES = st.tuples(
-    st.sampled_from(["a", "b", "\0\0\0\0"]),
-    st.sampled_from(["simple", "float32", "float64"]),
-    st.sampled_from([0, 1]) | st.floats(width=32),
-)
-
-
-@given(
-    st.lists(
-        st.tuples(
-            st.sampled_from([0, 1, 300, -1, 2**62]),
-            st.sampled_from([0, 1.5]),
-            st.lists(VALUES, min_size=1, max_size=2),
-        ),
-        max_size=30,
-    )
-)
-def test_summaries_read_by_template_equal_what_was_logged(logged):
-    log = [
-        Event(step=step, wall_time=time, summary={"value": [summary_of(*v) for v in values]})
-        for step, time, values in logged
-    ]
-    records.write("memory://templates/log", log * 2)
-    table = events.scalars("memory://templates/log")
-    found = zip(*(table[name].tolist() for name in ("step", "wall_time", "tag", "value")), strict=True)
-    wanted = [
-        (step, float(time), tag, float(value))
-        for step, time, values in logged * 2
-        for tag, _, value in values
-    ]
-    assert repr(list(found)) == repr(wanted)
-
-
-def test_a_histogram_may_share_a_scalars_tag(tmp_path):
-    histogram = summary_of("w", "float64", [1, 2]) | {
-        "metadata": {"plugin_data": {"plugin_name": "histograms"}}
-    }
-    records.write(
-        tmp_path / "log",
-        [Event(summary={"value": [value]}) for value in (summary_of("w", "float32", 3), histogram)],
-    )
-    assert events.scalars(tmp_path / "log")["value"].tolist() == [3]

@@ -7,7 +7,28 @@
 [0.5]
 """
 
-from tfproto.formats.events._logs import IncompleteLogWarning, Writer, read
-from tfproto.formats.events._scalars import scalars
+from tfproto.formats.events._contents import Media, audio, histograms, hparams, images, media, texts
+from tfproto.formats.events._logs import IncompleteLogWarning, log_files
+from tfproto.formats.events._read import read
+from tfproto.formats.events._runs import OddValueWarning
+from tfproto.formats.events._scalars import Overview, Tag, overview, scalars
+from tfproto.formats.events._writer import Writer
 
-__all__ = ["IncompleteLogWarning", "Writer", "read", "scalars"]
+__all__ = [
+    "IncompleteLogWarning",
+    "Media",
+    "OddValueWarning",
+    "Overview",
+    "Tag",
+    "Writer",
+    "audio",
+    "histograms",
+    "hparams",
+    "images",
+    "log_files",
+    "media",
+    "overview",
+    "read",
+    "scalars",
+    "texts",
+]

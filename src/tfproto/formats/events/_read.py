@@ -1,0 +1,138 @@
+"""The events of logs as messages, once or as they arrive."""
+
+from __future__ import annotations
+
+import operator
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from tfproto._io import _files, _paths
+from tfproto._wire import MAX_SIZE
+from tfproto.errors import Error, TruncatedError
+from tfproto.formats._shared import _recognise, _record_runs, _scanner
+from tfproto.formats._shared._record_runs import Part
+from tfproto.formats._shared._scanner import Batch
+from tfproto.formats.events import _logs
+from tfproto.pb.tensorflow import Event
+
+_MARK_SIZE = 64
+
+
+def read(
+    path: _files.Path, *, follow: bool = False, poll_interval: float = 0.25, max_size: int = MAX_SIZE
+) -> Iterator[Event]:
+    """Iterate over the events of a log file, or of all the logs under a folder, in order of path.
+
+    A half-written last record ends a file with an `IncompleteLogWarning`.
+
+    Args:
+        path: A file, folder or glob pattern. It may be a URL.
+        follow: Never end: wait for more events, for the rest of a half-written one, and for new files.
+            A log may be deleted meanwhile. One that is replaced is read from its start, unless the new
+            file goes on from where the old one ended.
+        poll_interval: The seconds between looks, when following.
+        max_size: The most bytes that one event may have.
+
+    Raises:
+        FileNotFoundError: There is no log there. When following, an empty folder will do.
+        DecodeError: A log is damaged. The events before the damage are given first.
+
+    Example:
+        >>> from tfproto.formats import events
+        >>> with events.Writer("memory://read_events") as writer:
+        ...     writer.scalar("loss", 0.5, step=7)
+        >>> [event.WhichOneof("what") for event in events.read("memory://read_events")]
+        ['file_version', 'summary']
+    """
+    path, max_size = _paths.of(path), operator.index(max_size)
+    if follow:
+        if not poll_interval >= 0:
+            raise ValueError(f"poll_interval must be 0 or more, not {poll_interval}")
+        _paths.expand(path)  # A mistyped path would be waited for in vain.
+        found = _followed(path, poll_interval, max_size)
+    else:
+        found = (batch for file in _logs.log_files(path) for batch in _logs.whole_records(file, max_size))
+    return (event for batch in found for event in _record_runs.parsed(batch, Event))
+
+
+def _followed(path: str, poll_interval: float, max_size: int) -> Iterator[Batch]:
+    logs: dict[str, _FollowedLog] = {}
+    others: dict[str, int] = {}  # The size that each had when it was found to be no log.
+    while True:
+        files = []
+        with suppress(FileNotFoundError):  # A folder was removed while it was listed.
+            files = _logs.files_under(_paths.matches(path))
+        others = {file: others[file] for file in files if file in others}
+        for file in files:
+            with suppress(FileNotFoundError):
+                if file not in logs and _may_have_become_a_log(file, others.get(file)):
+                    others[file] = _paths.size(file)
+                    if file == path or _logs.is_log(file):
+                        logs[file] = _FollowedLog(file, max_size)
+                if file in logs:
+                    yield from logs[file].new_records()
+        time.sleep(poll_interval)
+
+
+def _may_have_become_a_log(file: str, earlier_size: int | None) -> bool:
+    if earlier_size is None:
+        return True
+    # Asking about every checkpoint and picture at every look would take a request for each.
+    is_settled = earlier_size >= _recognise.HEAD_SIZE and not _recognise.has_log_name(file)
+    return not is_settled and _paths.size(file) != earlier_size
+
+
+class _FollowedLog:
+    """How far a file has been read.
+
+    An object store or `rsync` replaces a file to make it grow, so only its bytes can tell whether it
+    is still the same log. The last ones read are kept as a mark: they end with an event's checksum.
+    """
+
+    def __init__(self, path: str, max_size: int) -> None:
+        self._path = path
+        self._max_size = max_size
+        self._unread = Part(path)
+        self._mark = b""
+        self._size = 0
+
+    def new_records(self) -> Iterator[Batch]:
+        size, is_same = self._look()
+        if not size or (is_same and size == self._size):  # A file that is written anew is empty at first.
+            return
+        try:
+            yield from self._records_after(self._unread if is_same else Part(self._path))
+        except TruncatedError:
+            pass  # The next look starts at this record again.
+        except (Error, OSError):
+            if self._look() == (size, True):
+                raise
+            size = 0  # The file changed under the reader, so the fault may not be its own.
+        self._size = size
+
+    def _look(self) -> tuple[int, bool]:
+        """Return the file's size, and whether it has the mark where it was."""
+        with closing(_files.RandomFile(self._path)) as file:
+            end, count = self._unread.start, len(self._mark)
+            with suppress(TruncatedError):
+                return file.size, file.read(end - count, count) == self._mark
+            return file.size, False
+
+    def _records_after(self, unread: Part) -> Iterator[Batch]:
+        self._unread = unread
+        if not unread.start:
+            self._mark = b""
+        # There is no seeking in a compressed file, so what was read of one is expanded again and passed over.
+        is_compressed = not unread.start and _scanner.compression_of(_recognise.head_of(self._path))
+        start = Part(self._path) if is_compressed or not unread.start else unread
+        for batch in _record_runs.batches(start, max_size=self._max_size):
+            count = len(batch.records)
+            if not is_compressed:
+                self._unread = Part(self._path, batch.offset_of(count), None, batch.first + count)
+                self._mark = _scanner.frame(batch.records[-1])[-_MARK_SIZE:]
+                yield batch
+            elif batch.first + count > unread.index:
+                self._unread = Part(self._path, index=batch.first + count)
+                seen = max(0, unread.index - batch.first)
+                yield Batch(batch.records[seen:], batch.path, batch.first + seen, batch.offset_of(seen))

@@ -1,0 +1,218 @@
+"""One pass over logs that notes every value's series and step, and keeps the scalars and hyperparameters."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfproto import _wire
+from tfproto.errors import Error
+from tfproto.formats._shared import _dtypes, _record_runs
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._shared._scanner import Batch
+from tfproto.formats.events import _bulk, _values
+from tfproto.formats.events._runs import LeftOut, Run, Series
+from tfproto.formats.events._values import HParam
+from tfproto.pb.tensorflow import Event, Summary, TensorShapeProto
+
+_GROUP_SIZE = (
+    1 << 18
+)  # So many bytes of events spread the fixed costs, and still fit in the processor's cache.
+_LARGE = 2048
+_MOST_REMEMBERED = 1 << 16
+
+# What is still to be done with a value, once its tag, metadata, dtype and shape have been looked up.
+_NOTHING, _TAKE_SIMPLE, _TAKE_TENSOR, _PARSE = range(4)
+_ACTIONS = 4
+_SIMPLE = -2  # In place of a dtype.
+_LEFT_OUT = -1  # In place of a series.
+
+
+class Found(NamedTuple):
+    """Columns with an element for each value. `series` holds positions in `Survey.series`."""
+
+    series: Array
+    steps: Array
+    wall_times: Array
+    numbers: Array
+
+    def where(self, wanted: Array) -> Found:
+        return self if wanted.all() else Found(*(column[wanted] for column in self))
+
+
+class _Codes(dict[Any, int]):
+    """Remembers for each layout of a value its series and its action, as `series * _ACTIONS + action`."""
+
+    def __init__(self, work_out: Callable[..., tuple[int, bool]]) -> None:
+        self._work_out = work_out
+
+    def __missing__(self, layout: tuple[Any, ...]) -> int:
+        code, is_final = self._work_out(*layout)
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        if is_final:
+            self[layout] = code
+        return code
+
+
+class Survey:
+    """Reads logs when it is made.
+
+    Args:
+        only_scalars: Keep nothing of other values, and do not mind if they are odd.
+
+    Attributes:
+        series: The position of each.
+    """
+
+    def __init__(self, logs: list[tuple[Run, str]], *, only_scalars: bool) -> None:
+        self.series: dict[Series, int] = {}
+        self.hparams: dict[str, dict[str, HParam]] = {}
+        self._only_scalars = only_scalars
+        self._left_out = LeftOut()
+        parts = [Found(np.empty(0, np.intp), np.empty(0, np.int64), np.empty(0), np.empty(0))]
+        for self._run, file in logs:
+            parts += self._read(file)
+        self.found = Found(*map(np.concatenate, zip(*parts, strict=True)))
+        self._left_out.warn()
+
+    def _read(self, file: str) -> Iterator[Found]:
+        codes = _Codes(self._code)
+        for records in _groups(self._run.batches(file)):
+            try:
+                found = self._found_in(_bulk.values_of(records), codes)
+            except _wire.PARSE_ERRORS as error:
+                # Only parsing the records one by one tells which it was.
+                for batch in self._run.batches(file):
+                    list(_record_runs.parsed(batch, Event))
+                raise _wire.parse_error(Event, error).at(file) from None
+            yield found.where(found.series != _LEFT_OUT)
+
+    def _found_in(self, values: _bulk.Values, codes: _Codes) -> Found:
+        fields, count = values.fields, len(values.serialized)
+        simple, dtypes = fields.array("simple_value", np.uint32), fields.array("dtype", np.int32)
+        is_simple = simple != _bulk.NO_SIMPLE_VALUE
+        # Of a simple value and a tensor the later counts, and only parsing tells which that is.
+        dtypes[is_simple] = np.where(dtypes[is_simple] == _bulk.NO_TENSOR, _SIMPLE, _bulk.NO_TENSOR)
+        columns = map(fields.items, ["tag", "plugin_name", "data_class", "shape"])
+        layouts = zip(*columns, dtypes.tolist(), strict=True)
+        series, actions = np.divmod(np.fromiter(map(codes.__getitem__, layouts), np.intp, count), _ACTIONS)
+        with np.errstate(invalid="ignore"):  # Widening a signalling NaN is no fault.
+            numbers = simple.view(np.float32).astype(np.float64)
+            is_tensor = actions == _TAKE_TENSOR
+            if is_tensor.any():
+                actions[_take_numbers(fields, dtypes, is_tensor, numbers)] = _PARSE
+        for row in np.flatnonzero(actions == _PARSE).tolist():
+            series[row], numbers[row] = self._parse(values.serialized[row], values.steps[row])
+        return Found(series, values.steps, values.wall_times, numbers)
+
+    def _code(self, tag: bytes, plugin: bytes, data_class: int, shape: bytes, dtype: int) -> tuple[int, bool]:
+        """Return the code of a layout, and whether later values cannot change it."""
+        if not tag:
+            return _PARSE, True
+        field = "simple_value" if dtype == _SIMPLE else "tensor"
+        # Even for a value that is parsed later, this notes now what its metadata says about the next ones.
+        kind = self._run.kind(tag.decode(), field, plugin.decode(), data_class)
+        if dtype == _bulk.NO_TENSOR or kind == "hparams":
+            return _PARSE, True
+        if kind != "scalar":
+            action = _NOTHING
+        elif dtype == _SIMPLE:
+            action = _TAKE_SIMPLE
+        else:
+            action = _TAKE_TENSOR if _values.has_one_element(TensorShapeProto.FromString(shape)) else _PARSE
+        position = self._position(self._run.series(tag.decode(), field, kind))
+        return position * _ACTIONS + action, kind is not None
+
+    def _position(self, series: Series) -> int:
+        if self._only_scalars and series.kind != "scalar":
+            return _LEFT_OUT
+        return self.series.setdefault(series, len(self.series))
+
+    def _parse(self, serialized: bytes, step: int) -> tuple[int, float]:
+        """Return the series of a value that the columns do not settle, and its number if it is a scalar."""
+        value = Summary.Value.FromString(serialized)
+        if self._only_scalars and value.WhichOneof("value") in ("image", "audio", "histo"):
+            return _LEFT_OUT, 0
+        series, number = self._run.series_of(value, self._run.kind_of(value)), 0.0
+        try:
+            if series.kind == "scalar":
+                number = _values.number(value)
+            elif series.kind == "hparams" and not self._only_scalars:
+                found = _values.session_hparams(value)
+                if found is not None:
+                    self.hparams.setdefault(series.run, found)
+        except Error as error:
+            self._left_out.add(series, step, error)
+            return _LEFT_OUT, 0
+        return self._position(series), number
+
+
+def _take_numbers(fields: _bulk.Columns, dtypes: Array, wanted: Array, numbers: Array) -> Array:
+    """Fill in `numbers` from the wanted tensors whose stored bytes are one number. Return the other rows."""
+    contents = fields.items("content")
+    content_sizes, left = _bulk.sizes(contents), wanted.copy()
+    for number in set(dtypes[wanted].tolist()):
+        dtype = _dtypes.BY_NUMBER.get(number)
+        if dtype is None or dtype.is_narrow or dtype.numpy.kind not in "fiu":
+            continue
+        stored, candidates = dtype.numpy.newbyteorder("<"), wanted & (dtypes == number)
+        sources = [(contents, candidates & (content_sizes == stored.itemsize))]
+        # A packed list of floats is laid out as content is, and counts only where there is no content.
+        if dtype.field in ("float_val", "double_val") and (bare := candidates & (content_sizes == 0)).any():
+            packed = fields.items(dtype.field)
+            sources.append((packed, bare & (_bulk.sizes(packed) == stored.itemsize)))
+        for items, rows in sources:
+            if rows.any():
+                numbers[rows] = np.frombuffer(b"".join(itertools.compress(items, rows.tolist())), stored)
+                left[rows] = False
+    return left
+
+
+def _groups(batches: Iterator[Batch]) -> Iterator[list[bytes]]:
+    """Regroup records, which come a few at a time between images, and otherwise by the thousand."""
+    group: list[bytes] = []
+    size = 0
+    for batch in batches:
+        records = batch.records
+        sizes = _bulk.sizes(records)
+        if large := np.flatnonzero(sizes > _LARGE).tolist():
+            records = records.copy()
+            for number in large:
+                records[number] = _lightened(records[number])
+                sizes[number] = len(records[number])
+        total = int(sizes.sum())
+        count = max(1, len(records) * _GROUP_SIZE // max(total, 1))
+        for start in range(0, len(records), count):
+            part = records[start : start + count]
+            group += part
+            size += total * len(part) // len(records) + len(part)
+            if size >= _GROUP_SIZE:
+                yield group
+                group, size = [], 0
+    if group:
+        yield group
+
+
+def _lightened(record: bytes) -> bytes:
+    """Drop the images and the like from an event, which would be copied several times on the way to columns."""
+    with suppress(*_wire.PARSE_ERRORS):  # It is reported with the others.
+        event = Event.FromString(record)
+        values = event.summary.value
+        if not values:
+            return b""
+        if len(values) * _LARGE < len(record):
+            for value in values:
+                field = value.WhichOneof("value")
+                if field in ("image", "audio", "histo"):
+                    getattr(value, field).Clear()
+                elif field == "tensor":
+                    value.tensor.ClearField("string_val")
+                    if not _values.has_one_element(value.tensor.tensor_shape):
+                        value.tensor.ClearField("tensor_content")
+            return event.SerializeToString()
+    return record
