@@ -23,6 +23,7 @@ class ReadAhead:
         """Offsets with their bytes, newest first."""
         self._fetch = fetch
         self._earned = ahead
+        self._requests = 0
 
     def read_at(self, buffer: memoryview, offset: int, file_size: int) -> int:
         blocks = self.blocks
@@ -33,7 +34,11 @@ class ReadAhead:
                 return count
         if offset >= file_size or not buffer:
             return 0
-        start, stop = self._range(offset, min(len(buffer), _MOST_BYTES), file_size)
+        if file_size <= min(self._requests * _NEAR // 2, _MOST_BYTES) and self._requests > 2:
+            start, stop = 0, file_size  # The waits so far have taken as long as the whole file will.
+        else:
+            start, stop = self._range(offset, min(len(buffer), _MOST_BYTES), file_size)
+        self._requests += 1
         data = self._fetch(start, stop)
         kept = [(start, data), *blocks[: _MOST_BLOCKS - 1]]
         while sum(len(block) for _, block in kept) > _MOST_BYTES and len(kept) > 1:

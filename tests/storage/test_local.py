@@ -1,0 +1,155 @@
+"""What only this machine's files have: descriptors, forks, and state files with absolute paths."""
+
+import bz2
+import io
+import lzma
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tfproto
+from tests.formats.handmade import record
+from tests.programs import run
+from tfproto.formats import checkpoints, records
+
+
+@pytest.mark.parametrize("compression", [None, "GZIP", "SNAPPY"])
+def test_threads_share_a_writer(tmp_path, compression):
+    items = [os.urandom(20_000) for _ in range(300)]
+    with records.Writer(tmp_path / "a", compression=compression) as writer, ThreadPoolExecutor(4) as pool:
+        list(pool.map(writer.write, items))
+    assert sorted(records.read(tmp_path / "a")) == sorted(items)
+
+
+FORKS = """
+import os, sys
+import tfproto
+from tfproto.formats import records
+
+def fork(work):
+    if not os.fork():
+        work()
+        sys.exit()
+    os.wait()
+
+with records.Writer("a") as writer:
+    writer.write(b"one")
+    fork(int)
+    fork(writer.close)
+    fork(lambda: writer.write(b"the child's"))
+    writer.write(b"two")
+tfproto.write_delimited("b", (fork(int) or tfproto.OpDef(name=name) for name in "AB"))
+"""
+
+
+def test_a_forked_child_leaves_its_parents_files_alone(tmp_path):
+    assert run("-c", FORKS, cwd=tmp_path).stderr.count("ValueError: the writer belongs to the parent") == 1
+    assert (tmp_path / "a").read_bytes() == record(b"one") + record(b"two")
+    assert (tmp_path / "b").read_bytes() == b"\x03\n\x01A\x03\n\x01B"
+
+
+def test_standard_output_is_appended_to_if_the_shell_appends(tmp_path):
+    (tmp_path / "all").write_bytes(b"old")
+    program = "import tfproto as t\nfor p in '/dev/stdout', '/dev/fd/1': t.write_delimited(p, [t.OpDef()])"
+    with open(tmp_path / "all", "ab") as file:
+        subprocess.run([sys.executable, "-c", program], stdout=file, check=True)
+    assert (tmp_path / "all").read_bytes() == b"old\0\0"
+
+
+def test_thousands_of_shards_take_few_descriptors(tmp_path):
+    program = """
+import resource
+from tfproto.formats import checkpoints
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+checkpoints.save("m", {f"t{n}": n for n in range(5000)}, max_shard_size=8)
+print(sum(checkpoints.open("m").load().values()))
+"""
+    assert int(run("-c", program, cwd=tmp_path).stdout) == sum(range(5000))
+
+
+def test_so_do_those_of_version_1(tmp_path):
+    for number in range(100):
+        checkpoints.save(tmp_path / f"m-{number:05d}-of-00100", {f"t{number}": number}, version=1)
+    before, checkpoint = len(os.listdir("/dev/fd")), checkpoints.open(tmp_path / "m")
+    assert sum(checkpoint.load().values()) == sum(range(100))
+    assert len(os.listdir("/dev/fd")) - before <= 32
+
+
+def test_where_an_open_file_cannot_be_replaced_ours_are_closed(tmp_path, monkeypatch):
+    def as_on_windows(step):
+        def refusing(*paths):
+            if str(paths[-1]) in (os.path.realpath(f"/dev/fd/{name}") for name in os.listdir("/dev/fd")):
+                raise PermissionError
+            step(*paths)
+
+        return refusing
+
+    for name in ("replace", "unlink"):
+        monkeypatch.setattr(os, name, as_on_windows(getattr(os, name)))
+    for version in (1, 2):
+        old = checkpoints.open(checkpoints.save(tmp_path / "m", {"a": np.ones(150_000)}, version=version))
+        checkpoints.save(old.prefix, {"a": old["a"] + 1}, version=version)
+        assert checkpoints.open(old.prefix)["a"][0] == 2
+        with pytest.raises(OSError, match="replaced after it was opened"):
+            old["a"]
+
+
+def test_one_read_stays_below_2_gib(tmp_path, monkeypatch):
+    from tfproto._io._files import RandomFile
+
+    (tmp_path / "a").touch()
+    sizes = []
+    monkeypatch.setattr(os, "preadv", lambda _, views, offset: sizes.append(len(views[0])) or sizes[-1])
+    RandomFile(str(tmp_path / "a")).read_into(np.empty(2**31 + 1, np.uint8), 0)
+    assert max(sizes) < 2**31 < sum(sizes)
+
+
+@pytest.mark.parametrize("module", [bz2, lzma])
+def test_a_damaged_compressed_stream_gives_our_error(module):
+    data = bytearray(module.compress(b"\x05\n\x03Add" * 100))
+    data[len(data) // 2] ^= 0xFF
+    with pytest.raises(tfproto.DecodeError, match="damaged"):
+        list(tfproto.read_delimited(module.open(io.BytesIO(data)), tfproto.OpDef))
+
+
+@pytest.fixture
+def training(tmp_path):
+    checkpoints.save(tmp_path / "run/best/ckpt-1", {"x": 1})
+    checkpoints.save(tmp_path / "run/ckpt-1", {"x": 2})
+    (tmp_path / "run/checkpoint").write_text(f'model_checkpoint_path: "{tmp_path}/run/best/ckpt-1"')
+    return tmp_path / "run"
+
+
+def test_an_absolute_path_wins_inside_its_folder(training, monkeypatch):
+    (training.parent / "link").symlink_to("run")
+    copy = shutil.copytree(training, training.parent / "elsewhere/run")
+    monkeypatch.chdir(training)
+    for folder in (training, "", ".", "../link", f"file://{training}", copy):
+        assert checkpoints.open(checkpoints.latest(folder))["x"] == 1
+    assert checkpoints.latest(copy) == f"{copy}/best/ckpt-1"
+    shutil.rmtree(training / "best")
+    with pytest.raises(FileNotFoundError, match="best/ckpt-1"):
+        checkpoints.latest(training)
+
+
+def test_a_field_given_twice_takes_the_last_value(training):
+    (training / "checkpoint").write_text('model_checkpoint_path: "old"\nmodel_checkpoint_path: "ckpt-1"')
+    assert checkpoints.latest(training) == f"{training}/ckpt-1"
+
+
+@pytest.mark.live
+def test_tensorflow_reads_those_state_files_alike(training, tf):
+    for more in ("", '\nmodel_checkpoint_path: "ckpt-1"'):
+        with open(training / "checkpoint", "a") as state:
+            state.write(more)
+        assert checkpoints.latest(training) == tf.train.latest_checkpoint(training)
+
+
+def test_another_tools_index_is_no_checkpoint(tmp_path):
+    (tmp_path / "data.tfrecord.index").write_text("0 16\n")
+    assert checkpoints.latest(tmp_path) is None

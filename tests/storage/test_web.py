@@ -1,0 +1,125 @@
+"""Reading over HTTP: queries, failures, and the number of requests."""
+
+import random
+import shutil
+import traceback
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tfproto
+from tests.corpus import FIXTURES
+from tfproto._io._read_ahead import ReadAhead
+from tfproto.formats import checkpoints, models, records
+
+QUERY = "?sig=SECRET%2F%3A%2B"
+
+
+def test_a_query_is_sent_as_given_and_is_no_part_of_the_name(web):
+    records.write(web.root / "a", [b"x"])
+    tfproto.save(tfproto.OpDef(name="A"), web.root / "o.pbtxt")
+    checkpoints.save(web.root / "c", {"a": 1})
+    assert list(records.read(f"{web.url}/a{QUERY}")) == [b"x"]
+    assert tfproto.load(f"{web.url}/o.pbtxt{QUERY}", tfproto.OpDef).name == "A"
+    for name in ("c", "c.index", "c.data-00000-of-00001"):
+        checkpoint = checkpoints.open(f"{web.url}/{name}{QUERY}")
+        assert checkpoint["a"] == 1
+    assert all(path.endswith(QUERY) for path in web.requests)
+    assert "SECRET" not in repr(checkpoint) + repr(records.open(f"{web.url}/a{QUERY}"))
+
+
+@pytest.mark.parametrize("listings", [False, True])
+def test_folders_open_with_or_without_listings(web, listings):
+    web.listings = listings
+    shutil.copytree(FIXTURES / "models/tf2", web.root / "m")
+    shutil.copytree(FIXTURES / "checkpoints/v1_sharded", web.root / "v1")
+    (web.root / "v1/checkpoint").write_text('model_checkpoint_path: "model-?????-of-00002"')
+    assert list(models.open(f"{web.url}/m").variables) == list(checkpoints.open(web.root / "m"))
+    for name in ("m", "m/", "v1", "v1/model-00001-of-00002"):
+        assert list(checkpoints.open(f"{web.url}/{name}")) == list(checkpoints.open(web.root / name))
+
+
+def test_a_pattern_is_matched_against_a_servers_listing(web):
+    web.listings = True
+    (web.root / "d").mkdir()
+    for name in ("p0", "p1", "p2"):
+        records.write(web.root / "d" / name, [name.encode()])
+    assert list(records.read(f"{web.url}/d/p[^1]")) == [b"p0", b"p2"]
+
+
+@pytest.mark.parametrize("only_ranges", [False, True])
+@pytest.mark.parametrize("refusal", [401, 403, 500, 503, "drop"])
+def test_a_failure_names_the_url_and_the_cause_and_no_secret(web, refusal, only_ranges):
+    records.write(web.root / "a", [b"x"])
+    checkpoints.save(web.root / "a", {"a": 1})
+    web.refuse = lambda handler: refusal if handler.headers["Range"] or not only_ranges else None
+    for reader in (records.read, checkpoints.open):
+        with pytest.raises(
+            OSError, match=f"{'Payload' if refusal == 'drop' else refusal}.*{web.url}/a"
+        ) as caught:
+            list(reader(f"{web.url}/a{QUERY}"))
+        assert type(caught.value) is (PermissionError if refusal in (401, 403) else OSError)
+        assert "SECRET" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_missing_or_damaged_file_is_named_without_its_secret(web):
+    (web.root / "bad").write_bytes(b"neither records nor a message")
+    for name, error in (("gone", FileNotFoundError), ("bad", tfproto.DecodeError)):
+        with pytest.raises(error, match=f"{web.url}/{name}") as caught:
+            list(records.read(f"{web.url}/{name}{QUERY}"))
+        assert "SECRET" not in str(caught.value)
+
+
+def test_large_records_take_few_requests_in_order_and_few_bytes_at_random(web):
+    items = [bytes([number % 256]) * 90_000 for number in range(400)]
+    records.write(web.root / "a", items)
+    assert list(records.read(f"{web.url}/a")) == items
+    assert len(web.requests) <= 15
+    web.requests.clear()
+    source = records.open(f"{web.url}/a")
+    assert len(web.requests) <= 15
+    web.sent = 0
+    assert source.__getitems__([300, 20, 150]) == [items[300], items[20], items[150]]
+    assert web.sent < 300_000
+
+
+@pytest.mark.parametrize("way", ["load", "by name", "shuffled"])
+def test_small_tensors_take_few_requests(web, way):
+    tensors = {f"t{number}": np.full(1000, number, "f4") for number in range(700)}
+    checkpoints.save(web.root / "m", tensors)
+    checkpoint = checkpoints.open(f"{web.url}/m")
+    names = random.Random(0).sample(list(tensors), 700) if way == "shuffled" else checkpoint
+    np.testing.assert_equal(
+        checkpoint.load() if way == "load" else {n: checkpoint[n] for n in names}, tensors
+    )
+    assert len(web.requests) <= 15
+
+
+def test_a_file_that_is_replaced_while_it_is_read_is_an_error_but_one_that_grows_is_not(web):
+    old, new = [b"old" * 100_000] * 20, [b"new" * 100_000] * 20
+    for replacement in (new, new * 2, old + new):
+        records.write(web.root / "a", old)
+        found = records.read(f"{web.url}/a")
+        seen = [next(found)]
+        records.write(web.root / "a", replacement)
+        if replacement[0] == old[0]:
+            assert [*seen, *found] == replacement
+        else:
+            with pytest.raises(OSError, match="replaced"):
+                seen.extend(found)
+            assert set(seen) == set(old)
+
+
+STORED = random.Random(0).randbytes(3_000_000)
+
+
+@given(st.lists(st.tuples(st.integers(0, len(STORED)), st.integers(1, 500_000)), max_size=30))
+def test_reading_ahead_gives_the_bytes_that_were_asked_for(reads):
+    cache = ReadAhead(lambda start, stop: STORED[start:stop])
+    for offset, size in reads:
+        buffer = bytearray(size)
+        count = cache.read_at(memoryview(buffer), offset, len(STORED))
+        assert buffer[:count] == STORED[offset : offset + count]
+        assert count or offset == len(STORED)
