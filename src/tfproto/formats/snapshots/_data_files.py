@@ -1,10 +1,14 @@
-"""The three versions of a snapshot's data files. Each reader yields the flat components of each element."""
+"""The three versions of a snapshot's data files."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
+
+import numpy as np
 
 from tfproto import _wire
 from tfproto._io import _streams
@@ -13,6 +17,7 @@ from tfproto.errors import DecodeError, Error, TruncatedError
 from tfproto.formats._shared import _compression, _dtypes, _raw, _record_runs, _shapes, _snappy
 from tfproto.formats._shared._dtypes import Array, DType
 from tfproto.formats._shared._record_runs import Part
+from tfproto.formats._shared._shapes import Shape
 from tfproto.formats._shared._window import Window
 from tfproto.formats.snapshots import _structure
 from tfproto.formats.tensors import Decoder
@@ -20,68 +25,106 @@ from tfproto.pb.tensorflow import TensorProto
 from tfproto.pb.tensorflow.data.experimental import SnapshotRecord, SnapshotTensorMetadata
 
 _LENGTH_SIZE = 8
-_CONTENT_TAG = b"\x22"
+_CONTENT_TAG, _STRING_TAG = b"\x22", b"\x42"
+_RUN = 1024
+_MOST_HEADS = 4096
 
 
-def elements(path: str, version: int, dtypes: Sequence[int], max_size: int) -> Iterator[list[Any]]:
-    """`dtypes` is empty only in version 0, whose metadata does not list them."""
-    return (
-        _from_records(path, dtypes, max_size)
-        if version == 2
-        else _from_frames(path, version, dtypes, max_size)
-    )
+def columns(path: str, version: int, dtypes: Sequence[int], max_size: int) -> Iterator[list[list[Any]]]:
+    """Yield runs of elements, each as a list of values for each component.
+
+    `dtypes` is empty only in version 0, whose metadata does not list them.
+    """
+    if version == 2:
+        return _from_records(path, dtypes, max_size)
+    return ([[value] for value in element] for element in _from_frames(path, version, dtypes, max_size))
 
 
-def _value(proto: TensorProto, dtype: int | None, max_size: int) -> Any:
+def _value(proto: TensorProto, dtype: int | None, decoder: Decoder) -> Any:
     if dtype not in (None, proto.dtype):
-        raise DecodeError(
-            f"a component is {_dtypes.stored(proto.dtype).name}, but the metadata lists another dtype"
-        )
-    array = Decoder(max_size).tensor(proto)
+        name = _dtypes.stored(proto.dtype).name
+        raise DecodeError(f"a component is {name}, but the metadata lists another dtype")
+    array = decoder.tensor(proto)
     return _structure.opened(array) if proto.dtype == _dtypes.VARIANT.number else array
 
 
 class _Component:
-    """Decodes one component of element after element."""
+    """Decodes one component of many elements.
 
-    __slots__ = ("_dtype", "_head", "_max_size", "_shape", "_size")
+    A record that is as long as one already parsed, and equal to it up to its content, has the same dtype and
+    shape. So only its content need be copied, and that of many such records at once.
+    """
 
-    def __init__(self, dtype: int, max_size: int) -> None:
+    def __init__(self, dtype: int) -> None:
         self._dtype = _dtypes.stored(dtype)
-        self._max_size = max_size
-        self._size, self._head = -1, b""
-        self._shape: tuple[int, ...] = ()
+        self._heads: dict[int, tuple[bytes, Shape]] = {}
 
-    def __call__(self, record: bytes) -> Any:
-        # A record as long as the last, and equal up to its content, has the same dtype and shape.
-        if len(record) == self._size and record.startswith(self._head):
-            return _raw.from_bytes(record, self._dtype, self._shape, len(self._head))
+    def decode(self, records: list[bytes], decoder: Decoder) -> list[Any]:
+        if len(records) > 1 and self._dtype.is_numeric and len(set(map(len, records))) == 1:
+            self._one(records[0], decoder)
+            head, shape = self._heads.get(len(records[0]), (b"", ()))
+            if head and all(map(bytes.startswith, records, repeat(head))):
+                joined = b"".join(map(itemgetter(slice(len(head), None)), records))
+                rows = _raw.from_bytes(joined, self._dtype, (len(records), *shape))
+                return (
+                    list(rows) if shape else list(map(rows.__getitem__, zip(range(len(rows)), repeat(...))))
+                )
+        return [self._one(record, decoder) for record in records]
+
+    def _one(self, record: bytes, decoder: Decoder) -> Any:
+        dtype, known = self._dtype, self._heads.get(len(record))
+        if known and record.startswith(known[0]):
+            if dtype is _dtypes.STRING:
+                return np.array(record[len(known[0]) :], dtype.numpy)
+            return _raw.from_bytes(record, dtype, known[1], len(known[0]))
         proto = _wire.parse(TensorProto, record)
-        value = _value(proto, self._dtype.number, self._max_size)
-        if self._dtype.is_numeric and value.size:
-            head = TensorProto(dtype=proto.dtype, tensor_shape=proto.tensor_shape).SerializeToString()
-            self._head = head + _CONTENT_TAG + _varint.encode(value.nbytes)
-            self._size, self._shape = len(self._head) + value.nbytes, value.shape
+        value = _value(proto, dtype.number, decoder)
+        if dtype.is_numeric and value.size:
+            size, field = value.nbytes, _CONTENT_TAG + _varint.encode(value.nbytes)
+        elif dtype is _dtypes.STRING and not value.shape:
+            size = len(value.item())
+            field = _STRING_TAG + _varint.encode(size)
+            if proto.tensor_content:
+                field = _CONTENT_TAG + _varint.encode(len(proto.tensor_content)) + _varint.encode(size)
+        else:
+            return value
+        head = TensorProto(dtype=proto.dtype, tensor_shape=proto.tensor_shape).SerializeToString() + field
+        if len(head) + size == len(record) and record.startswith(head) and len(self._heads) < _MOST_HEADS:
+            self._heads[len(record)] = head, value.shape
         return value
 
 
-def _from_records(path: str, dtypes: Sequence[int], max_size: int) -> Iterator[list[Any]]:
-    components = [_Component(dtype, max_size) for dtype in dtypes]
-    values: list[Any] = []
+def _from_records(path: str, dtypes: Sequence[int], max_size: int) -> Iterator[list[list[Any]]]:
+    components, width = list(map(_Component, dtypes)), len(dtypes)
+    waiting: list[Any] = []  # The first components of an element whose others are in the next batch.
     for batch in _record_runs.batches(Part(path), max_size=max_size):
-        for number, record in enumerate(batch.records):
+        records, number, careful_until = batch.records, 0, 0
+        while number < len(records):
+            stop = number + min((len(records) - number) // width, _RUN) * width
+            if not waiting and careful_until <= number < stop:
+                decoder = Decoder(max_size)
+                try:
+                    run = [
+                        each.decode(records[number + n : stop : width], decoder)
+                        for n, each in enumerate(components)
+                    ]
+                except Error:
+                    careful_until = stop  # One at a time, the elements before the fault come first.
+                else:
+                    yield run
+                    number = stop
+                continue
             try:
-                values.append(components[len(values)](record))
+                waiting.append(components[len(waiting)].decode([records[number]], Decoder(max_size)))
             except DecodeError as error:
                 raise batch.locate(error, number) from None
-            if len(values) == len(components):
-                yield values
-                values = []
-    if values:
-        raise TruncatedError(
-            f"the snapshot is incomplete: its last element has {len(values)} of {len(dtypes)} components",
-            path=path,
-        )
+            number += 1
+            if len(waiting) == width:
+                yield waiting
+                waiting = []
+    if waiting:
+        reason = f"the snapshot is incomplete: its last element has {len(waiting)} of {width} components"
+        raise TruncatedError(reason, path=path)
 
 
 def _from_frames(path: str, version: int, dtypes: Sequence[int], max_size: int) -> Iterator[list[Any]]:
@@ -108,7 +151,8 @@ def _from_frames(path: str, version: int, dtypes: Sequence[int], max_size: int) 
                     dtypes = dtypes or [tensor.dtype for tensor in tensors]
                     _check_count(len(tensors), dtypes)
                     yield [
-                        _value(tensor, dtype, max_size) for tensor, dtype in zip(tensors, dtypes, strict=True)
+                        _value(tensor, dtype, Decoder(max_size))
+                        for tensor, dtype in zip(tensors, dtypes, strict=True)
                     ]
                 index, offset = index + 1, window.offset
         except Error as error:
@@ -120,9 +164,10 @@ def _frame(window: Window, max_size: int) -> bytes:
     size = int.from_bytes(prefix, "little")
     if size > max_size:
         raise _wire.too_large(size, max_size, "record")
-    if len(prefix) < _LENGTH_SIZE or not window.need(size):
+    frame = window.take(size)
+    if len(prefix) < _LENGTH_SIZE or len(frame) < size:
         raise TruncatedError("the snapshot is incomplete: the file ends inside an element")
-    return window.take(size)
+    return frame
 
 
 def _check_count(count: int, dtypes: Sequence[int]) -> None:
@@ -140,7 +185,7 @@ def _from_snappy(frame: bytes, block: bytes, dtypes: Sequence[int], max_size: in
     return [
         _numbers(piece, dtype, each.tensor_shape)
         if dtype.is_numeric
-        else _value(_wire.parse(TensorProto, piece), dtype.number, max_size)
+        else _value(_wire.parse(TensorProto, piece), dtype.number, Decoder(max_size))
         for piece, dtype, each in zip(pieces, map(_dtypes.stored, dtypes), described, strict=True)
     ]
 

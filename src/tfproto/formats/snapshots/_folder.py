@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from tfproto import _wire
@@ -38,26 +39,38 @@ class Shard:
     _max_size: int
 
     def __iter__(self) -> Iterator[Any]:
-        pack = tuple if self._spec is None else _structure.packer(self._spec)
+        for run in self._runs():
+            yield from run
+
+    def _runs(self) -> Iterator[list[Any]]:
         specs: list[Spec] = list(_structure.leaves(self._spec))
         for path in self.files:
-            elements = _data_files.elements(path, self._version, self._dtypes, self._max_size)
-            for index, values in enumerate(elements):
-                for spec, value in zip(specs, values, strict=False):
-                    if not _fits(value, spec):
-                        raise DecodeError(
-                            f"a component is not the {spec} of the spec", path=path, index=index
-                        )
-                yield pack(iter(values))
+            index = 0
+            for columns in _data_files.columns(path, self._version, self._dtypes, self._max_size):
+                count = len(columns[0])
+                fitting = list(map(_fitting, columns, specs))
+                good = min(fitting, default=count)
+                if self._spec is None:
+                    yield list(zip(*columns, strict=True))
+                else:
+                    yield list(_structure.nested(self._spec, iter(columns), count))[:good]
+                if good < count:
+                    reason = f"a component is not the {specs[fitting.index(good)]} of the spec"
+                    raise DecodeError(reason, path=path, index=index + good)
+                index += count
 
 
-def _fits(value: Any, spec: Spec) -> bool:
+def _fitting(values: list[Any], spec: Spec) -> int:
+    """Return how many values, from the first, fit their spec."""
     if spec.dtype == "variant" and spec.kind in ("dense", "variant"):
-        return True
+        return len(values)
     if spec.kind == "dense":
-        return value.shape == spec.shape or _shapes.fits(value.shape, spec.shape)
-    found = _structure.spec_of(value)
-    return (found.kind, found.dtype, found.ragged_rank) == (spec.kind, spec.dtype, spec.ragged_rank)
+        shapes = list(map(attrgetter("shape"), values))
+        wrong = [shapes.index(shape) for shape in set(shapes) if not _shapes.fits(shape, spec.shape)]
+    else:
+        kinds = map(attrgetter("kind", "dtype", "ragged_rank"), map(_structure.spec_of, values))
+        wrong = [n for n, kind in enumerate(kinds) if kind != (spec.kind, spec.dtype, spec.ragged_rank)]
+    return min(wrong, default=len(values))
 
 
 class Snapshot(Iterable[Any]):
@@ -115,11 +128,15 @@ class Snapshot(Iterable[Any]):
         return TruncatedError(f"the snapshot is incomplete: {reason}", path=self.path)
 
     def __iter__(self) -> Iterator[Any]:
+        for run in self._runs():
+            yield from run
+
+    def _runs(self) -> Iterator[list[Any]]:
         count, listed = 0, self.metadata.num_elements
         for shard in self.shards:
-            for element in shard:
-                count += 1
-                yield element
+            for run in shard._runs():
+                count += len(run)
+                yield run
         if count < listed:
             raise self._incomplete(f"it has {count:,} of its {listed:,} elements")
         if listed and count != listed:

@@ -121,4 +121,5 @@ def _write_elements(writer: records.Writer, elements: Iterable[Any], given: Any)
         count += 1
     if not specs:
         raise ValueError("a dataset needs one component or more; with no elements, pass spec=")
-    return _structure.packer(structure)(iter(specs)), count
+    (spec,) = _structure.nested(structure, ([each] for each in specs), 1)
+    return spec, count

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, cast
 
 import numpy as np
@@ -63,7 +64,8 @@ class Spec:
     splits_dtype: str = "int64"
 
     def __str__(self) -> str:
-        return f"{'' if self.kind in ('dense', 'variant') else self.kind + ' '}{self.dtype}{_shapes.spell(self.shape)}"
+        text = self.dtype + _shapes.spell(self.shape)
+        return text if self.kind in ("dense", "variant") else f"{self.kind} {text}"
 
     @property
     def stored_dtype(self) -> int:
@@ -81,15 +83,18 @@ def leaves(structure: Any) -> Iterator[Any]:
         yield structure
 
 
-def packer(structure: Any) -> Callable[[Iterator[Any]], Any]:
-    """Return the inverse of `leaves`: a function that puts the next values into a structure."""
+def nested(structure: Any, columns: Iterator[Iterable[Any]], count: int) -> Iterable[Any]:
+    """Undo `leaves` for many elements at once, taking the next column of `count` values for each leaf."""
+    if structure is None:
+        return repeat(None, count)
+    if not isinstance(structure, (Mapping, tuple)):
+        return next(columns)
+    keys = sorted(structure) if isinstance(structure, Mapping) else range(len(structure))
+    parts = [nested(structure[key], columns, count) for key in keys]
+    rows = zip(*parts, strict=True) if parts else repeat((), count)
     if isinstance(structure, Mapping):
-        items = [(key, packer(structure[key])) for key in sorted(structure)]
-        return lambda values: {key: pack(values) for key, pack in items}
-    if isinstance(structure, tuple):
-        packers, make = list(map(packer, structure)), getattr(structure, "_make", tuple)
-        return lambda values: make([pack(values) for pack in packers])
-    return (lambda values: None) if structure is None else next
+        return map(dict, map(zip, repeat(keys), rows))
+    return map(structure._make, rows) if hasattr(structure, "_make") else rows
 
 
 def outline(structure: Any) -> Any:
