@@ -5,22 +5,28 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from statistics import median
 from typing import NamedTuple
+
+RUNS = 5
 
 
 class Row(NamedTuple):
     job: str
     peer: str
-    our_seconds: float
-    peer_seconds: float
+    our_seconds: Sequence[float]
+    peer_seconds: Sequence[float]
     target: float | None = None
 
     def __str__(self) -> str:
-        ratio = self.peer_seconds / self.our_seconds
-        target = "" if self.target is None else f"{self.target:g}x" + " (short)" * (ratio < self.target)
-        times = f"{duration(self.our_seconds)} | {duration(self.peer_seconds)}"
-        return f"| {self.job} | {self.peer} | {times} | **{ratio:.2f}x** | {target} |"
+        ratios = [theirs / ours for ours, theirs in zip(self.our_seconds, self.peer_seconds, strict=True)]
+        target = "" if self.target is None else f"{self.target:g}"
+        if self.target and median(ratios) < self.target:
+            target += ", not met"
+        times = f"{duration(median(self.our_seconds))} | {duration(median(self.peer_seconds))}"
+        spread = f"**{median(ratios):.3g}** ({min(ratios):.3g} to {max(ratios):.3g})"
+        return f"| {self.job} | {self.peer} | {times} | {spread} | {target} |"
 
 
 def duration(seconds: float) -> str:
@@ -38,11 +44,11 @@ def seconds(job: Callable[[], object]) -> float:
 
 
 def race(
-    ours: Callable[[], object], peer: Callable[[], object], *, rounds: int = 7, per: int = 1
-) -> tuple[float, float]:
-    """Return the best time of each, divided by `per`."""
-    times = [(seconds(ours), seconds(peer)) for _ in range(rounds)]
-    return min(time for time, _ in times) / per, min(time for _, time in times) / per
+    ours: Callable[[], object], peer: Callable[[], object], *, rounds: int = RUNS, per: int = 1
+) -> tuple[list[float], list[float]]:
+    """Return the time of each run of each, divided by `per`, after one run of each to warm up."""
+    times = [(seconds(ours) / per, seconds(peer) / per) for _ in range(1 + rounds)][1:]
+    return [time for time, _ in times], [time for _, time in times]
 
 
 def drain(items: Iterable[object]) -> None:
