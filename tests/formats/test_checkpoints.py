@@ -121,7 +121,8 @@ def test_an_edited_checkpoint_restores_into_objects(tf, tmp_path):
     with checkpoints.open(prefix) as checkpoint:
         paths = checkpoint.object_graph
         edited = ((name, value * 2 if name == paths["w"] else value) for name, value in checkpoint.items())
-        checkpoints.save(prefix, (pair for pair in edited if pair[0] != paths["dropped"]))
+        with pytest.warns(UserWarning, match="dropped"):
+            checkpoints.save(prefix, (pair for pair in edited if pair[0] != paths["dropped"]))
     del restored.dropped
     restored.read(prefix).expect_partial().assert_existing_objects_matched()
     assert restored.w.numpy().tolist() == [2, 4]

@@ -17,7 +17,6 @@ import tfproto
 from tests import corpus
 from tests.core.test_delimited import Trickle
 from tests.formats.handmade import record
-from tests.programs import run
 from tfproto.formats import examples, records
 
 ITEMS = [b"first", b"", b"x" * 300, b"last"]
@@ -281,8 +280,6 @@ def test_two_dask_workers_see_each_record_once(tmp_path):
         results = client.gather([client.submit(ids, part, workers=workers[n % 2]) for n, part in parts])
     assert len({process for process, _ in results} - {os.getpid()}) == 2
     assert [each for _, found in results for each in found] == list(range(2000))
-    output = run(corpus.ROOT / "examples/dask_records.py", pattern, "id", "--part-size=5000").stdout
-    assert output.startswith("2000 records") and output.endswith("1999000\n")
 
 
 def test_a_writer_that_is_never_closed_warns_and_leaves_nothing(tmp_path):

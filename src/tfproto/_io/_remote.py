@@ -98,13 +98,14 @@ def _file_stat(url: str) -> Stat:
 class _RangedFile:
     """Reads a URL by ranges. Each is a request of its own, so the file can be replaced between two."""
 
-    def __init__(self, url: str, known: Stat | None, pinned: bool, ahead: int = 0) -> None:
+    def __init__(self, url: str, known: Stat | None, pinned: bool, *, in_order: bool = False) -> None:
         self.stat = known or _file_stat(url)
         self._url = url
         self._pinned = pinned
         self._is_fresh = known is None
         self._connection: tuple[object, Any, str] = (None, None, "")
-        self._cache = ReadAhead(self._fetch, ahead)
+        self._cache = ReadAhead(self._fetch, _FIRST_READ if in_order else 0)
+        self._may_grow = in_order  # A log does, while it is read.
 
     def read_at(self, buffer: memoryview, offset: int) -> int:
         size = self.stat.size
@@ -137,8 +138,8 @@ class _RangedFile:
         now = _file_stat(self._url)
         if now == self.stat:
             return
-        # A log may grow while it is read.
-        if now.size <= self.stat.size or self._get(start, start + len(earlier)) != earlier:
+        has_grown = self._may_grow and now.size > self.stat.size
+        if not has_grown or self._get(start, start + len(earlier)) != earlier:
             raise _storage.changed(without_secrets(self._url))
         self.stat = now
 
@@ -148,7 +149,7 @@ class _RangedFile:
 
 class _Download(io.RawIOBase):
     def __init__(self, url: str) -> None:
-        self._file = _RangedFile(url, None, True, _FIRST_READ)
+        self._file = _RangedFile(url, None, True, in_order=True)
         self._position = 0
         self.stored_size = self._file.stat.size
         self.name = url

@@ -10,17 +10,15 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
-from tfproto import _wire
 from tfproto._io import _commit, _files, _paths
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import DecodeError, Error, without_secrets
+from tfproto.errors import Error, without_secrets
 from tfproto.formats._shared import _raw
 from tfproto.formats._shared._arrays import about, as_array
 from tfproto.formats._shared._dtypes import Array, DType
 from tfproto.formats._shared._layout import INDEX, MAX_DEPTH
-from tfproto.formats._shared._shapes import Shape
 from tfproto.formats.checkpoints import (
     _bundle,
     _bundle_writer,
@@ -29,31 +27,17 @@ from tfproto.formats.checkpoints import (
     _slice_files,
     _slices,
     _store,
+    _weights,
 )
+from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._slices import Box
 from tfproto.formats.checkpoints._store import Entry, Piece, Store
 from tfproto.formats.tensors import Decoder
-from tfproto.pb.tensorflow import BundleHeaderProto, SavedTensorSliceMeta, TrackableObjectGraph
+from tfproto.pb.tensorflow import BundleHeaderProto, MetaGraphDef, SavedTensorSliceMeta
 
 _WORTH_A_THREAD = 1 << 16  # Elements. For fewer, handing over costs more than reading.
 _WORTH_A_REQUEST = 1 << 20
-
-
-class TensorInfo(NamedTuple):
-    """What the index says of a tensor.
-
-    Attributes:
-        dtype: TensorFlow's name, such as "float32", "qint8" or "string".
-        nbytes: The size of the values, or None for strings and variants.
-        slices: For a partitioned tensor, the index of each stored part. Otherwise empty.
-    """
-
-    name: str
-    dtype: str
-    shape: Shape
-    nbytes: int | None
-    slices: tuple[tuple[slice, ...], ...]
 
 
 class Checkpoint(Mapping[str, Array]):
@@ -178,6 +162,23 @@ class Checkpoint(Mapping[str, Array]):
             [[name for _, _, name in group] for _, group in shards],
         )
 
+    def weights(self, meta_graph: MetaGraphDef | None = None) -> _weights.Weights:
+        """Return the model's weights, as a lazy mapping under the model's own names.
+
+        Optimizer state, metrics, random-number state, counters and the object graph are left out.
+
+        >>> prefix = save("memory://trained/model", {"w": [1.0, 2.0], "w/Adam": [0.0, 0.0], "global_step": 7})
+        >>> list(open(prefix).weights())
+        ['w']
+
+        Args:
+            meta_graph: The graph of a checkpoint that was saved by name. By default its .meta file, if any.
+
+        Raises:
+            DecodeError: The object graph or the .meta file is damaged.
+        """
+        return _weights.select(self, self.prefix, self.object_graph, meta_graph)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "object_graph"}
 
@@ -188,9 +189,7 @@ class Checkpoint(Mapping[str, Array]):
             return None
         stored = self[_object_graph.KEY]
         try:
-            if stored.shape or not isinstance(stored.item(), bytes):
-                raise DecodeError("the object graph is not a scalar string")
-            return ObjectGraph(_wire.parse(TrackableObjectGraph, stored.item()), self)
+            return _object_graph.parse(stored, self)
         except Error as error:
             raise self._about(_object_graph.KEY, error) from None
 
@@ -286,7 +285,8 @@ def save(
 ) -> str:
     """Write a checkpoint, holding one tensor at a time, and return its prefix.
 
-    However the save ends, the prefix opens as the whole old checkpoint or the whole new one.
+    However the save ends, the prefix opens as the whole old checkpoint or the whole new one. It warns if
+    an object graph among the tensors names tensors that are not there.
 
         >>> save("memory://demo/saved/model", {"bias": [1.0, 2.0], "step": 7})
         'memory://demo/saved/model'
@@ -328,7 +328,7 @@ def save(
 
 
 def _checked(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DType]]:
-    seen = set()
+    seen, graph = set(), None
     for name, value in pairs:
         if not isinstance(name, str):
             raise TypeError(f"a tensor's name must be str, not {type(name).__name__}")
@@ -339,5 +339,9 @@ def _checked(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DTy
         seen.add(name)
         with about(f"tensor {name!r}"):
             array, dtype = as_array(value)
+        if name == _object_graph.KEY:
+            graph = array
         yield name, array, dtype
         del array, value  # Before the caller's iterator makes the next one.
+    if graph is not None:
+        _object_graph.warn_of_missing(graph, seen, stacklevel=4)

@@ -15,7 +15,7 @@ from tfproto.formats._shared._recognise import is_table
 from tfproto.formats.checkpoints._bundle import index_path
 from tfproto.pb.tensorflow import CheckpointState
 
-_V1_SHARD = re.compile(r"-(?:\d{5}|\?{5})-of-(\d{5})$")
+V1_SHARD = re.compile(r"-(?:\d{5}|\?{5})-of-(\d{5})$")
 
 
 def latest(directory: _files.Path) -> str | None:
@@ -61,7 +61,7 @@ def locate(path: str) -> str:
         found = _from_state(path)
     elif name.endswith(".meta") and not is_table(path):
         found = _by_prefix(_paths.with_name(path, name.removesuffix(".meta")))
-    elif _V1_SHARD.search(name) or _paths.is_file(path):
+    elif V1_SHARD.search(name) or _paths.is_file(path):
         found = _prefix_of(path)
     else:
         found = _only(path, _prefixes_among(_paths.matches(path))) or _by_prefix(path)
@@ -77,7 +77,7 @@ def is_bundle(prefix: str) -> bool:
 def v1_files(location: str) -> list[str]:
     """Return every file that a V1 checkpoint should have, there or not."""
     name = _paths.name(location)
-    match = _V1_SHARD.search(name)
+    match = V1_SHARD.search(name)
     if not match or not int(match[1]):
         return [location]
     stem = name[: match.start()]
@@ -104,7 +104,7 @@ def _prefix_of(file: str) -> str:
     if name.endswith(INDEX):
         return _paths.with_name(file, name.removesuffix(INDEX))
     if not DATA_SUFFIX.search(name):
-        return _paths.with_name(file, _V1_SHARD.sub(r"-?????-of-\1", name))
+        return _paths.with_name(file, V1_SHARD.sub(r"-?????-of-\1", name))
     prefix = _paths.with_name(file, DATA_SUFFIX.sub("", name))
     if not is_bundle(prefix):
         raise _files.not_found(index_path(prefix), "The checkpoint has no index")
@@ -115,14 +115,14 @@ def _by_prefix(prefix: str) -> str | None:
     """Find a checkpoint by the exact name that it was saved under."""
     if is_bundle(prefix) or _paths.is_file(prefix):
         return prefix
-    stem = _V1_SHARD.sub("", _paths.name(prefix))
+    stem = V1_SHARD.sub("", _paths.name(prefix))
     own = (
         name
         for name in _paths.names(_paths.parent(prefix))
-        if name.startswith(stem) and (_V1_SHARD.match(name, len(stem)) or DATA_SUFFIX.match(name, len(stem)))
+        if name.startswith(stem) and (V1_SHARD.match(name, len(stem)) or DATA_SUFFIX.match(name, len(stem)))
     )
     found = {_prefix_of(_paths.with_name(prefix, name)) for name in own}
-    if not found and _V1_SHARD.search(_paths.name(prefix)) and _paths.is_file(v1_files(prefix)[0]):
+    if not found and V1_SHARD.search(_paths.name(prefix)) and _paths.is_file(v1_files(prefix)[0]):
         return prefix  # The server has no listings.
     return prefix if prefix in found else _only(prefix, found)
 

@@ -12,6 +12,7 @@ from tfproto import _wire
 from tfproto._io._files import RandomFile
 from tfproto._wire import _varint
 from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
+from tfproto.formats import _kernel
 from tfproto.formats._shared import _crc, _snappy
 from tfproto.formats._shared._layout import TABLE_MAGIC as MAGIC
 from tfproto.formats.checkpoints import _store
@@ -122,8 +123,10 @@ def parse_block(block: bytes, size: int) -> dict[bytes, bytes]:
     end = size - 4 * (1 + int.from_bytes(block[max(0, size - 4) : size], "little"))
     if end < 0:
         raise DecodeError("a table block is smaller than its restart list")
-    entries: dict[bytes, bytes] = {}
     key, position, allowance = b"", 0, _MAX_KEY_EXPANSION * size
+    if _kernel.loops and (found := _kernel.loops.table_entries(block, end, allowance)) is not None:
+        return found
+    entries: dict[bytes, bytes] = {}
     while position < end:
         shared, fresh, length = block[position : position + 3]
         if shared | fresh | length < 0x80:
