@@ -1,18 +1,16 @@
 import io
-import struct
+import os
 import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import tfproto
 from tests import corpus
 from tests.digests import digest
 from tests.formats.handmade import record, varint
 from tfproto.formats import examples, records
-from tfproto.formats.examples import Fixed, Variable, _columns, from_dict, read_batches, to_dict
+from tfproto.formats.examples import Fixed, Variable, from_dict, parse, read_batches, to_dict
 
 
 def described(value):
@@ -40,6 +38,7 @@ def test_examples_read_as_tensorflow_reads_them(path, expected):
     assert described(dicts) == expected["parsed"]
     assert described([to_dict(from_dict(each)) for each in dicts]) == expected["parsed"]
     if expected["message"] == "Example":
+        assert described(list(map(to_dict, records.read(path)))) == expected["parsed"]
         assert [from_dict(each).features for each in dicts] == [message.features for message in messages]
         (batch,) = read_batches([path] * 4)
         assert set(batch) == {name for each in dicts for name in each}
@@ -151,79 +150,6 @@ def field(number, *parts):
     return bytes([number << 3 | 2]) + varint(len(body)) + body
 
 
-NUMBERS = st.lists(st.sampled_from([0, 1, 300, 2**64 - 1]), max_size=3)
-USUAL_VALUES = {
-    b"i": NUMBERS.map(lambda numbers: field(3, field(1, *map(varint, numbers)) if numbers else b"")),
-    b"f": NUMBERS.map(lambda numbers: field(2, field(1, *(struct.pack("<f", number) for number in numbers)))),
-    b"s\0": st.lists(st.sampled_from([b"", b"\x0a", b"s" * 200]), max_size=3).map(
-        lambda items: field(1, *(field(1, item) for item in items))
-    ),
-    b"sa": st.just(b""),
-}
-USUAL_ENTRIES = st.fixed_dictionaries({}, optional=USUAL_VALUES).flatmap(
-    lambda values: st.permutations(
-        [field(1, field(1, key), field(2, value)) for key, value in values.items()]
-    )
-)
-ODD_VALUES = st.one_of(*USUAL_VALUES.values()) | st.sampled_from(
-    [
-        field(3, b"\x08\x05\x08\x06"),
-        field(2, b"\x0d" + bytes(4)),
-        field(3, field(1, b"\1"), field(1, b"\2")),
-        field(3) + field(2),
-        field(4),
-        field(3, field(1, b"\x80")),
-    ]
-)
-ODD_PARTS = st.sampled_from([b"i", b"f", b"", b"\xff"]).map(lambda key: field(1, key)) | ODD_VALUES.map(
-    lambda value: field(2, value)
-)
-ODD_ENTRIES = st.lists(ODD_PARTS, max_size=3).map(lambda parts: field(1, *parts))
-USUAL = USUAL_ENTRIES.map(lambda entries: field(1, *entries))
-ODD = st.one_of(
-    st.tuples(USUAL_ENTRIES, st.lists(ODD_ENTRIES, min_size=1, max_size=2)).map(
-        lambda pair: field(1, *pair[0], *pair[1])
-    ),
-    st.tuples(USUAL, USUAL | st.just(b"\x10\x01")).map(b"".join),
-    st.tuples(USUAL, st.integers(0, 40), st.binary(max_size=1)).map(
-        lambda t: t[0][: t[1]] + t[2] + t[0][t[1] + 1 :]
-    ),
-)
-
-
-def outcome(columns):
-    return {
-        key: (column.dtype, column.rows.tolist(), column.counts.tolist(), repr(column.values.tolist()))
-        for key, column in columns.items()
-    }
-
-
-@given(st.lists(USUAL | st.just(b""), min_size=1, max_size=6))
-def test_the_fast_path_takes_the_usual_encoding_and_agrees_with_protobuf(rows):
-    columns = _columns.fast(rows, None, {})
-    assert outcome(columns) == outcome(_columns.plain(rows, None, {}))
-    parsed = [to_dict(tfproto.Example.parse_from(row)) for row in rows]
-    for key, column in columns.items():
-        assert column.values.tolist() == [
-            v for each in parsed if each.get(key.decode()) is not None for v in each[key.decode()]
-        ]
-
-
-@settings(max_examples=1000)
-@given(
-    st.lists(USUAL, max_size=2),
-    st.lists(ODD, min_size=1, max_size=2),
-    st.sampled_from([None, [b"i"], [b"f", b"s\0"]]),
-)
-def test_the_fast_path_declines_or_agrees_on_any_encoding(usual, odd, wanted):
-    rows = [*usual[:1], *odd, *usual[1:]]
-    try:
-        columns = _columns.fast(rows, wanted, {})
-    except _columns.UnusualEncoding:
-        return
-    assert outcome(columns) == outcome(_columns.plain(rows, wanted, {}))
-
-
 def test_unusual_encodings_mean_what_they_mean_to_protobuf():
     one, two = (field(2, field(3, field(1, bytes([number])))) for number in (1, 2))
     rows = [
@@ -252,3 +178,125 @@ def test_defaults_take_the_memory_of_one_batch():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5_000_000
+
+
+def entry(key, *numbers):
+    """An entry of a Features message. With no numbers, its feature has no kind."""
+    return field(1, field(1, key), field(2, field(3, field(1, bytes(numbers))) if numbers else b""))
+
+
+TWICE = [
+    field(1, entry(b"x", 1), entry(b"x")),
+    field(1, entry(b"x", 1), entry(b"x", 2), entry(b"x")),
+    field(1, entry(b"x", 1)) + field(1, entry(b"x")),
+    field(1, entry(b"x"), entry(b"x", 3)),
+    field(1, entry(b"x"), entry(b"x")),
+]
+FIXED_TWICE, VARIABLE_TWICE = [1, 2, 1, 3, 7], [[], [], [], [3], []]
+
+
+def test_a_last_entry_with_no_kind_hides_the_others_unless_the_shape_is_fixed():
+    assert parse(TWICE, {"x": Fixed(int, default=7)})["x"].tolist() == FIXED_TWICE
+    assert parse(TWICE[:4], {"x": Fixed(int)})["x"].tolist() == FIXED_TWICE[:4]
+    assert parse(TWICE, {"x": Variable(int)})["x"].to_list() == parse(TWICE)["x"].to_list() == VARIABLE_TWICE
+
+
+@pytest.mark.live
+def test_tensorflow_reads_a_key_given_twice_in_that_way(tf):
+    fixed = tf.io.parse_example(TWICE, {"x": tf.io.FixedLenFeature([], tf.int64, 7)})["x"]
+    variable = tf.io.parse_example(TWICE, {"x": tf.io.RaggedFeature(tf.int64)})["x"]
+    assert (fixed.numpy().tolist(), variable.to_list()) == (FIXED_TWICE, VARIABLE_TWICE)
+
+
+def test_parse_takes_any_iterable_of_buffers_and_names_the_bad_one():
+    one = from_dict({"x": 1, "none": None}).to_bytes()
+    batch = parse(iter([one, bytearray(one), memoryview(one), np.bytes_(one)]))
+    assert {name: column.to_list() for name, column in batch.items()} == {"none": [[]] * 4, "x": [[1]] * 4}
+    assert parse([], {"x": Fixed(int, 2)})["x"].shape == (0, 2)
+    with pytest.raises(tfproto.DecodeError, match="index 1"):
+        parse([one, one[:-1]])
+    for wrong in (one, ["text"], [None]):
+        with pytest.raises(TypeError, match="serialized"):
+            parse(wrong)
+
+
+def test_to_dict_of_bytes_loses_no_feature_list():
+    record = from_dict({"context": {"id": 1}, "feature_lists": {"x": [[1, 2]]}}).to_bytes()
+    assert to_dict(memoryview(record))["feature_lists"]["x"][0].tolist() == [1, 2]
+    with pytest.raises(tfproto.DecodeError, match="Example"):
+        to_dict(record[:-1])
+
+
+LATE = [{"a": 1, "b": None}] * 4 + [{"b": 2, "c": "x"}]
+
+
+def test_an_inferred_schema_is_the_same_for_every_batch(tmp_path):
+    (tmp_path / "a").write_bytes(stream(LATE[:3]).getvalue())
+    midway = io.BytesIO(b"skip" + stream(LATE[3:]).getvalue())
+    midway.seek(4)
+    batches = read_batches([tmp_path / "a", midway], batch_size=2)
+    schemas = [[(name, column.values.dtype) for name, column in batch.items()] for batch in batches]
+    assert schemas == [[("a", np.int64), ("b", np.int64), ("c", object)]] * 3
+
+
+def test_from_a_pipe_batches_come_as_they_arrive_and_a_type_never_changes():
+    source, sink = os.pipe()
+    with open(source, "rb") as reader, open(sink, "wb", buffering=0) as pipe:
+        batches, schemas = read_batches(reader, batch_size=1), []
+        for row in LATE[3:]:
+            pipe.write(stream([row]).getvalue())
+            schemas.append({name: column.values.dtype for name, column in next(batches).items()})
+    assert schemas == [{"a": np.int64}, {"a": np.int64, "b": np.int64, "c": object}]
+
+
+def test_features_that_a_batch_lacks_cost_it_no_arrays_of_their_own():
+    batches = list(read_batches(stream([{f"name {n:04d}": n} for n in range(1200)]), batch_size=500))
+    assert [len(batch) for batch in batches] == [1200] * 3
+    assert [len({id(column) for column in batch.values()}) for batch in batches] == [501, 501, 201]
+    assert [batch["name 0501"].to_list()[:2] for batch in batches] == [[[], []], [[], [501]], [[], []]]
+    assert [len(batch["name 0501"]) for batch in batches] == [500, 500, 200]
+
+
+SEQUENCES = [
+    {"context": {"id": 1}, "feature_lists": {"xy": [[1, 2], [3, 4]], "words": [["a"], None, ["b", "c"]]}},
+    {"context": {"id": 2}, "feature_lists": {"xy": []}},
+    {"context": {"id": 3}, "feature_lists": {"xy": [[5, 6]], "words": [["d"]], "other": [0.5]}},
+]
+STEPS = {"xy": Fixed(int, 2), "words": Variable(bytes)}
+XY, WORDS = [[[1, 2], [3, 4]], [], [[5, 6]]], [[[b"a"], [], [b"b", b"c"]], [], [[b"d"]]]
+
+
+def test_sequence_examples_in_batches():
+    (batch,) = read_batches(stream(SEQUENCES), {"id": Fixed(int)}, sequence_features=STEPS)
+    assert batch["context"]["id"].tolist() == [1, 2, 3]
+    assert {name: each.to_list() for name, each in batch["feature_lists"].items()} == {
+        "xy": XY,
+        "words": WORDS,
+    }
+    batch = parse(records.read(stream(SEQUENCES)), sequence_features={"other": Fixed(float, default=0)})
+    assert batch["context"]["id"].to_list() == [[1], [2], [3]]
+    assert batch["feature_lists"]["other"].to_list() == [[], [], [0.5]]
+
+
+@pytest.mark.parametrize(
+    ("lists", "words"),
+    [
+        ({}, "list 'xy' is missing"),
+        ({"xy": [[1, 2], [3]]}, "'xy' has 1 values"),
+        ({"xy": ["a"]}, "'xy' holds string"),
+    ],
+)
+def test_a_wrong_feature_list_is_named_after_the_good_records(lists, words):
+    rows = [*SEQUENCES, {"context": {"id": 4}, "feature_lists": lists}, {"context": {"id": "wrong too"}}]
+    batches = read_batches(stream(rows), sequence_features=STEPS)
+    assert next(batches)["feature_lists"]["xy"].to_list() == XY
+    with pytest.raises(tfproto.DecodeError, match=f"{words}.*index 3"):
+        next(batches)
+
+
+@pytest.mark.live
+def test_tensorflow_reads_those_sequences_in_that_way(tf):
+    steps = {"xy": tf.io.FixedLenSequenceFeature([2], tf.int64), "words": tf.io.RaggedFeature(tf.string)}
+    _, found, lengths = tf.io.parse_sequence_example(list(records.read(stream(SEQUENCES))), None, steps)
+    assert tf.RaggedTensor.from_tensor(found["xy"], lengths["xy"]).to_list() == XY
+    assert found["words"].to_list() == WORDS

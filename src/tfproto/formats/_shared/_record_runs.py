@@ -32,9 +32,9 @@ class Part:
     index: int = 0
 
 
-Source: TypeAlias = "_files.Path | Part | _streams.Input"
-Sources: TypeAlias = "Source | Iterable[Source]"
-OnError: TypeAlias = "Callable[[DecodeError], object] | None"
+Source: TypeAlias = _files.Path | Part | _streams.Input
+Sources: TypeAlias = Source | Iterable[Source]
+OnError: TypeAlias = Callable[[DecodeError], object] | None
 
 
 def parsed(batch: Batch, cls: type[M], report: Report = _compression.throw) -> Iterator[M]:
@@ -54,17 +54,33 @@ def batches(
     max_size: int = MAX_SIZE,
 ) -> Iterator[Batch]:
     """Check the arguments now, and return an iterator over the records in runs, with their places."""
+    compression = compression if compression == "auto" else _compression.named(compression)
+    return scan(resolve(sources), compression, report, max_size)
+
+
+def resolve(sources: Sources) -> list[Any]:
+    """Return the files, parts and streams that a caller means."""
     if isinstance(sources, (bytes, bytearray, memoryview)):
         raise TypeError("expected a path or a stream; for bytes in memory, pass io.BytesIO(data)")
-    compression = compression if compression == "auto" else _compression.named(compression)
-    return (
-        batch
-        for source in _datasets.record_files(sources)
-        for batch in _scan(source, compression, report, max_size)
-    )
+    found = _datasets.record_files(sources)
+    for source in found:
+        if not (_files.is_path(source) or isinstance(source, (Part, bytes, bytearray, memoryview))):
+            _streams.Reader(source)  # Refuses what is not a binary stream.
+    return found
 
 
-def _scan(source: Any, compression: str | None, report: Report, max_size: int) -> Iterator[Batch]:
+def scan(
+    found: list[Any],
+    compression: str | None = "auto",
+    report: Report = _compression.throw,
+    max_size: int = MAX_SIZE,
+) -> Iterator[Batch]:
+    """Like `batches`, for what `resolve` has returned."""
+    for source in found:
+        yield from _scan_one(source, compression, report, max_size)
+
+
+def _scan_one(source: Any, compression: str | None, report: Report, max_size: int) -> Iterator[Batch]:
     part = source if isinstance(source, Part) else None
     source = part.path if part else source
     path = _paths.of(source) if _files.is_path(source) else _streams.name_of(source)

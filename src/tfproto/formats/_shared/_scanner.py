@@ -105,10 +105,6 @@ class Batch(NamedTuple):
     def offset_of(self, number: int) -> int:
         return self.offset + sum(map(len, self.records[:number])) + OVERHEAD * number
 
-    def split(self, number: int) -> tuple[Batch, Batch]:
-        rest = Batch(self.records[number:], self.path, self.first + number, self.offset_of(number))
-        return self._replace(records=self.records[:number]), rest
-
     def size(self) -> int:
         """Return the bytes that the records take in the file, before any compression."""
         return self.offset_of(len(self.records)) - self.offset

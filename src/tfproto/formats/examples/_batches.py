@@ -1,30 +1,30 @@
-"""Read Examples in batches of columns, by the rules of `tf.io.parse_example`."""
+"""Read Examples in batches of NumPy columns, by the rules of `tf.io.parse_example`."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import DecodeError
 from tfproto.formats._shared import _dtypes, _record_runs
 from tfproto.formats._shared._arrays import about, as_array
-from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats._shared._scanner import Batch
-from tfproto.formats.examples import _columns
-from tfproto.formats.examples._columns import Column, RowError
-from tfproto.formats.examples._features import FLOAT, LISTS
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._shared._record_runs import Sources
+from tfproto.formats.examples import _columns, _sources
+from tfproto.formats.examples._columns import FEATURE_LISTS, STEPS, Column, RowError, Want
+from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, feature_of
 from tfproto.formats.tensors import Ragged
+
+_MANY_FEATURES = 1000
 
 
 def _feature_dtype(dtype: Any) -> str:
-    name = (FLOAT if dtype is float else _dtypes.given(dtype)).name
-    if name not in LISTS:
+    name = "float32" if dtype is float else _dtypes.given(dtype).name
+    if name not in KINDS:
         raise ValueError(f"an Example holds int64, float32 or string values, not {name}")
     return name
 
@@ -36,6 +36,14 @@ class Fixed:
         dtype: "int64", "float32" or "string", or NumPy's, TensorFlow's or Python's type for one.
         shape: The shape of one record's values.
         default: The values for a record that lacks the feature, or one value for all of them.
+
+    Raises:
+        ValueError: An Example cannot hold the dtype, or the default does not fit the dtype and shape.
+
+    Example:
+        >>> from tfproto.formats import examples
+        >>> examples.parse([b""], {"xy": examples.Fixed("int64", [2], default=-1)})["xy"].tolist()
+        [[-1, -1]]
     """
 
     def __init__(self, dtype: Any, shape: int | Iterable[int] = (), default: Any = None) -> None:
@@ -54,7 +62,20 @@ class Fixed:
 
 
 class Variable:
-    """A feature with any number of values in each record, none if it is missing. Its column is a `Ragged`."""
+    """A feature with any number of values in each record, none if it is missing. Its column is a `Ragged`.
+
+    Args:
+        dtype: "int64", "float32" or "string", or NumPy's, TensorFlow's or Python's type for one.
+
+    Raises:
+        ValueError: An Example cannot hold the dtype.
+
+    Example:
+        >>> from tfproto.formats import examples
+        >>> record = examples.from_dict({"ids": [4, 5]}).to_bytes()
+        >>> examples.parse([record, b""], {"ids": examples.Variable("int64")})["ids"].to_list()
+        [[4, 5], []]
+    """
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = _feature_dtype(dtype)
@@ -63,10 +84,168 @@ class Variable:
         return f"Variable({self.dtype!r})"
 
 
-def read_batches(
-    paths: _record_runs.Sources,
+def wants_of(features: Mapping[str, Fixed | Variable], argument: str = "features") -> list[Want]:
+    """Check a caller's features, and return them as the decoder takes them."""
+    if not isinstance(features, Mapping):
+        raise TypeError(
+            f"{argument} maps names to Fixed or Variable; it cannot be a {type(features).__name__}"
+        )
+    wants = []
+    for name, spec in features.items():
+        if not isinstance(name, str) or not isinstance(spec, (Fixed, Variable)):
+            raise TypeError(f"{argument} maps names to Fixed or Variable, not {name!r} to {spec!r}")
+        kind = KINDS[spec.dtype]
+        if isinstance(spec, Variable):
+            wants.append(Want(name.encode(), kind, None, b""))
+        elif spec.default is None:
+            wants.append(Want(name.encode(), kind, math.prod(spec.shape), None))
+        else:
+            default = feature_of(kind, spec.default.reshape(-1).tolist()).SerializeToString()
+            wants.append(Want(name.encode(), kind, math.prod(spec.shape), default))
+    return wants
+
+
+def _ragged(splits: list[Any], values: Array) -> Ragged:
+    # The constructor would check each split and each string, which takes as long as decoding them did.
+    ragged = Ragged.__new__(Ragged)
+    ragged.splits, ragged.values = splits, values
+    return ragged
+
+
+def _shaped(column: Column, spec: Fixed | Variable, size: int) -> Array | Ragged:
+    if isinstance(spec, Fixed):
+        return column.values.reshape(size, *spec.shape)
+    return _ragged([column.splits], column.values)
+
+
+class _Inferred:
+    """Every feature, as a `Ragged`. One that is new joins the later batches too, once it has a kind."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[str, int] = {}
+        self._blanks: dict[str, Ragged] = {}
+        self._size = -1
+
+    def batch(self, columns: dict[str, Column], size: int) -> dict[str, Any]:
+        found = {name: column for name, column in columns.items() if column.kind}
+        new = {name: found[name].kind for name in sorted(name for name in found if not self.kinds.get(name))}
+        self.kinds.update(new)
+        if len(self.kinds) <= _MANY_FEATURES:
+            batch = {name: None if name in found else _blank(kind, size) for name, kind in self.kinds.items()}
+        else:
+            batch = dict(self._shared_blanks(new, size))
+        batch.update((name, _ragged([column.splits], column.values)) for name, column in found.items())
+        return batch
+
+    def _shared_blanks(self, new: dict[str, int], size: int) -> dict[str, Ragged]:
+        """Where names never stop coming, most are absent from a batch, and must cost it next to nothing."""
+        if size != self._size:
+            self._size, new = size, self.kinds
+        blanks = {kind: _blank(kind, size) for kind in DTYPES}
+        for blank in blanks.values():
+            blank.splits[0].flags.writeable = False
+        self._blanks.update((name, blanks[kind]) for name, kind in new.items())
+        return self._blanks
+
+
+def _blank(kind: int, size: int) -> Ragged:
+    return _ragged([np.zeros(size + 1, np.int64)], np.empty(0, DTYPES[kind].numpy))
+
+
+class _Parser:
+    def __init__(
+        self,
+        features: Mapping[str, Fixed | Variable] | None,
+        sequence_features: Mapping[str, Fixed | Variable] | None,
+    ) -> None:
+        self._wants = None if features is None else wants_of(features)
+        self._step_wants = (
+            None if sequence_features is None else wants_of(sequence_features, "sequence_features")
+        )
+        self._specs, self._step_specs = dict(features or {}), dict(sequence_features or {})
+        self.inferred = _Inferred() if features is None else None
+
+    def parse(self, records: list[bytes]) -> dict[str, Any]:
+        columns = _columns.decode(records, self._wants, known=self.inferred.kinds if self.inferred else None)
+        lists = None if self._step_wants is None else self._feature_lists(records, self._step_wants)
+        if self.inferred:
+            context = self.inferred.batch(columns, len(records))
+        else:
+            context = {name: _shaped(columns[name], spec, len(records)) for name, spec in self._specs.items()}
+        return context if lists is None else {"context": context, "feature_lists": lists}
+
+    def _feature_lists(self, records: list[bytes], wants: list[Want]) -> dict[str, Ragged]:
+        outer = [Want(want.key, BYTES, None, None if want.default is None else b"") for want in wants]
+        serialized = _columns.decode(records, outer, FEATURE_LISTS)
+        lists = {}
+        for want, (name, spec) in zip(wants, self._step_specs.items(), strict=True):
+            steps, splits = serialized[name].values.tolist(), serialized[name].splits
+            assert splits is not None
+            try:
+                inner = _shaped(_columns.decode(steps, [want], STEPS)[name], spec, len(steps))
+            except RowError as fault:
+                raise RowError(int(splits.searchsorted(fault.row, "right")) - 1, fault.error) from None
+            if isinstance(inner, Ragged):
+                lists[name] = _ragged([splits, *inner.splits], inner.values)
+            else:
+                lists[name] = _ragged([splits], inner)
+        return lists
+
+
+def parse(
+    records: Iterable[bytes | bytearray | memoryview],
     features: Mapping[str, Fixed | Variable] | None = None,
     *,
+    sequence_features: Mapping[str, Fixed | Variable] | None = None,
+) -> dict[str, Any]:
+    """Return the columns of serialized Examples, as one batch of `read_batches`.
+
+    Args:
+        records: The serialized Examples or SequenceExamples.
+        features: What to read. By default every feature that these records have, each as a `Ragged`.
+        sequence_features: The feature lists to read from SequenceExamples, as for `read_batches`.
+
+    Raises:
+        DecodeError: A record is malformed, or a feature is missing or has the wrong length or type.
+            The error's `index` is the position of the record.
+
+    Example:
+        >>> from tfproto.formats import examples
+        >>> rows = [examples.from_dict({"label": label}).to_bytes() for label in (3, 5)]
+        >>> examples.parse(rows, {"label": examples.Fixed("int64")})["label"].tolist()
+        [3, 5]
+    """
+    if isinstance(records, (str, bytes, bytearray, memoryview)):
+        raise TypeError(
+            "expected a list of serialized Examples; for one, use to_dict, and for a file read_batches"
+        )
+    parser = _Parser(features, sequence_features)
+    rows = [record if type(record) is bytes else _record_bytes(record) for record in records]
+    if parser.inferred:
+        parser.inferred.kinds = dict(sorted(_columns.kinds_in(rows).items()))
+    fault = None
+    while True:
+        try:
+            batch = parser.parse(rows)
+        except RowError as found:  # The rows before it may have a fault in a feature list.
+            fault, rows = found, rows[: found.row]
+            continue
+        if fault:
+            raise fault.error.at(index=fault.row)
+        return batch
+
+
+def _record_bytes(record: object) -> bytes:
+    if not isinstance(record, (bytes, bytearray, memoryview)):
+        raise TypeError(f"a serialized Example is bytes, not {type(record).__name__}")
+    return bytes(memoryview(record))
+
+
+def read_batches(
+    paths: Sources,
+    features: Mapping[str, Fixed | Variable] | None = None,
+    *,
+    sequence_features: Mapping[str, Fixed | Variable] | None = None,
     batch_size: int = 1024,
     max_size: int = MAX_SIZE,
 ) -> Iterator[dict[str, Any]]:
@@ -74,120 +253,32 @@ def read_batches(
 
     Args:
         paths: Anything that `records.read` takes.
-        features: What to read. By default every feature seen so far, each as a `Ragged`.
+        features: What to read. By default every feature, each as a `Ragged`; the files are then read through
+            once beforehand, so that every batch has the same columns. A pipe cannot be, so there a feature
+            joins the batches when it first has a type.
+        sequence_features: The feature lists to read from SequenceExamples. Each `Fixed` or `Variable`
+            describes one step, and gives a `Ragged` with a row of steps for each record. A batch is then
+            `{"context": columns, "feature_lists": columns}`, where `features` describes the context.
         batch_size: The records in each batch. The last, and one before an error, may have fewer.
         max_size: The most bytes that one record may have.
 
     Raises:
         DecodeError: A file is damaged, or a feature is missing or has the wrong length or type.
+
+    Example:
+        >>> from tfproto.formats import examples
+        >>> examples.write("memory://batches/a.tfrecord", {"label": [1, 2, 3]})
+        3
+        >>> features = {"label": examples.Fixed("int64")}
+        >>> batches = examples.read_batches("memory://batches/a.tfrecord", features, batch_size=2)
+        >>> [batch["label"].tolist() for batch in batches]
+        [[1, 2], [3]]
     """
-    if batch_size < 1:
-        raise ValueError(f"batch_size must be positive, not {batch_size}")
-    for name, feature in (features or {}).items():
-        if not isinstance(name, str) or not isinstance(feature, (Fixed, Variable)):
-            raise TypeError(f"features maps names to Fixed or Variable, not {name!r} to {feature!r}")
-    return _parsed(
-        _regrouped(_record_runs.batches(paths, max_size=max_size), batch_size), _Parser(features), batch_size
-    )
+    _sources.check_batch_size(batch_size)
+    return _read(_Parser(features, sequence_features), _record_runs.resolve(paths), batch_size, max_size)
 
 
-def _regrouped(batches: Iterator[Batch], size: int) -> Iterator[list[Batch]]:
-    """Yield as many whole multiples of `size` records as have arrived: each parse has a fixed cost to spread."""
-    waiting: list[Batch] = []
-    count = 0
-    try:
-        for batch in batches:
-            count += len(batch.records)
-            if count < size:
-                waiting.append(batch)
-                continue
-            count %= size
-            head, tail = batch.split(len(batch.records) - count)
-            yield [*waiting, head]
-            waiting = [tail]
-    except DecodeError:
-        yield waiting
-        raise
-    yield waiting
-
-
-def _parsed(groups: Iterator[list[Batch]], parser: _Parser, size: int) -> Iterator[dict[str, Any]]:
-    for group in groups:
-        records = list(chain.from_iterable(batch.records for batch in group))
-        fault = None
-        parsed: list[_Parsed] | None = None
-        while records and parsed is None:
-            try:
-                parsed = parser.parse(records)
-            except RowError as found:  # The rows before it may have a fault in another feature.
-                fault, records = found, records[: found.row]
-        for start in range(0, len(records), size):
-            yield {each.name: each.rows(start, min(start + size, len(records))) for each in parsed or ()}
-        if fault:
-            places = [(batch, number) for batch in group for number in range(len(batch.records))]
-            batch, number = places[fault.row]
-            raise batch.locate(fault.error, number)
-
-
-class _Parser:
-    def __init__(self, features: Mapping[str, Fixed | Variable] | None) -> None:
-        self._all = features is None
-        self._specs: dict[bytes, Fixed | Variable | None] = {
-            n.encode(): spec for n, spec in (features or {}).items()
-        }
-        self._dtypes = {key: _dtypes.BY_NAME[spec.dtype] for key, spec in self._specs.items() if spec}
-
-    def parse(self, records: list[bytes]) -> list[_Parsed]:
-        columns = _columns.decode(records, None if self._all else self._specs, self._dtypes)
-        if self._all:
-            self._specs = dict.fromkeys(sorted({*self._specs, *columns}))
-            self._dtypes.update((key, column.dtype) for key, column in columns.items() if column.dtype)
-        return [
-            _Parsed(
-                key.decode(),
-                columns.get(key, _columns.EMPTY),
-                self._dtypes.get(key, FLOAT),
-                spec,
-                len(records),
-            )
-            for key, spec in self._specs.items()
-        ]
-
-
-class _Parsed:
-    """One feature of many records, checked against its spec. Defaults are filled in only a batch at a time."""
-
-    def __init__(
-        self, name: str, column: Column, dtype: DType, spec: Fixed | Variable | None, size: int
-    ) -> None:
-        self.name = name
-        self._column = column
-        self._values = column.values if column.dtype else np.empty(0, dtype.numpy)
-        self._offsets = np.concatenate([[0], column.counts.cumsum()])
-        self._spec = spec
-        if not isinstance(spec, Fixed):
-            return
-        wrong = np.flatnonzero(column.counts != math.prod(spec.shape))
-        if wrong.size:
-            needs = f"its shape {list(spec.shape)} needs {math.prod(spec.shape)}"
-            reason = f"feature {name!r} has {column.counts[wrong[0]]} values, but {needs}"
-            raise RowError(int(column.rows[wrong[0]]), DecodeError(reason))
-        if spec.default is None and len(column.rows) < size:
-            row = int(np.setdiff1d(np.arange(size), column.rows)[0])
-            raise RowError(row, DecodeError(f"feature {name!r} is missing, and has no default"))
-
-    def rows(self, start: int, stop: int) -> Array | Ragged:
-        first, last = self._column.rows.searchsorted((start, stop)).tolist()
-        values = self._values[self._offsets[first] : self._offsets[last]]
-        present = self._column.rows[first:last] - start
-        if not isinstance(self._spec, Fixed):
-            splits = np.zeros(stop - start + 1, np.int64)
-            splits[present + 1] = self._column.counts[first:last]
-            return Ragged([splits.cumsum()], values.copy())
-        values = values.reshape(len(present), *self._spec.shape)
-        if len(present) == stop - start:
-            return values.copy()
-        dense = np.empty((stop - start, *self._spec.shape), values.dtype)
-        dense[...] = self._spec.default
-        dense[present] = values
-        return dense
+def _read(parser: _Parser, sources: list[Any], batch_size: int, max_size: int) -> Iterator[dict[str, Any]]:
+    if parser.inferred and all(map(_sources.can_read_twice, sources)):
+        parser.inferred.kinds = _sources.survey(sources, max_size)
+    yield from _sources.parsed_groups(_record_runs.scan(sources, max_size=max_size), batch_size, parser.parse)

@@ -1,41 +1,50 @@
-"""Turn serialized Examples into columns: the plain way, and a fast way for the usual encoding."""
+"""Serialized Examples to columns and back: through the kernel where it can, and otherwise through protobuf."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
-from itertools import count, pairwise
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfproto import _wire
 from tfproto._facade import _views
+from tfproto._wire import _varint
 from tfproto.errors import DecodeError
-from tfproto.formats._shared import _raw, _typed_fields
-from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats.examples._features import FLOAT, INT, STRING, values_of
-from tfproto.pb.tensorflow import Example, Feature
+from tfproto.formats import _kernel
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats.examples._features import BYTES, DTYPES, FIELDS, NO_KIND, feature_of, kind_of, values_of
+from tfproto.pb.tensorflow import Example, Feature, Features, SequenceExample
 
-# Tags of length-delimited fields 1, 2 and 3. Everything in an Example is one of these.
-_ONE, _TWO, _THREE = 0x0A, 0x12, 0x1A
-_KINDS = {_ONE: STRING, _TWO: FLOAT, _THREE: INT}
-_FEW_ROWS = _FEW_KEYS = 8
-_SHORT = 32  # Up to this size, NumPy cuts out ranges faster than Python slices them.
+# What is read: field 1 of an Example or SequenceExample, field 2 of the latter, or records that are Features.
+FEATURES, FEATURE_LISTS, STEPS = 1, 2, 3
+_SUBJECTS = {FEATURES: "feature", FEATURE_LISTS: "feature list", STEPS: "a step of feature list"}
+
+
+class Want(NamedTuple):
+    """A feature to read. A feature list is read as strings, each of which is a serialized Feature."""
+
+    key: bytes
+    kind: int
+    width: int | None
+    """The number of values that each row must have."""
+    default: bytes | None
+    """The serialized Feature that stands in for a missing one, or None if that is an error."""
 
 
 class Column(NamedTuple):
-    """One feature across a batch."""
+    """One feature of many records. The last two fields are set only in Arrow's form."""
 
-    dtype: DType | None
-    """None if no row gives it a kind."""
-    rows: Array
-    """The rows that give it a kind, ascending."""
-    counts: Array
-    """The number of values in each of those rows."""
+    kind: int
     values: Array
-
-
-EMPTY = Column(None, np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32))
+    splits: Array | None
+    """Where each row starts in the values, and where the last ends. None if a width was asked for."""
+    offsets: Array | None = None
+    """The same for each string, where `values` is the bytes of them all."""
+    validity: Array | None = None
+    """A bit for each row that has the feature."""
 
 
 class RowError(Exception):
@@ -45,219 +54,186 @@ class RowError(Exception):
 
 
 def decode(
-    records: list[bytes], wanted: Collection[bytes] | None, dtypes: Mapping[bytes, DType]
-) -> dict[bytes, Column]:
-    """Return the wanted features, or all, by key. As in TensorFlow, the values of others are not parsed.
+    records: Sequence[bytes],
+    wanted: Sequence[Want] | None,
+    layout: int = FEATURES,
+    *,
+    known: Mapping[str, int] | None = None,
+    arrow: bool = False,
+) -> dict[str, Column]:
+    """Return the wanted features, or all, by name. As in TensorFlow, the values of others are not parsed.
 
     Raises:
-        RowError: A record is malformed, or has a feature of another dtype than `dtypes` or an earlier row.
+        RowError: For the first record that is malformed, or disagrees with `wanted`, `known` or an earlier one.
     """
-    if len(records) > _FEW_ROWS:
-        try:
-            return fast(records, wanted, dtypes)
-        except UnusualEncoding:
-            pass
-    return plain(records, wanted, dtypes)
+    known = known or {}
+    found = _kernel.loops.columns(records, wanted, layout, arrow) if _kernel.loops else None
+    if found is not None:
+        columns = {name: Column._make(fields) for name, fields in found.items()}
+        if not known or all(
+            not c.kind or known.get(name, 0) in (NO_KIND, c.kind) for name, c in columns.items()
+        ):
+            return columns
+    return _decode_plainly(records, wanted, layout, known, arrow)
 
 
-def plain(
-    records: list[bytes], wanted: Collection[bytes] | None, dtypes: Mapping[bytes, DType]
-) -> dict[bytes, Column]:
-    """Have protobuf parse each record."""
+def _view_of(layout: int) -> Any:
+    """Return a class that finds the entries of a map, in order, but does not parse their values."""
     _views.view("FeatureEntry", {1: "optional bytes key", 2: "repeated bytes value"})
     _views.view("FeatureEntries", {1: "repeated FeatureEntry entry"})
-    view = _views.view("RawExample", {1: "optional FeatureEntries features"})
-    known = dict(dtypes)
-    found: dict[bytes, list[tuple[int, Array]]] = {}
+    return _views.view(f"FeatureMapInField{layout}", {layout: "optional FeatureEntries map"})
+
+
+def _merged(cls: Any, parts: Sequence[bytes]) -> Any:
+    message = cls()
+    for part in parts:
+        message.MergeFromString(part)
+    return message
+
+
+class _Gathered:
+    """The values of one feature, as rows are added."""
+
+    def __init__(self, name: str, kind: int, layout: int, want: Want | None = None) -> None:
+        self.name, self.kind, self._layout = name, kind, layout
+        self._subject = f"{_SUBJECTS[layout]} {name!r}"
+        self._width, self._default = (want.width, want.default) if want else (None, b"")
+        self._all = Feature()
+        self._rows: list[int] = []
+        self._counts: list[int] = []
+
+    def _chosen(self, entries: Sequence[Sequence[bytes]]) -> Feature | None:
+        if self._layout == FEATURE_LISTS:
+            if not entries and self._default is None:
+                return None
+            steps = _merged(
+                _views.view("FeatureSteps", {1: "repeated bytes step"}), entries[-1] if entries else ()
+            )
+            return feature_of(BYTES, steps.step)
+        # Of a key's entries, TensorFlow takes the last, or for a fixed shape the last that has a kind.
+        for parts in reversed(entries):
+            feature: Feature = _merged(Feature, parts)
+            if self._width is None or kind_of(feature):
+                return feature
+        return None if self._default is None else Feature.FromString(self._default)
+
+    def add(self, row: int, entries: Sequence[Sequence[bytes]]) -> None:
+        feature = self._chosen(entries)
+        if feature is None:
+            raise RowError(row, DecodeError(f"{self._subject} is missing, and has no default"))
+        if not (kind := kind_of(feature)):
+            return
+        if self.kind not in (NO_KIND, kind):
+            reason = f"{self._subject} holds {DTYPES[kind].name} values, not {DTYPES[self.kind].name}"
+            raise RowError(row, DecodeError(reason))
+        count = len(getattr(feature, FIELDS[kind]).value)
+        if self._width not in (None, count):
+            reason = f"{self._subject} has {count} values, but its shape needs {self._width}"
+            raise RowError(row, DecodeError(reason))
+        self.kind = kind
+        self._all.MergeFrom(feature)
+        self._rows.append(row)
+        self._counts.append(count)
+
+    def column(self, size: int, arrow: bool) -> Column:
+        values = values_of(self._all)
+        if values is None:
+            values = np.empty(0, DTYPES[self.kind].numpy)
+        splits = present = None
+        if self._width is None:
+            counts, present = np.zeros(size, np.int64), np.zeros(size, bool)
+            counts[self._rows], present[self._rows] = self._counts, True
+            splits = splits_of(counts)
+        return arrow_form(self.kind, values, splits, present) if arrow else Column(self.kind, values, splits)
+
+
+def _decode_plainly(
+    records: Sequence[bytes],
+    wanted: Sequence[Want] | None,
+    layout: int,
+    known: Mapping[str, int],
+    arrow: bool,
+) -> dict[str, Column]:
+    gathered = {want.key: _Gathered(want.key.decode(), want.kind, layout, want) for want in wanted or ()}
+    view = None if layout == STEPS else _view_of(layout)
     for row, record in enumerate(records):
         try:
-            entries = {entry.key: entry.value for entry in view.FromString(record).features.entry}
-            for key, parts in entries.items():
-                if wanted is not None and key not in wanted:
-                    continue
-                key.decode()
-                feature, column = Feature(), found.setdefault(key, [])
-                for part in parts:
-                    feature.MergeFromString(part)
-                if typed := values_of(feature):
-                    if known.setdefault(key, typed[0]) is not typed[0]:
-                        reason = (
-                            f"feature {key.decode()!r} holds {typed[0].name} values, not {known[key].name}"
-                        )
-                        raise RowError(row, DecodeError(reason))
-                    column.append((row, typed[1]))
+            entries: dict[bytes, list[Sequence[bytes]]] = {key: [] for key in (gathered if wanted else ())}
+            if view is None:
+                entries = {key: [[record]] for key in gathered}
+            else:
+                for entry in view.FromString(record).map.entry:
+                    if wanted is None or entry.key in entries:
+                        entries.setdefault(entry.key, []).append(entry.value)
+            for key, found in entries.items():
+                if key not in gathered:
+                    gathered[key] = _Gathered(key.decode(), known.get(key.decode(), NO_KIND), layout)
+                gathered[key].add(row, found)
         except _wire.PARSE_ERRORS as error:
-            raise RowError(row, _wire.parse_error(Example, error)) from None
-    return {key: _joined(known[key], column) if column else EMPTY for key, column in found.items()}
+            cls = Example if layout == FEATURES else SequenceExample
+            raise RowError(row, _wire.parse_error(cls, error)) from None
+    return {each.name: each.column(len(records), arrow) for each in gathered.values()}
 
 
-def _joined(dtype: DType, column: list[tuple[int, Array]]) -> Column:
-    rows, arrays = zip(*column, strict=True)
-    return Column(dtype, np.array(rows), np.array(list(map(len, arrays))), np.concatenate(arrays))
+def kinds_in(records: Sequence[bytes]) -> dict[str, int]:
+    """Return the first kind that each feature has, if any. What is malformed is left for `decode` to report."""
+    kinds: dict[str, int] | None = _kernel.loops.kinds(records) if _kernel.loops else None
+    if kinds is not None:
+        return kinds
+    kinds, view = {}, _view_of(FEATURES)
+    for record in records:
+        with suppress(*_wire.PARSE_ERRORS):
+            for key, parts in {entry.key: entry.value for entry in view.FromString(record).map.entry}.items():
+                if not kinds.setdefault(key.decode(), NO_KIND):
+                    kinds[key.decode()] = _kind_in(parts)
+    return kinds
 
 
-class UnusualEncoding(Exception):
-    """The fast path does not vouch for these records."""
-
-
-def _expect(condition: Any) -> None:
-    if np.count_nonzero(condition) < np.size(condition):  # Quicker than all().
-        raise UnusualEncoding
-
-
-def fast(
-    records: list[bytes], wanted: Collection[bytes] | None, dtypes: Mapping[bytes, DType]
-) -> dict[bytes, Column]:
-    """Walk all the records in step, with NumPy.
-
-    This is valid because it accounts for every byte: each record must be one `features` of entries
-    that are one key and then one value, each of them one list of packed numbers or of strings. That
-    encoding has only one reading. Anything else, right or wrong, is left to `plain`.
-    """
-    data = _Bytes(b"".join(records))
-    sizes = np.fromiter(map(len, records), np.intp, len(records))
-    ends = sizes.cumsum()
-    rows, starts, ends = data.repeated(data.only_field(ends - sizes, ends), ends)
-    _expect((starts < ends) & (data.array.take(starts, mode="clip") == _ONE))
-    key_starts, key_ends = data.body(starts, ends)
-    _expect((key_ends < ends) & (data.array.take(key_ends, mode="clip") == _TWO))
-    starts, value_ends = data.body(key_ends, ends)
-    _expect(value_ends == ends)
-
-    columns = {}
-    key_sizes = key_ends - key_starts
-    _expect((key_sizes > 0) & (key_sizes < 1 << 16))
-    for size in np.flatnonzero(np.bincount(key_sizes)).tolist():
-        same_size = np.flatnonzero(key_sizes == size)
-        for key, entries in _grouped(data.slices(key_starts[same_size], size).view(f"S{size}"), same_size):
-            if wanted is None or key in wanted:
-                _expect(key.decode(errors="replace").encode() == key)
-                columns[key] = _column(data, rows[entries], starts[entries], ends[entries], dtypes.get(key))
-    return columns
-
-
-def _grouped(keys: Array, entries: Array) -> Iterator[tuple[bytes, Array]]:
-    """Yield each distinct key with its entries, in their order."""
-    for _ in range(_FEW_KEYS):  # Picking out a few keys is quicker than sorting.
-        same = keys == keys[0]
-        yield keys[:1].tobytes(), entries[same]
-        keys, entries = keys[~same], entries[~same]
-        if not keys.size:
-            return
-    order = keys.argsort(kind="stable")
-    keys, entries = keys[order], entries[order]
-    for start, stop in pairwise([0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist(), len(keys)]):
-        yield keys[start : start + 1].tobytes(), entries[start:stop]
-
-
-def _column(data: _Bytes, rows: Array, starts: Array, ends: Array, wanted: DType | None) -> Column:
-    _expect(rows[1:] > rows[:-1])  # No record has the key twice.
-    if not (has_kind := starts < ends).all():
-        rows, starts, ends = rows[has_kind], starts[has_kind], ends[has_kind]
-    if not rows.size:
-        return EMPTY
-    tag = int(data.array[starts[0]])
-    dtype = _KINDS.get(tag)
-    if dtype is None or wanted not in (None, dtype):
-        raise UnusualEncoding
-    starts = data.only_field(starts, ends, tag)
-    if dtype is STRING:
-        owners, starts, ends = data.repeated(starts, ends)
-        return Column(dtype, rows, np.bincount(owners, minlength=len(rows)), data.strings(starts, ends))
-    starts = data.only_field(starts, ends)
-    sizes, packed = ends - starts, data.gather(starts, ends)
-    if dtype is FLOAT:
-        _expect(sizes % 4 == 0)
-        return Column(dtype, rows, sizes // 4, _raw.settle(packed.view(np.float32), FLOAT))
-    if packed.max(initial=0) < 0x80:
-        return Column(dtype, rows, sizes, packed.astype(np.int64))
-    _expect(data.array[ends[sizes > 0] - 1] < 0x80)  # No number runs on into the next row.
-    counts = np.diff(np.searchsorted(np.flatnonzero(packed < 0x80), sizes.cumsum()), prepend=0)
+def _kind_in(parts: Sequence[bytes]) -> int:
     try:
-        return Column(dtype, rows, counts, _typed_fields.decode_varints(packed.data))
-    except DecodeError:
-        raise UnusualEncoding from None
+        return kind_of(_merged(Feature, parts))
+    except _wire.PARSE_ERRORS:  # The kernel does not look inside a list here, so its tag is what counts.
+        number = b"".join(parts)[0] >> 3
+        return number if number in FIELDS else NO_KIND
 
 
-class _Bytes:
-    """Reads length-delimited fields at many places at once. Each place comes with the end of its message."""
+def splits_of(counts: Any) -> Array:
+    splits = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, dtype=np.int64, out=splits[1:])
+    return splits
 
-    def __init__(self, raw: bytes) -> None:
-        self.raw = raw
-        self.array = np.frombuffer(raw or b"\0", np.uint8)
 
-    def body(self, tags: Array, limits: Array) -> tuple[Array, Array]:
-        """Return the start and end of the body of the fields whose tags are at the given places."""
-        byte = self.array.take(tags + 1, mode="clip")
-        sizes, starts = (byte & 0x7F).astype(np.intp), tags + 2
-        for shift in count(7, 7):
-            more = byte >= 0x80
-            if not np.count_nonzero(more):
-                break
-            _expect(shift <= 28)
-            byte = self.array.take(starts, mode="clip") * more
-            sizes |= (byte & 0x7F).astype(np.intp) << shift
-            starts += more
-        ends = starts + sizes
-        _expect(ends <= limits)
-        return starts, ends
+def arrow_form(kind: int, values: Array, splits: Array | None, present: Array | None) -> Column:
+    """Return a column in Arrow's form, given a vector of numbers or `bytes`, and a bool for each row."""
+    offsets = None
+    if kind == BYTES:
+        strings = values.tolist()
+        values, offsets = np.frombuffer(b"".join(strings), np.uint8), splits_of(list(map(len, strings)))
+    validity = None if present is None else np.packbits(present, bitorder="little")
+    return Column(kind, np.ascontiguousarray(values), splits, offsets, validity)
 
-    def only_field(self, starts: Array, ends: Array, tag: int = _ONE) -> Array:
-        """Return the start of the body of the one field that fills each message. An empty one has an empty body."""
-        filled = starts < ends
-        if not filled.all():
-            bodies = starts.copy()
-            bodies[filled] = self.only_field(starts[filled], ends[filled], tag)
-            return bodies
-        bodies, body_ends = self.body(starts, ends)
-        _expect((self.array[starts] == tag) & (body_ends == ends))
-        return bodies
 
-    def repeated(self, starts: Array, ends: Array) -> tuple[Array, Array, Array]:
-        """Split messages that only repeat field 1. Return each body's message number, start and end, in order."""
-        owners = np.arange(len(starts))
-        found = [(owners[:0], starts[:0], ends[:0])]
-        while True:
-            if not (going := starts < ends).all():
-                owners, starts, ends = owners[going], starts[going], ends[going]
-            if not owners.size:
-                break
-            # A few rows that are far longer than the rest are quicker to parse plainly.
-            _expect((self.array[starts] == _ONE) & (len(found) < 1000 or owners.size > _FEW_ROWS))
-            bodies, starts = self.body(starts, ends)
-            found.append((owners, bodies, starts))
-        owners, starts, ends = map(np.concatenate, zip(*found, strict=True))
-        if len(found) > 2:
-            order = starts.argsort(kind="stable")
-            return owners[order], starts[order], ends[order]
-        return owners, starts, ends
+def encode(columns: dict[bytes, Column], start: int, stop: int) -> list[bytes]:
+    """Serialize a range of the rows of columns that are in Arrow's form, by key."""
+    records: list[bytes] | None = _kernel.loops.examples(columns, start, stop) if _kernel.loops else None
+    if records is not None:
+        return records
+    records = []
+    for row in range(start, stop):
+        # One entry at a time, because protobuf would write a map in an order of its own.
+        entries = b"".join(
+            Features(feature={key.decode(): _feature_in(column, row)}).SerializeToString()
+            for key, column in columns.items()
+            if column.validity is None or column.validity[row >> 3] >> (row & 7) & 1
+        )
+        records.append(b"\x0a" + _varint.encode(len(entries)) + entries)
+    return records
 
-    def slices(self, starts: Array, size: int) -> Array:
-        """Copy `size` bytes from each place, as a vector of opaque items."""
-        at_any_byte: Array = np.ndarray(len(self.raw) - size + 1, f"V{size}", self.raw, strides=(1,))
-        return at_any_byte[starts]
 
-    def strings(self, starts: Array, ends: Array) -> Array:
-        """Return ranges as an object array of `bytes`."""
-        sizes = ends - starts
-        if not sizes.size or sizes.max() > _SHORT:
-            return _raw.objects(
-                [self.raw[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-            )
-        strings = np.empty(len(sizes), object)
-        for size in np.flatnonzero(np.bincount(sizes)).tolist():
-            chosen = np.flatnonzero(sizes == size)
-            strings[chosen] = self.slices(starts[chosen], size).astype(object) if size else b""
-        return strings
-
-    def gather(self, starts: Array, ends: Array) -> Array:
-        """Join ranges into one new array of bytes."""
-        sizes = ends - starts
-        least, most = int(sizes.min()), int(sizes.max())
-        if least == most > 0:
-            return self.slices(starts, most).view(np.uint8)
-        if most > _SHORT:
-            return np.frombuffer(bytearray().join(self.strings(starts, ends).tolist()), np.uint8)
-        joined_ends = sizes.cumsum()
-        places: Array = np.repeat(ends - joined_ends, sizes) + np.arange(joined_ends[-1])
-        return self.array.take(places)
+def _feature_in(column: Column, row: int) -> Feature:
+    assert column.splits is not None
+    first, last = column.splits[row : row + 2].tolist()
+    if column.offsets is None:
+        return feature_of(column.kind, column.values[first:last].tolist())
+    bounds = pairwise(column.offsets[first : last + 1].tolist())
+    return feature_of(BYTES, [column.values[start:stop].tobytes() for start, stop in bounds])

@@ -2,56 +2,112 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf.message import Message
 
+from tfproto import _wire
 from tfproto._wire._foreign import Wrapper, as_class, canonical_name, unwrap
+from tfproto.errors import DecodeError
+from tfproto.formats import _kernel
 from tfproto.formats._shared import _dtypes, _raw, _typed_fields
 from tfproto.formats._shared._arrays import about, as_array
-from tfproto.formats._shared._dtypes import Array, DType
+from tfproto.formats._shared._dtypes import Array
 from tfproto.pb.tensorflow import Example, Feature, SequenceExample
 
-STRING, FLOAT, INT = _dtypes.STRING, _dtypes.BY_NAME["float32"], _dtypes.BY_NAME["int64"]
-LISTS = {STRING.name: "bytes_list", FLOAT.name: "float_list", INT.name: "int64_list"}
-_DTYPES = {field: _dtypes.BY_NAME[name] for name, field in LISTS.items()}
+# A kind is the number of its field in Feature.
+NO_KIND, BYTES, FLOATS, INTS = range(4)
+FIELDS = {BYTES: "bytes_list", FLOATS: "float_list", INTS: "int64_list"}
+KINDS = {"string": BYTES, "float32": FLOATS, "int64": INTS}
+DTYPES = {kind: _dtypes.BY_NAME[name] for name, kind in KINDS.items()} | {NO_KIND: _dtypes.BY_NAME["float32"]}
+_KIND_OF_FIELD: dict[str | None, int] = {None: NO_KIND, **{field: kind for kind, field in FIELDS.items()}}
 
 
-def values_of(feature: Feature) -> tuple[DType, Array] | None:
-    """Return a feature's dtype and values, or None if it has no kind."""
-    kind = feature.WhichOneof("kind")
-    if kind is None:
+def kind_of(feature: Feature) -> int:
+    return _KIND_OF_FIELD[feature.WhichOneof("kind")]
+
+
+def values_of(feature: Feature) -> Array | None:
+    """Return a feature's values, or None if it has no kind."""
+    if not (kind := kind_of(feature)):
         return None
-    dtype, values = _DTYPES[kind], getattr(feature, kind).value
-    return dtype, _raw.objects(values[:]) if dtype is STRING else _typed_fields.from_container(
-        values, dtype.numpy
+    values = getattr(feature, FIELDS[kind]).value
+    return (
+        _raw.objects(values[:]) if kind == BYTES else _typed_fields.from_container(values, DTYPES[kind].numpy)
     )
 
 
-def _array(feature: Feature) -> Array | None:
-    found = values_of(feature)
-    return found[1] if found else None
+def feature_of(kind: int, values: Iterable[Any]) -> Feature:
+    feature = Feature()
+    _set(feature, kind, values)
+    return feature
 
 
-def to_dict(example: Message | Wrapper) -> dict[str, Any]:
+def _set(feature: Feature, kind: int, values: Iterable[Any]) -> None:
+    if kind:
+        listed = getattr(feature, FIELDS[kind])
+        listed.SetInParent()
+        listed.value.extend(values)
+
+
+def stored_values(value: Any) -> tuple[int, Array]:
+    """Return the kind that holds a caller's values, and a vector of them in its dtype."""
+    array, found = as_array(value)
+    kind = BYTES
+    if found.is_numeric:
+        kind = INTS if found.is_integer or found is _dtypes.BOOL else FLOATS
+    if found is not DTYPES[kind]:
+        array = as_array(array, DTYPES[kind])[0]
+    return kind, array.reshape(-1)
+
+
+def to_dict(example: Message | Wrapper | bytes | bytearray | memoryview) -> dict[str, Any]:
     """Return an Example's features, sorted by name, as vectors of int64, float32 or `bytes`.
 
     A feature with no kind is None. A SequenceExample gives
     `{"context": {name: vector}, "feature_lists": {name: [vector, ...]}}`.
+
+    Args:
+        example: An Example or SequenceExample, a Builder of one, or one in serialized form. Bytes are
+            taken for a SequenceExample only if they have its `feature_lists` field.
+
+    Raises:
+        DecodeError: The bytes are not a valid Example.
+        TypeError: The message is of another type.
+
+    Example:
+        >>> from tfproto.formats import examples
+        >>> record = examples.from_dict({"label": 3, "name": "cat"}).to_bytes()
+        >>> {name: values.tolist() for name, values in examples.to_dict(record).items()}
+        {'label': [3], 'name': [b'cat']}
     """
+    if isinstance(example, (bytes, bytearray, memoryview)):
+        record = example if type(example) is bytes else bytes(memoryview(example))
+        if _kernel.loops and (found := _kernel.loops.values(record)) is not None:
+            return {name: found[name] for name in sorted(found)}
+        example = _parsed(record)
     if canonical_name(unwrap(example)) != "tensorflow.SequenceExample":
         return _arrays(as_class(example, Example).features.feature)
     sequence = as_class(example, SequenceExample)
     lists = sequence.feature_lists.feature_list
     return {
         "context": _arrays(sequence.context.feature),
-        "feature_lists": {name: list(map(_array, lists[name].feature)) for name in sorted(lists)},
+        "feature_lists": {name: list(map(values_of, lists[name].feature)) for name in sorted(lists)},
     }
 
 
+def _parsed(record: bytes) -> Message:
+    with suppress(DecodeError):
+        sequence = _wire.parse(SequenceExample, record)
+        if sequence.HasField("feature_lists"):
+            return sequence
+    return _wire.parse(Example, record)
+
+
 def _arrays(features: Mapping[str, Feature]) -> dict[str, Any]:
-    return {name: _array(features[name]) for name in sorted(features)}
+    return {name: values_of(features[name]) for name in sorted(features)}
 
 
 def from_dict(mapping: Mapping[str, Any]) -> Any:
@@ -59,7 +115,21 @@ def from_dict(mapping: Mapping[str, Any]) -> Any:
 
     Integers and bools become int64, floats are rounded to float32, and `str` becomes UTF-8. Arrays are
     flattened. None, and an empty list that has no dtype, give a feature with no kind.
+
+    Args:
+        mapping: For each name, a value, a list of values or an array.
+
+    Raises:
+        TypeError: A value is not numbers or strings. The message names the feature.
+        ValueError: A number does not fit in int64 or float32.
+
+    Example:
+        >>> from tfproto.formats import examples
+        >>> examples.from_dict({"scores": [0.5, 1]}).features.feature["scores"].float_list.value[:]
+        [0.5, 1.0]
     """
+    if type(mapping) is dict and _kernel.loops and (record := _kernel.loops.example(mapping)):
+        return Example.FromString(record)
     if not isinstance(mapping, Mapping):
         raise TypeError(f"expected a mapping of names to values, not {type(mapping).__name__}")
     nested = mapping and all(isinstance(value, Mapping) for value in mapping.values())
@@ -84,9 +154,5 @@ def _fill(feature: Feature, name: str, value: Any) -> None:
     if value is None or (isinstance(value, (list, tuple)) and not value):
         return
     with about(f"feature {name!r}"):
-        array, found = as_array(value)
-        dtype = INT if found.is_integer or found is _dtypes.BOOL else FLOAT if found.is_numeric else STRING
-        array = as_array(array, dtype)[0]
-    values = getattr(feature, LISTS[dtype.name])
-    values.SetInParent()
-    values.value.extend(array.reshape(-1).tolist())
+        kind, values = stored_values(value)
+    _set(feature, kind, values.tolist())

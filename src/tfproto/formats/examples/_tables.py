@@ -1,0 +1,230 @@
+"""Turn a caller's tables, of any library, into columns that can be written."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tfproto.formats._shared._arrays import about, as_array
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats.examples._arrow_reader import pyarrow
+from tfproto.formats.examples._columns import Column, arrow_form, splits_of
+from tfproto.formats.examples._features import BYTES, NO_KIND, stored_values
+from tfproto.formats.tensors import Ragged
+
+_ROWS = 8192  # Arrow is converted this many rows at a time, since a cast makes a copy.
+_STRINGS = (str, bytes, bytearray, memoryview)
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def tables_in(data: Any) -> Iterator[tuple[dict[str, Column], int]]:
+    """Check the type of `data` now, and return an iterator over its columns, with their number of rows."""
+    if _is_table(data):
+        return _split(data)
+    if isinstance(data, _STRINGS) or not isinstance(data, Iterable):
+        raise _not_a_table(data)
+    return (table for each in data for table in _split(each))
+
+
+def _is_table(data: Any) -> bool:
+    return (
+        isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
+    )
+
+
+def _not_a_table(data: Any) -> TypeError:
+    return TypeError(
+        f"expected a dict of columns or an Arrow, polars or pandas table, not {type(data).__name__}; "
+        "to write one Example at a time, use from_dict and records.write"
+    )
+
+
+def _split(data: Any) -> Iterator[tuple[dict[str, Column], int]]:
+    if not _is_table(data):
+        raise _not_a_table(data)
+    if isinstance(data, Mapping):
+        yield _from_mapping(data)
+        return
+    if not hasattr(data, "__arrow_c_stream__"):
+        data = pyarrow.Table.from_batches([pyarrow.record_batch(data)])
+    try:
+        # A reader is used as it is, because its own errors would not survive the C interface.
+        reader = (
+            data
+            if isinstance(data, pyarrow.RecordBatchReader)
+            else pyarrow.RecordBatchReader.from_stream(data)
+        )
+    except NotImplementedError as error:  # It names the column of pandas that Arrow has no type for.
+        raise TypeError(str(error)) from None
+    schema = reader.schema
+    # pandas passes on its row labels, which unless they have a name are left over from filtering or sorting.
+    labels = [str(name) for name in (schema.pandas_metadata or {}).get("index_columns", ())]
+    numbers: dict[str, int] = {}
+    for number, field in enumerate(schema):
+        if field.name in labels and _UNNAMED_INDEX.fullmatch(field.name):
+            continue
+        with _about_column(field.name):
+            if numbers.setdefault(field.name, number) != number:
+                raise ValueError("two columns have this name")
+            _check_type(field.type)
+    for batch in reader:
+        for start in range(0, batch.num_rows, _ROWS):
+            rows = batch.slice(start, _ROWS)
+            yield (
+                _from_mapping({name: rows.column(number) for name, number in numbers.items()})[0],
+                rows.num_rows,
+            )
+
+
+@contextmanager
+def _about_column(name: str) -> Iterator[None]:
+    with about(f"column {name!r}"):
+        try:
+            yield
+        except (
+            NotImplementedError,
+            OverflowError,
+        ) as error:  # From pyarrow, for values that it has no type for.
+            raise TypeError(str(error)) from None
+
+
+def _from_mapping(data: Mapping[str, Any]) -> tuple[dict[str, Column], int]:
+    columns, sizes = {}, {}
+    for name, values in data.items():
+        if not isinstance(name, str):
+            raise TypeError(f"a column's name is a str, not {name!r}")
+        with _about_column(name):
+            columns[name] = _column_of(values)
+        sizes[len(values)] = name
+        if len(sizes) > 1:
+            raise ValueError(" but ".join(f"column {name!r} has {size} rows" for size, name in sizes.items()))
+    return columns, next(iter(sizes), 0)
+
+
+def _column_of(values: Any) -> Column:
+    if isinstance(values, Ragged):
+        if len(values.splits) > 1:
+            raise TypeError("an Example cannot hold lists of lists")
+        return _from_array(values.values, values.splits[0] if values.splits else None)
+    if hasattr(values, "isna") or hasattr(values, "__arrow_c_array__"):  # The first is pandas.
+        return _from_arrow(values if isinstance(values, pyarrow.Array) else pyarrow.array(values))
+    if hasattr(values, "__arrow_c_stream__"):
+        return _from_arrow(
+            values.to_arrow() if hasattr(values, "to_arrow") else pyarrow.chunked_array(values)
+        )
+    if isinstance(values, np.ma.MaskedArray) and values.ndim:
+        hidden: Any = np.ma.getmaskarray(values).all(axis=tuple(range(1, values.ndim)))
+        return _from_rows([None if is_hidden else row for row, is_hidden in zip(values, hidden, strict=True)])
+    if hasattr(values, "__array__") and (array := np.asarray(values)).ndim:
+        return _from_rows(array.tolist()) if array.dtype.kind in "OT" else _from_array(array, None)
+    if isinstance(values, Sequence) and not isinstance(values, _STRINGS):
+        return _from_rows(values)
+    raise TypeError(f"expected a list or array with an item for each row, not {type(values).__name__}")
+
+
+def _from_array(array: Array, splits: Array | None) -> Column:
+    splits = np.arange(len(array) + 1) if splits is None else splits
+    return arrow_form(*stored_values(array), splits.astype(np.int64) * math.prod(array.shape[1:]), None)
+
+
+def _from_rows(rows: Sequence[Any]) -> Column:
+    # pandas marks a gap with NaN, even among strings or lists, where it cannot be a value.
+    nan_is_missing = any(
+        issubclass(kind, (*_STRINGS, list, tuple, np.ndarray)) for kind in set(map(type, rows))
+    )
+    flat: list[Any] = []
+    counts, present = np.zeros(len(rows), np.int64), np.ones(len(rows), bool)
+    no_values = None  # An empty array, whose dtype decides if no row has any values.
+    for number, row in enumerate(rows):
+        before = len(flat)
+        is_gap = nan_is_missing and isinstance(row, (float, np.floating)) and math.isnan(row)
+        if row is None or is_gap or type(row).__name__ == "NAType":
+            present[number] = False
+        elif isinstance(row, (list, tuple)) and not (row and isinstance(row[0], (list, tuple, np.ndarray))):
+            flat += row
+        elif isinstance(row, (int, float, str, bytes)):
+            flat.append(row)
+        else:
+            array = as_array(row)[0].reshape(-1)
+            flat += array.tolist()
+            no_values = array[:0]
+        counts[number] = len(flat) - before
+    if not flat and no_values is None:
+        return arrow_form(NO_KIND, np.empty(0), splits_of(counts), present)
+    kind, values = stored_values(flat or no_values)
+    if flat and len(values) != len(flat):
+        raise TypeError("an Example cannot hold lists of lists")
+    return arrow_form(kind, values, splits_of(counts), present)
+
+
+def _is_wrapped(arrow_type: Any) -> bool:
+    return isinstance(arrow_type, (pyarrow.DictionaryType, pyarrow.FixedShapeTensorType))
+
+
+def _is_list(arrow_type: Any) -> bool:
+    return hasattr(arrow_type, "value_field") and not isinstance(arrow_type, pyarrow.MapType)
+
+
+def _is_string(arrow_type: Any) -> bool:
+    return bool(re.fullmatch(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?", str(arrow_type)))
+
+
+def _check_type(whole: Any) -> None:
+    """Lists may nest only where they have fixed sizes, which whoever reads them can give as a shape."""
+    inner, depth = whole, 0
+    while _is_wrapped(inner) or (
+        _is_list(inner) and (not depth or isinstance(inner, pyarrow.FixedSizeListType))
+    ):
+        depth += _is_list(inner)
+        inner = inner.value_type
+    kinds = pyarrow.types
+    if not any(
+        test(inner)
+        for test in (kinds.is_integer, kinds.is_floating, kinds.is_boolean, kinds.is_null, _is_string)
+    ):
+        raise TypeError(
+            f"an Example cannot hold {whole}; cast it to integers, floats, strings or lists of them"
+        )
+
+
+def _unwrapped(array: Any) -> Any:
+    """Return the same values in a form that Arrow's functions all take, with any strings as `large_binary`."""
+    if isinstance(array.type, pyarrow.DictionaryType):
+        return _unwrapped(array.dictionary).take(array.indices)
+    if _is_string(array.type):
+        return array.cast(pyarrow.large_binary())
+    return array.storage if _is_wrapped(array.type) else array
+
+
+def _from_arrow(array: Any) -> Column:
+    import pyarrow.compute as compute
+
+    _check_type(array.type)
+    array = _unwrapped(array.combine_chunks() if isinstance(array, pyarrow.ChunkedArray) else array)
+    present = array.is_valid().to_numpy(zero_copy_only=False)
+    if _is_list(array.type):
+        counts = np.zeros(len(array), np.int64)
+        counts[present] = compute.list_value_length(array).drop_null().to_numpy()
+        array = _unwrapped(array.flatten())
+        while _is_list(array.type) and not array.null_count:
+            counts *= array.type.list_size
+            array = _unwrapped(array.flatten())
+        if array.null_count:
+            raise ValueError("an Example cannot hold a null inside a list; drop or fill those")
+    else:
+        counts, array = present, array.drop_null()
+    splits, validity = splits_of(counts), np.packbits(present, bitorder="little")
+    if pyarrow.types.is_null(array.type) or not present.any():
+        return Column(NO_KIND, np.empty(0), splits, None, validity)
+    if not _is_string(array.type):
+        return arrow_form(*stored_values(array.to_numpy(zero_copy_only=False)), splits, present)
+    if not len(array):
+        return arrow_form(BYTES, np.empty(0, object), splits, present)
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    return Column(BYTES, np.frombuffer(data or b"", np.uint8), splits, bounds, validity)

@@ -1,0 +1,99 @@
+"""Write tables as TFRecord files of Examples."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import cycle
+from typing import Any, Protocol, cast
+
+from tfproto._io import _commit, _files, _paths, _streams
+from tfproto._wire import MAX_SIZE
+from tfproto.errors import LimitError
+from tfproto.formats import records
+from tfproto.formats._shared import _compression
+from tfproto.formats.examples import _columns, _tables
+from tfproto.formats.examples._columns import Column
+from tfproto.formats.examples._features import DTYPES
+
+_GROUP_BYTES = 1 << 20  # Rows are serialized in groups of about this size.
+
+
+class ArrowStream(Protocol):
+    """A table of pyarrow, polars, pandas, or any other library that can export Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+def write(
+    path: _files.Path | _streams.Output,
+    data: Mapping[str, Any] | ArrowStream | Iterable[Mapping[str, Any] | ArrowStream],
+    *,
+    compression: str | None = None,
+    shards: int | None = None,
+) -> int:
+    """Write a table as a TFRecord file with an Example for each row, and return how many there were.
+
+    Integers and bools become int64, floats are rounded to float32, and `str` becomes UTF-8. A null is a missing
+    feature. Nothing appears under the name, or the names of the shards, unless all is written.
+
+    Args:
+        path: A path or URL, or a binary stream.
+        data: A dict of columns; a table of pyarrow, polars or pandas, which needs the extra `arrow`; or an
+            iterator of those. A column in a dict is a list, array, `Ragged` or series with an item for each row.
+        compression: None, "GZIP", "ZLIB" or "SNAPPY".
+        shards: Write this many files, named like `path-00000-of-00004`. The rows are dealt to them in turn.
+
+    Raises:
+        TypeError: A column has a type that an Example cannot hold, or changes its type. The message names it.
+        ValueError: A number does not fit, a list has a null inside it, or the columns differ in length.
+        LimitError: A row is too large for protobuf.
+
+    Example:
+        >>> from tfproto.formats import examples, records
+        >>> examples.write("memory://write/train", {"id": [1, 2, 3], "name": ["a", None, "c"]}, shards=2)
+        3
+        >>> [list(examples.to_dict(record)) for record in records.read("memory://write/train-00001-of-00002")]
+        [['id']]
+    """
+    compression = _compression.named(compression)
+    serialized = _serialized(_tables.tables_in(data))
+    if shards is None:
+        return records.write(path, serialized, compression=compression)
+    if operator.index(shards) < 1:
+        raise ValueError(f"shards must be positive, not {shards}")
+    if not _files.is_path(path):
+        raise TypeError("shards are files, so they need a path rather than a stream")
+    prefix = _paths.of(cast("_files.Path", path))
+    if not (name := _paths.name(prefix)):
+        raise ValueError(f"shards need a name to start with, such as {_paths.join(prefix, 'train')}")
+    paths = [_paths.with_name(prefix, f"{name}-{number:05d}-of-{shards:05d}") for number in range(shards)]
+    count = 0
+    with _commit.all_or_none(paths) as files, ExitStack() as stack:
+        writers = [stack.enter_context(records.Writer(file, compression=compression)) for file in files]
+        for record, writer in zip(serialized, cycle(writers)):
+            writer.write(record)
+            count += 1
+    return count
+
+
+def _serialized(tables: Iterator[tuple[dict[str, Column], int]]) -> Iterator[bytes]:
+    kinds: dict[str, int] = {}
+    for columns, size in tables:
+        for name, column in columns.items():
+            if column.kind and size and kinds.setdefault(name, column.kind) != column.kind:
+                was, now = DTYPES[kinds[name]].name, DTYPES[column.kind].name
+                raise TypeError(f"column {name!r} changes from {was} to {now}, so no reader could parse it")
+        by_key = {name.encode(): column for name, column in columns.items()}
+        start, step = 0, 1
+        while start < size:
+            group = _columns.encode(by_key, start, min(start + step, size))
+            sizes = list(map(len, group))
+            if max(sizes) > MAX_SIZE:
+                raise LimitError(
+                    f"a row of {max(sizes):,} bytes is past protobuf's limit of 2 GiB for one message"
+                )
+            yield from group
+            start += len(group)
+            step = max(1, min(16 * step, 4096, _GROUP_BYTES * len(group) // sum(sizes)))
