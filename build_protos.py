@@ -5,15 +5,10 @@ hatchling also loads this file, as the build hook of the wheel.
 
 import sys
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT / "src"))
-
-# The generator is part of tfproto, whose __init__ imports what is yet to be generated. So that file is not run.
-sys.modules["tfproto"] = ModuleType("tfproto")
-sys.modules["tfproto"].__path__ = [str(ROOT / "src/tfproto")]
 
 from tfproto.codegen import _generate  # noqa: E402
 from tfproto_codegen import command, kernel  # noqa: E402

@@ -2,28 +2,58 @@
 
     >>> from tfproto import OpDef, OpList
     >>> ops = OpList.new_builder().add_op(OpDef(name="Add")).build()
-    >>> OpList.parse_from(ops.to_bytes()).op[0].name
-    'Add'
+    >>> OpList.parse_from(ops.to_bytes())
+    OpList(op=[OpDef(name='Add')])
 
-The messages of the packages `tensorflow`, `tensorflow.data`, `tensorflow.data.experimental` and
-`tensorflow.serving` are here, and every package is under `tfproto.pb`. The files that hold
-them are read and written by `tfproto.formats`.
+Messages
+    Import a message, an enum or a constant by its name: `Example`, `GraphDef`, `PredictRequest`,
+    `DataType`, `DT_FLOAT`. Those of the packages tensorflow, tensorflow.data,
+    tensorflow.data.experimental and tensorflow.serving are here, and every package is under
+    `tfproto.pb`. `find_message` looks one up, and `message_names` lists them all.
+
+    `help(tfproto.TensorProto)` tells what a message's fields mean. `help(tfproto.Message)` and
+    `help(tfproto.Builder)` list the methods that all messages and Builders have.
+
+Reading and writing
+    load, save                        One message in a file: binary, text or JSON.
+    read_delimited, write_delimited   A stream of messages, as protobuf-java writes it.
+    tfproto.formats                   Tensors, TFRecords, checkpoints, SavedModels and event logs.
+    tfproto.serving                   Requests to TensorFlow Serving, from NumPy arrays.
+
+Other code
+    convert                           Copies a message to or from TensorFlow's own class for it.
+    tfproto.compat                    The same classes, under TensorFlow's `_pb2` module names.
+    python -m tfproto.codegen         Compiles your own .proto files, which may import these.
+
+Bad input raises a `DecodeError`, which names the file and the place in it.
 """
 
+import importlib as _importlib
+import os as _os
 import sys as _sys
 import typing as _typing
 
-from tfproto import pb as pb
-from tfproto._facade import _message
+from tfproto import _pool
+from tfproto import errors as errors
+from tfproto._facade import _classes
+from tfproto._facade._builder import Builder as Builder
+from tfproto._facade._builder import convert as convert
+from tfproto._facade._classes import find_message as find_message
+from tfproto._facade._classes import message_names as message_names
+from tfproto._facade._delimited import AsyncReadable as AsyncReadable
 from tfproto._facade._delimited import DelimitedDecoder as DelimitedDecoder
 from tfproto._facade._delimited import aread_delimited as aread_delimited
 from tfproto._facade._delimited import read_delimited as read_delimited
 from tfproto._facade._delimited import read_delimited_batches as read_delimited_batches
 from tfproto._facade._delimited import write_delimited as write_delimited
+from tfproto._facade._message import Message as Message
 from tfproto._facade._message_files import load as load
 from tfproto._facade._message_files import save as save
 from tfproto._facade._parser import Parser as Parser
-from tfproto._wire._foreign import convert as convert
+from tfproto._facade._reflection import MessageOrBuilder as MessageOrBuilder
+from tfproto._io._streams import Readable as Readable
+from tfproto._io._streams import Socket as Socket
+from tfproto._io._streams import Writable as Writable
 from tfproto._wire._unknown import UnknownField as UnknownField
 from tfproto._wire._unknown import UnknownFields as UnknownFields
 from tfproto.errors import ChecksumError as ChecksumError
@@ -32,11 +62,22 @@ from tfproto.errors import Error as Error
 from tfproto.errors import LimitError as LimitError
 from tfproto.errors import TruncatedError as TruncatedError
 from tfproto.errors import UnsupportedError as UnsupportedError
-from tfproto.pb._exports import *  # noqa: F403
 
 __version__ = "0.1.0"
 
-_message.install()
+
+def get_include() -> str:
+    """Return the folder of tfproto's .proto files, to give to protoc as `-I`, for any language.
+
+    Example:
+        >>> import pathlib, tfproto
+        >>> pathlib.Path(tfproto.get_include(), "tensorflow/core/framework/tensor.proto").is_file()
+        True
+    """
+    return _os.path.join(_os.path.dirname(__file__), "pb", "_include")
+
+
+_pool.ON_LOAD.append(_classes.prepare)
 
 # Stored pickles name these modules by the places that they had in release 1.
 for _old, _new in {
@@ -48,5 +89,26 @@ for _old, _new in {
 }.items():
     _sys.modules[f"tfproto.{_old}"] = _sys.modules[f"tfproto.{_new}"]
 
-if not _typing.TYPE_CHECKING:  # Type checkers follow the imports, and cannot compute this.
-    __all__ = [name for name in globals() if not name.startswith("_") and name != "errors"]
+_HAND_WRITTEN = [name for name in globals() if not name.startswith("_") and name != "errors"]
+
+if _typing.TYPE_CHECKING:
+    from tfproto import pb as pb
+    from tfproto.pb._exports import *  # noqa: F403
+else:
+    # Nothing generated is imported until it is used. So the generator can import this package, too.
+
+    def _generated():
+        return _importlib.import_module("tfproto.pb._exports").PACKAGES
+
+    def __getattr__(name):
+        if name == "pb":
+            return _importlib.import_module("tfproto.pb")
+        if name == "__all__":
+            return ["pb", *_HAND_WRITTEN, *_generated()]
+        if name.startswith("_") or name not in _generated():
+            raise AttributeError(f"module 'tfproto' has no attribute {name!r}")
+        globals()[name] = getattr(_importlib.import_module(f"tfproto.pb.{_generated()[name]}"), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *__getattr__("__all__")})

@@ -1,4 +1,4 @@
-"""The private descriptor pool, and a class for each of its messages.
+"""The private descriptor pool, which loads each .proto file when something in it is first asked for.
 
 The pool is private so that tfproto imports beside TensorFlow, TensorBoard and others, which put
 the same names in protobuf's default pool.
@@ -6,56 +6,136 @@ the same names in protobuf's default pool.
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+import importlib
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pool, message_factory
-from google.protobuf.descriptor import Descriptor
+from google.protobuf.descriptor import Descriptor, FileDescriptor
 from google.protobuf.internal import api_implementation
-from google.protobuf.message import Message
 
 PURE_PYTHON = api_implementation.Type() == "python"
 
-POOL = descriptor_pool.DescriptorPool()
 
-# By full name. Also what keeps the classes alive: upb would collect them, and our methods with them.
-CLASSES: dict[str, Any] = {}
+class Source(NamedTuple):
+    """A file that tfproto does not ship."""
 
-
-def load(files: tuple[bytes, ...]) -> None:
-    """Add serialized file descriptors, each after its imports, and make their classes."""
-    for serialized in files:
-        file = POOL.AddSerializedFile(serialized)
-        for descriptor in file.message_types_by_name.values():
-            _make_class(descriptor, module_name(file.package), descriptor.name)
-    if PURE_PYTHON:
-        # This back end unpacks an Any to compare it, and looks for the type in the default pool.
-        CLASSES["google.protobuf.Any"].__eq__ = _any_equals
+    serialized: bytes
+    module: str
+    """The module that has the file's classes by name."""
+    added_by: str | None
+    """The module that a process must import to have the file."""
 
 
-def module_name(package: str) -> str:
-    return f"tfproto.pb.{package}".rstrip(".")
+LOCK = threading.RLock()
+ADDED: dict[str, Source] = {}
+COMMENTS: dict[str, str] = {}
+"""What the .proto files say of each declaration, by its full name."""
+ON_LOAD: list[Callable[[FileDescriptor], None]] = []
+"""Each is called with every file as it is loaded, before any other thread can have the file."""
+
+_loaded: dict[str, FileDescriptor] = {}
+_loading: set[str] = set()
 
 
-def _make_class(descriptor: Descriptor, module: str, qualname: str) -> type[Message]:
-    cls = CLASSES[descriptor.full_name] = message_factory.GetMessageClass(descriptor)
-    cls.__module__ = module
-    cls.__qualname__ = qualname
-    cls.__reduce__ = _reduce  # type: ignore[method-assign,assignment]
-    for nested in descriptor.nested_types:
-        setattr(cls, nested.name, _make_class(nested, module, f"{qualname}.{nested.name}"))
-    return cls
+@functools.cache
+def shipped() -> Any:
+    """Return the generated module that holds and indexes the shipped files."""
+    index = importlib.import_module("tfproto.pb._descriptors")
+    COMMENTS.update(index.COMMENTS)
+    return index
 
 
-def _any_equals(self: Any, other: Any) -> Any:
-    if type(other) is not type(self):
-        return NotImplemented
-    return self.type_url == other.type_url and self.value == other.value
+def _declaration(name: str) -> Any:
+    from google.protobuf.descriptor_pb2 import FileDescriptorProto
+
+    serialized = ADDED[name].serialized if name in ADDED else shipped().FILES[shipped().POSITIONS[name]]
+    return FileDescriptorProto.FromString(serialized)
 
 
-def _reduce(self: Message) -> tuple[Any, ...]:
-    return unpickle, (self.DESCRIPTOR.full_name, self.SerializePartialToString())
+class _Database:
+    """What protobuf asks when the pool lacks a name, as when text or JSON names the type of an Any."""
+
+    def FindFileByName(self, name: str) -> Any:
+        with LOCK:
+            if name in _loading:
+                return _declaration(name)
+            load(name)
+        # The pure-Python pool must be given the file, though it has it now. upb would add it a second time.
+        return _declaration(name) if PURE_PYTHON else None
+
+    def FindFileContainingSymbol(self, symbol: str) -> Any:
+        return self.FindFileByName(_file_of(symbol))
 
 
-def unpickle(full_name: str, data: bytes) -> Any:
+POOL = descriptor_pool.DescriptorPool(_Database())
+
+
+def _file_of(symbol: str) -> str:
+    scope = symbol
+    while scope:
+        if name := shipped().MESSAGES.get(scope) or shipped().OTHER_SYMBOLS.get(scope):
+            return str(name)
+        scope = scope.rpartition(".")[0]
+    raise KeyError(symbol)
+
+
+def load(name: str) -> FileDescriptor:
+    """Return a file, after loading it and its imports if need be. Raise KeyError for an unknown name."""
+    with LOCK:
+        if name not in _loaded:
+            for dependency in _declaration(name).dependency:
+                load(dependency)
+            _loading.add(name)
+            try:
+                file = POOL.FindFileByName(name)
+            finally:
+                _loading.remove(name)
+            for prepare in ON_LOAD:
+                prepare(file)
+            _loaded[name] = file
+        return _loaded[name]
+
+
+def add(name: str, source: Source) -> FileDescriptor:
+    """Load a file that tfproto does not ship. If there is already one of that name, return that."""
+    with LOCK:
+        if name not in shipped().POSITIONS:
+            ADDED.setdefault(name, source)
+        try:
+            return load(name)
+        except BaseException:
+            ADDED.pop(name, None)
+            raise
+
+
+def class_of(descriptor: Descriptor) -> Any:
+    return message_factory.GetMessageClass(descriptor)
+
+
+@functools.cache
+def class_named(full_name: str) -> Any:
+    """Return the class of a message. Raise KeyError for an unknown name."""
+    with LOCK:
+        return class_of(POOL.FindMessageTypeByName(full_name))
+
+
+def module_of(file: FileDescriptor) -> str:
+    source = ADDED.get(file.name)
+    return source.module if source else f"tfproto.pb.{file.package}".rstrip(".")
+
+
+def reduce(message: Any) -> tuple[Any, ...]:
+    """The `__reduce__` of every message."""
+    arguments = message.DESCRIPTOR.full_name, message.SerializePartialToString()
+    source = ADDED.get(message.DESCRIPTOR.file.name)
+    return unpickle, (*arguments, source.added_by) if source else arguments
+
+
+def unpickle(full_name: str, data: bytes, module: str | None = None) -> Any:
     """Restore a pickled message. Users' stored pickles name this function, so it cannot move."""
-    return CLASSES[full_name].FromString(data)
+    if module:
+        importlib.import_module(module)
+    return class_named(full_name).FromString(data)

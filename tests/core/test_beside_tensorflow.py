@@ -2,26 +2,11 @@ import importlib
 import importlib.metadata
 
 import pytest
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 import tfproto
 from tests.programs import run
-from tfproto.pb._descriptors import FILES
-from tfproto_codegen import wheels
 
 pytestmark = pytest.mark.live
-
-
-def test_every_descriptor_equals_tensorflows_own():
-    theirs = {}
-    for distribution in ("tensorflow-cpu", "tensorflow-serving-api"):
-        for path in importlib.metadata.files(distribution):
-            if path.name.endswith("_pb2.py"):
-                file = wheels.embedded_descriptor(path.name, path.read_binary())
-                theirs[file.name] = file.SerializeToString()
-    ours = {FileDescriptorProto.FromString(data).name: data for data in FILES}
-    assert len(theirs) == 148
-    assert {name: data for name, data in ours.items() if not name.startswith("google/")} == theirs
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pydoc
 import numpy as np
 import pytest
 from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.message import Message
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,8 +15,7 @@ from tfproto import AttrValue, NameAttrList, NodeDef, OpDef, OpList, TensorProto
 from tfproto.pb._descriptors import FILES
 
 PLAIN_POOL = descriptor_pool.DescriptorPool()
-for serialized in FILES:
-    PLAIN_POOL.AddSerializedFile(serialized)
+PLAIN_FILES = [PLAIN_POOL.AddSerializedFile(serialized) for serialized in FILES]
 
 
 def plain(descriptor):
@@ -28,7 +28,8 @@ def is_map(field):
 
 
 def is_list(message, field):
-    return hasattr(getattr(message, field.name), "append")
+    value = getattr(message, field.name)
+    return hasattr(value, "append") and not isinstance(value, Message)
 
 
 def value_for(field, random):
@@ -67,16 +68,22 @@ def drive(builder, model, field, random):
     item = field.message_type.fields_by_name["value"] if is_map(field) else field
     a, b, c = (value_for(item, random) for _ in range(3))
 
+    def method(template, owner=builder):
+        """After a clash, the field's own method is the one with an underscore."""
+        usual = template.format(name)
+        return getattr(owner, f"{usual}_", None) or getattr(owner, usual)
+
     def call(template, *arguments):
-        assert getattr(builder, template.format(name))(*arguments) is builder
+        assert method(template)(*arguments) is builder
 
     if is_map(field):
         key, other = (value_for(field.message_type.fields_by_name["key"], random) for _ in range(2))
         yield call("put_{}", key, a), store(getattr(model, name), key, a)
         yield call("put_all_{}", {other: b}), store(getattr(model, name), other, b)
-        assert getattr(builder, f"contains_{name}")(key)
+        assert method("contains_{}")(key)
+        assert method("{}_or_throw")(key) == method("{}_or_throw", builder.build_partial())(key)
         yield call("remove_{}", key), getattr(model, name).__delitem__(key)
-        assert not getattr(builder, f"contains_{name}")(key)
+        assert not method("contains_{}")(key)
     elif is_list(model, field):
         items = getattr(model, name)
         yield call("add_{}", a), items.append(a)
@@ -85,27 +92,30 @@ def drive(builder, model, field, random):
         yield call("set_{}", 1, c), store(items, 1, c)
         yield call("remove_{}", 2), items.__delitem__(2)
         if field.message_type:
-            yield getattr(builder, f"add_{name}_builder")().merge_from(b), items.append(b)
-            yield getattr(builder, f"{name}_builder")(0).merge_from(a), items[0].MergeFrom(a)
+            yield method("add_{}_builder")().merge_from(b), items.append(b)
+            yield method("{}_builder")(0).merge_from(a), items[0].MergeFrom(a)
+            yield method("{}_builder_list")()[1].merge_from(b), items[1].MergeFrom(b)
     elif field.message_type:
         yield call("set_{}", a), getattr(model, name).SetInParent(), getattr(model, name).CopyFrom(a)
         yield call("merge_{}", b), getattr(model, name).MergeFrom(b)
-        yield getattr(builder, f"{name}_builder")().merge_from(c), getattr(model, name).MergeFrom(c)
+        yield method("{}_builder")().merge_from(c), getattr(model, name).MergeFrom(c)
     else:
         yield call("set_{}", a), setattr(model, name, a)
         assert getattr(builder, name) == getattr(model, name)
     if random.random() < 0.5:
         yield call("clear_{}"), model.ClearField(name)
     if field.has_presence:
-        assert (
-            getattr(builder, f"has_{name}")()
-            == getattr(builder.build(), f"has_{name}")()
-            == model.HasField(name)
-        )
+        assert method("has_{}")() == method("has_{}", builder.build_partial())() == model.HasField(name)
 
 
-def test_there_are_647_messages():
-    assert len(every_message.vendored()) == 647
+def test_the_modules_have_every_message_of_every_file():
+    def names(messages):
+        for message in messages:
+            if not message.GetOptions().map_entry:
+                yield from [message.full_name, *names(message.nested_types)]
+
+    declared = [name for file in PLAIN_FILES for name in names(file.message_types_by_name.values())]
+    assert set(declared) == set(every_message.classes()) <= set(tfproto.message_names())
 
 
 @settings(max_examples=3)
@@ -120,6 +130,8 @@ def test_every_field_of_every_message_agrees_with_plain_protobuf(random):
                 )
         built = builder.build()
         assert pickle.loads(pickle.dumps(built)) == copy.copy(built) == copy.deepcopy(built) == built
+        assert cls.from_dict(built.to_dict()).to_bytes(True) == built.to_bytes(True)
+        assert repr(built).startswith(f"{cls.__qualname__}(") and len(repr(built)) < 2000
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,18 @@
 import ast
+import enum
 import inspect
 import json
+import keyword
 import re
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+import tfproto
 from tests.core import every_message
 from tests.programs import run
-from tfproto._facade import _builder, _message
 
 PROGRAM = """\
 from typing import Any
@@ -79,17 +82,31 @@ def public(names):
 
 def compare(node, cls):
     members = declared(node)
+    if issubclass(cls, enum.Enum):
+        values = {name: ast.literal_eval(child.value) for name, (child,) in members.items()}
+        assert values == {
+            name: value for name, value in cls.__members__.items() if not keyword.iskeyword(name)
+        }
+        return
+    if not issubclass(cls, tfproto.Message):  # A client has its calls once it has a channel.
+        assert set(members) == public(vars(cls(mock.Mock()) if cls.__name__.endswith("Stub") else cls))
+        return
     methods = declared(members["Builder"][0])
-    assert set(methods) == public(vars(cls.Builder)) - {"DESCRIPTOR"}
-    assert issubclass(cls.Builder, _builder.Builder)
+    assert set(methods) == public(vars(cls.Builder)) - {"DESCRIPTOR", *keyword.kwlist}
+    assert issubclass(cls.Builder, tfproto.Builder)
     for name, (first, *overloads) in methods.items():
-        if not overloads and not first.decorator_list and not first.args.posonlyargs:
+        if (
+            isinstance(first, ast.FunctionDef)
+            and not overloads
+            and not first.decorator_list
+            and not first.args.posonlyargs
+        ):
             parameters = inspect.signature(getattr(cls.Builder, name)).parameters
             assert [argument.arg for argument in first.args.args] == list(parameters), name
 
     instance = cls()
     assert all(hasattr(instance, name) for name in members)
-    ours = {name for name in public(vars(cls)) if name.islower()} - set(vars(_message.MessageMethods))
+    ours = {name for name in public(vars(cls)) if name.islower()} - set(dir(tfproto.Message))
     assert ours | set(cls.DESCRIPTOR.fields_by_name) <= set(members) | set(
         cls.DESCRIPTOR.nested_types_by_name
     )
@@ -103,5 +120,5 @@ def test_stubs_and_run_time_have_the_same_names(module):
     members = declared(ast.parse(Path(module.__file__).with_suffix(".pyi").read_bytes()))
     assert set(members) == set(module.__all__)
     for name, (node,) in members.items():
-        if isinstance(node, ast.ClassDef) and not name.endswith("Stub"):
+        if isinstance(node, ast.ClassDef):
             compare(node, getattr(module, name))

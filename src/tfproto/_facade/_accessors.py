@@ -1,16 +1,17 @@
-"""The bodies of the Builder methods in the table of `_methods`. Each function makes one, for one field."""
+"""The bodies of the methods in the table of `_methods`. Each function makes one, for one field."""
 
 from __future__ import annotations
 
 import keyword
-import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor, OneofDescriptor
 
 from tfproto import _pool
-from tfproto._facade import _checks, _methods
+from tfproto._facade import _enums, _methods, _plain
+from tfproto._facade._fields import Field
+from tfproto._wire._foreign import unwrap
 
 Method = Callable[..., Any]
 
@@ -28,39 +29,20 @@ def method(self, value):
 """
 
 
-class Field:
-    """What the accessors need to know of a field."""
-
-    def __init__(self, descriptor: FieldDescriptor, *, any_number: bool = False) -> None:
-        self.descriptor = descriptor
-        self.name: str = descriptor.name
-        self.label: str = descriptor.full_name
-        key, self.item = _methods.parts(descriptor)
-        self.check = _checks.checker(self.item, self.label, any_number=any_number)
-        self.check_key = _checks.checker(key or self.item, f"a key of {self.label}")
-
-    def position(self, items: Any, index: Any, *, inserting: bool = False) -> int:
-        """Check an index, which counts from the end if it is negative."""
-        if isinstance(index, bool) or not hasattr(index, "__index__"):
-            raise TypeError(f"{self.label}: expected an int index, not {type(index).__name__}")
-        index = operator.index(index)
-        if not -len(items) <= index < len(items) + inserting:
-            raise IndexError(f"{self.label}: index {index} is out of range for {len(items)} items")
-        return int(index + len(items) if index < 0 else index)
-
-    def new_item(self) -> Any:
-        assert self.item.message_type
-        return _pool.CLASSES[self.item.message_type.full_name]()
-
-    def store(self, container: Any, place: Any, value: Any) -> None:
-        if self.item.message_type:
-            container[place].CopyFrom(value)
-        else:
-            container[place] = value
+def make(qualname: str, row: _methods.Method, subject: FieldDescriptor | OneofDescriptor) -> Method:
+    """Return the method that a row of the table gives for a field or oneof."""
+    target: object = subject
+    if isinstance(subject, FieldDescriptor):
+        target = Field(subject, "numbers" if "open" in row.needs else "known")
+    method: Method = globals()[row.factory](target)
+    method.__name__, method.__qualname__ = qualname.rpartition(".")[2], qualname
+    method.__doc__ = row.docstring(subject.name, _pool.COMMENTS.get(subject.full_name, ""))
+    method.__annotations__ = {}
+    return method
 
 
 def _builder_of(message: Any) -> Any:
-    return type(message).Builder._of(message, root=False)
+    return type(message)._builder_class._of(message, root=False)
 
 
 def _present(parent: Any, field: Field) -> Any:
@@ -84,11 +66,11 @@ def clear(field: Field | OneofDescriptor) -> Method:
 
 
 def has(field: Field) -> Method:
-    return lambda self: self._message.HasField(field.name)
+    return lambda self: unwrap(self).HasField(field.name)
 
 
 def case(oneof: OneofDescriptor) -> Method:
-    return lambda self: self._message.WhichOneof(oneof.name)
+    return lambda self: unwrap(self).WhichOneof(oneof.name)
 
 
 def set_one(field: Field) -> Method:
@@ -102,10 +84,11 @@ def set_one(field: Field) -> Method:
 
     if field.item.message_type or keyword.iskeyword(field.name):
         return checked
-    enum = field.item.enum_type
-    known = frozenset(enum.values_by_number) if enum else None
-    plain = f"type(value) is {_methods.python_type(field.item).__name__}" + " and value in known" * bool(enum)
-    namespace: dict[str, Any] = {"checked": checked, "known": known}
+    namespace: dict[str, Any] = {"checked": checked}
+    plain = f"type(value) is {_methods.python_type(field.item).__name__}"
+    if enum := field.item.enum_type:
+        namespace |= {"known": frozenset(enum.values_by_number), "members": _enums.enum_class(enum)}
+        plain = f"type(value) is members or {plain} and value in known"
     exec(_FAST_SETTER.format(plain=plain, name=field.name), namespace)
     return namespace["method"]  # type: ignore[no-any-return]
 
@@ -140,18 +123,11 @@ def add(field: Field) -> Method:
 
 def add_all(field: Field) -> Method:
     def method(self: Any, values: Any) -> Any:
-        # A string is never meant as its characters. Bytes may be meant as small numbers, but seldom are.
-        if isinstance(values, (str, bytes, bytearray, Mapping)) or not _iterable(values):
-            raise TypeError(f"{field.label}: expected an iterable of values, not {type(values).__name__}")
-        checked = [field.check(value) for value in values]
+        checked = field.check_items(values)
         getattr(self._message, field.name).extend(checked)
         return self
 
     return method
-
-
-def _iterable(values: object) -> bool:
-    return isinstance(values, Iterable) or hasattr(values, "__getitem__")
 
 
 def set_item(field: Field) -> Method:
@@ -178,7 +154,7 @@ def add_child(field: Field) -> Method:
         if index is None:
             return _builder_of(items.add())
         position = field.position(items, index, inserting=True)
-        items.insert(position, field.new_item())
+        items.insert(position, field.check({}))
         return _builder_of(items[position])
 
     return method
@@ -188,6 +164,20 @@ def item_child(field: Field) -> Method:
     def method(self: Any, index: Any) -> Any:
         items = getattr(self._message, field.name)
         return _builder_of(items[field.position(items, index)])
+
+    return method
+
+
+def item_children(field: Field) -> Method:
+    return lambda self: [_builder_of(item) for item in getattr(self._message, field.name)]
+
+
+def lookup(field: Field) -> Method:
+    def method(self: Any, key: Any) -> Any:
+        entries, key = getattr(unwrap(self), field.name), field.check_key(key)
+        if key not in entries:
+            raise KeyError(f"{field.label} has no key {key!r}; its keys are {_plain.list_keys(entries)}")
+        return entries[key]
 
     return method
 
@@ -202,9 +192,7 @@ def put(field: Field) -> Method:
 
 def put_all(field: Field) -> Method:
     def method(self: Any, entries: Any) -> Any:
-        if not isinstance(entries, Mapping):
-            raise TypeError(f"{field.label}: expected a mapping, not {type(entries).__name__}")
-        for key, value in [(field.check_key(key), field.check(value)) for key, value in entries.items()]:
+        for key, value in field.check_entries(entries):
             field.store(getattr(self._message, field.name), key, value)
         return self
 

@@ -1,37 +1,47 @@
 """Builders: the methods that all of them have, and the making of one class for each message."""
 
-from __future__ import annotations
-
+import functools
 import operator
-import threading
-from typing import TYPE_CHECKING, Any, ClassVar, Generic
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescriptor
 from google.protobuf.message import Message
 
-from tfproto import _wire
-from tfproto._facade import _accessors, _delimited, _methods
+from tfproto import _pool, _wire
+from tfproto._facade import _accessors, _fields, _methods
 from tfproto._facade._parser import Parser
+from tfproto._facade._reflection import MessageOrBuilder, Self, find_field, find_oneof, public_names
 from tfproto._io import _streams
-from tfproto._io._streams import BytesLike, Input
+from tfproto._io._streams import Readable, Socket
 from tfproto._wire import M, _unknown
-from tfproto._wire._foreign import Wrapper, convert, copy
+from tfproto._wire._foreign import Wrapper, copy, copy_as
 from tfproto._wire._unknown import UnknownFields
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
+_LONGEST_REPR = 1000
 
 
-class Builder(Wrapper, Generic[M]):
-    """Edits a message through chained calls. Arguments are copied, and a call that fails changes nothing."""
+class Builder(MessageOrBuilder, Wrapper, Generic[M]):
+    """Edits a message through chained calls. This is the base of `OpDef.Builder` and all the others.
 
+    Arguments are copied, and a call that fails changes nothing. Wherever a message is wanted, a
+    Builder, a dict or another package's class for the same message will do.
+
+    Example:
+        >>> from tfproto import Builder, OpDef
+        >>> builder = OpDef.new_builder().set_name("Abs").add_input_arg({"name": "x", "type": "DT_FLOAT"})
+        >>> isinstance(builder, Builder), builder.build()
+        (True, OpDef(name='Abs', input_arg=[OpDef.ArgDef(name='x', type='DT_FLOAT')]))
+    """
+
+    __module__ = "tfproto"
     __slots__ = ("_root",)
     DESCRIPTOR: ClassVar[Descriptor]
     _class: ClassVar[Any]
-    _message: M
+    _generated: ClassVar[dict[tuple[str, str], Any]]
 
     def __init__(self) -> None:
-        self._message = self._class()
+        self._message: M = self._class()
         self._root = True
 
     @classmethod
@@ -44,7 +54,7 @@ class Builder(Wrapper, Generic[M]):
     def build(self) -> M:
         """Return a copy of the message. Raise ValueError if a required field is not set."""
         if not self._message.IsInitialized():
-            missing = ", ".join(self._message.FindInitializationErrors())  # type: ignore[attr-defined]
+            missing = MessageOrBuilder.initialization_error_string(self)
             raise ValueError(f"{self.DESCRIPTOR.full_name} lacks required fields: {missing}")
         return copy(self._message)
 
@@ -64,42 +74,41 @@ class Builder(Wrapper, Generic[M]):
         """Return an independent Builder with the same contents."""
         return self._of(copy(self._message))
 
-    def merge_from(self, source: M | Builder[M] | BytesLike | Input) -> Self:
-        """Merge in a message, a Builder, a bytes-like object, or the rest of a binary stream."""
-        if isinstance(source, (Message, Wrapper)):
-            self._message.MergeFrom(convert(source, self._class))
+    def merge_from(
+        self,
+        source: "M | Builder[M] | Mapping[str, Any] | bytes | bytearray | memoryview | Readable | Socket",
+    ) -> Self:
+        """Merge in a message, a Builder, a dict, a bytes-like object, or the rest of a binary stream."""
+        if isinstance(source, (Message, Builder, Mapping)):
+            self._message.MergeFrom(_fields.to_message(self._class, source))
         else:
             self._message.MergeFrom(Parser(self._class).parse_from(source))
         return self
 
-    def merge_delimited_from(self, stream: Input) -> bool:
+    def merge_delimited_from(self, stream: Readable | Socket) -> bool:
         """Merge in one length-prefixed message. Return False at a clean end."""
-        message = _delimited.read_one(stream, self._class, _wire.MAX_SIZE)
+        message = Parser(self._class).parse_delimited_from(stream)
         if message is not None:
             self._message.MergeFrom(message)
         return message is not None
-
-    def is_initialized(self) -> bool:
-        """Tell whether every required field is set."""
-        return self._message.IsInitialized()
 
     @classmethod
     def default_instance(cls) -> M:
         """Return a fresh, empty message."""
         return cls._class()  # type: ignore[no-any-return]
 
-    def unknown_fields(self) -> UnknownFields:
-        """Return the fields that were parsed but are not in the schema."""
-        return _unknown.of(self._message)
+    def default_instance_for_type(self) -> M:
+        """Return a fresh, empty message of the type that this builds."""
+        return self._class()  # type: ignore[no-any-return]
 
-    def set_unknown_fields(self, fields: UnknownFields | BytesLike) -> Self:
+    def set_unknown_fields(self, fields: UnknownFields | bytes | bytearray | memoryview) -> Self:
         """Replace the unknown fields."""
         checked = self._only_unknown(fields)
         _unknown.discard(self._message)
         self._message.MergeFromString(checked)
         return self
 
-    def merge_unknown_fields(self, fields: UnknownFields | BytesLike) -> Self:
+    def merge_unknown_fields(self, fields: UnknownFields | bytes | bytearray | memoryview) -> Self:
         """Add to the unknown fields."""
         self._message.MergeFromString(self._only_unknown(fields))
         return self
@@ -113,113 +122,118 @@ class Builder(Wrapper, Generic[M]):
             )
         return data
 
-    def field(self, field: str | FieldDescriptor) -> Any:
-        """Return a field's value, by name or descriptor."""
-        return getattr(self._message, self._find(field).name)
-
-    def all_fields(self) -> dict[FieldDescriptor, Any]:
-        """Return the fields that are set, in order of number."""
-        return dict(self._message.ListFields())
-
-    def has_field(self, field: str | FieldDescriptor) -> bool:
-        """Tell whether a field is set: for one without presence, whether it is not empty or zero."""
-        return self._find(field) in self.all_fields()
-
     def set_field(self, field: str | FieldDescriptor, value: Any) -> Self:
-        """Set a field by name or descriptor. A list or map is replaced whole."""
-        field = self._find(field)
-        if not _methods.is_repeated(field):
-            return self._call("set_{}", field, value)  # type: ignore[no-any-return]
-        fill = "put_all_{}" if _methods.parts(field)[0] else "add_all_{}"
-        replacement = type(self)()._call(fill, field, value)
-        self.clear_field(field)._message.MergeFrom(replacement._message)
+        """Set a field or an extension, by name or descriptor. A list or map is replaced whole."""
+        field = find_field(self, field)
+        if field.is_extension or _methods.is_repeated(field):
+            _fields.of(field).replace(self._message, value)
+        else:
+            self._call("set_{}", field, value)
         return self
 
     def clear_field(self, field: str | FieldDescriptor) -> Self:
-        """Reset a field, by name or descriptor."""
-        self._message.ClearField(self._find(field).name)
+        """Reset a field or an extension, by name or descriptor."""
+        _fields.of(find_field(self, field)).clear(self._message)
         return self
 
     def add_repeated_field(self, field: str | FieldDescriptor, value: Any) -> Self:
         """Append to a repeated field, by name or descriptor."""
-        self._call("add_{}", self._find(field, "repeated"), value)
+        self._call("add_{}", find_field(self, field, "repeated"), value)
         return self
 
     def set_repeated_field(self, field: str | FieldDescriptor, index: int, value: Any) -> Self:
         """Replace an item of a repeated field, by name or descriptor."""
-        self._call("set_{}", self._find(field, "repeated"), index, value)
+        self._call("set_{}", find_field(self, field, "repeated"), index, value)
         return self
 
     def field_builder(self, field: str | FieldDescriptor, index: int | None = None) -> Any:
         """Return a Builder that edits a message field, or with an index an item of a repeated one."""
         if index is None:
-            return self._call("{}_builder", self._find(field, "singular", "message"))
-        return self._call("{}_builder", self._find(field, "repeated", "message"), index)
+            return self._call("{}_builder", find_field(self, field, "singular", "message"))
+        return self._call("{}_builder", find_field(self, field, "repeated", "message"), index)
 
     def clear_oneof(self, oneof: str | OneofDescriptor) -> Self:
         """Clear whichever field of a oneof is set, by the oneof's name or descriptor."""
-        self._message.ClearField(self._member(oneof, self.DESCRIPTOR.oneofs_by_name, "oneof").name)
+        self._message.ClearField(find_oneof(self, oneof).name)
         return self
 
-    def _call(self, template: str, field: FieldDescriptor, *arguments: Any) -> Any:
-        return getattr(self, template.format(field.name))(*arguments)
-
-    def _find(self, field: str | FieldDescriptor, *traits: str) -> FieldDescriptor:
-        found: FieldDescriptor = self._member(field, self.DESCRIPTOR.fields_by_name, "field")
-        if traits and not _methods.traits(found).issuperset(traits):
-            raise TypeError(f"{found.full_name} is not a {' '.join(traits)} field")
-        return found
-
-    def _member(self, given: Any, members: Any, kind: str) -> Any:
-        """Look up a field or oneof. A descriptor may come from another pool."""
-        if isinstance(given, str):
-            found = members.get(given)
-        elif hasattr(given, "containing_type"):
-            found = members.get(given.name)
-            found, given = found if found and found.full_name == given.full_name else None, given.full_name
-        else:
-            raise TypeError(f"expected the name or descriptor of a {kind}, not {type(given).__name__}")
-        if found is None:
-            raise ValueError(f"{self.DESCRIPTOR.full_name} has no {kind} {given!r}")
-        return found
+    def _call(self, pattern: str, field: FieldDescriptor, *arguments: Any) -> Any:
+        if field.is_extension:
+            raise TypeError(f"{field.full_name} is an extension, which set_field() sets as a whole")
+        return self._generated[pattern, field.name](self, *arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return operator.methodcaller("to_builder"), (self.build_partial(),)
+        return operator.methodcaller(_name_on(self._class, "to_builder")), (copy(self._message),)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__qualname__} {' '.join(str(self._message).split())}".rstrip() + ">"
+        text = " ".join(str(self._message).split())
+        if len(text) > _LONGEST_REPR:
+            text = text[:_LONGEST_REPR] + "..."
+        return f"<{type(self).__qualname__} {text}".rstrip() + ">"
 
 
-_lock = threading.Lock()
+COMMON = public_names(Builder)
+
+
+def convert(message: Message | Builder[Any], cls: type[M]) -> M:
+    """Copy a message into another class for the same message: tfproto's, TensorFlow's or TensorBoard's.
+
+    Fields that the other class lacks are kept as unknown fields.
+
+    Args:
+        message: A message of any package, or a Builder.
+        cls: The class of the copy.
+
+    Raises:
+        TypeError: The two are different messages.
+
+    Example:
+        >>> from google.protobuf import wrappers_pb2
+        >>> from tfproto import convert, pb
+        >>> convert(wrappers_pb2.Int64Value(value=3), pb.google.protobuf.Int64Value)
+        Int64Value(value=3)
+    """
+    _wire.check_class(cls)
+    return copy_as(message, cls)
+
+
+def shows(field: FieldDescriptor) -> bool:
+    """Tell whether a Builder has a field as an attribute, as it does unless it needs the name for itself."""
+    return field.name not in {"DESCRIPTOR", "_class", "_generated", *dir(Builder)} - COMMON.keys()
+
+
+def _name_on(cls: Any, common: str) -> str:
+    return str(cls._renamed.get(common, common))
 
 
 def builder_class(cls: Any) -> type:
-    """Make the Builder class of a message class, and set it there as `Builder`."""
-    with _lock:
-        if not isinstance(vars(cls)["Builder"], type):
-            cls.Builder = type("Builder", (Builder,), _namespace(cls))
-        return vars(cls)["Builder"]  # type: ignore[no-any-return]
+    """Return the Builder class of a message class, which is made on the first call."""
+    with _pool.LOCK:
+        return _make_class(cls)
 
 
-def _namespace(cls: Any) -> dict[str, Any]:
-    descriptor, qualname = cls.DESCRIPTOR, f"{cls.__qualname__}.Builder"
-    namespace = {
+@functools.cache
+def _make_class(cls: Any) -> type:
+    descriptor, name = cls.DESCRIPTOR, _name_on(cls, "Builder")
+    qualname = f"{cls.__qualname__}.{name}"
+    summary = f"Builds a {descriptor.full_name}. Get one from `new_builder()` or `to_builder()`."
+    namespace: dict[str, Any] = {
         "__slots__": (),
         "__module__": cls.__module__,
         "__qualname__": qualname,
-        "__doc__": f"Builds a {descriptor.full_name}. Get one from `new_builder()` or `to_builder()`.",
+        "__doc__": f"{summary}\n\n{_pool.COMMENTS.get(descriptor.full_name, '')}".strip(),
         "DESCRIPTOR": descriptor,
         "_class": cls,
+        "_generated": {},
     }
     for field in descriptor.fields:
-        namespace[field.name] = property(operator.attrgetter(f"_message.{field.name}"))
-        namespace[field.name].__doc__ = f"Field {field.number}, for reading."
-    for name, row, subject in _methods.methods(descriptor):
-        target: object = subject
-        if isinstance(subject, FieldDescriptor):
-            target = _accessors.Field(subject, any_number="open" in row.needs)
-        method = namespace[name] = getattr(_accessors, row.factory)(target)
-        method.__name__, method.__qualname__ = name, f"{qualname}.{name}"
-        method.__doc__ = row.doc.format(subject.name)
-        method.__annotations__ = {}
-    return namespace
+        if shows(field):
+            namespace[field.name] = property(operator.attrgetter(f"_message.{field.name}"))
+            namespace[field.name].__doc__ = _pool.COMMENTS.get(field.full_name, f"Field {field.number}.")
+    renamed, methods = _methods.layout(descriptor, COMMON, builder=True)
+    for old, new in renamed.items():
+        namespace[new] = COMMON[old]
+    for method, row, subject in methods:
+        namespace[method] = _accessors.make(f"{qualname}.{method}", row, subject)
+        namespace["_generated"][row.name, subject.name] = namespace[method]
+    return type(name, (Builder,), namespace)

@@ -1,19 +1,20 @@
-"""Check a value for a field, alike on every protobuf back end, before anything is changed."""
+"""Check a scalar for a field, alike on every protobuf back end, before anything is changed."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from google.protobuf.descriptor import FieldDescriptor
 
-from tfproto import _pool
 from tfproto._facade import _methods
+from tfproto._facade._enums import Enum
 from tfproto._io import _streams
-from tfproto._wire._foreign import convert
 
 Check = Callable[[Any], Any]
+EnumValues = Literal["known", "numbers", "either"]
+"""What an enum field takes: the names and numbers of its schema, any number, or all that the field can hold."""
 
 _INTEGERS = {
     FieldDescriptor.CPPTYPE_INT32: ("int32", -(2**31), 2**31 - 1),
@@ -24,18 +25,15 @@ _INTEGERS = {
 }
 
 
-def checker(field: FieldDescriptor, label: str, *, any_number: bool = False) -> Check:
-    """Return a function that gives the value to store in a field, or raises an error that starts with `label`.
+def checker(field: FieldDescriptor, takes: EnumValues = "known") -> Check:
+    """Return a function that gives the value to store in a field, or raises TypeError or ValueError."""
+    if field.enum_type:
+        return lambda value: _enum(field, value, takes)
+    return _SCALARS.get(_methods.python_type(field)) or (lambda value: _integer(field, value))
 
-    A message is returned as a copy, since the argument may be the very message that is about to change.
-    """
-    if field.message_type:
-        cls = _pool.CLASSES[field.message_type.full_name]
-        check: Check = lambda value: convert(value, cls)  # noqa: E731
-    elif field.enum_type and not any_number:
-        check = lambda value: _enum(field, value)  # noqa: E731
-    else:
-        check = _SCALARS.get(_methods.python_type(field)) or (lambda value: _integer(field, value))
+
+def with_label(check: Check, label: str) -> Check:
+    """Return a check whose errors start with `label`."""
 
     def labelled(value: Any) -> Any:
         try:
@@ -68,9 +66,15 @@ def _integer(field: FieldDescriptor, value: Any) -> int:
     return number
 
 
-def _enum(field: FieldDescriptor, value: Any) -> int:
+def _enum(field: FieldDescriptor, value: Any, takes: EnumValues) -> int:
     enum = field.enum_type
     assert enum is not None
+    if isinstance(value, Enum) and value.DESCRIPTOR.full_name != enum.full_name:
+        raise TypeError(
+            f"expected {enum.full_name}, not {value.name}, which is a {value.DESCRIPTOR.full_name}"
+        )
+    if takes == "numbers" or (takes == "either" and not enum.is_closed and not isinstance(value, str)):
+        return _integer(field, value)
     if isinstance(value, str):
         known = enum.values_by_name.get(value)
     elif _is_bool(value) or not hasattr(value, "__index__"):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Generic, Protocol
@@ -10,10 +12,11 @@ from google.protobuf.message import Message
 
 from tfproto import _wire
 from tfproto._facade import _views
-from tfproto._io import _files, _streams
-from tfproto._io._streams import BytesLike, Input, Output
+from tfproto._facade._builder import Builder
+from tfproto._io import _streams
+from tfproto._io._streams import Readable, Socket, Writable
 from tfproto._wire import MAX_SIZE, M, _varint
-from tfproto._wire._foreign import Wrapper, unwrap
+from tfproto._wire._foreign import unwrap
 from tfproto._wire._framing import Framer
 from tfproto.errors import DecodeError
 
@@ -21,30 +24,68 @@ _LIST_TAG = b"\x0a"  # Field 1, length-delimited.
 
 
 class AsyncReadable(Protocol):
+    """An `asyncio.StreamReader`, or anything else with an async `read` that gives `b""` at the end."""
+
     async def read(self, size: int, /) -> bytes: ...
 
 
 def read_delimited(
-    source: _files.Path | BytesLike | Input, cls: type[M], *, max_size: int = MAX_SIZE
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview | Readable | Socket,
+    cls: type[M],
+    *,
+    max_size: int = MAX_SIZE,
 ) -> Iterator[M]:
     """Iterate over the messages of a delimited stream, each as soon as it has arrived.
 
-        >>> from tfproto import OpDef, read_delimited
-        >>> [op.name for op in read_delimited(b"\\x05\\n\\x03Add\\x00", OpDef)]
-        ['Add', '']
-
     Args:
-        source: A path, bytes, or a binary stream or socket, which is read ahead and left open.
+        source: A path or URL, bytes, or a binary stream or socket, which is read ahead and left open.
         cls: The class of the messages.
         max_size: The most bytes that one message may have.
 
     Raises:
-        DecodeError: After the messages that precede the fault, with its index and offset.
+        OSError: The file cannot be opened.
+        DecodeError: While iterating, after the messages that precede the fault, with its index and offset.
+
+    Example:
+        >>> from tfproto import OpDef, read_delimited
+        >>> list(read_delimited(b"\\x05\\n\\x03Add\\x00", OpDef))
+        [OpDef(name='Add'), OpDef()]
     """
     _wire.check_class(cls)
-    framer = Framer(max_size)
+    return _opened(_messages(source, cls, Framer(max_size)))
+
+
+def read_delimited_batches(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview | Readable | Socket,
+    cls: type[M],
+    *,
+    max_size: int = MAX_SIZE,
+) -> Iterator[Sequence[M]]:
+    """Like `read_delimited`, but faster: yield sequences of messages, each parsed in one protobuf call.
+
+    The messages of a batch share its memory, so keeping one keeps them all. The arguments and the
+    errors are those of `read_delimited`.
+
+    Example:
+        >>> from tfproto import OpDef, read_delimited_batches
+        >>> [list(batch) for batch in read_delimited_batches(b"\\x05\\n\\x03Add\\x00", OpDef)]
+        [[OpDef(name='Add'), OpDef()]]
+    """
+    _wire.check_class(cls)
+    return _opened(_batches(source, cls, Framer(max_size, keep_prefix=True)))
+
+
+def _opened(reader: Iterator[Any]) -> Iterator[Any]:
+    """Run a reader to its first, empty yield, so that a bad source fails now. Dropping it closes its file."""
+    next(reader)
+    return reader
+
+
+def _messages(source: Any, cls: type[Message], framer: Framer) -> Iterator[Any]:
     with _streams.reading(source) as stream:
-        for payloads in _frames(stream, framer):
+        reader = _streams.Reader(stream)
+        yield None
+        for payloads in _frames(reader, framer):
             remaining = iter(payloads)
             try:
                 yield from map(cls.FromString, remaining)
@@ -53,36 +94,51 @@ def read_delimited(
                 raise framer.locate(_wire.parse_error(cls, error), number) from None
 
 
-def read_delimited_batches(
-    source: _files.Path | BytesLike | Input, cls: type[M], *, max_size: int = MAX_SIZE
-) -> Iterator[Sequence[M]]:
-    """Like `read_delimited`, but faster: yield sequences of messages, each parsed in one protobuf call.
-
-    The messages of a batch share its memory, so keeping one keeps them all.
-    """
-    _wire.check_class(cls)
+def _batches(source: Any, cls: type[Message], framer: Framer) -> Iterator[Any]:
     list_class = _views.list_of(cls)
-    framer = Framer(max_size, keep_prefix=True)
     with _streams.reading(source) as stream:
-        for frames in _frames(stream, framer):
+        reader = _streams.Reader(stream)
+        yield None
+        for frames in _frames(reader, framer):
             batch = None
             if list_class:
                 # With a tag before it, a frame is an element of a repeated field.
                 with suppress(*_wire.PARSE_ERRORS):
                     batch = list_class.FromString(_LIST_TAG.join([b"", *frames])).item
             if batch is None:
-                batch = _parse_until_fault(
-                    cls, [frame[_varint.decode(frame)[1] :] for frame in frames], framer
-                )
+                batch = framer.parse(cls, [frame[_varint.decode(frame)[1] :] for frame in frames])
             if batch:
                 yield batch
 
 
-async def aread_delimited(
-    reader: AsyncReadable, cls: type[M], *, max_size: int = MAX_SIZE
-) -> AsyncIterator[M]:
-    """Like `read_delimited`, from an `asyncio.StreamReader` or anything with an async `read(size)`."""
-    decoder = DelimitedDecoder(cls, max_size=max_size)
+def aread_delimited(reader: AsyncReadable, cls: type[M], *, max_size: int = MAX_SIZE) -> AsyncIterator[M]:
+    """Like `read_delimited`, for `async for`.
+
+    Args:
+        reader: An `asyncio.StreamReader`, or anything with an async `read(size)`.
+        cls: The class of the messages.
+        max_size: The most bytes that one message may have.
+
+    Raises:
+        DecodeError: While iterating, after the messages that precede the fault, with its index and offset.
+
+    Example:
+        >>> import asyncio
+        >>> from tfproto import OpDef, aread_delimited
+        >>> async def main():
+        ...     reader = asyncio.StreamReader()
+        ...     reader.feed_data(b"\\x05\\n\\x03Add")
+        ...     reader.feed_eof()
+        ...     return [op async for op in aread_delimited(reader, OpDef)]
+        >>> asyncio.run(main())
+        [OpDef(name='Add')]
+    """
+    if isinstance(reader, io.IOBase) or not hasattr(reader, "read"):
+        raise TypeError(f"expected a reader with an async read(size), not {type(reader).__name__}")
+    return _decode_from(reader, DelimitedDecoder(cls, max_size=max_size))
+
+
+async def _decode_from(reader: AsyncReadable, decoder: DelimitedDecoder[M]) -> AsyncIterator[M]:
     while data := await reader.read(_streams.CHUNK):
         for message in decoder.feed(data):
             yield message
@@ -93,11 +149,16 @@ async def aread_delimited(
 class DelimitedDecoder(Generic[M]):
     """Decodes a delimited stream from pieces that the caller supplies.
 
-    >>> from tfproto import DelimitedDecoder, OpDef
-    >>> decoder = DelimitedDecoder(OpDef)
-    >>> decoder.feed(b"\\x05\\n\\x03A"), decoder.feed(b"dd")[0].name
-    ([], 'Add')
-    >>> decoder.close()
+    Args:
+        cls: The class of the messages.
+        max_size: The most bytes that one message may have.
+
+    Example:
+        >>> from tfproto import DelimitedDecoder, OpDef
+        >>> decoder = DelimitedDecoder(OpDef)
+        >>> decoder.feed(b"\\x05\\n\\x03A"), decoder.feed(b"dd")
+        ([], [OpDef(name='Add')])
+        >>> decoder.close()
     """
 
     def __init__(self, cls: type[M], *, max_size: int = MAX_SIZE) -> None:
@@ -105,13 +166,13 @@ class DelimitedDecoder(Generic[M]):
         self._cls = cls
         self._framer = Framer(max_size)
 
-    def feed(self, data: BytesLike) -> list[M]:
+    def feed(self, data: bytes | bytearray | memoryview) -> list[M]:
         """Return the messages that `data` completes. A fault after good messages is raised by the next call."""
         piece = _streams.as_bytes(data)
         if piece is None:
             raise TypeError(f"expected bytes, not {type(data).__name__}")
         framer = self._framer
-        messages = [] if framer.fault else _parse_until_fault(self._cls, framer.feed(piece), framer)
+        messages = [] if framer.fault else framer.parse(self._cls, framer.feed(piece))
         if framer.fault and not messages:
             raise framer.fault
         return messages
@@ -121,11 +182,23 @@ class DelimitedDecoder(Generic[M]):
         self._framer.close()
 
 
-def write_delimited(target: _files.Path | Output, messages: Iterable[Message | Wrapper]) -> int:
+def write_delimited(
+    target: str | os.PathLike[str] | Writable | Socket, messages: Iterable[Message | Builder[Any]]
+) -> int:
     """Write messages as a delimited stream, and return how many there were.
 
-    A path is replaced only once all are written. A stream gets each message as it comes, and is
-    neither flushed nor closed.
+    Args:
+        target: A path or URL, which is replaced only once all are written. Or a binary stream or
+            socket, which gets each message as it comes, and is neither flushed nor closed.
+        messages: Messages of any package, or Builders.
+
+    Raises:
+        TypeError: An item is not a message, or the stream is in text mode.
+
+    Example:
+        >>> from tfproto import OpDef, write_delimited
+        >>> write_delimited("memory://ops.bin", [OpDef(name="Add"), OpDef(name="Abs")])
+        2
     """
     count = 0
     one_byte, encode = _varint.ONE_BYTE, _varint.encode
@@ -146,29 +219,16 @@ def write_delimited(target: _files.Path | Output, messages: Iterable[Message | W
     return count
 
 
-def read_one(stream: Input, cls: type[M], max_size: int) -> M | None:
-    """Read one message and no byte past it. Return None at a clean end."""
-    reader, framer = _streams.Reader(stream), Framer(max_size)
-    try:
-        while not framer.fault and (data := reader.exactly(framer.needed)):
-            if (payloads := framer.feed(data)) and (messages := _parse_until_fault(cls, payloads, framer)):
-                return messages[0]
-        framer.close()
-    except DecodeError as error:
-        raise error.at(_streams.name_of(stream)) from None
-    return None
-
-
-def payloads(source: _files.Path | BytesLike | Input) -> Iterator[bytes]:
+def payloads(source: Any, max_size: int = MAX_SIZE) -> Iterator[bytes]:
     """Iterate over a stream's messages without parsing them."""
     with _streams.reading(source) as stream:
-        for frames in _frames(stream, Framer(MAX_SIZE)):
+        for frames in _frames(_streams.Reader(stream), Framer(max_size)):
             yield from frames
 
 
-def _frames(stream: Input, framer: Framer) -> Iterator[list[bytes]]:
+def _frames(reader: _streams.Reader, framer: Framer) -> Iterator[list[bytes]]:
     try:
-        for data in _streams.Reader(stream).chunks(lambda: framer.needed):
+        for data in reader.chunks(lambda: framer.needed):
             if frames := framer.feed(data):
                 yield frames
             if framer.fault:
@@ -176,12 +236,3 @@ def _frames(stream: Input, framer: Framer) -> Iterator[list[bytes]]:
     except DecodeError as error:
         raise framer.locate_next(error) from None
     framer.close()
-
-
-def _parse_until_fault(cls: type[M], payloads: list[bytes], framer: Framer) -> list[M]:
-    messages: list[M] = []
-    try:
-        messages.extend(map(cls.FromString, payloads))
-    except _wire.PARSE_ERRORS as error:
-        framer.fault = framer.locate(_wire.parse_error(cls, error), len(messages))
-    return messages

@@ -1,67 +1,102 @@
-"""The methods that the facade sets on every message class. protobuf's classes cannot be subclassed."""
+"""The base class that gives every message the facade's methods."""
 
-from __future__ import annotations
-
-import functools
 import zlib
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from google.protobuf.message import Message
+from google.protobuf import message
 
-from tfproto import _pool
-from tfproto._facade import _delimited, _methods
+from tfproto._facade import _builder, _delimited, _fields, _plain
 from tfproto._facade._parser import Parser
+from tfproto._facade._reflection import MessageOrBuilder, Self, public_names
 from tfproto._io import _streams
-from tfproto._io._streams import BytesLike, Input, Output
-from tfproto._wire import MAX_SIZE, _unknown
-from tfproto._wire._foreign import convert
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from tfproto._io._streams import Readable, Socket, Writable
+from tfproto._wire import MAX_SIZE
+from tfproto._wire._foreign import copy
 
 
-class MessageMethods(Message):
-    """The base of every message in the stubs. At run time its methods are copied to each class."""
+class _BuilderOnFirstUse:
+    """The class of this message's Builders."""
+
+    def __get__(self, instance: object, owner: type["Message"]) -> Any:
+        return _builder.Builder if owner is Message else _builder.builder_class(owner)
+
+
+class Message(MessageOrBuilder, message.Message):
+    """The base of all of tfproto's messages: protobuf's own `Message`, with the methods below.
+
+    Example:
+        >>> from tfproto import Message, OpDef
+        >>> op = OpDef.from_text('name: "Add"')
+        >>> isinstance(op, Message), op.to_bytes(), op.to_dict()
+        (True, b'\\n\\x03Add', {'name': 'Add'})
+    """
+
+    # A field may have the name of any of these methods, so none of them calls another through `self`.
+    __module__ = "tfproto"
+    __slots__ = ()
+    _builder_class = _BuilderOnFirstUse()
+    _renamed: ClassVar[dict[str, str]] = {}
+
+    if TYPE_CHECKING:  # Each class has its own: see `_classes`.
+
+        def CopyFrom(self, other_msg: message.Message | _builder.Builder[Any]) -> None: ...
+        def MergeFrom(self, other_msg: message.Message | _builder.Builder[Any]) -> None: ...
+
+    else:
+        Builder = _builder_class
 
     @classmethod
-    def new_builder(cls, prototype: Any = None) -> Any:
-        """Return a Builder, empty or holding a copy of `prototype`."""
-        return cls.Builder._of(cls() if prototype is None else convert(prototype, cls))  # type: ignore[attr-defined]
+    def new_builder(cls, prototype: Any = None) -> _builder.Builder[Any]:
+        """Return a Builder, empty or holding a copy of `prototype`: a message, a Builder or a dict."""
+        contents = cls() if prototype is None else _fields.to_message(cls, prototype)
+        return cls._builder_class._of(contents)  # type: ignore[no-any-return]
 
-    def to_builder(self) -> Any:
+    def new_builder_for_type(self) -> _builder.Builder[Any]:
+        """Return an empty Builder for this type of message."""
+        return self._builder_class()  # type: ignore[no-any-return]
+
+    def to_builder(self) -> _builder.Builder[Any]:
         """Return a Builder that holds a copy of this message."""
-        return self.new_builder(self)
+        return self._builder_class._of(copy(self))  # type: ignore[no-any-return]
 
     @classmethod
     def default_instance(cls) -> Self:
         """Return an empty message. It is a fresh one, because messages are mutable."""
         return cls()
 
+    def default_instance_for_type(self) -> Self:
+        """Return a fresh, empty message of this type."""
+        return type(self)()
+
     @classmethod
     def parser(cls, max_size: int = MAX_SIZE) -> Parser[Self]:
         """Return a parser that refuses messages of more than `max_size` bytes."""
         return Parser(cls, max_size)
 
+    def parser_for_type(self) -> Parser[Self]:
+        """Return a parser for this type of message."""
+        return Parser(type(self))
+
     @classmethod
-    def parse_from(cls, source: BytesLike | Input) -> Self:
-        """Parse a bytes-like object, or the rest of a binary stream."""
+    def parse_from(cls, source: bytes | bytearray | memoryview | Readable | Socket) -> Self:
+        """Parse a bytes-like object, or the rest of a binary stream. Bad input is a DecodeError."""
         return Parser(cls).parse_from(source)
 
     @classmethod
-    def parse_delimited_from(cls, stream: Input) -> Self | None:
+    def parse_delimited_from(cls, stream: Readable | Socket) -> Self | None:
         """Read one length-prefixed message and no byte past it. Return None at a clean end."""
-        return _delimited.read_one(stream, cls, MAX_SIZE)
+        return Parser(cls).parse_delimited_from(stream)
 
     def to_bytes(self, deterministic: bool = False) -> bytes:
         """Serialize. With `deterministic`, map entries are written in a fixed order."""
         return self.SerializeToString(deterministic=deterministic)
 
-    def write_to(self, stream: Output) -> None:
+    def write_to(self, stream: Writable | Socket) -> None:
         """Write this message's bytes to a binary stream."""
         _streams.write_all(stream, self.SerializeToString())
 
-    def write_delimited_to(self, stream: Output) -> None:
+    def write_delimited_to(self, stream: Writable | Socket) -> None:
         """Write this message's length, then its bytes, to a binary stream."""
         _streams.write_method(stream)  # Refuses a path, which would be overwritten by each message.
         _delimited.write_delimited(stream, [self])
@@ -69,6 +104,38 @@ class MessageMethods(Message):
     def serialized_size(self) -> int:
         """Return the length of `to_bytes()`."""
         return self.ByteSize()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields that are set, as plain dicts, lists and scalars, with enums by name.
+
+        The keys are the schema's field names. Unknown fields are left out.
+
+        Example:
+            >>> from tfproto import DT_INT64, TensorProto
+            >>> TensorProto(dtype=DT_INT64, int64_val=[7], tensor_shape={}).to_dict()
+            {'dtype': 'DT_INT64', 'tensor_shape': {}, 'int64_val': [7]}
+        """
+        return _plain.to_dict(self)
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        """Make a message from what `to_dict` returns.
+
+        Args:
+            fields: By field name, any value that a Builder takes for the field. None leaves it unset.
+
+        Raises:
+            TypeError: A value has the wrong type for its field.
+            ValueError: A key is not a field, a value is out of range, or two fields of a oneof are given.
+
+        Example:
+            >>> from tfproto import NodeDef
+            >>> NodeDef.from_dict({"name": "x", "attr": {"T": {"type": "DT_FLOAT"}}})
+            NodeDef(name='x', attr={'T': AttrValue(type='DT_FLOAT')})
+        """
+        if not isinstance(fields, Mapping):
+            raise TypeError(f"expected a dict, not {type(fields).__name__}")
+        return _fields.to_message(cls, fields)
 
     def to_text(self) -> str:
         """Return this message in protobuf's text format."""
@@ -78,7 +145,7 @@ class MessageMethods(Message):
 
     @classmethod
     def from_text(cls, text: str, *, ignore_unknown: bool = False) -> Self:
-        """Parse protobuf's text format. A field that the schema lacks is an error, unless ignored."""
+        """Parse protobuf's text format. A field that the schema lacks is a DecodeError, unless ignored."""
         from tfproto._wire import _text
 
         return _text.from_text(cls, text, ignore_unknown)
@@ -91,22 +158,14 @@ class MessageMethods(Message):
 
     @classmethod
     def from_json(cls, text: str, *, ignore_unknown: bool = False) -> Self:
-        """Parse JSON. A field that the schema lacks is an error, unless ignored."""
+        """Parse JSON. A field that the schema lacks is a DecodeError, unless ignored."""
         from tfproto._wire import _text
 
         return _text.from_json(cls, text, ignore_unknown)
 
-    def unknown_fields(self) -> _unknown.UnknownFields:
-        """Return the fields that were parsed but are not in the schema."""
-        return _unknown.of(self)
-
     def hash_code(self) -> int:
         """Return a hash of the contents. Equal messages agree, in every process."""
         return _hash(self)
-
-    def is_initialized(self) -> bool:
-        """Tell whether every required field is set."""
-        return self.IsInitialized()
 
     def __dir__(self) -> list[str]:
         # upb serves fields and their numbers dynamically, where dir() does not see them.
@@ -114,9 +173,12 @@ class MessageMethods(Message):
         return sorted({*dir(type(self)), *fields, *(f"{name.upper()}_FIELD_NUMBER" for name in fields)})
 
 
+COMMON = public_names(Message)
+
+
 def _hash(value: Any) -> int:
     """Hash by value, not by bytes: equality ignores the order of maps, and may ignore the sign of zero."""
-    if isinstance(value, Message):
+    if isinstance(value, message.Message):
         parts = ((field.number, _hash(item)) for field, item in value.ListFields())
         return hash(tuple(part for part in parts if part[1]))
     if isinstance(value, (str, bytes)):
@@ -126,51 +188,3 @@ def _hash(value: Any) -> int:
     if hasattr(value, "items"):
         return hash(frozenset((_hash(key), _hash(item)) for key, item in value.items()))
     return hash(tuple(map(_hash, value)))
-
-
-class _BuilderOnFirstUse:
-    def __get__(self, instance: object, owner: type[Message]) -> type:
-        from tfproto._facade._builder import builder_class
-
-        return builder_class(owner)
-
-
-@functools.cache
-def _has(name: str) -> Callable[[Message], bool]:
-    def has(self: Message) -> bool:
-        """Tell whether the field is set."""
-        return self.HasField(name)
-
-    has.__name__ = has.__qualname__ = f"has_{name}"
-    return has
-
-
-@functools.cache
-def _case(name: str) -> Callable[[Message], str | None]:
-    def case(self: Message) -> str | None:
-        """Name the field of the oneof that is set."""
-        member: str | None = self.WhichOneof(name)
-        return member
-
-    case.__name__ = case.__qualname__ = f"{name}_case"
-    return case
-
-
-def install() -> None:
-    """Set the facade on every class in the pool."""
-    shared = {
-        name: item for name, item in vars(MessageMethods).items() if name[0] != "_" and name != "DESCRIPTOR"
-    }
-    shared |= {"Builder": _BuilderOnFirstUse(), "__dir__": MessageMethods.__dir__}
-    for full_name, cls in _pool.CLASSES.items():
-        descriptor = cls.DESCRIPTOR
-        renamed = _methods.RENAMED.get(full_name, {})
-        for name, item in shared.items():
-            setattr(cls, renamed.get(name, name), item)
-        # These are the table's `on_message` rows. Walking the whole table would triple the import time.
-        for field in descriptor.fields:
-            if field.has_presence:
-                setattr(cls, f"has_{field.name}", _has(field.name))
-        for oneof in _methods.oneofs(descriptor):
-            setattr(cls, f"{oneof.name}_case", _case(oneof.name))
-        cls.__doc__ = f"The message {full_name}.\n\nFields: {', '.join(descriptor.fields_by_name) or 'none'}."

@@ -1,11 +1,11 @@
-"""The table of methods that each field gives its Builder. It drives both run time and the stubs.
+"""The table of the methods that each field gives rise to, and the rule for their names.
 
-The generator loads this file before the package can be imported, so it imports nothing from tfproto.
+Both the run-time classes and the stubs are made from it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import (
@@ -15,10 +15,6 @@ from google.protobuf.descriptor import (
     OneofDescriptor,
     ServiceDescriptor,
 )
-
-# Where TensorFlow has a field with the name of a facade method, the field keeps the name.
-# Any clash that is not listed here fails the build.
-RENAMED = {"tensorflow.ResourceHandleProto": {"hash_code": "hash_code_"}}
 
 
 class Method(NamedTuple):
@@ -32,6 +28,10 @@ class Method(NamedTuple):
     doc: str
     returns: str = "{Self}"
     on_message: bool = False
+    """Whether messages have the method too. Builders always do."""
+
+    def docstring(self, name: str, comment: str) -> str:
+        return f"{self.doc.format(name)}\n\n{comment}".strip()
 
 
 _INDEX = "index: {Int}"
@@ -90,6 +90,23 @@ TABLE = (
         "Return a Builder that edits an item of `{}`.",
         "{Builder}",
     ),
+    Method(
+        "repeated message",
+        "{}_builder_list",
+        "item_children",
+        _NONE,
+        "Return a Builder for each item of `{}`, which edits that item.",
+        "{List}[{Builder}]",
+    ),
+    Method(
+        "map",
+        "{}_or_throw",
+        "lookup",
+        _KEY,
+        "Return an entry of `{}`. For a missing key, raise KeyError and add no entry.",
+        "{Item}",
+        on_message=True,
+    ),
     Method("map", "put_{}", "put", ("key: {Key}, value: {Value}",), "Set an entry of `{}`."),
     Method("map", "put_all_{}", "put_all", ("entries: {Mapping}[{Key}, {Value}]",), "Set entries of `{}`."),
     Method("map", "remove_{}", "remove_key", _KEY, "Remove an entry of `{}`, if it is there."),
@@ -110,6 +127,9 @@ TABLE = (
         "{Builder}",
     ),
 )
+
+# Of two methods with one name, the one with the shorter pattern is for the field with the longer name, and keeps it.
+_BY_PRECEDENCE = [(row, frozenset(row.needs.split())) for row in sorted(TABLE, key=lambda row: len(row.name))]
 
 _PYTHON_TYPES: dict[int, type] = {
     FieldDescriptor.TYPE_DOUBLE: float,
@@ -155,16 +175,55 @@ def traits(field: FieldDescriptor) -> set[str]:
     return found
 
 
-def methods(message: Descriptor) -> Iterator[tuple[str, Method, FieldDescriptor | OneofDescriptor]]:
-    """Yield the name and row of each generated method of a message's Builder, with its field or oneof."""
-    subjects: list[tuple[FieldDescriptor | OneofDescriptor, set[str]]] = [
-        (f, traits(f)) for f in message.fields
-    ]
+def claim(name: str, taken: set[str]) -> str:
+    """Settle a clash: add underscores to a name until it is free, and mark it as taken."""
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+class Layout(NamedTuple):
+    """The names that the facade adds to one message class, or to its Builder."""
+
+    renamed: dict[str, str]
+    """The new name of each common method whose own name the schema uses."""
+    methods: list[tuple[str, Method, FieldDescriptor | OneofDescriptor]]
+    """The name and row of each generated method, with its field or oneof."""
+
+
+def layout(message: Descriptor, common: Collection[str], *, builder: bool) -> Layout:
+    """Name the methods. The schema's own names come first, then the `common` ones, then the generated ones."""
+    declared = set(message.fields_by_name)
+    if not builder:
+        declared.update(message.nested_types_by_name, message.enum_types_by_name)
+        declared.update(message.enum_values_by_name, message.extensions_by_name)
+    taken = declared.union(common)
+    renamed = {name: claim(name, taken) for name in sorted(declared.intersection(common))}
+    subjects: list[tuple[Any, set[str]]] = [(field, traits(field)) for field in message.fields]
     subjects += [(oneof, {"oneof"}) for oneof in oneofs(message)]
-    for subject, has in subjects:
-        for row in TABLE:
-            if has.issuperset(row.needs.split()):
-                yield row.name.format(subject.name), row, subject
+    methods = [
+        (claim(row.name.format(subject.name), taken), row, subject)
+        for row, needs in _BY_PRECEDENCE
+        if builder or row.on_message
+        for subject, has in subjects
+        if needs <= has
+    ]
+    return Layout(renamed, methods)
+
+
+def describe(
+    kind: str, full_name: str, title: str, members: Collection[str], comments: Mapping[str, str]
+) -> str:
+    """Return the docstring of a message, enum or service: its comment, then each member with its own."""
+    paragraphs = [comments.get(full_name), f"The {kind} {full_name}."]
+    if members:
+        lines = [f"{title}:"]
+        for name in members:
+            comment = comments.get(f"{full_name}.{name}", "").replace("\n", "\n        ")
+            lines.append(f"    {name}: {comment}" if comment else f"    {name}")
+        paragraphs.append("\n".join(lines))
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def calls(service: ServiceDescriptor) -> Iterator[tuple[MethodDescriptor, bool, bool]]:

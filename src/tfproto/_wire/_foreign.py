@@ -22,7 +22,7 @@ class Wrapper:
 
 def unwrap(value: object) -> Message:
     """Return a message itself, or the live message of a Builder."""
-    message = value._message if isinstance(value, Wrapper) else value
+    message = value if isinstance(value, Message) else getattr(value, "_message", None)
     if not isinstance(message, Message):
         raise TypeError(f"expected a protobuf message or a Builder, not {type(value).__name__}")
     return message
@@ -34,31 +34,23 @@ def canonical_name(message: Message | type[Message]) -> str:
     return str(("tensorflow" if package in _RENAMED_COPIES else package) + dot + rest)
 
 
-def convert(message: Message | Wrapper, cls: type[M]) -> M:
-    """Copy a message into another class for the same message: tfproto's, TensorFlow's or TensorBoard's.
-
-    Fields that the other class lacks are kept as unknown fields.
-
-        >>> from tfproto import OpDef, convert
-        >>> convert(OpDef(name="Add"), OpDef).name
-        'Add'
-
-    Raises:
-        TypeError: The two are different messages.
-    """
-    _wire.check_class(cls)
-    source = message._message if isinstance(message, Wrapper) else message
+def copy_as(value: object, cls: type[M]) -> M:
+    """Copy a message, or a Builder's, into any class for the same message."""
+    source = value if isinstance(value, Message) else getattr(value, "_message", None)
     if type(source) is cls:
         return copy(source)
     if not isinstance(source, Message) or canonical_name(source) != canonical_name(cls):
-        given = source.DESCRIPTOR.full_name if isinstance(source, Message) else type(source).__name__
+        given = source.DESCRIPTOR.full_name if isinstance(source, Message) else type(value).__name__
         raise TypeError(f"expected {cls.DESCRIPTOR.full_name}, not {given}")
     return _wire.parse(cls, source.SerializePartialToString())
 
 
-def as_class(message: Any, cls: type[M]) -> M:
-    """Like `convert`, for an argument that is only read: one of the right class is not copied."""
-    return message if type(message) is cls else convert(message, cls)
+convert = copy_as
+
+
+def as_class(value: object, cls: type[M]) -> M:
+    """Like `copy_as`, for an argument that is only read: one of the right class is not copied."""
+    return value if type(value) is cls else copy_as(value, cls)
 
 
 def copy(message: M) -> M:

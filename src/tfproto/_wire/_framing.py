@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tfproto._wire import _varint, too_large
+from tfproto._wire import PARSE_ERRORS, M, _varint, check_limit, parse_error, too_large
 from tfproto.errors import DecodeError, TruncatedError
 
 
@@ -15,8 +15,7 @@ class Framer:
     """
 
     def __init__(self, max_size: int, *, keep_prefix: bool = False) -> None:
-        if max_size < 0:
-            raise ValueError(f"max_size must not be negative, not {max_size}")
+        check_limit(max_size)
         self.needed = 1
         self.fault: DecodeError | None = None
         self._max_size = max_size
@@ -90,3 +89,12 @@ class Framer:
             size, start = _varint.decode(self._scanned, position)
             position = start + size
         return error.at(index=self._last[0] + number, offset=self._last[1] + position)
+
+    def parse(self, cls: type[M], payloads: list[bytes]) -> list[M]:
+        """Parse the payloads last returned, as far as the first bad one, which becomes the `fault`."""
+        messages: list[M] = []
+        try:
+            messages.extend(map(cls.FromString, payloads))
+        except PARSE_ERRORS as error:
+            self.fault = self.locate(parse_error(cls, error), len(messages))
+        return messages

@@ -41,3 +41,10 @@ def check_class(cls: Any) -> None:
     if not (isinstance(cls, type) and issubclass(cls, Message)):
         given = cls.__name__ if isinstance(cls, type) else f"an instance of {type(cls).__name__}"
         raise TypeError(f"expected a message class such as tfproto.OpDef, not {given}")
+
+
+def check_limit(max_size: Any) -> None:
+    if isinstance(max_size, bool) or not hasattr(max_size, "__float__"):
+        raise TypeError(f"max_size must be a number of bytes, not {type(max_size).__name__}")
+    if max_size < 0:
+        raise ValueError(f"max_size must not be negative, not {max_size}")

@@ -1,90 +1,90 @@
-"""The Python names that the schemas give rise to, and the check that no two of them clash."""
+"""The Python names that the schemas give rise to."""
 
-import ast
-import importlib.util
 import keyword
-import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from types import ModuleType
+from typing import Any, NamedTuple
 
-from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from google.protobuf.message import Message
 
-from tfproto.codegen import BuildError
+import tfproto
+from tfproto._facade import _methods
+from tfproto.codegen import _schema
 
 # The packages that `tfproto` re-exports. On a clash the first wins.
 _TOP_LEVEL = ("tensorflow", "tensorflow.data", "tensorflow.data.experimental", "tensorflow.serving")
+_SUBMODULES = ("cli", "codegen", "compat", "errors", "formats", "pb", "runtime_v1", "serving")
+_SERVICE_NAMES = {"stub": "{}Stub", "servicer": "{}Servicer", "adder": "add_{}Servicer_to_server"}
 
 
-def exported(file: FileDescriptorProto) -> Iterator[str]:
-    """Yield the names that a file adds to the module of its package."""
-    yield from (message.name for message in file.message_type)
-    for enum in file.enum_type:
-        yield enum.name
-        yield from (value.name for value in enum.value if not keyword.iskeyword(value.name))
-    yield from (f"{service.name}Stub" for service in file.service)
+class Symbol(NamedTuple):
+    """A name in a generated module."""
+
+    name: str
+    """What the module calls it."""
+    usual_name: str
+    """What protoc's modules call it, which differs only after a clash."""
+    file: str
+    function: str
+    """The function of `runtime_v1` that gives its value."""
+    arguments: tuple[Any, ...]
+
+    @property
+    def of_service(self) -> bool:
+        return self.function in _SERVICE_NAMES
+
+
+def declarable(*dotted_names: str) -> bool:
+    """Tell whether source code can spell some names. At run time getattr() reaches the others."""
+    parts = (part for name in dotted_names for part in name.split("."))
+    return all(part.isidentifier() and not keyword.iskeyword(part) for part in parts)
+
+
+def module_name(file_name: str) -> str:
+    """Return the name of the module that protoc makes of a file."""
+    return file_name.removesuffix(".proto").replace("-", "_").replace("/", ".") + "_pb2"
+
+
+def symbols(files: list[FileDescriptorProto], *, services: bool = True, types: bool = True) -> list[Symbol]:
+    """Return the names of a module that holds some files. A made-up name gives way to one from a schema."""
+    found = [symbol for file in files for symbol in _declared(file) if types]
+    taken = {symbol.name for symbol in found}
+    for file in files:
+        for extension in file.extension if types else []:
+            usual = f"{extension.name.upper()}_FIELD_NUMBER"
+            arguments: tuple[str, ...] = (_schema.qualify(file.package, extension.name),)
+            found.append(
+                Symbol(_methods.claim(usual, taken), usual, file.name, "extension_number", arguments)
+            )
+        for service in file.service if services else []:
+            for function, pattern in _SERVICE_NAMES.items():
+                usual = pattern.format(service.name)
+                name = _methods.claim(usual, taken)
+                arguments = (_schema.qualify(file.package, service.name), name)
+                found.append(Symbol(name, usual, file.name, function, arguments))
+    return found
+
+
+def _declared(file: FileDescriptorProto) -> Iterator[Symbol]:
+    kinds: dict[str, Iterable[Any]] = {
+        "message": file.message_type,
+        "enum": file.enum_type,
+        "extension": file.extension,
+    }
+    for function, parts in kinds.items():
+        for part in parts:
+            full_name = _schema.qualify(file.package, part.name)
+            yield Symbol(part.name, part.name, file.name, function, (full_name,))
+            for value in part.value if function == "enum" else []:
+                yield Symbol(value.name, value.name, file.name, "member", (full_name, value.number))
 
 
 def top_level(files: list[FileDescriptorProto]) -> dict[str, str]:
-    """Map each name that `tfproto` re-exports to the package that it comes from."""
-    return {
-        name: package
-        for package in reversed(_TOP_LEVEL)
-        for file in files
-        if file.package == package
-        for name in exported(file)
-    }
-
-
-def refuse_clashes(scope: str, names: Iterable[str]) -> None:
-    if clashes := sorted(name for name, count in Counter(names).items() if count > 1):
-        raise BuildError(f"name clash in {scope}: {', '.join(clashes)} would mean two things")
-
-
-class Facade:
-    """What the generator needs of the run-time package, which cannot be imported before it is built."""
-
-    def __init__(self, package: Path) -> None:
-        self.table = _load(package / "_facade/_methods.py")
-        self.message_methods = _public_methods(package / "_facade/_message.py", "MessageMethods")
-        self.builder_methods = _public_methods(package / "_facade/_builder.py", "Builder")
-        self.functions = [
-            alias.asname
-            for node in ast.parse((package / "__init__.py").read_bytes()).body
-            if isinstance(node, ast.ImportFrom)
-            for alias in node.names
-            if alias.asname
-        ]
-
-    def check(self, message: Descriptor) -> None:
-        """Raise a BuildError if the class or the Builder of a message would have a name twice."""
-        fields = [field.name for field in message.fields]
-        methods = list(self.table.methods(message))
-        nested = [*message.nested_types_by_name, *message.enum_types_by_name, *message.enum_values_by_name]
-        renamed = self.table.RENAMED.get(message.full_name, {})
-        on_message = [renamed.get(name, name) for name in self.message_methods]
-        on_message += [name for name, row, _ in methods if row.on_message]
-        on_message += {"Builder", "DESCRIPTOR", *dir(Message)}
-        refuse_clashes(message.full_name, fields + nested + on_message)
-        on_builder = ["DESCRIPTOR", *self.builder_methods, *(name for name, _, _ in methods)]
-        refuse_clashes(f"the Builder of {message.full_name}", fields + on_builder)
-
-
-def _load(path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location("tfproto_codegen._methods", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _public_methods(path: Path, class_name: str) -> set[str]:
-    (body,) = (
-        n.body
-        for n in ast.parse(path.read_bytes()).body
-        if isinstance(n, ast.ClassDef) and n.name == class_name
-    )
-    return {node.name for node in body if isinstance(node, ast.FunctionDef) and not node.name.startswith("_")}
+    """Map each name that `tfproto` re-exports to the package that it comes from. Its own names come first."""
+    own = {*tfproto._HAND_WRITTEN, *_SUBMODULES}
+    exports: dict[str, str] = {}
+    for package in _TOP_LEVEL:
+        for symbol in symbols([file for file in files if file.package == package]):
+            name = symbol.name
+            if declarable(name) and name not in own:
+                exports.setdefault(name, package)
+    return exports

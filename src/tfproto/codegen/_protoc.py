@@ -1,16 +1,23 @@
-"""Compile a folder of .proto files to descriptors, with grpcio-tools."""
+"""Compile .proto files to descriptors, with grpcio-tools."""
 
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet
+from google.protobuf.descriptor_pool import DescriptorPool
 
 from tfproto.codegen import BuildError, _schema
+
+# These come with protoc. tfproto ships them all, so that every module has the same class for each.
+_WELL_KNOWN = "any api descriptor duration empty field_mask source_context struct timestamp type wrappers"
+_DECLARATIONS = {"message_type", "nested_type", "field", "oneof_decl", "extension"}
+_DECLARATIONS |= {"enum_type", "value", "service", "method"}
 
 
 @dataclass
@@ -18,7 +25,33 @@ class Compiled:
     files: list[FileDescriptorProto]
     """Each after the files that it imports, the well-known types included."""
     comments: dict[str, str]
-    """By the full name of a message, field, enum, service or method."""
+    """By the full name of a declaration, as they are in the source. An enum's values are named within it."""
+
+    def pool(self) -> DescriptorPool:
+        pool = DescriptorPool()
+        for file in self.files:
+            pool.AddSerializedFile(file.SerializeToString())
+        return pool
+
+    def imports(self, file: FileDescriptorProto, *, public: bool = False) -> list[FileDescriptorProto]:
+        """Return what a file imports, directly or not, each after its own imports.
+
+        With `public`, return only the files whose names it passes on.
+        """
+        wanted, found = {file.name}, []
+        for each in reversed(self.files):
+            if each.name in wanted:
+                found.append(each)
+                wanted.update(
+                    [each.dependency[i] for i in each.public_dependency] if public else each.dependency
+                )
+        return found[:0:-1]
+
+    def docs(self, files: Sequence[FileDescriptorProto]) -> dict[str, str]:
+        """Return the comments of some files, without their margins."""
+        names = (name for file in files for _, name, _ in _declarations(file, (), file.package))
+        texts = {name: textwrap.dedent(self.comments.get(name, "")).strip() for name in names}
+        return {name: text for name, text in texts.items() if text}
 
 
 def proto_files(folder: Path) -> list[str]:
@@ -26,15 +59,23 @@ def proto_files(folder: Path) -> list[str]:
 
 
 def compile_folder(folder: Path) -> Compiled:
-    """Compile every .proto file under a folder. protoc's errors, with file and line, become a BuildError."""
-    names = proto_files(folder)
+    """Compile every .proto file under a folder, and the well-known types."""
+    names = [f"./{name}" for name in proto_files(folder)]
     if not names:
         raise BuildError(f"no .proto files in {folder}")
+    return compile_files(
+        [*names, *(f"google/protobuf/{name}.proto" for name in _WELL_KNOWN.split())], ["."], folder
+    )
+
+
+def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | None = None) -> Compiled:
+    """Run protoc, in `folder` if one is given. Its errors, with file and line, become a BuildError."""
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "set.binpb")
-        flags = ["-I.", "--include_imports", "--include_source_info", f"--descriptor_set_out={output}"]
+        flags = [f"--proto_path={include}" for include in includes]
+        flags += ["--include_imports", "--include_source_info", f"--descriptor_set_out={output}"]
         result = subprocess.run(
-            [sys.executable, "-m", "grpc_tools.protoc", *flags, *(f"./{name}" for name in names)],
+            [sys.executable, "-m", "grpc_tools.protoc", *flags, *names],
             cwd=folder,
             capture_output=True,
             text=True,
@@ -47,7 +88,8 @@ def compile_folder(folder: Path) -> Compiled:
 
     comments = {}
     for file in files:
-        _schema.refuse_unsupported(file)
+        if file.syntax == "editions":
+            raise BuildError(f"{file.name}: editions are not supported, since protobuf 4.25 cannot load them")
         locations = {tuple(location.path): location for location in file.source_code_info.location}
         for path, name, part in _declarations(file, (), file.package):
             # protoc fills in every json_name; only one with a source location was written by the author.
@@ -57,10 +99,15 @@ def compile_folder(folder: Path) -> Compiled:
             ):
                 part.ClearField("json_name")
             location = locations.get(path)
-            if location and name and not file.name.startswith("google/protobuf/"):
-                comments[name] = location.leading_comments or location.trailing_comments
+            if location and not file.name.startswith("google/protobuf/"):
+                comments[name] = _text(location.leading_comments) + _text(location.trailing_comments)
         file.ClearField("source_code_info")
     return Compiled(files, comments)
+
+
+def _text(comment: str | bytes) -> str:
+    """protoc passes a comment on in whatever encoding the file has."""
+    return comment.decode(errors="replace") if isinstance(comment, bytes) else comment
 
 
 def _declarations(
@@ -68,7 +115,7 @@ def _declarations(
 ) -> Iterator[tuple[tuple[int, ...], str, Any]]:
     """Yield the source path, full name and descriptor of everything declared within a descriptor."""
     for field, parts in parent.ListFields():
-        if field.name in ("message_type", "nested_type", "enum_type", "field", "service", "method"):
+        if field.name in _DECLARATIONS:
             for index, part in enumerate(parts):
                 place, name = (*path, field.number, index), _schema.qualify(scope, part.name)
                 yield place, name, part

@@ -1,7 +1,6 @@
-"""Walk file descriptors, and refuse the protobuf features that tfproto does not bind."""
+"""Walk file descriptors."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from google.protobuf.descriptor_pb2 import (
     DescriptorProto,
@@ -9,9 +8,6 @@ from google.protobuf.descriptor_pb2 import (
     FieldDescriptorProto,
     FileDescriptorProto,
 )
-from google.protobuf.unknown_fields import UnknownFieldSet
-
-from tfproto.codegen import BuildError
 
 
 def qualify(scope: str, name: str) -> str:
@@ -50,29 +46,3 @@ def type_name(message: DescriptorProto, field: FieldDescriptorProto) -> str:
     if entry := map_entry(message, field):
         return "map<{}, {}>".format(*(type_name(entry, part) for part in entry.field))
     return field.type_name or FieldDescriptorProto.Type.Name(field.type).removeprefix("TYPE_").lower()
-
-
-def refuse_unsupported(file: FileDescriptorProto) -> None:
-    """Raise a BuildError that names the first unsupported feature in a file."""
-
-    def refuse(feature: str, where: str) -> BuildError:
-        return BuildError(f"{file.name}: {feature} are not supported ({where})")
-
-    if file.syntax not in ("", "proto2", "proto3"):
-        raise refuse("editions", f"syntax {file.syntax!r}")
-    if file.extension:
-        raise refuse("extensions", file.extension[0].name)
-    parts: list[Any] = [file, *file.service]
-    for service in file.service:
-        parts += service.method
-    for _, enum in enums(file):
-        parts += [enum, *enum.value]
-    for name, message in messages(file):
-        if message.extension or message.extension_range:
-            raise refuse("extensions", name)
-        if any(field.type == field.TYPE_GROUP for field in message.field):
-            raise refuse("groups", name)
-        parts += [message, *message.field, *message.oneof_decl]
-    for part in parts:
-        if len(UnknownFieldSet(part.options)) or any(f.is_extension for f, _ in part.options.ListFields()):
-            raise refuse("custom options", part.name)

@@ -1,190 +1,275 @@
-"""Write the .pyi stub of a proto package."""
+"""Write the .pyi stub of a generated module."""
 
-import keyword
-import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from google.protobuf.descriptor import (
-    Descriptor,
-    EnumDescriptor,
-    FieldDescriptor,
-    FileDescriptor,
-    ServiceDescriptor,
-)
+from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor, ServiceDescriptor
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.internal.well_known_types import WKTBASES
+from google.protobuf.message import Message
 
-from tfproto.codegen import _schema
-from tfproto.codegen._names import Facade
+from tfproto._facade import _builder, _enums, _fields, _message, _methods
+from tfproto.codegen._names import Symbol, declarable
 
-# Every name that a stub relies on has an underscore, since fields are called `str`, `list` and `type`.
-_IMPORTS = [
+_PREAMBLE = [
+    # A field may take the name of a method that its class inherits.
+    '# mypy: disable-error-code="assignment, override"',
+    "# pyright: reportIncompatibleMethodOverride=false, reportIncompatibleVariableOverride=false",
+    # Every name that a stub relies on has an underscore, since fields are called `str`, `list` and `type`.
     "import builtins as _b",
     "import typing as _t",
     "from collections import abc as _abc",
+    "from google.protobuf import descriptor as _descriptor",
     "from google.protobuf.internal import containers as _containers",
-    "from google.protobuf.internal import enum_type_wrapper as _enums",
     "from google.protobuf.internal import well_known_types as _well_known",
     "from typing_extensions import Self as _Self",
-    "from tfproto._facade import _builder, _message, _rpc",
+    "import tfproto as _tfproto",
+    "from tfproto import runtime_v1 as _runtime",
+    "from tfproto.runtime_v1 import rpc as _rpc",
 ]
-_WELL_KNOWN = {f"google.protobuf.{name}" for name in ("Any", "Duration", "Timestamp")}
+_ANY = "_t.Any"
+_DICT = "_abc.Mapping[_b.str, _t.Any]"
 
 
 def _indented(lines: Iterable[str]) -> list[str]:
-    return ["    " + line for line in lines]
+    return ["    " + line for line in lines] or ["    ..."]
 
 
-def _declarable(names: Iterable[str]) -> Iterator[str]:
-    """Leave out Python's keywords, which at run time only getattr() reaches."""
-    return (name for name in names if not keyword.iskeyword(name))
+def _docstring(text: str) -> list[str]:
+    """Return the lines of a docstring, escaped so that nothing in it can be read as code."""
+    if not text:
+        return []
+    escaped = ("".join(repr(c)[1:-1] for c in line).replace('"', '\\"') for line in text.splitlines())
+    return ('"""' + "\n".join(escaped) + '"""').split("\n")
+
+
+def _builder_name(message: Descriptor) -> str:
+    return _methods.layout(message, _message.COMMON, builder=False).renamed.get("Builder", "Builder")
 
 
 class StubWriter:
-    def __init__(self, facade: Facade, comments: dict[str, str]) -> None:
-        self._facade = facade
-        self._table = facade.table
+    """Writes one stub.
+
+    Args:
+        pool: The files.
+        comments: By full name.
+        module_of: Gives the module that has the classes of a file, or None if there is none.
+    """
+
+    def __init__(
+        self, pool: DescriptorPool, comments: dict[str, str], module_of: Callable[[str], str | None]
+    ) -> None:
+        self._pool = pool
         self._comments = comments
-        self._imports: set[str] = set()
+        self._module_of = module_of
+        self._aliases: dict[str, str] = {}
 
-    def module(self, package: str, files: list[FileDescriptor], children: list[str]) -> list[str]:
-        body = [f"from . import {child} as {child}" for child in children]
-        for file in files:
-            for enum in sorted(file.enum_types_by_name.values(), key=lambda each: each.name):
-                body += self._enum(enum, "{}")
-            for message in sorted(file.message_types_by_name.values(), key=lambda each: each.name):
-                body += self._message(message)
-            for service in sorted(file.services_by_name.values(), key=lambda each: each.name):
-                body += self._service(service)
-        return [*_IMPORTS, *sorted(self._imports), *body]
+    def module(self, symbols: list[Symbol], more: Iterable[str]) -> list[str]:
+        body = [
+            line for symbol in symbols if declarable(symbol.name) for line in self._symbol(symbol, symbols)
+        ]
+        imports = [f"import {module} as {alias}" for module, alias in self._aliases.items()]
+        return [*_PREAMBLE, *imports, *more, *body]
 
-    def _docstring(self, full_name: str) -> list[str]:
-        """Return a comment as a docstring, escaped so that nothing in it can be read as code."""
-        text = textwrap.dedent(self._comments.get(full_name, "")).strip()
-        if not text:
-            return []
-        escaped = ("".join(repr(c)[1:-1] for c in line).replace('"', '\\"') for line in text.splitlines())
-        return ('"""' + "\n".join(escaped) + '"""').split("\n")
+    def _symbol(self, symbol: Symbol, symbols: list[Symbol]) -> list[str]:
+        name, full_name, pool = symbol.name, symbol.arguments[0], self._pool
+        match symbol.function:
+            case "message":
+                return self._message(pool.FindMessageTypeByName(full_name))
+            case "enum":
+                return self._enum(pool.FindEnumTypeByName(full_name))
+            case "member":
+                annotation = self._class(pool.FindEnumTypeByName(full_name))
+                return [f"{name}: {annotation}", *self._doc(f"{full_name}.{name}")]
+            case "extension":
+                return [f"{name}: {_ANY}", *self._doc(full_name)]
+            case "extension_number":
+                return [f"{name}: _b.int"]
+            case "stub":
+                return self._stub(name, pool.FindServiceByName(full_name))
+            case "servicer":
+                return self._servicer(name, pool.FindServiceByName(full_name))
+        (servicer,) = (s.name for s in symbols if s.function == "servicer" and s.arguments[0] == full_name)
+        return [f"def {name}(servicer: {servicer}, server: _rpc.Server) -> None: ..."]
 
-    def _class(self, message: Descriptor) -> str:
+    def _doc(self, full_name: str) -> list[str]:
+        return _docstring(self._comments.get(full_name, ""))
+
+    def _class(self, declared: Descriptor | EnumDescriptor) -> str:
         """Name a class through its module, where no nested name can shadow it."""
-        package = message.file.package
-        alias = "_pb_" + package.replace(".", "__")
-        self._imports.add(f"import {_schema.qualify('tfproto.pb', package).rstrip('.')} as {alias}")
-        return f"{alias}.{message.full_name.removeprefix(package + '.')}"
+        module = self._module_of(declared.file.name)
+        qualname = declared.full_name.removeprefix(f"{declared.file.package}.")
+        if module is None or not declarable(module, qualname):
+            return _ANY
+        stem = "_" + module.removeprefix("tfproto.").replace(".", "_")
+        if module not in self._aliases:
+            self._aliases[module] = _methods.claim(stem, set(self._aliases.values()))
+        return f"{self._aliases[module]}.{qualname}"
+
+    def _builder_class(self, message: Descriptor) -> str:
+        name = self._class(message)
+        return _ANY if name == _ANY else f"{name}.{_builder_name(message)}"
 
     def _element(self, field: FieldDescriptor) -> str:
         if field.message_type:
             return self._class(field.message_type)
-        return f"_b.{self._table.python_type(field).__name__}"
+        return f"_b.{_methods.python_type(field).__name__}"
+
+    def _message_argument(self, message: Descriptor) -> str:
+        accepted = f"{self._class(message)} | {self._builder_class(message)} | {_DICT}"
+        if message.file.name == _fields.WRAPPERS:
+            accepted += f" | {self._argument(message.fields[0])}"
+        return accepted
 
     def _argument(self, field: FieldDescriptor) -> str:
-        element = self._element(field)
         if field.message_type:
-            return f"{element} | {element}.Builder"
+            return self._message_argument(field.message_type)
         if field.enum_type:
-            return "_b.int | _b.str"
+            return f"{self._class(field.enum_type)} | _b.int | _b.str"
+        element = self._element(field)
         return "_b.bytes | _b.bytearray | _b.memoryview" if element == "_b.bytes" else element
 
     def _attribute(self, field: FieldDescriptor) -> str:
-        key, item = self._table.parts(field)
+        key, item = _methods.parts(field)
         element = self._element(item)
         if key:
             return f"_containers.{'Message' if item.message_type else 'Scalar'}Map[{self._element(key)}, {element}]"
-        if self._table.is_repeated(field):
+        if _methods.is_repeated(field):
             return f"_containers.Repeated{'Composite' if item.message_type else 'Scalar'}FieldContainer[{element}]"
         return element
 
     def _keyword_argument(self, field: FieldDescriptor) -> str:
-        key, item = self._table.parts(field)
+        key, item = _methods.parts(field)
         element = self._element(item)
         if item.message_type and not key:
-            element += " | _abc.Mapping[_b.str, _t.Any]"
+            element += f" | {_DICT}"
         elif item.enum_type:
             element += " | _b.str"
         if key:
             return f"_abc.Mapping[{self._element(key)}, {element}]"
-        return f"_abc.Iterable[{element}]" if self._table.is_repeated(field) else element
+        return f"_abc.Iterable[{element}]" if _methods.is_repeated(field) else element
 
-    def _enum(self, enum: EnumDescriptor, annotation: str) -> list[str]:
-        values = list(_declarable(value.name for value in enum.values))
-        return [
-            "@_t.type_check_only",
-            f"class _{enum.name}Enum(_enums.EnumTypeWrapper):",
-            *_indented([*self._docstring(enum.full_name), *(f"{name}: _b.int" for name in values), "..."]),
-            f"{enum.name}: {annotation.format(f'_{enum.name}Enum')}",
-            *(f"{name}: {annotation.format('_b.int')}" for name in values),
-        ]
+    def _enum(self, enum: EnumDescriptor) -> list[str]:
+        body, names = self._doc(enum.full_name), _enums.member_names(enum)
+        for value in enum.values:
+            if declarable(value.name):
+                body += [
+                    f"{names[value.name]} = {value.number}",
+                    *self._doc(f"{enum.full_name}.{value.name}"),
+                ]
+        return [f"class {enum.name}(_runtime.Enum):", *_indented(body)]
 
-    def _property(self, field: FieldDescriptor, annotation: str) -> list[str]:
-        body = _indented(self._docstring(field.full_name) or ["..."])
-        return ["@_b.property", f"def {field.name}(self) -> {annotation}:", *body]
+    def _property(self, field: FieldDescriptor) -> list[str]:
+        body = _indented(self._doc(field.full_name))
+        return ["@_b.property", f"def {field.name}(self) -> {self._attribute(field)}:", *body]
 
     def _message(self, message: Descriptor) -> list[str]:
-        self._facade.check(message)
-        fields = [message.fields_by_name[name] for name in _declarable(f.name for f in message.fields)]
-        renamed = self._table.RENAMED.get(message.full_name, {})
-        name = self._class(message)
-        body = self._docstring(message.full_name)
-        for enum in message.enum_types:
-            body += self._enum(enum, "_t.ClassVar[{}]")
-        for nested in message.nested_types:
-            if not nested.GetOptions().map_entry:
-                body += self._message(nested)
-        body += [f"{field.name.upper()}_FIELD_NUMBER: _t.ClassVar[_b.int]" for field in message.fields]
-        for field in fields:
-            if field.message_type or self._table.is_repeated(field):
-                body += self._property(field, self._attribute(field))
-            else:
-                ignore = "  # type: ignore[assignment]" * (field.name in renamed)
-                body += [f"{field.name}: {self._attribute(field)}{ignore}", *self._docstring(field.full_name)]
-        body += [f"{new} = _message.MessageMethods.{old}" for old, new in renamed.items()]
-        keywords = [f"{field.name}: {self._keyword_argument(field)} | None = ..." for field in fields]
-        body.append(
-            f"def __init__({', '.join(['__self', '*', *keywords] if keywords else ['self'])}) -> None: ..."
-        )
-
-        builder = [line for field in fields for line in self._property(field, self._attribute(field))]
-        for method, row, subject in self._table.methods(message):
-            lines = self._method(method, row, subject)
-            builder += lines
-            if row.on_message:
-                body += lines
-        body += [f"class Builder(_builder.Builder[{name}]):", *_indented(builder or ["..."])]
-        body += [
-            "@_b.classmethod",
-            f"def new_builder(cls, prototype: {name} | {name}.Builder | None = None) -> {name}.Builder: ...",
-            f"def to_builder(self) -> {name}.Builder: ...",
+        fields = [
+            field for field in message.fields if declarable(field.name) and not hasattr(Message, field.name)
         ]
-        bases = "_message.MessageMethods"
-        if message.full_name in _WELL_KNOWN:
+        body = [*self._doc(message.full_name), *self._nested(message)]
+        numbers = dict.fromkeys(field.name.upper() for field in [*message.fields, *message.extensions])
+        body += [f"{name}_FIELD_NUMBER: _t.ClassVar[_b.int]" for name in numbers]
+        for field in fields:
+            if field.message_type or _methods.is_repeated(field):
+                body += self._property(field)
+            else:
+                body += [f"{field.name}: {self._attribute(field)}", *self._doc(field.full_name)]
+        keywords = [f"{field.name}: {self._keyword_argument(field)} | None = ..." for field in fields]
+        parameters = ["__self", "*", *keywords] if keywords else ["self"]
+        body.append(f"def __init__({', '.join(parameters)}) -> None: ...")
+
+        renamed, methods = _methods.layout(message, _message.COMMON, builder=False)
+        body += [line for method in methods for line in self._method(*method)]
+        body += self._builder(message, fields)
+        builder = self._builder_class(message)
+        narrowed = {
+            "new_builder": f"(cls, prototype: {self._message_argument(message)} | None = None)",
+            "new_builder_for_type": "(self)",
+            "to_builder": "(self)",
+        }
+        for name, signature in narrowed.items():
+            if signature.startswith("(cls"):
+                body.append("@_b.classmethod")
+            body.append(f"def {renamed.get(name, name)}{signature} -> {builder}: ...")
+        body += [
+            f"{new} = _tfproto.Message.{old}"
+            for old, new in renamed.items()
+            if old not in {*narrowed, "Builder"}
+        ]
+        bases = "_tfproto.Message"
+        if message.full_name in WKTBASES:
             bases += f", _well_known.{message.name}"
         return [f"class {message.name}({bases}):", *_indented(body)]
 
-    def _method(self, name: str, row: Any, subject: Any) -> list[str]:
-        types = {"Self": "_Self", "Int": "_b.int", "Bool": "_b.bool", "Str": "_b.str"}
+    def _nested(self, message: Descriptor) -> list[str]:
+        lines = []
+        for enum in message.enum_types:
+            if declarable(enum.name):
+                lines += self._enum(enum)
+            for name in filter(declarable, (value.name for value in enum.values)):
+                lines += [f"{name}: _t.ClassVar[{self._class(enum)}]", *self._doc(f"{enum.full_name}.{name}")]
+        for nested in message.nested_types:
+            if declarable(nested.name) and not nested.GetOptions().map_entry:
+                lines += self._message(nested)
+        return lines + [
+            f"{each.name}: _t.ClassVar[{_ANY}]" for each in message.extensions if declarable(each.name)
+        ]
+
+    def _builder(self, message: Descriptor, fields: list[FieldDescriptor]) -> list[str]:
+        renamed, methods = _methods.layout(message, _builder.COMMON, builder=True)
+        base = f"_tfproto.Builder[{self._class(message)}]"
+        body = self._doc(message.full_name)
+        body += [line for field in fields if _builder.shows(field) for line in self._property(field)]
+        body += [f"{new} = {base}.{old}" for old, new in renamed.items()]
+        body += [line for method in methods for line in self._method(*method)]
+        return [f"class {_builder_name(message)}({base}):", *_indented(body)]
+
+    def _method(self, name: str, row: _methods.Method, subject: Any) -> list[str]:
+        types = {"Self": "_Self", "Int": "_b.int", "Bool": "_b.bool", "Str": "_b.str", "List": "_b.list"}
         types |= {"Iterable": "_abc.Iterable", "Mapping": "_abc.Mapping"}
         if isinstance(subject, FieldDescriptor):
-            key, item = self._table.parts(subject)
-            types |= {"Value": self._argument(item), "Builder": f"{self._element(item)}.Builder"}
-            types["Key"] = self._element(key) if key else ""
+            key, item = _methods.parts(subject)
+            types |= {"Value": self._argument(item), "Item": self._element(item)}
+            if key:
+                types["Key"] = self._element(key)
+            if item.message_type:
+                types["Builder"] = self._builder_class(item.message_type)
+        doc = _docstring(row.docstring(subject.name, self._comments.get(subject.full_name, "")))
         lines = []
         for parameters in row.parameters:
-            lines += ["@_t.overload"] * (len(row.parameters) > 1)
+            if len(row.parameters) > 1:
+                lines.append("@_t.overload")
             signature = f"({', '.join(filter(None, ['self', parameters]))}) -> {row.returns}"
-            lines += [f"def {name}{signature.format(**types)}:", f'    """{row.doc.format(subject.name)}"""']
+            lines += [f"def {name}{signature.format(**types)}:", *_indented(doc)]
         return lines
 
-    def _service(self, service: ServiceDescriptor) -> list[str]:
-        name = f"{service.name}Stub"
-        body = self._docstring(service.full_name)
+    def _stub(self, name: str, service: ServiceDescriptor) -> list[str]:
+        body = self._doc(service.full_name)
         for mode in ("Async", "Sync"):
             signature = f"(self: {name}[_rpc.{mode}], channel: _rpc.{mode}Channel)"
             body += ["@_t.overload", f"def __init__{signature} -> None: ..."]
-        for method, many_requests, many_responses in self._table.calls(service):
+        for method, many_requests, many_responses in _methods.calls(service):
             request, response = self._class(method.input_type), self._class(method.output_type)
             if many_requests:
                 request = f"_rpc.Requests[{request}]"
             call = "StreamingCall" if many_responses else "UnaryCall"
-            body.append(f"{method.name}: _rpc.{call}[_rpc.Mode, {request}, {response}]")
-            body += self._docstring(method.full_name)
+            if declarable(method.name):
+                body += [
+                    f"{method.name}: _rpc.{call}[_rpc.Mode, {request}, {response}]",
+                    *self._doc(method.full_name),
+                ]
         return [f"class {name}(_t.Generic[_rpc.Mode]):", *_indented(body)]
+
+    def _servicer(self, name: str, service: ServiceDescriptor) -> list[str]:
+        body = self._doc(service.full_name)
+        for method, many_requests, many_responses in _methods.calls(service):
+            request = self._class(method.input_type)
+            if many_requests:
+                request = f"_rpc.RequestStream[{request}]"
+            returns = f"_rpc.{'Replies' if many_responses else 'Reply'}[{self._class(method.output_type)}]"
+            if declarable(method.name):
+                # The context is grpc's or grpc.aio's, and an override names the one that it gets.
+                body.append(f"def {method.name}(self, request: {request}, context: {_ANY}, /) -> {returns}:")
+                body += _indented(self._doc(method.full_name))
+        return [f"class {name}:", *_indented(body)]

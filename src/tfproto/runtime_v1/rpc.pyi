@@ -1,4 +1,4 @@
-"""The types of the service stubs. They are structural, so that users need no stubs for grpc."""
+"""The types that the stubs of services use. They are structural, so that users need no stubs for grpc."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeAlias, TypedDict, overload
@@ -11,8 +11,19 @@ class Async: ...
 Mode = TypeVar("Mode", default=Sync)
 _Request = TypeVar("_Request", default=Any)
 _Response = TypeVar("_Response", default=Any)
+_Item = TypeVar("_Item", covariant=True)
 
 Requests: TypeAlias = Iterable[_Request] | AsyncIterable[_Request]
+
+class RequestStream(Iterator[_Item], AsyncIterator[_Item], Protocol[_Item]):
+    """What a Servicer is given. A method declares the one of the two that its kind of server gives."""
+
+Reply: TypeAlias = _Response | Awaitable[_Response]
+# An asyncio method may instead call `context.write`, and return nothing.
+Replies: TypeAlias = Iterable[_Response] | AsyncIterable[_Response] | Awaitable[None]
+
+class Server(Protocol):
+    def add_generic_rpc_handlers(self, handlers: Any, /) -> None: ...
 
 class SyncChannel(Protocol):
     def subscribe(self, callback: Any, /) -> Any: ...
