@@ -7,6 +7,7 @@ from typing import NamedTuple
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from tfproto.codegen import _names, _schema
+from tfproto_codegen.render import signature
 
 _WIRE = " [BREAKS WIRE FORMAT]"
 _NAME = " [BREAKS PUBLIC NAME]"
@@ -35,6 +36,11 @@ def describe(old: list[FileDescriptorProto], new: list[FileDescriptorProto]) -> 
             lines.append(f"removed {before[name].kind} {name}{_NAME}")
         else:
             lines += _member_changes(name, before[name], after[name])
+    if not lines:  # An option or a reserved number may be all that changed.
+        by_name = {file.name: file for file in old}
+        lines += [
+            f"changed {file.name}, but none of its fields" for file in new if file != by_name.get(file.name)
+        ]
     exported_before, exported_after = _names.top_level(old), _names.top_level(new)
     for name, package in exported_before.items():
         if exported_after.get(name, package) != package:
@@ -53,17 +59,21 @@ def _declarations(files: Iterable[FileDescriptorProto]) -> dict[str, _Declaratio
                 spelled = _schema.type_name(message, f).lstrip(".")
                 if f.label == f.LABEL_REPEATED and not _schema.map_entry(message, f):
                     spelled = f"repeated {spelled}"
+                elif f.label == f.LABEL_REQUIRED:
+                    spelled = f"required {spelled}"
                 elif f.proto3_optional:
                     spelled = f"optional {spelled}"
                 elif f.HasField("oneof_index"):
                     spelled += f" in oneof {message.oneof_decl[f.oneof_index].name}"
+                if f.HasField("default_value"):
+                    spelled += f" with default {f.default_value!r}"
                 found[name].members[f.name] = _Member(f.number, spelled)
         for name, enum in _schema.enums(file):
             found[name] = _Declaration(
                 "enum", "enum value", {v.name: _Member(v.number, "") for v in enum.value}
             )
         for service in file.service:
-            methods = {m.name: _Member(None, f"({m.input_type}) {m.output_type}") for m in service.method}
+            methods = {m.name: _Member(None, signature(m)) for m in service.method}
             found[_schema.qualify(file.package, service.name)] = _Declaration("service", "method", methods)
     return found
 

@@ -8,6 +8,7 @@ from tfproto.codegen import BuildError, _generate, _schema
 from tfproto_codegen import registry
 from tfproto_codegen.lock import Lock
 from tfproto_codegen.vendor import vendor
+from tfproto_codegen.wheels import PROJECTS
 
 
 def main(root: Path, argv: list[str] | None = None) -> int:
@@ -16,12 +17,14 @@ def main(root: Path, argv: list[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(dest="command")
     update = commands.add_parser("vendor", help="update protos/, report what changed, and compile")
+    for key, project in PROJECTS.items():
+        text = f"a version of {project.distribution}, its wheel, or a folder"
+        update.add_argument(f"--{key}", metavar="SOURCE", help=text)
     update.add_argument(
-        "--tensorflow", metavar="SOURCE", help="a version of tensorflow-cpu, a wheel or a folder"
-    )
-    update.add_argument("--serving", metavar="SOURCE", help="the same, for tensorflow-serving-api")
-    update.add_argument(
-        "paths", nargs="*", metavar="PATH", help="a wheel, or a folder of .proto files to add"
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="any project's wheel, a folder of .proto files, or protos itself",
     )
     commands.add_parser("check", help="fail if protos/ differs from its lock or the generated code is stale")
     registry.add_arguments(commands.add_parser("ops", help="collect the op lists of TensorFlow releases"))
@@ -34,11 +37,11 @@ def main(root: Path, argv: list[str] | None = None) -> int:
             print(registry.run(root, args))
             return 0
         if args.command == "vendor":
-            given = [("tensorflow-cpu", args.tensorflow), ("tensorflow-serving-api", args.serving)]
-            given += [("tensorflow-cpu", path) for path in args.paths]
-            if not (sources := [(name, source) for name, source in given if source]):
+            sources = [(key, getattr(args, key)) for key in PROJECTS if getattr(args, key)]
+            if not sources and not args.paths:
                 update.error("name a version, a wheel or a folder")
-            print("\n".join(vendor(root, sources)) or "No message, field or enum value changed.")
+            report = vendor(root, [*sources, *((None, path) for path in args.paths)])
+            print("\n".join(report) or "No message, field or enum value changed.")
         files = [file for file in _generate.build(root).files if (root / "protos" / file.name).exists()]
         count = sum(not message.options.map_entry for file in files for _, message in _schema.messages(file))
         print(f"Generated {count} messages from {len(files)} files.")

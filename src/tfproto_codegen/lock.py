@@ -1,13 +1,40 @@
-"""The lock of protos/: which release each file came from, and its hash."""
+"""The last accepted state of protos/: where each file came from, its hash, and what it declared."""
 
 import hashlib
 import json
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
 from tfproto.codegen._protoc import proto_files
 
 NAME = "lock.json"
+LOCAL = "local"
+_ACCEPTED = "accepted.binpb"
+
+_NOTICE = """\
+The .proto files in this folder hold the schemas (names, numbers and types) of TensorFlow,
+TensorFlow Serving and TensorBoard, including those that TensorFlow takes from XLA and TSL.
+
+Copyright The TensorFlow Authors and The OpenXLA Authors.
+Licensed under the Apache License, Version 2.0: http://www.apache.org/licenses/LICENSE-2.0
+
+They are not the authors' source text, and the comments in them are tfproto's own.
+
+tfproto's build_protos.py rendered these from the compiled descriptors in a release's wheel:
+
+{releases}
+
+These are in no wheel. They were written out with the names, numbers and types that the
+files of the same paths have in a project's source:
+
+{repositories}
+
+lock.json names the source of each file, and the module or library that it was found in.
+tfproto is not affiliated with TensorFlow or Google.
+"""
 
 
 def file_hash(path: Path) -> str:
@@ -17,9 +44,11 @@ def file_hash(path: Path) -> str:
 @dataclass
 class Lock:
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
-    """`tensorflow` and `serving`, each with its `distribution` and `version`."""
+    """Each has the `distribution` and `version` of a wheel, or else a `repository`."""
     files: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Each file's `sha256` and `source`, which is a key of `sources` or `local`."""
+    """Each file's `sha256` and `source`, which is a key of `sources` or `local`. A wheel's have `found_in`."""
+    spare_comments: dict[str, str] = field(default_factory=dict)
+    """Comments on what the present releases lack, by full name, kept for a release that has it again."""
 
     @classmethod
     def read(cls, protos: Path) -> "Lock":
@@ -27,7 +56,9 @@ class Lock:
         return cls(**json.loads(path.read_bytes())) if path.exists() else cls()
 
     def write(self, protos: Path) -> None:
+        """Write the lock, and the NOTICE that follows from it."""
         (protos / NAME).write_bytes(json.dumps(asdict(self), indent=1, sort_keys=True).encode() + b"\n")
+        (protos / "NOTICE").write_bytes(self._notice().encode())
 
     def differences(self, protos: Path) -> list[str]:
         """Describe each way in which a folder departs from this lock."""
@@ -39,3 +70,33 @@ class Lock:
             elif file_hash(protos / name) != self.files[name]["sha256"]:
                 found.append(f"protos/{name} differs from the lock")
         return found
+
+    def _notice(self) -> str:
+        releases, repositories = [], []
+        for key, source in sorted(self.sources.items()):
+            files = {name: entry for name, entry in self.files.items() if entry["source"] == key}
+            if "repository" in source:
+                repositories += [
+                    f"    {source['repository']}",
+                    *(f"        {name}" for name in sorted(files)),
+                ]
+                continue
+            terms = ", under its own copyright and licence" if key.startswith("wheel:") else ""
+            releases.append(f"    {source['distribution']} {source['version']}{terms}")
+            places = Counter(
+                "Python modules" if entry["found_in"].endswith(".py") else "C++ libraries"
+                for entry in files.values()
+            )
+            releases += [f"        {count} from its {place}" for place, count in places.most_common()]
+        return _NOTICE.format(releases="\n".join(releases), repositories="\n".join(repositories))
+
+
+def read_accepted(protos: Path) -> list[FileDescriptorProto]:
+    """Return the schemas as they were when the lock was written, whatever has been edited since."""
+    path = protos / _ACCEPTED
+    return list(FileDescriptorSet.FromString(path.read_bytes()).file) if path.exists() else []
+
+
+def write_accepted(protos: Path, files: list[FileDescriptorProto]) -> None:
+    ordered = sorted(files, key=lambda file: file.name)
+    (protos / _ACCEPTED).write_bytes(FileDescriptorSet(file=ordered).SerializeToString(deterministic=True))

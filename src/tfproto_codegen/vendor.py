@@ -10,109 +10,152 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from tfproto.codegen import BuildError, _generate, _protoc
 from tfproto_codegen import changes, wheels
-from tfproto_codegen.lock import Lock, file_hash
+from tfproto_codegen.lock import LOCAL, Lock, file_hash, read_accepted, write_accepted
+from tfproto_codegen.options import CustomOptions
 from tfproto_codegen.render import render
 
-_NOTICE = """\
-The .proto files in this folder hold the schemas (names, numbers and types) of TensorFlow
-and TensorFlow Serving, including those that TensorFlow takes from XLA and TSL.
 
-Copyright The TensorFlow Authors and The OpenXLA Authors.
-Licensed under the Apache License, Version 2.0: http://www.apache.org/licenses/LICENSE-2.0
-
-They are not the authors' source text. tfproto's build_protos.py rendered them from the
-compiled descriptors in these releases:
-
-{releases}
-
-lock.json names the source of each file. tfproto is not affiliated with TensorFlow or Google.
-"""
-
-
-def vendor(root: Path, sources: Iterable[tuple[str, str]]) -> list[str]:
-    """Update protos/, and return a line for each change to the schemas.
+def vendor(root: Path, sources: Iterable[tuple[str | None, str]]) -> list[str]:
+    """Update protos/, and return a line for each change since the state that was last accepted.
 
     Args:
         root: The checkout.
-        sources: Pairs of a distribution and a version of it, or of anything and the path of a
-            wheel or folder. A wheel replaces the files of its project; a folder is laid over them.
+        sources: Pairs of a key of `wheels.PROJECTS`, or None for any project, and a version or
+            the path of a wheel or folder. A wheel replaces the files of its own project, and
+            a folder is laid over whatever is there.
     """
     protos = root / "protos"
     # Beside protos/, so that the result can be renamed into place.
     with tempfile.TemporaryDirectory(prefix=".protos-", dir=root) as scratch:
         staged = Path(scratch, "new")
-        if protos.exists():
-            shutil.copytree(protos, staged)
-        staged.mkdir(exist_ok=True)
-        old = _protoc.compile_folder(protos).files if _protoc.proto_files(staged) else []
-        lock = Lock.read(staged)
-        expected: dict[str, FileDescriptorProto] = {}
-        for distribution, source in sources:
-            if Path(source).is_dir():
-                for name in _add_folder(Path(source), staged, lock):
-                    expected.pop(name, None)
-            else:
-                release = _release(distribution, source)
-                _add_release(release, staged, lock)
-                expected |= release.files
-
-        compiled = _protoc.compile_folder(staged)
-        for file in compiled.files:
-            if file != expected.get(file.name, file):
-                raise BuildError(
-                    f"{file.name} does not compile back to the descriptor that it was rendered from"
-                )
-        _generate.sources(root, compiled)  # A name clash stops the update here.
-
-        lock.files = {name: entry for name, entry in lock.files.items() if (staged / name).exists()}
-        lock.write(staged)
-        releases = sorted(f"    {s['distribution']} {s['version']}" for s in lock.sources.values())
-        (staged / "NOTICE").write_bytes(_NOTICE.format(releases="\n".join(releases)).encode())
+        shutil.copytree(protos, staged)
+        accepted = read_accepted(staged)
+        update = _Update(staged)
+        for project, source in sources:
+            if not Path(source).is_dir():
+                update.add_release(_release(project, source))
+            elif not Path(source).samefile(protos):
+                update.add_folder(Path(source))
+        compiled = update.finish()
+        _generate.sources(root, compiled)  # What the generator cannot bind stops the update here.
         _swap(staged, protos, Path(scratch, "old"))
-    return changes.describe(old, compiled.files)
+    return changes.describe(accepted, read_accepted(protos)) + update.notes
 
 
-def _release(distribution: str, source: str) -> wheels.Release:
+class _Update:
+    """A copy of protos/ that is being changed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.notes: list[str] = []
+        self._folder = folder
+        self._lock = Lock.read(folder)
+        self._before = (
+            _protoc.compile_folder(folder) if _protoc.proto_files(folder) else _protoc.Compiled([], {})
+        )
+        self._comments = self._lock.spare_comments | _written(self._before.comments)
+        self._to_render: dict[str, FileDescriptorProto] = {}
+        accepted = {file.name: file for file in read_accepted(folder)}
+        self._edited = {file.name for file in self._before.files if file != accepted.get(file.name, file)}
+
+    def add_release(self, release: wheels.Release) -> None:
+        files = self._lock.files
+        for name in [name for name, entry in files.items() if entry["source"] == release.source]:
+            self._remove(name)
+        self._lock.sources[release.source] = {
+            "distribution": release.distribution,
+            "version": release.version,
+        }
+        for name, file in release.files.items():
+            # Many projects bundle their own copies of TensorFlow's schemas.
+            if (name in files or (self._folder / name).exists()) and release.source not in wheels.PROJECTS:
+                self.notes.append(f"kept protos/{name}, and left out the copy in {release.distribution}")
+                continue
+            self._remove(name)
+            self._to_render[name] = file
+            files[name] = {"source": release.source, "found_in": release.found_in[name]}
+
+    def add_folder(self, folder: Path) -> None:
+        names = _protoc.proto_files(folder)
+        if not names:
+            raise BuildError(f"no .proto files in {folder}")
+        for name in names:
+            if self._lock.files.get(name, {}).get("sha256") != file_hash(folder / name):
+                self._remove(name)
+            self._write(name, (folder / name).read_bytes())
+
+    def finish(self) -> _protoc.Compiled:
+        """Write the wheels' files, check the whole, and accept it."""
+        for file in self._to_render.values():
+            self._check_imports(file)
+        options = CustomOptions([*self._before.files, *self._to_render.values()])
+        for name, file in self._to_render.items():
+            self._write(name, render(options.resolved(file), self._comments).encode())
+        compiled = _protoc.compile_folder(self._folder)
+        ours = [file for file in compiled.files if (self._folder / file.name).exists()]
+        for file in ours:
+            original = self._to_render.get(file.name)
+            if original and options.resolved(file) != options.resolved(original):
+                raise BuildError(f"{file.name} does not compile back to the descriptor in its wheel")
+
+        lock = self._lock
+        lock.files = {
+            file.name: lock.files.get(file.name, {"source": LOCAL})
+            | {"sha256": file_hash(self._folder / file.name)}
+            for file in ours
+        }
+        for name in self._edited:
+            if name in lock.files:
+                lock.files[name]["edited"] = "by hand, so it differs from its source"
+        in_use = {entry["source"] for entry in lock.files.values()}
+        lock.sources = {key: source for key, source in lock.sources.items() if key in in_use}
+        in_place = _written(compiled.comments)
+        lock.spare_comments = {name: text for name, text in self._comments.items() if name not in in_place}
+        lock.write(self._folder)
+        write_accepted(self._folder, ours)
+        return compiled
+
+    def _check_imports(self, file: FileDescriptorProto) -> None:
+        for name in file.dependency:
+            present = name in self._to_render or (self._folder / name).exists()
+            if not present and not name.startswith("google/protobuf/"):
+                raise BuildError(
+                    f"{file.name} imports {name}, which is not in protos/; add the wheel or folder that has it"
+                )
+
+    def _remove(self, name: str) -> None:
+        if name in self._edited or "edited" in self._lock.files.get(name, {}):
+            self.notes.append(f"discarded the edits to protos/{name}")
+        self._edited.discard(name)
+        self._lock.files.pop(name, None)
+        self._to_render.pop(name, None)
+        (self._folder / name).unlink(missing_ok=True)
+
+    def _write(self, name: str, data: bytes) -> None:
+        (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self._folder / name).write_bytes(data)
+
+
+def _written(comments: dict[str, str]) -> dict[str, str]:
+    return {name: text for name, text in comments.items() if text.strip()}
+
+
+def _release(project: str | None, source: str) -> wheels.Release:
     if Path(source).is_file():
-        return wheels.read(Path(source))
+        release = wheels.read(Path(source))
+        if project not in (None, release.source):
+            raise BuildError(f"{source} is a wheel of {release.distribution}; give it without --{project}")
+        return release
     if not re.fullmatch(r"\d+(\.\w+)+", source) or source.endswith(".whl"):
         raise BuildError(f"{source} is not a version, a wheel or a folder")
+    if project is None:
+        raise BuildError(f"say what {source} is a version of, as in --tensorflow {source}")
     with tempfile.TemporaryDirectory() as folder:
-        return wheels.read(wheels.download(distribution, source, Path(folder)))
-
-
-def _add_release(release: wheels.Release, staged: Path, lock: Lock) -> None:
-    source = "serving" if "serving" in release.distribution else "tensorflow"
-    for name, entry in lock.files.items():
-        if entry["source"] == source:
-            (staged / name).unlink(missing_ok=True)
-    lock.sources[source] = {"distribution": release.distribution, "version": release.version}
-    for name, file in release.files.items():
-        _write(staged / name, render(file).encode())
-        lock.files[name] = {"source": source, "sha256": file_hash(staged / name)}
-
-
-def _add_folder(folder: Path, staged: Path, lock: Lock) -> list[str]:
-    found = _protoc.proto_files(folder)
-    if not found:
-        raise BuildError(f"no .proto files in {folder}")
-    for name in found:
-        _write(staged / name, (folder / name).read_bytes())
-        sha256 = file_hash(staged / name)
-        if lock.files.get(name, {}).get("sha256") != sha256:
-            lock.files[name] = {"source": "local", "sha256": sha256}
-    return found
-
-
-def _write(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
+        return wheels.read(wheels.download(wheels.PROJECTS[project].distribution, source, Path(folder)))
 
 
 def _swap(new: Path, target: Path, old: Path) -> None:
     try:
-        if target.exists():
-            target.rename(old)
+        target.rename(old)
         new.rename(target)
     finally:
         if old.exists() and not target.exists():

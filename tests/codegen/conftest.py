@@ -12,7 +12,7 @@ class Checkout:
 
     def __init__(self, root):
         self.root = root
-        ignore = shutil.ignore_patterns("pb", "__pycache__")
+        ignore = shutil.ignore_patterns("pb", "compat", "__pycache__")
         for name in ("src", "protos"):
             shutil.copytree(ROOT / name, root / name, ignore=ignore)
         for name in ("build_protos.py", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):

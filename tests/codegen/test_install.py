@@ -19,6 +19,7 @@ def wheel(root):
     assert path.name.endswith("py3-none-any.whl")
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"tfproto"}
     assert {"tfproto/py.typed", "tfproto/pb/tensorflow/__init__.pyi"} <= set(names)
+    assert "tfproto/pb/_include/tensorflow/core/framework/tensor.proto" in names
     return [path]
 
 
@@ -42,7 +43,8 @@ def editable(root):
 
 
 @pytest.mark.parametrize("source", [wheel, sdist, git_url, editable])
-def test_the_installed_package_works_with_protobuf_alone(checkout, tmp_path, source):
+def test_the_installed_package_works_with_protobuf_alone(checkout, tmp_path, source, monkeypatch):
+    monkeypatch.setenv("CC", "false")  # No compiler, and so no kernel.
     python = tmp_path / "venv/bin/python"
     run("-m", "venv", "--without-pip", tmp_path / "venv")
     install = ["-m", "pip", "--python", python, "install"]

@@ -1,24 +1,26 @@
+from itertools import pairwise
+
 import pytest
 
 from tests.corpus import ROOT
 from tfproto.codegen import BuildError, _protoc
 from tfproto_codegen import changes
+from tfproto_codegen.lock import Lock
 from tfproto_codegen.render import render
 
 
 def compiled(folder, text):
     folder.mkdir(exist_ok=True)
     (folder / "a.proto").write_text(text)
-    return _protoc.compile_folder(folder).files[-1]
+    return next(file for file in _protoc.compile_folder(folder).files if file.name == "a.proto")
 
 
 def test_the_vendored_files_are_what_the_renderer_writes():
-    files = [
-        file for file in _protoc.compile_folder(ROOT / "protos").files if not file.name.startswith("google/")
-    ]
-    assert len(files) == 151
-    for file in files:
-        assert render(file) == (ROOT / "protos" / file.name).read_text()
+    everything = _protoc.compile_folder(ROOT / "protos")
+    files = {file.name: file for file in everything.files}
+    for name, entry in Lock.read(ROOT / "protos").files.items():
+        if "found_in" in entry:
+            assert render(files[name], everything.comments) == (ROOT / "protos" / name).read_text()
 
 
 def test_awkward_schemas_compile_back_to_the_same_descriptor(tmp_path):
@@ -40,27 +42,46 @@ def test_awkward_schemas_compile_back_to_the_same_descriptor(tmp_path):
         }
         service S { rpc Bare(A) returns (stream A); rpc Braces(stream A) returns (A) {} }""",
     )
-    assert compiled(tmp_path, render(original)) == original
+    assert compiled(tmp_path, render(original, {})) == original
 
 
-@pytest.mark.parametrize(
-    ("text", "feature"),
-    [
-        ('syntax = "proto2"; message A { extensions 1 to 9; }', "extensions"),
-        ('syntax = "proto2"; message A { optional group G = 1 {} }', "groups"),
-        ('edition = "2023"; message A {}', "editions"),
-    ],
-)
-def test_unsupported_features_are_refused_by_name(tmp_path, text, feature):
-    with pytest.raises(BuildError, match=f"(?i){feature}"):
-        compiled(tmp_path, text)
+def test_every_kind_of_declaration_keeps_its_comment(tmp_path):
+    text = """syntax = "proto3"; package p;
+        // 1
+        message M {
+          // 2
+          enum E { A = 0; // 3
+          }
+          /* 4 */
+          oneof o {
+            // 5
+            int32 x = 1; }
+          // 6
+          map<string, M> m = 2;
+        }
+        // 7
+        service S {
+          // 8
+          rpc Call(M) returns (M); }"""
+    file = compiled(tmp_path, text)
+    lines = render(file, _protoc.compile_folder(tmp_path).comments).splitlines()
+    found = {line.split()[1]: after.split()[0] for line, after in pairwise(lines[1:]) if "//" in line}
+    assert found == dict(
+        zip(
+            "12345678",
+            ["message", "enum", "A", "oneof", "int32", "map<string,", "service", "rpc"],
+            strict=True,
+        )
+    )
 
 
-def test_custom_options_are_refused_by_name(tmp_path):
-    file = compiled(tmp_path, 'syntax = "proto3"; message A {}')
-    file.message_type[0].options.MergeFromString(b"\x80\xb5\x18\x01")
-    with pytest.raises(BuildError, match="custom options"):
-        render(file)
+def test_groups_and_editions_are_refused_by_name(tmp_path):
+    file = compiled(tmp_path, 'syntax = "proto2"; message A { optional group G = 1 {} }')
+    with pytest.raises(BuildError, match=r"a\.proto: groups"):
+        render(file, {})
+    file.syntax = "editions"
+    with pytest.raises(BuildError, match=r"a\.proto uses editions"):
+        render(file, {})
 
 
 def test_changes_are_listed_and_breaks_flagged(tmp_path):
@@ -81,3 +102,22 @@ def test_changes_are_listed_and_breaks_flagged(tmp_path):
         "added field M.more = 5",
         "added message New",
     ]
+
+
+def test_changes_beyond_names_and_numbers_are_listed_too(tmp_path):
+    old = """syntax = "proto2"; message M { optional int32 a = 1; optional int32 b = 2 [default = 1]; }
+        service S { rpc Call(M) returns (M); }"""
+    new = (
+        old.replace("optional int32 a", "required int32 a")
+        .replace("= 1]", "= 2]")
+        .replace("(M);", "(stream M);")
+    )
+    before, after = compiled(tmp_path, old), compiled(tmp_path, new)
+    assert [line.split(":")[0] for line in changes.describe([before], [after])] == [
+        "retyped field M.a",
+        "retyped field M.b",
+        "retyped method S.Call",
+    ]
+    after.CopyFrom(before)
+    after.options.java_package = "other"
+    assert changes.describe([before], [after]) == ["changed a.proto, but none of its fields"]
