@@ -15,9 +15,10 @@ from typing import Any, TypeAlias
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
+from tfproto import Builder
 from tfproto._io import _files, _paths
-from tfproto._wire._foreign import Wrapper, as_class, canonical_name, unwrap
-from tfproto.errors import DecodeError, Error
+from tfproto._wire._foreign import as_class, canonical_name, unwrap
+from tfproto.errors import DecodeError, Error, without_secrets
 from tfproto.formats import records, tensors
 from tfproto.formats._shared._arrays import about
 from tfproto.pb.tensorflow import TensorProto
@@ -89,13 +90,13 @@ def predict_request(
         request.model_spec.version_label = label
     for name, value in inputs.items():
         with about(f"input {name!r}"):
-            is_proto = isinstance(value, (Message, Wrapper))
+            is_proto = isinstance(value, (Message, Builder))
             tensor = as_class(value, TensorProto) if is_proto else tensors.from_numpy(value)
             request.inputs[name].CopyFrom(tensor)
     return request
 
 
-def outputs(response: Message | Wrapper) -> dict[str, NDArray[Any]]:
+def outputs(response: Message | Builder[Any]) -> dict[str, NDArray[Any]]:
     """Return the outputs of a Predict call as arrays, in the order of their names.
 
     Args:
@@ -119,7 +120,7 @@ def outputs(response: Message | Wrapper) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def write_warmup(model_folder: _files.Path, requests: Iterable[Message | Wrapper]) -> int:
+def write_warmup(model_folder: _files.Path, requests: Iterable[Message | Builder[Any]]) -> int:
     """Write the requests that a server runs when it loads a model, and return how many there were.
 
     The file is `assets.extra/tf_serving_warmup_requests`. After an error, an earlier one is as it was.
@@ -137,7 +138,7 @@ def write_warmup(model_folder: _files.Path, requests: Iterable[Message | Wrapper
         1
     """
     folder = _version_folder(model_folder)
-    if isinstance(requests, (Message, Wrapper)):
+    if isinstance(requests, (Message, Builder)):
         raise TypeError("requests is a list of requests; put a single one in a list")
     logs: list[bytes] = []
     for request in requests:
@@ -195,5 +196,7 @@ def _version_folder(model_folder: _files.Path) -> str:
     for name in _paths.names(folder):
         if name.isdigit() and _paths.exists(_paths.join(folder, name, "saved_model.pb")):
             version = _paths.join(folder, name)
-            raise ValueError(f"{folder} holds the versions of a model; name one of them, such as {version}")
+            raise ValueError(
+                without_secrets(f"{folder} holds the versions of a model; name one, such as {version}")
+            )
     return folder

@@ -99,7 +99,7 @@ def test_a_record_that_is_not_a_log_is_named(tmp_path):
         serving.read_warmup(tmp_path)
 
 
-@pytest.mark.parametrize("module", [tensors])
+@pytest.mark.parametrize("module", [serving, tensors])
 def test_the_annotations_can_be_evaluated(module):
     for name in module.__all__:
         public = getattr(module, name)

@@ -136,7 +136,7 @@ def given(dtype: Any) -> DType:
     dtype = getattr(dtype, "as_datatype_enum", dtype)
     if isinstance(dtype, str) and dtype.startswith("DT_"):
         dtype = DataType.Value(dtype)
-    if isinstance(dtype, bool) or (isinstance(dtype, enum.Enum) and not dtype.name.startswith("DT_")):
+    if isinstance(dtype, bool) or (isinstance(dtype, enum.Enum) and not isinstance(dtype, DataType)):
         raise TypeError(f"{dtype!r} is not a dtype")
     if isinstance(dtype, int):
         if dtype not in BY_NUMBER:

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tfproto import _wire
 from tfproto._wire import _varint
 from tfproto.formats._shared import _raw
 from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.pb.tensorflow import Int64List, TensorProto
+from tfproto.pb.tensorflow import TensorProto
 
 # The type of each field's own values. half_val and float8_val hold bit patterns; complex fields hold pairs.
 _FIELD_TYPES = {
@@ -36,12 +35,6 @@ def from_container(values: Any, dtype: np.dtype[Any]) -> Array:
     if hasattr(values, "__array__") and len(values) > _FEW:  # Newer protobuf copies its memory as a block.
         return np.require(np.asarray(values), dtype, "W")
     return np.fromiter(values[:] if len(values) <= _FEW else values, dtype, len(values))
-
-
-def decode_varints(packed: Any) -> Array:
-    """Return a buffer of varints as int64."""
-    proto = _wire.parse(Int64List, b"".join([b"\x0a", _varint.encode(len(packed)), packed]))
-    return from_container(proto.value, np.dtype(np.int64))
 
 
 def read(proto: Any, dtype: DType) -> Array:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from tfproto import _wire
+from tfproto import Builder, _wire, convert
 from tfproto._wire import MAX_SIZE
-from tfproto._wire._foreign import Wrapper, convert, unwrap
+from tfproto._wire._foreign import unwrap
 from tfproto.errors import DecodeError, LimitError
 from tfproto.formats._shared import _arrays, _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._shared._dtypes import Array, DType
@@ -28,7 +28,7 @@ _EMPTY_MESSAGE_SIZE = 512  # Roughly the memory that protobuf takes for one.
 _MESSAGE_CLASSES: dict[str, Any] = {"variant": VariantTensorDataProto, "resource": ResourceHandleProto}
 
 
-def to_numpy(proto: Message | Wrapper, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Array:
+def to_numpy(proto: Message | Builder[Any], *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Array:
     """Return the values of a TensorProto, tfproto's or another package's, as a new array.
 
     Strings are an object array of `bytes`. Variants are an object array of `TensorList`,
@@ -71,7 +71,7 @@ class Decoder:
         self._size_left = max_size
         self._depth_left = max_depth
 
-    def tensor(self, proto: Message | Wrapper) -> Array:
+    def tensor(self, proto: Message | Builder[Any]) -> Array:
         """Return the values of a TensorProto, with the rules and errors of `to_numpy`."""
         return self._values(proto if type(proto) is TensorProto else _as_read(proto, TensorProto))
 
@@ -94,7 +94,7 @@ class Decoder:
         return (values if len(values) == count else self._resized(values, dtype, shape, count)).reshape(shape)
 
     def variant(
-        self, data: Message | Wrapper
+        self, data: Message | Builder[Any]
     ) -> TensorList | OptionalValue | Ragged | VariantTensorDataProto:
         """Return the Python form of a VariantTensorDataProto, or a copy of it if its type has none."""
         if self._depth_left <= 0:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfproto import _wire
+from tfproto import _wire, convert
 from tfproto._wire import _varint
-from tfproto._wire._foreign import convert
 from tfproto.errors import DecodeError
 from tfproto.formats._shared import _dtypes, _shapes
 from tfproto.formats._shared._arrays import as_array
