@@ -82,6 +82,19 @@ def _file_of(symbol: str) -> str:
     raise KeyError(symbol)
 
 
+def top_level_names(file: Any) -> list[str]:
+    """Return the full names of what a FileDescriptorProto declares outside any message."""
+    parts = [*file.message_type, *file.enum_type, *file.service, *file.extension]
+    parts += [value for enum in file.enum_type for value in enum.value]
+    return [f"{file.package}.{part.name}".lstrip(".") for part in parts]
+
+
+def shipped_twins(file: Any) -> dict[str, str]:
+    """Map each name that both a FileDescriptorProto and a shipped file declare to that shipped file."""
+    index = shipped().MESSAGES | shipped().OTHER_SYMBOLS
+    return {name: index[name] for name in top_level_names(file) if name in index}
+
+
 def load(name: str) -> FileDescriptor:
     """Return a file, after loading it and its imports if need be. Raise KeyError for an unknown name."""
     with LOCK:
@@ -105,6 +118,10 @@ def add(name: str, source: Source) -> FileDescriptor:
         if name not in shipped().POSITIONS:
             ADDED.setdefault(name, source)
         try:
+            if name in ADDED:
+                # The pool refuses a name only if it already has it, and the file to be refused is the new one.
+                for twin in shipped_twins(_declaration(name)).values():
+                    load(twin)
             return load(name)
         except BaseException:
             ADDED.pop(name, None)
@@ -124,7 +141,11 @@ def class_named(full_name: str) -> Any:
 
 def module_of(file: FileDescriptor) -> str:
     source = ADDED.get(file.name)
-    return source.module if source else f"tfproto.pb.{file.package}".rstrip(".")
+    return source.module if source else package_module(file.package)
+
+
+def package_module(package: str) -> str:
+    return f"tfproto.pb.{package}".rstrip(".")
 
 
 def reduce(message: Any) -> tuple[Any, ...]:

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
+from tfproto import _pool
 from tfproto.codegen import BuildError, _names, _schema
 from tfproto.codegen._names import Symbol
 from tfproto.codegen._protoc import Compiled, compile_folder, proto_files
@@ -67,10 +68,6 @@ def sources(root: Path, compiled: Compiled) -> dict[str, bytes]:
     return {name: "\n".join([_HEADER, *lines, ""]).encode() for name, lines in texts.items()}
 
 
-def _pb(package: str) -> str:
-    return f"tfproto.pb.{package}".rstrip(".")
-
-
 def _index(compiled: Compiled) -> Texts:
     files, exports = compiled.files, _names.top_level(compiled.files)
     messages = {
@@ -80,10 +77,7 @@ def _index(compiled: Compiled) -> Texts:
         if not message.options.map_entry
     }
     others = {
-        _schema.qualify(file.package, part.name): file.name
-        for file in files
-        for parts in (file.enum_type, file.service, file.extension)
-        for part in parts
+        name: file.name for file in files for name in _pool.top_level_names(file) if name not in messages
     }
     return {
         "pb/_descriptors.py": [
@@ -97,14 +91,16 @@ def _index(compiled: Compiled) -> Texts:
         ],
         "pb/_descriptors.pyi": ["FILES: tuple[bytes, ...]"],
         "pb/_exports.py": [f"PACKAGES = {dict(sorted(exports.items()))!r}", "__all__ = list(PACKAGES)"],
-        "pb/_exports.pyi": [f"from {_pb(exports[name])} import {name} as {name}" for name in sorted(exports)],
+        "pb/_exports.pyi": [
+            f"from {_pool.package_module(exports[name])} import {name} as {name}" for name in sorted(exports)
+        ],
     }
 
 
 def _packages(compiled: Compiled, symbols: dict[str, list[Symbol]]) -> Texts:
     """Return a module and a stub for each proto package."""
     pool, docs = compiled.pool(), compiled.docs(compiled.files)
-    modules = {file.name: _pb(file.package) for file in compiled.files}
+    modules = {file.name: _pool.package_module(file.package) for file in compiled.files}
     texts = {}
     for package, members in symbols.items():
         children = sorted(p.rpartition(".")[2] for p in symbols if p and p.rpartition(".")[0] == package)
@@ -131,7 +127,7 @@ def _compat(compiled: Compiled, symbols: dict[str, list[Symbol]]) -> Texts:
         for file in files:
             for each in symbols[file.package]:
                 if each.file == file.name and each.of_service == services and _names.declarable(each.name):
-                    yield f"from {_pb(file.package)} import {each.name} as {each.usual_name}"
+                    yield f"from {_pool.package_module(file.package)} import {each.name} as {each.usual_name}"
 
     texts: Texts = {
         "compat/__init__.py": ['"""The classes of tfproto, under the names of upstream\'s modules."""']

@@ -30,7 +30,10 @@ class Compiled:
     def pool(self) -> DescriptorPool:
         pool = DescriptorPool()
         for file in self.files:
-            pool.AddSerializedFile(file.SerializeToString())
+            try:
+                pool.AddSerializedFile(file.SerializeToString())
+            except TypeError as error:  # protobuf is stricter than protoc, as with two fields of one JSON name.
+                raise BuildError(f"{file.name}: {error}") from None
         return pool
 
     def imports(self, file: FileDescriptorProto, *, public: bool = False) -> list[FileDescriptorProto]:

@@ -26,7 +26,7 @@ def define(
         files: By name, the module that protoc would make of a file, and its serialized descriptor.
             The last is this module's own. The others are imports, for which a file that is already
             there is used instead.
-        comments: By full name, the comments of the declarations in the files.
+        comments: By full name, the comments of the declarations in its own file.
 
     Raises:
         ImportError: The file disagrees with one that is already loaded.

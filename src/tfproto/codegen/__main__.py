@@ -1,0 +1,40 @@
+"""The command `python -m tfproto.codegen`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfproto.codegen import BuildError, _modules
+from tfproto.errors import require_extra
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m tfproto.codegen",
+        description="Compile your own .proto files, which may import TensorFlow's, into modules and type stubs.",
+    )
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a .proto file, or a folder of them")
+    parser.add_argument(
+        "-I",
+        "--proto_path",
+        action="append",
+        metavar="DIR",
+        help="a folder that imports are relative to; may be repeated (default: the current folder)",
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write the modules")
+    options = parser.parse_intermixed_args(arguments)
+    try:
+        require_extra("codegen", "grpc_tools")
+        # Every fault in the schemas is found before the first file is written.
+        for path, text in _modules.generate(options.files, options.proto_path or ["."], options.out).items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
+    except (BuildError, ImportError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
