@@ -152,7 +152,7 @@ VAST = {"dtype": "DT_STRING", "tensor_shape": {"dim": [{"size": 10**8}]}}
 )
 def test_odd_values_are_left_out_with_one_warning(tmp_path, plugin, good, odd):
     values = [tensor("t", value) for value in odd]
-    values += [{"tag": "t", "tensor": broken} for broken in (VAST, {}, {"dtype": 99})]
+    values += [{"tag": "t", "tensor": broken} for broken in (VAST, {}, {"dtype": 99}, {"dtype": -2})]
     values += [{"tag": "t", "tensor": {"dtype": "DT_FLOAT", "tensor_content": b"abc"}}]
     log = logged(tmp_path, tensor("t", good, plugin), *values, tensor("t", good))
     with pytest.warns(events.OddValueWarning, match=f"left out {len(values)} values.*'t'.*step 1") as caught:
@@ -199,12 +199,14 @@ def test_tf1s_suffix_goes_in_a_log_from_before_writers_gave_their_name(tmp_path)
 def summary_values(draw):
     """Return a value, and the number that it holds if it is a scalar."""
     tag = draw(st.sampled_from(["a", "é" * 70, "\0"]))
-    layout = draw(st.sampled_from(["simple", "float32", "float64", "float16", "int64", "named", "other"]))
+    layout = draw(
+        st.sampled_from(["simple", "float32", "float64", "float16", "int8", "int64", "named", "other"])
+    )
     if layout == "other":
         big = bytes(draw(st.sampled_from([0, 9000])))
         others = [{"tag": tag, "image": {"encoded_image_string": big}}, tensor(tag, big, "text"), {}]
         return draw(st.sampled_from(others)), None
-    number = draw(st.integers(-9, 9) if layout == "int64" else st.just(0.0) | st.floats(width=16))
+    number = draw(st.integers(-9, 9) if "int" in layout else st.just(0.0) | st.floats(width=16))
     if layout in ("simple", "named"):
         return {"tag" if layout == "simple" else "node_name": tag, "simple_value": number}, number
     array = np.full(draw(st.sampled_from([(), (1,), (1, 1)])), number, layout)
@@ -238,6 +240,13 @@ def test_scalars_read_in_bulk_equal_what_was_logged(log):
     assert repr(rows(events.scalars("memory://bulk/log"), "tag", "step", "wall_time", "value")) == repr(
         wanted
     )
+
+
+@pytest.mark.parametrize(("dtype", "name"), [("DT_INT32", "int_val"), ("DT_FLOAT", "float_val")])
+def test_a_short_list_and_a_long_one_do_not_shift_their_neighbours(tmp_path, dtype, name):
+    lists = [[1], [], [2, 3], [4]]
+    values = [tensor("t", 0, "scalars") | {"tensor": {"dtype": dtype, name: each}} for each in lists]
+    assert events.scalars(logged(tmp_path, *values))["value"].tolist() == [1, 0, 2, 4]
 
 
 def field(number, data):

@@ -48,6 +48,8 @@ _TENSOR = {
     4: _Field("content", "bytes", b""),
     5: _Field("float_val", "bytes", b""),
     6: _Field("double_val", "bytes", b""),
+    7: _Field("int_val", "bytes", b""),
+    10: _Field("int64_val", "bytes", b""),
 }
 _METADATA = {
     1: _Field("plugin_data", {1: _Field("plugin_name", "bytes", b"")}),
@@ -56,6 +58,9 @@ _METADATA = {
 _VALUE = {
     1: _Field("tag", "bytes", b""),
     2: _Field("simple_value", "fixed32", NO_SIMPLE_VALUE),
+    4: _Field("image", "bytes", b""),
+    5: _Field("histo", "bytes", b""),
+    6: _Field("audio", "bytes", b""),
     8: _Field("tensor", _TENSOR),
     9: _Field("metadata", _METADATA),
 }
@@ -100,6 +105,10 @@ class Columns:
     def __init__(self, fields: Mapping[int, _Field], merged: Any, count: int) -> None:
         self._leaves = dict(_leaves(fields, merged))
         self._count = count
+
+    def __contains__(self, name: str) -> bool:
+        """Tell whether any of the messages has a field."""
+        return name in self._leaves and len(self._leaves[name][0]) > 0
 
     def items(self, name: str) -> list[Any]:
         column, default = self._leaves[name]

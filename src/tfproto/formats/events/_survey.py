@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfproto import _wire
 from tfproto.errors import Error
-from tfproto.formats._shared import _dtypes, _record_runs
+from tfproto.formats._shared import _dtypes, _record_runs, _typed_fields
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats._shared._scanner import Batch
 from tfproto.formats.events import _bulk, _values
@@ -24,11 +23,14 @@ _GROUP_SIZE = (
 )  # So many bytes of events spread the fixed costs, and still fit in the processor's cache.
 _LARGE = 2048
 _MOST_REMEMBERED = 1 << 16
+_OLD_FIELDS = ("image", "audio", "histo")  # Where TF1 and PyTorch keep what TF2 keeps in a tensor.
 
 # What is still to be done with a value, once its tag, metadata, dtype and shape have been looked up.
 _NOTHING, _TAKE_SIMPLE, _TAKE_TENSOR, _PARSE = range(4)
 _ACTIONS = 4
-_SIMPLE = -2  # In place of a dtype.
+# A value's form is its tensor's dtype, or one of these.
+_FIELD_OF_FORM = {-2: "simple_value", -3: "image", -4: "audio", -5: "histo"}
+_UNCLEAR = -6
 _LEFT_OUT = -1  # In place of a series.
 
 
@@ -94,34 +96,32 @@ class Survey:
 
     def _found_in(self, values: _bulk.Values, codes: _Codes) -> Found:
         fields, count = values.fields, len(values.serialized)
-        simple, dtypes = fields.array("simple_value", np.uint32), fields.array("dtype", np.int32)
-        is_simple = simple != _bulk.NO_SIMPLE_VALUE
-        # Of a simple value and a tensor the later counts, and only parsing tells which that is.
-        dtypes[is_simple] = np.where(dtypes[is_simple] == _bulk.NO_TENSOR, _SIMPLE, _bulk.NO_TENSOR)
+        simple = fields.array("simple_value", np.uint32)
+        forms = _forms(fields, simple != _bulk.NO_SIMPLE_VALUE)
         columns = map(fields.items, ["tag", "plugin_name", "data_class", "shape"])
-        layouts = zip(*columns, dtypes.tolist(), strict=True)
+        layouts = zip(*columns, forms.tolist(), strict=True)
         series, actions = np.divmod(np.fromiter(map(codes.__getitem__, layouts), np.intp, count), _ACTIONS)
         with np.errstate(invalid="ignore"):  # Widening a signalling NaN is no fault.
             numbers = simple.view(np.float32).astype(np.float64)
             is_tensor = actions == _TAKE_TENSOR
             if is_tensor.any():
-                actions[_take_numbers(fields, dtypes, is_tensor, numbers)] = _PARSE
+                actions[_take_numbers(fields, forms, is_tensor, numbers)] = _PARSE
         for row in np.flatnonzero(actions == _PARSE).tolist():
             series[row], numbers[row] = self._parse(values.serialized[row], values.steps[row])
         return Found(series, values.steps, values.wall_times, numbers)
 
-    def _code(self, tag: bytes, plugin: bytes, data_class: int, shape: bytes, dtype: int) -> tuple[int, bool]:
+    def _code(self, tag: bytes, plugin: bytes, data_class: int, shape: bytes, form: int) -> tuple[int, bool]:
         """Return the code of a layout, and whether later values cannot change it."""
         if not tag:
             return _PARSE, True
-        field = "simple_value" if dtype == _SIMPLE else "tensor"
+        field = _FIELD_OF_FORM.get(form, "tensor")
         # Even for a value that is parsed later, this notes now what its metadata says about the next ones.
         kind = self._run.kind(tag.decode(), field, plugin.decode(), data_class)
-        if dtype == _bulk.NO_TENSOR or kind == "hparams":
+        if form == _UNCLEAR or kind == "hparams":
             return _PARSE, True
         if kind != "scalar":
             action = _NOTHING
-        elif dtype == _SIMPLE:
+        elif field == "simple_value":
             action = _TAKE_SIMPLE
         else:
             action = _TAKE_TENSOR if _values.has_one_element(TensorShapeProto.FromString(shape)) else _PARSE
@@ -136,8 +136,6 @@ class Survey:
     def _parse(self, serialized: bytes, step: int) -> tuple[int, float]:
         """Return the series of a value that the columns do not settle, and its number if it is a scalar."""
         value = Summary.Value.FromString(serialized)
-        if self._only_scalars and value.WhichOneof("value") in ("image", "audio", "histo"):
-            return _LEFT_OUT, 0
         series, number = self._run.series_of(value, self._run.kind_of(value)), 0.0
         try:
             if series.kind == "scalar":
@@ -152,24 +150,44 @@ class Survey:
         return self._position(series), number
 
 
+def _forms(fields: _bulk.Columns, is_simple: Array) -> Array:
+    forms = fields.array("dtype", np.int32)
+    counts = (forms >= 0).astype(np.int8)
+    for form, field in _FIELD_OF_FORM.items():
+        if field in fields:
+            is_set = is_simple if field == "simple_value" else _bulk.sizes(fields.items(field)) > 0
+            forms[is_set] = form
+            counts += is_set
+    forms[counts != 1] = _UNCLEAR  # Of several the last counts, and only parsing tells which that is.
+    return forms
+
+
 def _take_numbers(fields: _bulk.Columns, dtypes: Array, wanted: Array, numbers: Array) -> Array:
     """Fill in `numbers` from the wanted tensors whose stored bytes are one number. Return the other rows."""
     contents = fields.items("content")
     content_sizes, left = _bulk.sizes(contents), wanted.copy()
+
+    def joined(items: list[bytes], rows: Array) -> bytes:
+        return b"".join(itertools.compress(items, rows.tolist()))
+
     for number in set(dtypes[wanted].tolist()):
         dtype = _dtypes.BY_NUMBER.get(number)
         if dtype is None or dtype.is_narrow or dtype.numpy.kind not in "fiu":
             continue
-        stored, candidates = dtype.numpy.newbyteorder("<"), wanted & (dtypes == number)
-        sources = [(contents, candidates & (content_sizes == stored.itemsize))]
-        # A packed list of floats is laid out as content is, and counts only where there is no content.
-        if dtype.field in ("float_val", "double_val") and (bare := candidates & (content_sizes == 0)).any():
+        stored, of_dtype = dtype.numpy.newbyteorder("<"), wanted & (dtypes == number)
+        rows = of_dtype & (content_sizes == stored.itemsize)
+        numbers[rows], left[rows] = np.frombuffer(joined(contents, rows), stored), False
+        if dtype.field in fields:
             packed = fields.items(dtype.field)
-            sources.append((packed, bare & (_bulk.sizes(packed) == stored.itemsize)))
-        for items, rows in sources:
-            if rows.any():
-                numbers[rows] = np.frombuffer(b"".join(itertools.compress(items, rows.tolist())), stored)
-                left[rows] = False
+            sizes, rows = _bulk.sizes(packed), of_dtype & (content_sizes == 0)
+            if dtype.is_integer:
+                rows &= sizes > 0
+                found = _typed_fields.decode_varints(joined(packed, rows)).astype(stored)
+            else:
+                rows &= sizes == stored.itemsize
+                found = np.frombuffer(joined(packed, rows), stored)
+            if len(found) == rows.sum():  # No row is empty, so none can have had two.
+                numbers[rows], left[rows] = found, False
     return left
 
 
@@ -200,19 +218,23 @@ def _groups(batches: Iterator[Batch]) -> Iterator[list[bytes]]:
 
 def _lightened(record: bytes) -> bytes:
     """Drop the images and the like from an event, which would be copied several times on the way to columns."""
-    with suppress(*_wire.PARSE_ERRORS):  # It is reported with the others.
+    try:
         event = Event.FromString(record)
-        values = event.summary.value
-        if not values:
-            return b""
-        if len(values) * _LARGE < len(record):
-            for value in values:
-                field = value.WhichOneof("value")
-                if field in ("image", "audio", "histo"):
-                    getattr(value, field).Clear()
-                elif field == "tensor":
-                    value.tensor.ClearField("string_val")
-                    if not _values.has_one_element(value.tensor.tensor_shape):
-                        value.tensor.ClearField("tensor_content")
-            return event.SerializeToString()
-    return record
+    except _wire.PARSE_ERRORS:
+        return record  # It is reported with the others.
+    values = event.summary.value
+    if len(values) * _LARGE >= len(record):
+        return record
+    if not values:
+        return b""
+    for value in values[:]:
+        field = value.WhichOneof("value")
+        if field == "tensor":
+            tensor = value.tensor
+            if tensor.dtype == _dtypes.STRING.number:
+                tensor.ClearField("string_val")
+            elif not _values.has_one_element(tensor.tensor_shape):
+                tensor.ClearField("tensor_content")
+        elif field in _OLD_FIELDS:
+            getattr(value, field).Clear()
+    return event.SerializeToString()
