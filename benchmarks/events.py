@@ -104,5 +104,5 @@ def run(folder):
     for name, write in LOGS.items():
         logdir = str(folder / write.__name__)
         write(logdir)
-        times = race(partial(events.scalars, logdir), partial(accumulate, logdir), rounds=5)
+        times = race(partial(events.scalars, logdir), partial(accumulate, logdir))
         yield Row(f"`scalars`, {name}", "`EventAccumulator`", *times, 3)

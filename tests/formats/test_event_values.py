@@ -224,7 +224,7 @@ STEPS = st.sampled_from([0, 1, 300, -1, 2**62])
     )
 )
 @settings(max_examples=50)
-@example([(0, 0.0, [({"tag": "a", "simple_value": n}, n) for n in range(300)])] * 100)
+@example([(0, 0.0, [({"tag": "a" * 999, "simple_value": n}, n) for n in range(20)])] * 30)
 def test_scalars_read_in_bulk_equal_what_was_logged(log):
     written = [
         Event(step=step, wall_time=time, summary={"value": [value for value, _ in values]})

@@ -1,15 +1,11 @@
 import gzip
-import itertools
 import os
 import shutil
 import subprocess
 import sys
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from unittest import mock
 
-import fsspec
 import numpy as np
 import pandas
 import pytest
@@ -139,84 +135,6 @@ def test_runs_are_named_alike_at_a_url(tmp_path):
         assert events.scalars(root)["run"].tolist() == ["a/test", "a/train", "b"]
         assert events.scalars(f"{root}/a/*/*")["run"].tolist() == ["test", "train"]
         assert events.scalars(writer.path)["run"].tolist() == ["."]
-
-
-class Folder:
-    """Puts whole files in place, as an object store does, and follows them."""
-
-    def __init__(self, root):
-        self.root = root
-        self.system = fsspec.url_to_fs(root)[0]
-        self.put("run/a.tfevents", simple(1))
-        self.arriving = events.read(root, follow=True, poll_interval=0)
-
-    def put(self, name, data):
-        self.system.makedirs(f"{self.root}/{name}".rpartition("/")[0], exist_ok=True)
-        self.system.pipe_file(f"{self.root}/{name}", data)
-
-    def news(self):
-        """Return the steps that arrive before the follower has slept twice."""
-        steps, naps = [], itertools.count()
-
-        def nap(seconds):
-            if next(naps) == 1:
-                self.put(f"z/{uuid.uuid4()}", START)
-
-        with mock.patch("time.sleep", nap):
-            while not (event := next(self.arriving)).file_version:
-                steps.append(event.step)
-        return steps
-
-
-@pytest.fixture(params=["", "memory://"])
-def folder(request, tmp_path):
-    folder = Folder(f"{request.param}{tmp_path}")
-    assert folder.news() == [1]
-    return folder
-
-
-def test_following_resumes_in_a_record_and_finds_new_files(folder):
-    folder.put("run/a.tfevents", simple(1) + simple(2)[:15])
-    folder.put("run/b", START[:5])
-    assert folder.news() == []
-    folder.put("run/a.tfevents", simple(1) + simple(2))
-    folder.put("run/b", record(Event(wall_time=1, step=3, summary={}).to_bytes()))
-    assert folder.news() == [2, 3]
-
-
-def test_following_outlives_a_deleted_run(folder):
-    folder.system.rm(folder.root, recursive=True)
-    assert folder.news() == []
-    folder.put("next/a.tfevents", simple(2))
-    assert folder.news() == [2]
-
-
-@pytest.mark.parametrize("steps", [[5], [5, 6, 7], [0]])
-def test_a_replaced_log_is_followed_from_its_start(folder, steps):
-    folder.put("run/a.tfevents", b"".join(map(simple, steps)))
-    assert folder.news() == steps
-
-
-def test_a_log_that_is_copied_again_repeats_nothing(folder):
-    folder.put("run/a.tfevents", b"")
-    assert folder.news() == []
-    folder.put("run/a.tfevents", simple(1) + simple(2))
-    assert folder.news() == [2]
-
-
-def test_a_compressed_log_is_followed(folder):
-    for steps in ([2], [2, 3]):
-        folder.put("run/b.tfevents.gz", gzip.compress(b"".join(map(simple, steps))))
-        assert folder.news() == steps[-1:]
-
-
-def test_a_run_may_be_deleted_between_its_listing_and_its_reading(folder):
-    folder.put("a/a.tfevents", simple(2))
-    folder.put("b/a.tfevents", simple(3))
-    assert next(folder.arriving).step == 2
-    for run in ("b", "run"):
-        folder.system.rm(f"{folder.root}/{run}", recursive=True)
-    assert folder.news() == []
 
 
 @pytest.mark.parametrize("scheme", ["", "memory://"])

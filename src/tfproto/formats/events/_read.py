@@ -68,7 +68,7 @@ def _followed(path: str, poll_interval: float, max_size: int) -> Iterator[Batch]
             with suppress(FileNotFoundError):
                 if file not in logs and _may_have_become_a_log(file, others.get(file)):
                     others[file] = _paths.size(file)
-                    if file == path or _logs.is_log(file):
+                    if file == path or _is_log_by_now(file, others[file]):
                         logs[file] = _FollowedLog(file, max_size)
                 if file in logs:
                     yield from logs[file].new_records()
@@ -81,6 +81,15 @@ def _may_have_become_a_log(file: str, earlier_size: int | None) -> bool:
     # Asking about every checkpoint and picture at every look would take a request for each.
     is_settled = earlier_size >= _recognise.HEAD_SIZE and not _recognise.has_log_name(file)
     return not is_settled and _paths.size(file) != earlier_size
+
+
+def _is_log_by_now(file: str, size: int) -> bool:
+    try:
+        return _logs.is_log(file)
+    except (Error, OSError):
+        if _paths.size(file) == size:
+            raise
+        return False  # It was replaced meanwhile, and its new size will have it asked again.
 
 
 class _FollowedLog:
@@ -113,7 +122,7 @@ class _FollowedLog:
 
     def _look(self) -> tuple[int, bool]:
         """Return the file's size, and whether it has the mark where it was."""
-        with closing(_files.RandomFile(self._path)) as file:
+        with closing(_files.RandomFile(self._path, pinned=False)) as file:
             end, count = self._unread.start, len(self._mark)
             with suppress(TruncatedError):
                 return file.size, file.read(end - count, count) == self._mark
