@@ -135,7 +135,7 @@ writer.close()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely once a client has threads")
-def test_a_forked_child_does_not_upload_its_parents_log(bucket, s3_options):
+def test_a_forked_child_and_its_parent_each_upload_a_log(bucket, s3_options):
     arguments = [sys.executable, "-c", FORKING, str(bucket / "run"), json.dumps(s3_options)]
     subprocess.run(arguments, check=True, timeout=60)
     assert sorted(events.scalars(bucket / "run")["step"]) == [1, 2, 3]

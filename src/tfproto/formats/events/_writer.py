@@ -8,12 +8,13 @@ import socket
 import threading
 import time
 import weakref
-from typing import BinaryIO, SupportsFloat, SupportsIndex
+from typing import Any, BinaryIO, SupportsFloat, SupportsIndex
 
 from google.protobuf.message import Message
 
+from tfproto._facade._builder import Builder
 from tfproto._io import _files, _paths
-from tfproto._wire._foreign import Wrapper, as_class
+from tfproto._wire._foreign import as_class
 from tfproto.formats._shared import _scanner
 from tfproto.pb.tensorflow import Event
 
@@ -85,7 +86,7 @@ class Writer:
         event.summary.value.add(tag=tag, simple_value=float(value))
         self.write(event)
 
-    def write(self, event: Message | Wrapper) -> None:
+    def write(self, event: Message | Builder[Any]) -> None:
         """Log any Event.
 
         Args:
