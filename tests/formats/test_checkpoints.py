@@ -325,3 +325,27 @@ def test_a_table_has_a_path_for_each_of_its_tensors(tf, tmp_path):
         "t/table-keys": [1],
         "t/table-values": [2],
     }
+
+
+@corpus.each("checkpoints")
+def test_scan_and_info_agree_with_the_whole_tensor(path, expected):
+    checkpoint = checkpoints.open(path)
+    for name in checkpoint:
+        whole, runs = checkpoint[name], list(checkpoint.scan(name))
+        assert checkpoint.info(name).shape == whole.shape == tuple(expected["tensors"][name]["shape"])
+        assert sum(run.size for run in runs) == whole.size
+        if not whole.dtype.hasobject:
+            assert b"".join(run.tobytes() for run in runs) == whole.tobytes()
+
+
+def test_scan_holds_little_and_finds_damage(tmp_path):
+    checkpoint = checkpoints.open(checkpoints.save(tmp_path / "m", {"w": np.ones((3, 2_000_000), "f4")}))
+    tracemalloc.start()
+    assert sum(run.sum() for run in checkpoint.scan("w")) == 6_000_000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4_000_000
+    with open(tmp_path / "m.data-00000-of-00001", "r+b") as file:
+        file.write(b"!")
+    with pytest.raises(tfproto.ChecksumError, match="tensor 'w'"):
+        list(checkpoint.scan("w"))

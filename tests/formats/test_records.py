@@ -9,6 +9,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import cramjam
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -306,3 +307,14 @@ def test_long_runs_of_one_length_read_like_any_records(runs, data):
     stored[start + data.draw(st.integers(0, len(items[victim]) + 15))] ^= 0x80
     found, (error,) = salvaged(stored, compression=None)
     assert (found, error.index, error.offset) == (items[:victim] + items[victim + 1 :], victim, start)
+
+
+def test_getitems_gives_records_in_the_order_asked_for(tmp_path):
+    for name in "ab":
+        records.write(tmp_path / name, [tfproto.OpDef(name=f"{name}{number}") for number in range(3)])
+    source = records.open(tmp_path / "*", tfproto.OpDef)
+    found = source.__getitems__(np.array([4, 0, -1, 0]))
+    assert [op.name for op in found] == ["b1", "a0", "b2", "a0"]
+    assert found[1] is not found[3]
+    with pytest.raises(IndexError):
+        source.__getitems__([6])

@@ -5,6 +5,8 @@ import shutil
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tfproto
 from tests import corpus, digests
@@ -210,3 +212,15 @@ def test_a_given_spec_casts_and_is_held_to(tmp_path):
     assert snapshots.open(tmp_path).spec == Spec("float32", (None,))
     with pytest.raises(ValueError, match=r"spec has float32\[3\]"):
         snapshots.save(tmp_path, [[1, 2]], spec=Spec("float32", (3,)))
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.binary(max_size=3), st.booleans()), min_size=1, max_size=20))
+def test_elements_of_equal_size_keep_their_own_shapes_and_values(rows):
+    shapes = [(2, 3), (3, 2), (6,), (1,)]
+    elements = [
+        (np.full(shapes[shape], number, "i2"), np.array(text, object), np.array(flag))
+        for number, (shape, text, flag) in enumerate(rows)
+    ]
+    folder = f"memory://{os.urandom(8).hex()}"
+    snapshots.save(folder, elements)
+    assert repr(list(snapshots.open(folder))) == repr(elements)
