@@ -69,12 +69,18 @@ class Web(http.server.ThreadingHTTPServer):
         self.requests, self.sent, self.listings, self.refuse = [], 0, False, lambda handler: None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
+    def handle_error(self, *request):
+        """A client may leave without reading its answer."""
+
     def __exit__(self, *exception):
         self.shutdown()
         super().__exit__(*exception)
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def log_message(self, *arguments):
         pass
 
@@ -82,6 +88,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         web = self.server
         web.requests.append(self.path)
         refusal = web.refuse(self)
+        self.close_connection = refusal == "drop"
         path = web.root / urllib.parse.unquote(self.path[1:].partition("?")[0])
         status, data, headers = 404, b"", {"Content-Type": "application/octet-stream"}
         if isinstance(refusal, int):

@@ -150,6 +150,11 @@ def test_tensorflow_reads_those_state_files_alike(training, tf):
         assert checkpoints.latest(training) == tf.train.latest_checkpoint(training)
 
 
+def test_an_unknown_scheme_is_named():
+    with pytest.raises(OSError, match="not known: nosuch, in nosuch://a"):
+        records.read("nosuch://a")
+
+
 def test_another_tools_index_is_no_checkpoint(tmp_path):
     (tmp_path / "data.tfrecord.index").write_text("0 16\n")
     assert checkpoints.latest(tmp_path) is None

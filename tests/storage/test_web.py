@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import tfproto
 from tests.corpus import FIXTURES
+from tests.programs import run
 from tfproto._io._read_ahead import ReadAhead
 from tfproto.formats import checkpoints, models, records
 
@@ -110,6 +111,20 @@ def test_a_file_that_is_replaced_while_it_is_read_is_an_error_but_one_that_grows
             with pytest.raises(OSError, match="replaced"):
                 seen.extend(found)
             assert set(seen) == set(old)
+
+
+def test_a_forked_child_that_exits_leaves_its_parents_connection_working(web):
+    records.write(web.root / "a", [bytes([number]) * 2_000_000 for number in range(4)])
+    program = f"""
+import os, signal, sys
+from tfproto.formats import records
+signal.alarm(60)
+source = records.open("{web.url}/a")
+if not os.fork():
+    sys.exit(source[1][0])
+print(os.waitstatus_to_exitcode(os.wait()[1]), source[3][0])
+"""
+    assert run("-c", program).stdout == "1 3\n"
 
 
 STORED = random.Random(0).randbytes(3_000_000)

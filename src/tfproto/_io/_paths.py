@@ -7,7 +7,7 @@ import ntpath
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, Protocol, TypeAlias
 
@@ -154,15 +154,24 @@ def names(folder: str) -> list[str]:
     return sorted({each for each, _ in storage(folder).entries(folder)})
 
 
-def walk(folder: str) -> Iterator[str]:
-    """Yield the path of every file under a folder, following links to folders once each."""
+def walk(folder: str, on_error: Callable[[OSError], object] | None = None) -> Iterator[str]:
+    """Yield the path of every file under a folder, following links to folders once each.
+
+    `on_error` is told of each folder that cannot be listed, and the walk then goes on.
+    """
     place, pending, seen = storage(folder), [folder], set()
     while pending:
         current = pending.pop()
         real = place.resolved(current)
         if real not in seen:
             seen.add(real)
-            entries = sorted(place.entries(current))
+            try:
+                entries = sorted(place.entries(current))
+            except OSError as error:
+                if on_error is None:
+                    raise
+                on_error(error)
+                continue
             yield from (join(current, each) for each, is_nested in entries if not is_nested)
             pending += [join(current, each) for each, is_nested in reversed(entries) if is_nested]
 

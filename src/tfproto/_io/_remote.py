@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, BinaryIO
@@ -39,7 +40,25 @@ def _connect(url: str) -> tuple[Any, str]:
         url = str(URL(parts.root + parts.path)) + parts.tail.partition("#")[0].replace(" ", "%20")
         options = {"encoded": True, **options}
     system, inner = url_to_fs(str(url), **options)
+    _systems[id(system)] = system
     return system, inner
+
+
+_systems: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_inherited: list[Any] = []
+
+
+def _leave_connections_open() -> None:
+    """A child shares its parent's sockets and event queue. If it closed them, the parent's next request would hang."""
+    for system in list(_systems.values()):
+        _inherited.append(system)
+        for reference in weakref.getweakrefs(system):
+            if isinstance(closer := getattr(reference, "__callback__", None), weakref.finalize):
+                closer.detach()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_connections_open)
 
 
 @contextmanager
@@ -51,7 +70,7 @@ def _failures(url: str) -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, ValueError) and "Protocol not known" in str(error):
-            raise
+            raise io.UnsupportedOperation(f"{error}, in {without_secrets(url)}") from None
         # fsspec calls every failure of an HTTP server a missing file.
         cause = error.__cause__ if isinstance(error, FileNotFoundError) and _is_http(url) else None
         raise OSError(*_explained(cause or error), without_secrets(url)) from None
