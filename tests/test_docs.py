@@ -50,9 +50,8 @@ def test_a_pages_examples(page, tmp_path, monkeypatch, capsys):
 
 
 def test_docstring_examples():
-    names = [
-        each.name for each in pkgutil.walk_packages(tfproto.__path__, "tfproto.") if ".pb" not in each.name
-    ]
+    found = (each.name for each in pkgutil.walk_packages(tfproto.__path__, "tfproto."))
+    names = [name for name in found if not re.search(r"\.(pb|compat|_pyinstaller|_loops|__main__)\b", name)]
     results = [
         doctest.testmod(importlib.import_module(name), optionflags=OPTIONS) for name in ["tfproto", *names]
     ]

@@ -11,11 +11,12 @@ import typer
 
 import tfproto
 from tests.core import every_message
-from tfproto._facade import _builder, _message, _methods
+from tfproto._facade import _methods
 from tfproto.cli._commands import app
 
 PINNED = Path(__file__).with_name("public_api.txt")
-FORMATS = ["tensors", "checkpoints", "records", "examples", "events", "snapshots", "models", "ops"]
+FORMATS = ["tensors", "checkpoints", "records", "examples", "events", "snapshots", "models", "ops", "files"]
+MODULES = {name: f"tfproto.formats.{name}" for name in FORMATS} | {"serving": "tfproto.serving"}
 
 
 def callable_lines(name, function):
@@ -38,7 +39,8 @@ def object_lines(name, value):
     yield from (
         f"{name}.{field}" for field in vars(value).get("__annotations__", {}) if not field.startswith("_")
     )
-    for member, item in vars(value).items():
+    shared = vars(tfproto.MessageOrBuilder) if value in (tfproto.Message, tfproto.Builder) else {}
+    for member, item in {**shared, **vars(value)}.items():
         if member == "__init__" or not member.startswith("_"):
             is_function = isinstance(item, classmethod) or inspect.isfunction(item)
             yield from (
@@ -52,16 +54,15 @@ def current():
     generated = set(tfproto.pb._exports.__all__)
     yield from (f"tfproto.{name}" for name in generated)
     for name in set(tfproto.__all__) - generated - {"pb"}:
-        yield from object_lines(f"tfproto.{name}", getattr(tfproto, name))
-    yield from object_lines("Message", _message.MessageMethods)
-    yield from object_lines("Builder", _builder.Builder)
+        prefix = "" if name in ("Message", "Builder") else "tfproto."
+        yield from object_lines(prefix + name, getattr(tfproto, name))
     yield from (f"Builder.{row.name} for {row.needs}" for row in _methods.TABLE)
     for cls in every_message.vendored():
         yield from (
             f"{cls.DESCRIPTOR.full_name} {field.name}={field.number}" for field in cls.DESCRIPTOR.fields
         )
-    for format in FORMATS:
-        module = importlib.import_module(f"tfproto.formats.{format}")
+    for format, full_name in MODULES.items():
+        module = importlib.import_module(full_name)
         for name in module.__all__:
             yield from object_lines(f"{format}.{name}", getattr(module, name))
     for name, command in typer.main.get_command(app).commands.items():

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import io
 import os
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from google.protobuf.message import Message
 
 from tfproto import _wire
+from tfproto._facade._builder import Builder
 from tfproto._io import _files, _paths, _streams
 from tfproto._wire import MAX_SIZE, M
-from tfproto._wire._foreign import Wrapper, unwrap
+from tfproto._wire._foreign import unwrap
 from tfproto.errors import DecodeError
 
 Format: TypeAlias = Literal["binary", "text", "json"]
@@ -48,6 +49,11 @@ def load(
     max_size: int = MAX_SIZE,
 ) -> M:
     """Read the message in a file.
+
+        >>> import tfproto
+        >>> tfproto.save(tfproto.OpDef(name="Add"), "memory://demo/op.pbtxt")
+        >>> tfproto.load("memory://demo/op.pbtxt", tfproto.OpDef)
+        OpDef(name='Add')
 
     Args:
         path: A path or URL.
@@ -87,10 +93,19 @@ def parse_text(cls: type[M], text: str, format: Format, ignore_unknown: bool) ->
     return (_text.from_text if format == "text" else _text.from_json)(cls, text, ignore_unknown)
 
 
-def save(message: Message | Wrapper, path: _files.Path, *, format: Format | None = None) -> None:
+def save(message: Message | Builder[Any], path: _files.Path, *, format: Format | None = None) -> None:
     """Write a message to a file, in the format that `load` would expect. A failure leaves the old file.
 
-    Text and JSON cannot hold unknown fields; binary keeps them.
+        >>> import tfproto
+        >>> tfproto.save(tfproto.OpDef(name="Add"), "memory://demo/op.json")
+
+    Args:
+        message: A message of any package, or a Builder.
+        path: A path or URL.
+        format: As for `load`. Text and JSON cannot hold unknown fields; binary keeps them.
+
+    Raises:
+        OSError: The file cannot be written.
     """
     message, format = unwrap(message), format_of(path, format)
     if format == "binary":

@@ -12,13 +12,14 @@ from typing import Any, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
 
+from tfproto._facade._builder import Builder
 from tfproto._io import _files, _streams
-from tfproto._wire._foreign import Wrapper, unwrap
+from tfproto._wire._foreign import unwrap
 from tfproto.errors import without_secrets
 from tfproto.formats._shared import _compression, _scanner
 
 T = TypeVar("T")
-Item: TypeAlias = _streams.BytesLike | Message | Wrapper
+Item: TypeAlias = _streams.BytesLike | Message | Builder[Any]
 
 
 class _Abandoned(Exception):
@@ -57,7 +58,7 @@ class Writer:
         if type(item) is not bytes:
             if isinstance(item, (bytes, bytearray, memoryview)):
                 item = bytes(memoryview(item))
-            elif isinstance(item, (Message, Wrapper)):
+            elif isinstance(item, (Message, Builder)):
                 item = unwrap(item).SerializeToString()
             else:
                 raise TypeError(f"a record is bytes or a message, not {type(item).__name__}")
