@@ -1,3 +1,5 @@
+from importlib import resources
+
 import pytest
 
 import tfproto
@@ -78,7 +80,8 @@ def test_an_unknown_op_in_a_branch_is_the_only_problem():
     ]
     ((function, node),) = ((f, n) for f in model.graph.library.function for n in f.node_def if n.op == "Erf")
     node.op = "MyCustomOp"
-    model.graph.node.add(name="call", op=function.signature.name)
+    arguments = [model.graph.node[0].name] * len(function.signature.input_arg)
+    model.graph.node.add(name="call", op=function.signature.name, input=arguments)
     (problem,) = ops.check(model.meta_graph)
     assert (problem.op, problem.node, problem.function) == ("MyCustomOp", node.name, function.signature.name)
     assert function.signature.name not in ops.used(model.graph)
@@ -149,3 +152,111 @@ def test_a_newer_producers_defaults_come_from_its_stored_list():
     )
     assert [problem.mendable for problem in ops.check(meta)] == [True]
     assert ops.check(ops.strip_default_attrs(meta)) == []
+
+
+def since(release):
+    return ops.releases()[ops.releases().index(release) :]
+
+
+def test_every_release_is_shipped_in_little_room():
+    assert ops.releases()[:24] == ["1.15", *(f"2.{minor}" for minor in range(23))]
+    assert len(resources.files(ops).joinpath("releases.json.gz").read_bytes()) < 500_000
+    assert ops.registry() == ops.registry(ops.releases()[-1])
+    assert ops.registry("2.4.1") == ops.registry("2.4") != ops.registry("2.5")
+
+
+@pytest.mark.shared
+@corpus.needs_shared
+def test_the_oldest_list_is_that_of_another_run():
+    theirs = tfproto.load(corpus.SHARED / "corpus/models/ops_old.pb", OpList)
+    every_op = GraphDef(node=[{"op": op.name} for op in theirs.op])
+    assert ops.registry("1.15") == ops.stripped_op_list(every_op, theirs)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "text"),
+    [
+        ({"release": "1.14"}, ValueError, "only for 1.15, 2.0, "),
+        ({"release": 2.10}, TypeError, "a string"),
+        ({"op_list": "2.4"}, TypeError, "release='2.4'"),
+        ({"op_list": OpList(), "release": "2.4"}, ValueError, "not both"),
+    ],
+)
+def test_a_runtime_is_named_in_one_clear_way(arguments, error, text):
+    with pytest.raises(error, match=text):
+        ops.check(GraphDef(), **arguments)
+
+
+def product(grad_a):
+    return graph("MatMul", f'input: ["x", "x"] {FLOAT} {attr("grad_a", f"b: {grad_a}")}')
+
+
+def cast_to(number):
+    return graph("Cast", f'input: "x" {attr("SrcT", "type: DT_FLOAT")} {attr("DstT", f"type: {number}")}')
+
+
+def needing(version):
+    return GraphDef(versions={"min_consumer": version})
+
+
+# Where these begin was seen by loading such graphs: see tests/confirm_releases.py.
+SUMMARIES = [
+    (GraphDef(), "1.15", ""),
+    (graph("Erfinv", f'input: "x" {FLOAT}'), "2.1", "; 2.0 lacks Erfinv"),
+    (product(True), "2.16", "; 2.15 lacks MatMul's attr grad_a"),
+    (product(False), "2.16", "; stripping default attrs adds 1.15 to 2.15"),
+    (cast_to(24), "2.12", "; 2.11 refuses the value of Cast's attr DstT"),
+    (needing(135), "2.1", "; 2.0 refuses the graph's version"),
+]
+
+
+@pytest.mark.parametrize(("graph", "first", "rest"), SUMMARIES)
+def test_which_releases_and_why_no_others(graph, first, rest):
+    found = ops.compatibility(graph)
+    assert found.supported == ops.supported(graph) == since(first)
+    assert str(found) == f"its ops are in TensorFlow {first} to {ops.releases()[-1]}{rest}"
+    assert found.supported == [each for each in ops.releases() if not ops.check(graph, release=each)]
+
+
+def test_a_summary_names_a_few_ops_and_counts_the_rest():
+    custom = GraphDef(node=[{"name": name, "op": f"My{name}"} for name in "ABCDEF"])
+    last = ops.releases()[-1]
+    assert str(ops.compatibility(custom)) == (
+        f"its ops are in no release of TensorFlow from 1.15 to {last}; {last} lacks MyA, MyB, MyC, MyD and 2 more"
+    )
+
+
+def test_stripping_does_not_help_where_it_removes_an_attr_that_is_required():
+    meta = MetaGraphDef(graph_def=product(False))
+    assert "2.4" in ops.compatibility(meta).after_stripping
+    theirs = meta.meta_info_def.stripped_op_list.op.add(name="MatMul")
+    theirs.attr.add(name="grad_a", type="bool", default_value={"b": False})
+    theirs.attr.add(name="T", type="type", default_value={"type": 1})
+    assert ops.compatibility(meta).after_stripping == []
+    assert [each.kind for each in ops.check(ops.strip_default_attrs(meta), release="2.4")] == ["missing_attr"]
+
+
+def test_an_op_list_of_your_own_says_nothing_of_graph_versions():
+    assert ops.check(needing(10**6), ops.registry()) == []
+    assert "graph version" in ops.scope(ops.registry())[1]
+    assert "graph version" in ops.scope()[0]
+
+
+def agrees_with_each_check(model):
+    found, stripped = ops.compatibility(model), ops.strip_default_attrs(model)
+    assert ops.check(model) == []
+    assert found.supported == [each for each in ops.releases() if not ops.check(model, release=each)]
+    assert {*found.supported, *found.after_stripping} == {*found.supported, *ops.supported(stripped)}
+
+
+@corpus.each("models", lambda entry: entry["kind"] != "OpList")
+def test_a_real_model_raises_no_alarm(path, expected):
+    for model in models.open_all(path):
+        agrees_with_each_check(model)
+
+
+@pytest.mark.shared
+@corpus.needs_shared
+@pytest.mark.parametrize("name", ["counter", "half_plus_two_tf2"])
+def test_a_published_model_raises_no_alarm(name):
+    agrees_with_each_check(models.open(corpus.SHARED / "public" / name))

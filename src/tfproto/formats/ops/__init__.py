@@ -1,4 +1,4 @@
-"""The ops that a graph needs, and whether a runtime has them.
+"""The ops that a graph needs, and which releases of TensorFlow have them.
 
 >>> from tfproto import GraphDef
 >>> from tfproto.formats import ops
@@ -6,7 +6,21 @@
 ['MyCustomOp']
 """
 
-from tfproto.formats.ops._check import Problem, check
-from tfproto.formats.ops._graphs import registry, strip_default_attrs, stripped_op_list, used
+from tfproto.formats.ops._check import Problem, check, scope
+from tfproto.formats.ops._compatibility import Compatibility, compatibility, supported
+from tfproto.formats.ops._graphs import strip_default_attrs, stripped_op_list, used
+from tfproto.formats.ops._releases import registry, releases
 
-__all__ = ["Problem", "check", "registry", "strip_default_attrs", "stripped_op_list", "used"]
+__all__ = [
+    "Compatibility",
+    "Problem",
+    "check",
+    "compatibility",
+    "registry",
+    "releases",
+    "scope",
+    "strip_default_attrs",
+    "stripped_op_list",
+    "supported",
+    "used",
+]

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from importlib import resources
-from typing import Any, TypeAlias
+from typing import TypeAlias, overload
 
 from google.protobuf.message import Message
 
 from tfproto._wire._foreign import Wrapper, as_class, canonical_name, copy, unwrap
 from tfproto.errors import Error
 from tfproto.formats.models import Model
+from tfproto.formats.ops._releases import registry
 from tfproto.formats.tensors import from_numpy, to_numpy
-from tfproto.pb.tensorflow import AttrValue, FunctionDef, GraphDef, MetaGraphDef, NodeDef, OpDef, OpList
+from tfproto.pb.tensorflow import (
+    AttrValue,
+    FunctionDef,
+    GraphDef,
+    MetaGraphDef,
+    NameAttrList,
+    NodeDef,
+    OpDef,
+    OpList,
+)
 
-Graph: TypeAlias = "Message | Wrapper | Model"
+Graph: TypeAlias = Message | Wrapper | Model
 """A GraphDef, a MetaGraphDef or an opened model."""
-Ops: TypeAlias = "Message | Wrapper | None"
+Ops: TypeAlias = Message | Wrapper | None
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-
-
-def registry() -> OpList:
-    """Return the signatures of the ops of the TensorFlow release that tfproto's schemas come from."""
-    return OpList.FromString(resources.files("tfproto.formats.ops").joinpath("registry.binpb").read_bytes())
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def by_name(op_list: Ops) -> dict[str, OpDef]:
@@ -54,6 +58,10 @@ def functions(graph: GraphDef) -> dict[str, FunctionDef]:
     return {function.signature.name: function for function in graph.library.function}
 
 
+def functions_in(value: AttrValue) -> list[NameAttrList]:
+    return [value.func] if value.HasField("func") else value.list.func[:]
+
+
 def nodes(graph: GraphDef) -> Iterator[tuple[FunctionDef | None, NodeDef]]:
     """Yield every node, with the library function that it is in."""
     for node in graph.node:
@@ -64,7 +72,15 @@ def nodes(graph: GraphDef) -> Iterator[tuple[FunctionDef | None, NodeDef]]:
 
 
 def used(graph: Graph) -> list[str]:
-    """Return the sorted names of the ops in a graph and in all its library functions."""
+    """Return the sorted names of the ops in a graph and in all its library functions.
+
+    Args:
+        graph: A GraphDef, a MetaGraphDef or an opened model.
+
+    Examples:
+        >>> used(GraphDef(node=[{"name": "a", "op": "NoOp"}, {"name": "b", "op": "NoOp"}]))
+        ['NoOp']
+    """
     graph = graph_def(graph)
     return sorted({node.op for _, node in nodes(graph)} - functions(graph).keys())
 
@@ -73,12 +89,20 @@ def stripped_op_list(graph: Graph, op_list: Ops = None) -> OpList:
     """Return the op list that TensorFlow would store with a graph.
 
     Like TensorFlow's, it leaves out ops that occur only in branches and loops. `used` has them all.
+
+    Args:
+        graph: A GraphDef, a MetaGraphDef or an opened model.
+        op_list: Where the signatures are taken from. By default `registry()`.
+
+    Examples:
+        >>> [op.name for op in stripped_op_list(GraphDef(node=[{"name": "a", "op": "NoOp"}])).op]
+        ['NoOp']
     """
     graph, known = graph_def(graph), by_name(op_list)
     uncalled, names, pending = functions(graph), set(), list(graph.node)
     while pending:
         node = pending.pop()
-        called = [node.attr["f"].func.name] if node.op in _CALLS and "f" in node.attr else []
+        called = [node.attr["f"].func.name] if node.op in CALLS and "f" in node.attr else []
         for name in (node.op, *called):
             names.add(name)
             if name in uncalled:
@@ -91,11 +115,26 @@ def stripped_op_list(graph: Graph, op_list: Ops = None) -> OpList:
     return stripped
 
 
-def strip_default_attrs(graph: Graph, op_list: Ops = None) -> Any:
+@overload
+def strip_default_attrs(graph: GraphDef, op_list: Ops = None) -> GraphDef: ...
+@overload
+def strip_default_attrs(graph: MetaGraphDef, op_list: Ops = None) -> MetaGraphDef: ...
+@overload
+def strip_default_attrs(graph: Graph, op_list: Ops = None) -> GraphDef | MetaGraphDef: ...
+def strip_default_attrs(graph: Graph, op_list: Ops = None) -> GraphDef | MetaGraphDef:
     """Return a copy of a GraphDef or MetaGraphDef without the attrs that have their default values.
 
-    A runtime that predates those attrs can then load it. `op_list` is that of the graph's producer: by
-    default the one stored in a MetaGraphDef, filled up from `registry()`.
+    A runtime that predates those attrs can then load it.
+
+    Args:
+        graph: A GraphDef, a MetaGraphDef or an opened model, for which its MetaGraphDef is returned if it has one.
+        op_list: The ops of the graph's producer. By default those stored in a MetaGraphDef, filled up
+            from `registry()`.
+
+    Examples:
+        >>> node = {"name": "a", "op": "Cast", "attr": {"DstT": {"type": 1}, "Truncate": {"b": False}}}
+        >>> list(strip_default_attrs(GraphDef(node=[node])).node[0].attr)
+        ['DstT']
     """
     stripped = copy(holder(graph))
     known = producer_ops(stripped) if op_list is None else by_name(op_list)
