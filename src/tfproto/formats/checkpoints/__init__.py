@@ -1,4 +1,4 @@
-"""Read and write TensorFlow checkpoints: V2 bundles and V1 slice files.
+"""Read, write, edit and compare TensorFlow checkpoints: V2 bundles and V1 slice files.
 
 >>> from tfproto.formats import checkpoints
 >>> prefix = checkpoints.save("memory://demo/model", {"bias": [1, 2]})
@@ -7,8 +7,23 @@
 [1, 2]
 """
 
-from tfproto.formats.checkpoints._checkpoint import Checkpoint, TensorInfo, open, save
+from tfproto.formats.checkpoints._checkpoint import Checkpoint, open, save
+from tfproto.formats.checkpoints._diff import Difference, diff
+from tfproto.formats.checkpoints._edit import edit
+from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._locate import latest
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
+from tfproto.formats.checkpoints._weights import Weights
 
-__all__ = ["Checkpoint", "ObjectGraph", "TensorInfo", "latest", "open", "save"]
+__all__ = [
+    "Checkpoint",
+    "Difference",
+    "ObjectGraph",
+    "TensorInfo",
+    "Weights",
+    "diff",
+    "edit",
+    "latest",
+    "open",
+    "save",
+]
