@@ -1,59 +1,40 @@
-"""A model's graphs, signatures and variables."""
+"""One graph of a model, with its signatures, variables and weights."""
 
 from __future__ import annotations
 
 import functools
-import os
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from pathlib import PurePosixPath
 
-from tfproto._io import _files, _paths
+from tfproto._io import _paths
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import DecodeError, Error
+from tfproto.errors import Error, without_secrets
 from tfproto.formats import checkpoints
-from tfproto.formats._shared import _dtypes, _recognise, _shapes
 from tfproto.formats._shared._dtypes import Array
-from tfproto.formats._shared._layout import MODEL_FILES, VARIABLES
-from tfproto.formats._shared._shapes import PartialShape
+from tfproto.formats._shared._layout import VARIABLES
+from tfproto.formats.models import _graph, _signatures
+from tfproto.formats.models._constants import Constants
+from tfproto.formats.models._signatures import Signature, TensorSpec  # Stored pickles look for them here.
 from tfproto.formats.tensors import Decoder
-from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel, SignatureDef, TensorInfo, TypeSpecProto
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
-
-_VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
-
-
-@dataclass(frozen=True)
-class TensorSpec:
-    """An input or output of a signature.
-
-    Attributes:
-        name: The tensor in the graph, or "" if it has components.
-        dtype: TensorFlow's name for the type of the values, or None if it has none.
-        shape: With None for an unknown size, or None for an unknown rank.
-        kind: "dense", "sparse", "ragged" or "composite".
-        components: The dense tensors that make up any other kind, by role.
-    """
-
-    name: str
-    dtype: str | None
-    shape: PartialShape
-    kind: str = "dense"
-    components: dict[str, TensorSpec] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Signature:
-    method_name: str
-    inputs: dict[str, TensorSpec]
-    outputs: dict[str, TensorSpec]
+from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel
 
 
 class Model:
-    """One graph of a model.
+    """One graph of a model, from `open` or `open_all`. Closing it closes its variables.
+
+    >>> import tfproto
+    >>> from tfproto.formats import models, tensors
+    >>> graph = tfproto.GraphDef()
+    >>> _ = graph.node.add(name="x", op="Placeholder")
+    >>> graph.node.add(name="w", op="Const").attr["value"].tensor.CopyFrom(tensors.from_numpy([2.0, 3.0]))
+    >>> _ = graph.node.add(name="y", op="Mul", input=["x", "w"])
+    >>> tfproto.save(graph, "memory://model/frozen.pb")
+    >>> model = models.open("memory://model/frozen.pb")
+    >>> list(model.inputs), list(model.outputs), model.weights().parameter_count
+    (['x'], ['y'], 2)
+    >>> model.constants()["w"].tolist(), model.constants_left_out(), model.missing_variables()
+    ([2.0, 3.0], {}, [])
 
     Attributes:
         path: The file that holds the graph.
@@ -79,161 +60,112 @@ class Model:
         """By key, in sorted order."""
         stored = self.meta_graph.signature_def if self.meta_graph else {}
         try:
-            return {key: _signature(stored[key]) for key in sorted(stored)}
+            return {key: _signatures.signature(stored[key]) for key in sorted(stored)}
         except Error as error:
             raise error.at(self.path) from None
 
+    @property
+    def inputs(self) -> dict[str, TensorSpec]:
+        """Those of the default or only signature. Without one, the graph's placeholders by node name."""
+        signature = self._main_signature()
+        return signature.inputs if signature else _signatures.placeholders(self.graph)
+
+    @property
+    def outputs(self) -> dict[str, TensorSpec]:
+        """Those of the default or only signature. Without one, the nodes whose results nothing uses."""
+        signature = self._main_signature()
+        return signature.outputs if signature else _signatures.results(self.graph)
+
+    def _main_signature(self) -> Signature | None:
+        keys = [key for key in self.signatures if not key.startswith("__saved_model_")]
+        return self.signatures.get(keys[0] if len(keys) == 1 else "serving_default")
+
     @functools.cached_property
     def variables(self) -> Mapping[str, Array]:
-        """The model's checkpoint, opened on first use. It is empty for a model that has no variables."""
+        """The model's checkpoint, opened on first use. It is empty for a model that has no variables.
+
+        Raises:
+            FileNotFoundError: The graph has variables, and their checkpoint is not there.
+        """
         if isinstance(self.proto, GraphDef):
             return {}
+        if isinstance(self.proto, SavedModel):
+            location = _paths.join(_paths.parent(self.path), VARIABLES)
+        else:
+            location = _paths.with_name(self.path, PurePosixPath(_paths.name(self.path)).stem + ".meta")
         try:
-            if isinstance(self.proto, SavedModel):
-                return checkpoints.open(os.path.join(os.path.dirname(self.path), VARIABLES))
-            return checkpoints.open(os.path.splitext(self.path)[0] + ".meta")
+            return checkpoints.open(location)
         except FileNotFoundError:
-            if any(node.op in _VARIABLE_OPS for node in self.graph.node):
+            if any(node.op in _graph.VARIABLE_OPS for node in self.graph.node):
                 raise
             return {}
 
-    def constants(self, names: Iterable[str] | None = None, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
-        """Return the values of the graph's own Const nodes, by default all of them, by name.
+    def missing_variables(self) -> list[str]:
+        """Return the keys that the graph restores and its checkpoint lacks. With any, TensorFlow cannot load it.
 
-        `max_size` is the most bytes that their short value lists may expand to, all together.
+        Raises:
+            DecodeError: The checkpoint's index is damaged.
         """
-        nodes = {node.name: node for node in self.graph.node if node.op == "Const"}
-        decoder, values = Decoder(max_size), {}
-        for name in nodes if names is None else names:
-            if name not in nodes:
-                raise KeyError(f"no constant {name!r} in {self.path}")
-            try:
-                if "value" not in nodes[name].attr:
-                    raise DecodeError("it has no value")
-                values[name] = decoder.tensor(nodes[name].attr["value"].tensor)
-            except Error as error:
-                error.reason = f"constant {name!r}: {error.reason}"
-                raise error.at(self.path) from None
-        return values
+        keys = _graph.restored_keys(self.meta_graph) if self.meta_graph else set()
+        try:
+            return sorted(key for key in keys if key not in self.variables)
+        except FileNotFoundError:
+            return sorted(keys)
+
+    def weights(self) -> checkpoints.Weights:
+        """Return the model's weights, as a lazy mapping under its own names.
+
+        They are chosen among the variables as `Checkpoint.weights` does. In a frozen graph they are the
+        numeric constants that were variables, and any other arrays of floats, or of integers under 32 bits.
+
+        Raises:
+            FileNotFoundError: The graph has variables, and their checkpoint is not there.
+        """
+        if isinstance(self.variables, checkpoints.Checkpoint):
+            weights = self.variables.weights(self.meta_graph)
+            if weights or any(node.op in _graph.VARIABLE_OPS for node in self.graph.node):
+                return weights
+        return Constants(self.graph, self.path).weights()
+
+    def constants(self, names: Iterable[str] | None = None, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+        """Return the values of the graph's own Const nodes, by name.
+
+        Args:
+            names: The nodes to read. By default all of them.
+            max_size: The most bytes that their short value lists may expand to, all together.
+
+        Raises:
+            KeyError: There is no constant by one of the names.
+            DecodeError: A value is damaged, or they are past `max_size`.
+        """
+        constants, decoder = Constants(self.graph, self.path), Decoder(max_size)
+        return {name: constants.read(name, decoder) for name in (constants if names is None else names)}
+
+    def constants_left_out(self, min_elements: int = 1024) -> dict[str, checkpoints.TensorInfo]:
+        """Describe the large constants that `weights` leaves out, such as a table that a function captured.
+
+        One inside a function is named `function/node`. No value is read.
+
+        Args:
+            min_elements: The fewest elements that count as large.
+
+        Raises:
+            FileNotFoundError: The graph has variables, and their checkpoint is not there.
+        """
+        constants, weights = Constants(self.graph, self.path, functions=True), self.weights()
+        found = (constants.info(name) for name in constants if name not in weights)
+        return {info.name: info for info in found if math.prod(info.shape) >= min_elements}
 
     def close(self) -> None:
+        """Close the variables' files. They are opened again if they are used."""
         if isinstance(variables := vars(self).pop("variables", None), checkpoints.Checkpoint):
             variables.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> Model:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Model {self.path!r}, tags {self.tags}, {len(self.graph.node)} nodes>"
-
-
-def _signature(proto: SignatureDef) -> Signature:
-    inputs, outputs = (
-        {key: _spec(side[key]) for key in sorted(side)} for side in (proto.inputs, proto.outputs)
-    )
-    return Signature(proto.method_name, inputs, outputs)
-
-
-def _dtype_name(number: int) -> str | None:
-    return _dtypes.stored(number).name if number else None
-
-
-def _spec(info: TensorInfo) -> TensorSpec:
-    dtype, shape = _dtype_name(info.dtype), _shapes.partial(info.tensor_shape)
-    if info.HasField("coo_sparse"):
-        sparse, rank = info.coo_sparse, None if shape is None else len(shape)
-        parts = {
-            "indices": TensorSpec(sparse.indices_tensor_name, "int64", (None, rank)),
-            "values": TensorSpec(sparse.values_tensor_name, dtype, (None,)),
-            "dense_shape": TensorSpec(sparse.dense_shape_tensor_name, "int64", (rank,)),
-        }
-        return TensorSpec("", dtype, shape, "sparse", parts)
-    if not info.HasField("composite_tensor"):
-        return TensorSpec(info.name, dtype, shape)
-    spec, components = info.composite_tensor.type_spec, list(map(_spec, info.composite_tensor.components))
-    kind, roles, state = (
-        "composite",
-        list(map(str, range(len(components)))),
-        spec.type_state.tuple_value.values,
-    )
-    if spec.type_spec_class == TypeSpecProto.RAGGED_TENSOR_SPEC and components:
-        kind, roles = "ragged", ["values", *(f"splits_{level}" for level in range(len(components) - 1))]
-    elif spec.type_spec_class == TypeSpecProto.SPARSE_TENSOR_SPEC and len(components) == 3:
-        kind, roles = "sparse", ["indices", "values", "dense_shape"]
-    shape = None
-    if kind != "composite" and len(state) >= 2:
-        dtype, shape = _dtype_name(state[1].tensor_dtype_value), _shapes.partial(state[0].tensor_shape_value)
-    return TensorSpec("", dtype, shape, kind, dict(zip(roles, components, strict=True)))
-
-
-def graph_file(folder: str) -> str | None:
-    """Return the file of the SavedModel in a folder, if there is one."""
-    return next(filter(_paths.is_file, (os.path.join(folder, name) for name in MODEL_FILES)), None)
-
-
-def models_of(path: str, proto: Any) -> list[Model]:
-    metas = (
-        proto.meta_graphs
-        if isinstance(proto, SavedModel)
-        else [proto if isinstance(proto, MetaGraphDef) else None]
-    )
-    return [Model(path, proto, meta) for meta in metas]
-
-
-def open_all(path: _files.Path, *, ignore_unknown: bool = False, max_size: int = MAX_SIZE) -> list[Model]:
-    """Like `open`, but return a Model for each tag set."""
-    path = os.fspath(path)
-    if _paths.is_folder(path):
-        file = graph_file(path)
-        if file is None:
-            versions = [name for name in _paths.names(path) if graph_file(os.path.join(path, name))]
-            hint = f" (there are models in its folders {', '.join(versions)})" if versions else ""
-            raise _files.not_found(path, f"No saved_model.pb or saved_model.pbtxt{hint} in")
-        path = file
-    proto = _recognise.load_any(path, _recognise.MODELS, ignore_unknown=ignore_unknown, max_size=max_size)
-    if proto is None or not (found := models_of(path, proto)):
-        raise DecodeError(
-            "not a SavedModel, MetaGraphDef or GraphDef, or else one that is damaged", path=path
-        )
-    return found
-
-
-def open(
-    path: _files.Path,
-    tags: str | Iterable[str] | None = None,
-    *,
-    ignore_unknown: bool = False,
-    max_size: int = MAX_SIZE,
-) -> Model:
-    """Open a model, in binary or text form. What it is is told by its content.
-
-    Args:
-        path: A SavedModel's folder or file, a MetaGraphDef, or a GraphDef. It may be a URL.
-        tags: The exact tag set of the graph to use, as a list or "serve,gpu". Needed if there are several.
-        ignore_unknown: Skip fields in text that the schema lacks.
-        max_size: The most bytes that the file may have.
-
-    Raises:
-        ValueError: `tags` does not choose one graph. The error lists the tag sets.
-    """
-    return choose(open_all(path, ignore_unknown=ignore_unknown, max_size=max_size), tags)
-
-
-def choose(found: list[Model], tags: str | Iterable[str] | None) -> Model:
-    wanted = (
-        None
-        if tags is None
-        else set(filter(None, map(str.strip, tags.split(","))))
-        if isinstance(tags, str)
-        else set(tags)
-    )
-    chosen = [model for model in found if wanted in (None, set(model.tags))]
-    if not chosen or (wanted is None and len(chosen) > 1):
-        problem = "has several tag sets" if wanted is None else f"has no tag set {sorted(wanted)}"
-        raise ValueError(
-            f"{found[0].path} {problem}; choose one of: {', '.join(str(model.tags) for model in found)}"
-        )
-    return chosen[0]
+        return f"<Model {without_secrets(self.path)!r}, tags {self.tags}, {len(self.graph.node)} nodes>"

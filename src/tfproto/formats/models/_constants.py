@@ -1,0 +1,96 @@
+"""A graph's constants, and which of them are weights."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from tfproto.errors import DecodeError, Error, without_secrets
+from tfproto.formats._shared import _dtypes, _shapes
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats.checkpoints import TensorInfo, Weights
+from tfproto.formats.models._graph import VARIABLE_OPS, node_name
+from tfproto.formats.tensors import Decoder
+from tfproto.pb.tensorflow import GraphDef, NodeDef, TensorProto
+
+_INDEX_TYPES = ("int32", "int64", "uint32", "uint64", "bool")
+
+
+class Constants:
+    """The Const nodes of a graph by name, and those of its functions as `function/node`."""
+
+    def __init__(self, graph: GraphDef, path: str, *, functions: bool = False) -> None:
+        self._graph, self._path = graph, path
+        self._nodes = {node.name: node for node in graph.node if node.op == "Const"}
+        for function in graph.library.function if functions else ():
+            for node in function.node_def:
+                if node.op == "Const":
+                    self._nodes[f"{function.signature.name}/{node.name}"] = node
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._nodes)
+
+    @contextmanager
+    def _value(self, name: str) -> Iterator[TensorProto]:
+        if name not in self._nodes:
+            raise KeyError(f"no constant {name!r} in {without_secrets(self._path)}")
+        try:
+            if "value" not in self._nodes[name].attr:
+                raise DecodeError("it has no value")
+            yield self._nodes[name].attr["value"].tensor
+        except Error as error:
+            error.reason = f"constant {name!r}: {error.reason}"
+            raise error.at(self._path) from None
+
+    def info(self, name: str) -> TensorInfo:
+        with self._value(name) as proto:
+            dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.tensor_shape)
+        nbytes = math.prod(shape) * dtype.numpy.itemsize if dtype.is_numeric else None
+        return TensorInfo(name, dtype.name, shape, nbytes, ())
+
+    def read(self, name: str, decoder: Decoder | None = None) -> Array:
+        with self._value(name) as proto:
+            return (decoder or Decoder()).tensor(proto)
+
+    def scan(self, name: str) -> Iterator[Array]:
+        yield self.read(name).reshape(-1)
+
+    def weights(self) -> Weights:
+        users = defaultdict(list)
+        for node in self._graph.node:
+            for tensor in node.input:
+                users[node_name(tensor)].append(node)
+        reasons = {name: _why_not(self.info(name), users[name]) for name in self}
+        left_out = {name: reason for name, reason in reasons.items() if reason}
+        for node in self._graph.node:
+            if node.op in VARIABLE_OPS:
+                left_out[node.name] = "a variable, whose value is not in the graph"
+        return Weights(self, {name: name for name in self if name not in left_out}, left_out)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Constants, (self._graph, self._path)
+
+
+def _why_not(info: TensorInfo, users: list[NodeDef]) -> str | None:
+    """Return why a constant is not a weight, or None if it is one."""
+    if info.nbytes is None:
+        return "not numbers"
+    if users and all(user.op in ("Assign", "AssignVariableOp") for user in users):
+        return "initial value"
+    if _was_variable(info.name, users):
+        return "counter" if info.dtype in _INDEX_TYPES and not info.shape else None
+    if info.dtype in _INDEX_TYPES:
+        return "shape, index or mask"
+    return None if info.shape else "scalar"
+
+
+def _was_variable(name: str, users: Iterable[NodeDef]) -> bool:
+    """Freezing turns the op that read a variable into an Identity, and keeps its name."""
+    return any(
+        user.op == "Identity"
+        and (user.name == f"{name}/read" or user.name.rpartition("/")[2].startswith("ReadVariableOp"))
+        and node_name(user.input[0]) == name
+        for user in users
+    )
