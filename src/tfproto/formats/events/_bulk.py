@@ -20,6 +20,7 @@ from tfproto._wire import _varint
 from tfproto.errors import DecodeError
 from tfproto.formats._shared import _typed_fields
 from tfproto.formats._shared._dtypes import Array
+from tfproto.pb.tensorflow import Int64List
 
 # These defaults show that a field was absent. A value that really has one looks empty, and is parsed singly.
 NO_SIMPLE_VALUE = 0xFFC7A5E1  # The bits of a NaN.
@@ -185,3 +186,9 @@ def values_of(records: list[bytes]) -> Values:
 
 def sizes(items: list[bytes]) -> Array:
     return np.fromiter(map(len, items), np.intp, len(items))
+
+
+def integers(varints: bytes) -> Array:
+    """Decode what a packed field of integers holds."""
+    listed = Int64List.FromString(b"\x0a" + _varint.encode(len(varints)) + varints)
+    return _typed_fields.from_container(listed.value, np.dtype(np.int64))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfproto import _wire
 from tfproto.errors import Error
-from tfproto.formats._shared import _dtypes, _record_runs, _typed_fields
+from tfproto.formats._shared import _dtypes, _record_runs
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats._shared._scanner import Batch
 from tfproto.formats.events import _bulk, _values
@@ -182,7 +182,7 @@ def _take_numbers(fields: _bulk.Columns, dtypes: Array, wanted: Array, numbers: 
             sizes, rows = _bulk.sizes(packed), of_dtype & (content_sizes == 0)
             if dtype.is_integer:
                 rows &= sizes > 0
-                found = _typed_fields.decode_varints(joined(packed, rows)).astype(stored)
+                found = _bulk.integers(joined(packed, rows)).astype(stored)
             else:
                 rows &= sizes == stored.itemsize
                 found = np.frombuffer(joined(packed, rows), stored)
