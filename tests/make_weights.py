@@ -1,7 +1,8 @@
 """Have TensorFlow train and write tests/fixtures/weights: `python tests/make_weights.py`.
 
-Run it twice: with TensorFlow 2.15, the last release that has Keras 2 and Estimator, and with the current
-one. Nothing here uses tfproto. expected.json holds each framework's own names, values and parameter count.
+Run it three times: with TensorFlow 2.15, the last release that has Keras 2 and Estimator, with the current
+one, and with the current one and Keras 3.6. Nothing here uses tfproto.
+expected.json holds each framework's own names, values and parameter count.
 """
 
 import hashlib
@@ -88,6 +89,14 @@ def keras3():
     yield "keras3_frozen.pb", {"values": kept, "inputs": ["x"], "outputs": ["Identity"]}
     model = trained(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(momentum=0.9, use_ema=True)))
     yield training_state(model).save("keras3_loss_scale/ckpt"), of_keras(model)
+
+
+def early_keras3():
+    """This release stores each weight twice."""
+    model = trained(keras.optimizers.Adam())
+    model.export("keras3_early_export")
+    os.remove("keras3_early_export/saved_model.pb")
+    yield "keras3_early_export", of_keras(model)
 
 
 class Layer(tf.Module):
@@ -193,12 +202,18 @@ def sessions():
 
 
 if __name__ == "__main__":
+    if tf.__version__.startswith("2.15."):
+        makers = [keras2, estimator, sessions]
+    elif keras.__version__.startswith("3.6."):
+        makers = [early_keras3]
+    else:
+        makers = [keras3, module]
     FOLDER.mkdir(exist_ok=True)
     record = FOLDER / "expected.json"
     expected = json.loads(record.read_text()) if record.exists() else {}
     with tempfile.TemporaryDirectory() as work:
         os.chdir(work)
-        for make in [keras2, estimator, sessions] if tf.__version__.startswith("2.15.") else [keras3, module]:
+        for make in makers:
             expected.update(make())
         shutil.copytree(".", FOLDER, dirs_exist_ok=True, ignore=shutil.ignore_patterns("assets", "finger*"))
     lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in sorted(expected.items()))

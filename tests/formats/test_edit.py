@@ -251,6 +251,17 @@ def test_a_dropped_layer_goes_under_all_its_names(tmp_path, name, layer):
     assert [each.name.removeprefix("sequential/") for each in differences] == ["out/bias", "out/kernel"]
 
 
+@pytest.mark.live
+def test_weights_that_only_the_optimizer_holds_are_not_dropped_in_silence(tf, tmp_path):
+    held, loose = tf.Variable([1.0]), tf.Variable([2.0])
+    optimizer = tf.keras.optimizers.Adam()
+    optimizer.build([held, loose])
+    source = tf.train.Checkpoint(w=held, optimizer=optimizer).write(str(tmp_path / "model"))
+    assert len(checkpoints.open(source).weights()) == 2
+    with pytest.warns(UserWarning, match="held 1 of the model's weights"):
+        assert list(edited(source, tmp_path, drop="optimizer").weights()) == ["w"]
+
+
 def test_an_edit_of_nothing_changes_nothing(tmp_path):
     result = edited(TRAINED / "module_training", tmp_path)
     assert result.object_graph.proto == checkpoints.open(TRAINED / "module_training").object_graph.proto

@@ -53,6 +53,18 @@ def test_a_frozen_keras_model_has_its_values_under_the_names_of_nodes():
     assert sorted(digest for _, digest in found.values()) == sorted(digest for _, digest in expected.values())
 
 
+@pytest.mark.live
+def test_freezing_marks_even_scalar_and_integer_variables(tf):
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    gain, ids, step = tf.Variable(2.0), tf.Variable([3, 4]), tf.Variable(5)
+    function = tf.function(lambda x: (x * gain + 0.5, tf.add(ids, [6, 7]) * step))
+    frozen = convert_variables_to_constants_v2(function.get_concrete_function(tf.TensorSpec(())))
+    graph = tfproto.GraphDef.FromString(frozen.graph.as_graph_def().SerializeToString())
+    weights = models.Model("frozen.pb", graph, None).weights()
+    assert sorted((value.tolist() for value in weights.values()), key=str) == [2.0, [3, 4]]
+
+
 def test_without_a_meta_file_slots_are_told_by_name(tmp_path):
     folder = shutil.copytree(TRAINED / "estimator", tmp_path / "run")
     (folder / "model.ckpt-2.meta").write_bytes(b"\xff\xff")

@@ -92,7 +92,12 @@ def _plan(
             raise ValueError(f"{_object_graph.KEY} cannot be renamed")
         objects = GraphEdit(checkpoint.object_graph, checkpoint)
         moves = {old: renames.pop(old) for old in list(renames) if objects.knows(old)}
-        objects.drop(patterns)
+        if lost := objects.drop(patterns):
+            warnings.warn(
+                f"only a dropped optimizer held {len(lost)} of the model's weights, such as {lost[0]!r}, "
+                "so they are dropped too",
+                stacklevel=3,
+            )
         objects.rename({old: new for old, new in moves.items() if old != new})
         proto, pairs = objects.finish()
         others = [key for key in checkpoint if key not in objects.owners and key != _object_graph.KEY]

@@ -94,8 +94,11 @@ class GraphEdit:
         }
         """The object of each key that the graph names."""
 
-    def drop(self, patterns: Patterns) -> None:
-        """Drop the topmost objects whose paths match, and then the tensors whose keys do."""
+    def drop(self, patterns: Patterns) -> list[str]:
+        """Drop the topmost objects whose paths match, and then the tensors whose keys do.
+
+        Return the keys of weights that go only because no object but a dropped optimizer held them.
+        """
         dropped = self._matching_objects(patterns)
         of_objects = set(patterns.used)
         beneath = set(dropped)
@@ -119,6 +122,14 @@ class GraphEdit:
         owned = self._owned()
         self._cut(dropped)
         self._cut(owned - self._owned())
+        kept = shortest_tree(self._nodes)
+        return [
+            attribute.checkpoint_key
+            for number, (parent, _) in self._old_tree.items()
+            if parent and self._old_tree[parent][1] == TRAINED
+            if number not in owned and number not in kept and number not in dropped
+            for attribute in self._nodes[number].attributes
+        ]
 
     def _matching_objects(self, patterns: Patterns) -> set[int]:
         """Return each object that a pattern matches without matching one above it."""

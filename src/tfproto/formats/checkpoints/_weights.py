@@ -128,6 +128,7 @@ def _of_objects(graph: ObjectGraph, tensors: dict[str, TensorInfo]) -> tuple[dic
     """Return the key of each weight by its name, and the reason for each other key."""
     tree, stored = _training_state.model_tree(graph.nodes), sorted(tensors)
     held = _training_state.by_object(graph.nodes, tree)
+    held |= dict.fromkeys(_second_copies(graph, tensors), "second copy")
     object_paths = readable_paths(graph.nodes) | paths_in(tree)
     reasons, own_names, paths = {_object_graph.KEY: "object graph"}, {}, {}
     for number, node in enumerate(graph.nodes):
@@ -147,6 +148,29 @@ def _of_objects(graph: ObjectGraph, tensors: dict[str, TensorInfo]) -> tuple[dic
             own_names[key] = paths[key] = key
     reasons |= _training_state.by_name([(name, tensors[key]) for key, name in own_names.items()])
     return _unique({key: name for key, name in own_names.items() if key not in reasons}, paths), reasons
+
+
+def _second_copies(graph: ObjectGraph, tensors: dict[str, TensorInfo]) -> Iterator[int]:
+    """Earlier releases of Keras 3 export each weight twice: in `variables`, and in `_all_variables`."""
+    lists = {child.local_name: child.node_id for root in graph.nodes[:1] for child in root.children}
+    if "variables" not in lists or "_all_variables" not in lists:
+        return
+    first, second = (
+        {child.node_id for child in graph.nodes[lists[name]].children}
+        for name in ("variables", "_all_variables")
+    )
+
+    def described(numbers: set[int]) -> Iterator[tuple[int, object]]:
+        for number in sorted(numbers):
+            for attribute in graph.nodes[number].attributes:
+                if info := tensors.get(attribute.checkpoint_key):
+                    yield number, (attribute.full_name, info.dtype, info.shape)
+
+    originals = Counter(description for _, description in described(first - second))
+    for number, description in described(second - first):
+        if originals[description]:
+            originals[description] -= 1
+            yield number
 
 
 def _unique(own_names: dict[str, str], paths: dict[str, str]) -> dict[str, str]:
