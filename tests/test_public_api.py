@@ -5,6 +5,7 @@ After adding to the API, run `python -m tests.test_public_api` to record it.
 
 import importlib
 import inspect
+import typing
 from pathlib import Path
 
 import typer
@@ -73,6 +74,32 @@ def test_nothing_public_was_lost_or_added_unrecorded():
     pinned, found = set(PINNED.read_text().splitlines()), set(current())
     assert pinned - found == set(), "this change breaks programs that use tfproto"
     assert found - pinned == set(), "record these with: python -m tests.test_public_api"
+
+
+def hand_written():
+    for module in [tfproto, *map(importlib.import_module, MODULES.values())]:
+        for name in set(module.__all__) - set(tfproto.pb._exports.__all__ if module is tfproto else ()):
+            yield f"{module.__name__}.{name}", getattr(module, name)
+
+
+def test_each_function_documents_its_arguments_and_has_an_example():
+    lacking = []
+    for name, function in hand_written():
+        if inspect.isfunction(function):
+            wanted = [">>>", *(f"{parameter}:" for parameter in inspect.signature(function).parameters)]
+            lacking += [(name, part) for part in wanted if part not in (function.__doc__ or "")]
+    assert sorted(lacking) == []
+
+
+def test_the_hints_of_each_function_and_method_resolve():
+    resolved = 0
+    for _, value in hand_written():
+        members = inspect.getmembers(value) if isinstance(value, type) else [("", value)]
+        for name, member in members:
+            is_ours = getattr(member, "__module__", "") and member.__module__.startswith("tfproto")
+            if inspect.isroutine(member) and is_ours and (name == "__init__" or not name.startswith("_")):
+                resolved += bool(typing.get_type_hints(member))
+    assert resolved > 100
 
 
 if __name__ == "__main__":
