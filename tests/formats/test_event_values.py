@@ -27,7 +27,6 @@ READERS = {
 }
 # The names that the programs in make_event_logs.py gave, by the tags that writers made of them.
 NAMES = {
-    "loss/scalar_summary": "loss",
     "weights/histogram_summary": "weights",
     "note/text_summary": "note",
     "first/image": "first",
@@ -82,7 +81,7 @@ def test_the_overview_lists_each_tag_with_its_kind():
     assert [tag[1:] for tag in events.overview(LOGS / "tensorboard_v1").tags] == [
         ("_hparams_/session_start_info", "hparams", 1, 0, 0, ("_hparams_/session_start_info",)),
         ("curve/pr_curves", "pr_curves", 2, 0, 1, ("curve/pr_curves",)),
-        ("loss", "scalar", 2, 0, 1, ("loss/scalar_summary",)),
+        ("loss/scalar_summary", "scalar", 2, 0, 1, ("loss/scalar_summary",)),
         ("note", "text", 2, 0, 1, ("note/text_summary",)),
         ("pictures", "image", 2, 0, 1, ("pictures/image_summary",)),
         ("sounds", "audio", 2, 0, 1, ("sounds/audio_summary",)),

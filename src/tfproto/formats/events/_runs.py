@@ -70,7 +70,8 @@ class Run:
         return self.series(value.tag or value.node_name, value.WhichOneof("value"), kind)
 
     def series(self, stored_tag: str, field: str | None, kind: str | None) -> Series:
-        tag = stored_tag.removesuffix(f"/{kind}_summary")
+        # Programs choose among scalars by their stored tags, so those stay as they are.
+        tag = stored_tag if kind == "scalar" else stored_tag.removesuffix(f"/{kind}_summary")
         # PyTorch uses these fields too and adds nothing, so there "train/image" is the user's own name.
         if field in _TF1_SUFFIXES and self._is_tensorflows:
             tag = _TF1_SUFFIXES[field].sub("", stored_tag)
