@@ -8,8 +8,8 @@ import platform
 import tempfile
 from pathlib import Path
 
-GROUPS = ["core", "tensors", "checkpoints", "records", "models", "scaling"]
-RATIOS = "| Job | Peer | tfproto | Peer's time | Speed ratio | Target |\n|---|---|--:|--:|--:|---|"
+GROUPS = ["core", "tensors", "checkpoints", "records", "events", "models", "scaling"]
+RATIOS = "| Job | Peer | Our time | Peer's time | Ratio (range) | Target |\n|---|---|--:|--:|--:|---|"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of: {', '.join(GROUPS)}; by default all")

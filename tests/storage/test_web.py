@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import tfproto
 from tests.corpus import FIXTURES
 from tests.programs import run
-from tfproto._io._read_ahead import ReadAhead
+from tfproto._io._range_cache import RangeCache
 from tfproto.formats import checkpoints, models, records
 
 QUERY = "?sig=SECRET%2F%3A%2B"
@@ -132,7 +132,7 @@ STORED = random.Random(0).randbytes(3_000_000)
 
 @given(st.lists(st.tuples(st.integers(0, len(STORED)), st.integers(1, 500_000)), max_size=30))
 def test_reading_ahead_gives_the_bytes_that_were_asked_for(reads):
-    cache = ReadAhead(lambda start, stop: STORED[start:stop])
+    cache = RangeCache(lambda start, stop: STORED[start:stop])
     for offset, size in reads:
         buffer = bytearray(size)
         count = cache.read_at(memoryview(buffer), offset, len(STORED))

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 from fsspec.core import url_to_fs
 
 from tfproto._io import _storage, _urls
-from tfproto._io._read_ahead import ReadAhead
+from tfproto._io._range_cache import RangeCache
 from tfproto._io._storage import Stat
 from tfproto.errors import Error, UnsupportedError, without_secrets
 
@@ -123,7 +123,7 @@ class _RangedFile:
         self._pinned = pinned
         self._is_fresh = known is None
         self._connection: tuple[object, Any, str] = (None, None, "")
-        self._cache = ReadAhead(self._fetch, _FIRST_READ if in_order else 0)
+        self._cache = RangeCache(self._fetch, _FIRST_READ if in_order else 0)
         self._may_grow = in_order  # A log does, while it is read.
 
     def read_at(self, buffer: memoryview, offset: int) -> int:

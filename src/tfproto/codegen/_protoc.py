@@ -32,7 +32,9 @@ class Compiled:
         for file in self.files:
             try:
                 pool.AddSerializedFile(file.SerializeToString())
-            except TypeError as error:  # protobuf is stricter than protoc, as with two fields of one JSON name.
+            except (
+                TypeError
+            ) as error:  # protobuf is stricter than protoc, as with two fields of one JSON name.
                 raise BuildError(f"{file.name}: {error}") from None
         return pool
 

@@ -11,7 +11,7 @@ _MOST_BYTES = 1 << 25
 _MOST_BLOCKS = 16
 
 
-class ReadAhead:
+class RangeCache:
     """Holds the last blocks fetched from one file. How far it reads ahead follows how much of them was used.
 
     So a series of reads takes few requests, and scattered reads fetch only what they ask for.
