@@ -1,9 +1,11 @@
 """Update protos/ from wheels or folders, all or nothing."""
 
+import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
@@ -129,6 +131,8 @@ class _Update:
         self._lock.files.pop(name, None)
         self._to_render.pop(name, None)
         (self._folder / name).unlink(missing_ok=True)
+        with suppress(OSError):  # It stops at the first folder that is not empty.
+            os.removedirs((self._folder / name).parent)
 
     def _write(self, name: str, data: bytes) -> None:
         (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
