@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -105,3 +106,57 @@ def test_stubs_use_the_services_paths_and_call_kinds():
             assert stub.SendSourceFiles(tfproto.DebuggedSourceFiles(), timeout=60) == tfproto.EventReply()
     finally:
         server.stop(0)
+
+
+def half_plus_two(request):
+    return tfproto.PredictResponse(outputs={"y": from_numpy(to_numpy(request.inputs["x"]) / 2 + 2)})
+
+
+@pytest.mark.live
+def test_our_servicers_answer_the_official_client():
+    class Sync(tfproto.PredictionServiceServicer):
+        def Predict(self, request, context):
+            if "x" not in request.inputs:
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, "no x")
+            return half_plus_two(request)
+
+    class Async(tfproto.PredictionServiceServicer):
+        async def Predict(self, request, context):
+            if "x" not in request.inputs:
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "no x")
+            return half_plus_two(request).to_builder()
+
+    async def serve():
+        sync_server, async_server, addresses = grpc.server(ThreadPoolExecutor(1)), grpc.aio.server(), []
+        for servicer, server in [(Sync(), sync_server), (Async(), async_server)]:
+            tfproto.add_PredictionServiceServicer_to_server(servicer, server)
+            addresses.append(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}")
+        sync_server.start()
+        await async_server.start()
+        try:
+            return await asyncio.to_thread(run, Path(__file__).with_name("serving_client.py"), *addresses)
+        finally:
+            sync_server.stop(0)
+            await async_server.stop(0)
+
+    assert asyncio.run(serve()).stdout.splitlines() == ["[2.5, 3.0]", "INVALID_ARGUMENT", "UNIMPLEMENTED"] * 2
+
+
+def test_the_example_of_a_service_of_ones_own(tmp_path):
+    folder = shutil.copytree(ROOT / "examples/own_service", tmp_path / "service")
+    run("-m", "tfproto.codegen", "embed.proto", "-I", ".", "--out", ".", cwd=folder)
+    assert run("main.py", cwd=folder).stdout == "[[3. 0. 0. 0. 0.]\n [0. 2. 0. 0. 2.]]\n"
+
+
+def test_server_configs_load_from_text():
+    platforms = tfproto.PlatformConfigMap.from_text("""
+        platform_configs { key: "tensorflow" value { source_adapter_config {
+          [type.googleapis.com/tensorflow.serving.SavedModelBundleSourceAdapterConfig] {
+            legacy_config { batching_parameters { max_batch_size { value: 16 } } } } } } }""")
+    # legacy_config is field 1000, batching_parameters 3, and the other two are 1.
+    assert platforms.platform_configs["tensorflow"].source_adapter_config.value.hex() == "c23e061a040a020810"
+    assert (
+        tfproto.MonitoringConfig.from_text("prometheus_config { enable: true }").to_bytes() == b"\n\2\x08\1"
+    )
+    assert tfproto.SSLConfig.from_text("client_verify: true").to_bytes() == b"\x20\1"
+    assert tfproto.SavedModelConfig.from_text("critical: true").to_bytes() == b"\x18\1"
