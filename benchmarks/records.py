@@ -1,93 +1,105 @@
-"""Record files, with checksums on.
+"""Record files and Examples, with reading and checksums included.
 
-An Example here has an int, 32 floats and a short string.
+TensorFlow writes the files, from the three shapes of data in `workloads`.
 """
 
 from collections.abc import Iterator
-from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from benchmarks.timing import Row, drain, python, race
-from tfproto.formats import events, examples, records, snapshots
+from benchmarks.timing import Row, drain, race
+from benchmarks.workloads import WORKLOADS, Rows, by_hand, features_of
+from tfproto.formats import examples, records
 
-COUNT = 100_000
-
-# tfrecord registers messages that clash with TensorFlow's, so this pair runs in a process of its own.
-BESIDE_TFRECORD = """
-import sys
-from tfrecord.reader import tfrecord_iterator
-from benchmarks.timing import drain, race
-from tfproto.formats import records
-print(*race(lambda: drain(records.read(sys.argv[1])), lambda: drain(tfrecord_iterator(sys.argv[1]))))
-"""
+_ONE_AT_A_TIME = 5000  # The rows for `from_dict` and `to_dict`.
 
 
 def run(folder: Path) -> Iterator[Row]:
     import tensorflow as tf
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    random = np.random.default_rng(0)
-    plain, varied, packed, large = (str(folder / name) for name in ("plain", "varied", "packed", "large"))
-    rows = ({"id": i, "vector": random.random(32, np.float32), "name": f"item {i}"} for i in range(COUNT))
-    records.write(plain, map(examples.from_dict, rows))
-    # Long runs of records of one length are quicker to read, so this file has none.
-    rows = (
-        {"id": i, "vector": random.random(32, np.float32), "name": "x" * random.integers(20)}
-        for i in range(COUNT)
+    found = []
+    for name, workload in WORKLOADS.items():
+        rows = workload.make(np.random.default_rng(0), workload.count)
+        path = str(folder / name)
+        with tf.io.TFRecordWriter(path) as writer:
+            for row in rows:
+                writer.write(by_hand(tf, row).SerializeToString())
+        features, rows = features_of(tf, rows), rows[:_ONE_AT_A_TIME] if name != "images" else []
+        found += _reading(tf, name, path, features)
+        if name != "images":
+            found += _writing(tf, name, path, rows)
+    yield from sorted(found, key=lambda row: row.job.partition(",")[0])
+
+
+def _reading(tf: Any, name: str, path: str, features: tuple[Any, Any]) -> Iterator[Row]:
+    from tfx_bsl.cc.tfx_bsl_extension import coders
+
+    size, (ours, theirs) = WORKLOADS[name].batch_size, features
+
+    def batched(path: str, compression: str = "") -> Any:
+        return tf.data.TFRecordDataset(path, compression).batch(size)
+
+    def parsing(path: str, compression: str = "") -> tuple[list[float], list[float]]:
+        parsed = batched(path, compression).map(
+            lambda batch: tf.io.parse_example(batch, theirs), tf.data.AUTOTUNE
+        )
+        dataset = parsed.prefetch(tf.data.AUTOTUNE)
+        return race(
+            lambda: drain(examples.read_batches(path, ours, batch_size=size)),
+            lambda: drain(dataset.as_numpy_iterator()),
+        )
+
+    def decode_with_tfx() -> None:
+        decoder, unread = coders.ExamplesToRecordBatchDecoder(), records.read(path)
+        while batch := list(islice(unread, size)):
+            decoder.DecodeBatch(batch)
+
+    if name != "tokens":
+        dataset = batched(path).prefetch(tf.data.AUTOTUNE)
+        times = race(lambda: drain(records.read(path)), lambda: drain(dataset.as_numpy_iterator()))
+        yield Row(f"`records.read`, {name}", "tf.data, batched and prefetched, as NumPy", *times)
+
+    peer = "tf.data with `parse_example`, AUTOTUNE and prefetch, as NumPy"
+    yield Row(f"`read_batches`, {name}", peer, *parsing(path), 2)
+    if name != "images":
+        with tf.io.TFRecordWriter(f"{path}.gz", "GZIP") as writer:
+            drain(map(writer.write, records.read(path)))
+        yield Row(f"`read_batches` from gzip, {name}", peer, *parsing(f"{path}.gz", "GZIP"), 1.5)
+
+    # Neither side is told the features.
+    times = race(lambda: drain(examples.read_arrow(path, batch_size=size)), decode_with_tfx)
+    target = {"tabular": 3, "tokens": 2, "images": 1.5}[name]
+    yield Row(f"`read_arrow`, {name}", "`records.read` into tfx-bsl's decoder", *times, target)
+
+
+def _writing(tf: Any, name: str, path: str, rows: Rows) -> Iterator[Row]:
+    from tfx_bsl.cc.tfx_bsl_extension import coders
+
+    table = examples.read_arrow(path).read_all()
+
+    def write_with_tfx() -> None:
+        encoder = coders.RecordBatchToExamplesEncoder()
+        with tf.io.TFRecordWriter(f"{path}.theirs") as writer:
+            for batch in table.to_batches():
+                drain(map(writer.write, encoder.Encode(batch)))
+
+    times = race(lambda: examples.write(f"{path}.ours", table), write_with_tfx)
+    yield Row(f"`examples.write`, {name}", "tfx-bsl's encoder into `TFRecordWriter`", *times, 1.5)
+
+    times = race(
+        lambda: drain(examples.from_dict(row) for row in rows),
+        lambda: drain(by_hand(tf, row) for row in rows),
+        per=len(rows),
     )
-    records.write(varied, map(examples.from_dict, rows))
-    records.write(packed, records.read(plain), compression="GZIP")
-    records.write(large, (random.bytes(100_000) for _ in range(2000)))
+    yield Row(f"`from_dict`, {name}", "`tf.train.Example` built by hand", *times, 1.5)
 
-    def ours(path: str) -> None:
-        drain(records.read(path))
-
-    for label, path, compression, batch, target in [
-        ("100,000 Examples", plain, "", 1024, 2),
-        ("100,000 Examples of mixed lengths", varied, "", 1024, 2),
-        ("100,000 Examples, gzip", packed, "GZIP", 1024, None),
-        ("2,000 records of 100 KB", large, "", 32, None),
-    ]:
-        job, read = f"`records.read`, {label}", partial(ours, path)
-        dataset = tf.data.TFRecordDataset(path, compression).batch(batch)
-        yield Row(job, f"`TFRecordDataset.batch({batch})`", *race(read, partial(drain, dataset)), target)
-        iterator = partial(tf.compat.v1.io.tf_record_iterator, path, compression)
-        yield Row(job, "`tf_record_iterator`", *race(read, lambda iterator=iterator: drain(iterator())))
-        if not compression:
-            times = map(float, python("-c", BESIDE_TFRECORD, path).split())
-            yield Row(job, "`tfrecord` (no checksums)", *times, target and 1.5)
-
-    shapes = {"id": ("int64", []), "vector": ("float32", [32]), "name": ("string", [])}
-    features = {name: examples.Fixed(dtype, shape) for name, (dtype, shape) in shapes.items()}
-    theirs = {name: tf.io.FixedLenFeature(shape, dtype) for name, (dtype, shape) in shapes.items()}
-    for label, path in (("100,000 Examples", plain), ("100,000 Examples of mixed lengths", varied)):
-        parsed = (
-            tf.data.TFRecordDataset(path).batch(1024).map(lambda batch: tf.io.parse_example(batch, theirs))
-        )
-        times = race(lambda path=path: drain(examples.read_batches(path, features)), partial(drain, parsed))
-        yield Row(f"`read_batches`, {label}", "the dataset with `parse_example`", *times, 1.5)
-
-    with events.Writer(folder / "tf1") as writer:
-        for step in range(COUNT // 5):
-            writer.scalar(f"tag {step % 10}", step / 2, step)
-    summaries = tf.summary.create_file_writer(str(folder / "tf2"), max_queue=1000)
-    with summaries.as_default():
-        for step in range(COUNT // 5):
-            tf.summary.scalar(f"tag_{step % 10}", step / 2, step)
-    summaries.close()
-    for kind in ("tf1", "tf2"):
-        logdir, keep_all = str(folder / kind), {"scalars": 0, "tensors": 0}
-        times = race(
-            partial(events.scalars, logdir),
-            lambda logdir=logdir, keep=keep_all: EventAccumulator(logdir, keep).Reload(),
-            rounds=3,
-        )
-        yield Row(f"`scalars`, 20,000 {kind.upper()} events", "`EventAccumulator`", *times, 3)
-
-    saved = str(folder / "saved")
-    parsed.unbatch().save(saved)
-    loaded = tf.data.Dataset.load(saved)
-    times = race(lambda: drain(snapshots.open(saved)), lambda: drain(loaded.as_numpy_iterator()), rounds=2)
-    yield Row("`snapshots.open`, 100,000 elements", "`Dataset.load().as_numpy_iterator()`", *times, 5)
+    serialized = list(islice(records.read(path), len(rows)))
+    times = race(
+        lambda: drain(map(examples.to_dict, serialized)),
+        lambda: drain(map(coders.ExampleToNumpyDict, serialized)),
+        per=len(rows),
+    )
+    yield Row(f"`to_dict` from bytes, {name}", "tfx-bsl's `ExampleToNumpyDict`", *times, 1)
