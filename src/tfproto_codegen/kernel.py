@@ -24,7 +24,7 @@ extension = Extension(
     "_loops",
     ["_loops.pyx"],
     define_macros=[("TFPROTO_FINGERPRINT", fingerprint + "UL")],
-    extra_compile_args=flags if sys.platform == "win32" else ["-O2", "-g0", *flags],
+    extra_compile_args=flags if sys.platform == "win32" else ["-O3", "-g0", *flags],
     extra_link_args=flags,
 )
 setup(ext_modules=cythonize(extension, quiet=True), script_args=["-q", "build_ext", "--build-lib", "."])

@@ -1,4 +1,5 @@
-# The one way in which input is read. Only this file looks inside a Cursor, and `take` is its bounds check.
+# The one way in which input is read. Only this file looks inside a Cursor. Every Cursor covers a whole buffer,
+# or a part that `take`, the bounds check, has cut from another.
 # A function that returns false has found too few bytes, or the wrong ones.
 
 cdef extern from *:
@@ -32,6 +33,14 @@ cdef inline Cursor over_bytes(bytes data) noexcept:
         return over(NULL, 0)
     return over(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
 
+cdef inline Cursor over_record(record) except *:
+    """Take bytes, or a view of bytes that only the reader of a file has, so that nobody can change or release it."""
+    if type(record) is not memoryview:
+        return over_bytes(record)
+    if type(record.obj) is not bytes or not record.c_contiguous:
+        raise TypeError("expected a view of bytes")
+    return over(PyMemoryView_GET_BUFFER(record).buf, PyMemoryView_GET_BUFFER(record).len)
+
 cdef inline Cursor over_array(array) except *:
     """The caller keeps the array alive. It must be contiguous, and NumPy's, whose memory does not move."""
     cdef Py_buffer view
@@ -61,6 +70,22 @@ cdef inline bint copy(Cursor* cursor, uint64_t size, void* target) noexcept nogi
     memcpy(target, part.at, size)
     return True
 
+cdef inline bint copy_last(Cursor* cursor, uint64_t size, void* target) noexcept nogil:
+    cdef Cursor last = cursor[0]
+    return take(&last, left(last) - size, cursor) and copy(&last, size, target)
+
+cdef inline void copy_all(Cursor cursor, void* target) noexcept nogil:
+    """Most keys and values are too short to be worth a call, so they are copied as two words that overlap."""
+    cdef Py_ssize_t size = left(cursor)
+    if 8 <= size <= 16:
+        memcpy(target, cursor.at, 8)
+        memcpy(<char*>target + size - 8, cursor.end - 8, 8)
+    elif 4 <= size < 8:
+        memcpy(target, cursor.at, 4)
+        memcpy(<char*>target + size - 4, cursor.end - 4, 4)
+    elif size:
+        memcpy(target, cursor.at, size)
+
 cdef inline bint items(Cursor cursor, uint64_t start, uint64_t stop, int size, Cursor* part) noexcept nogil:
     """Take a range of an array whose items have `size` bytes."""
     if start > stop or stop > <uint64_t>left(cursor):  # So that the products cannot overflow.
@@ -69,6 +94,9 @@ cdef inline bint items(Cursor cursor, uint64_t start, uint64_t stop, int size, C
 
 cdef inline bytes as_bytes(Cursor cursor):
     return PyBytes_FromStringAndSize(<const char*>cursor.at, left(cursor))
+
+cdef inline str as_text(Cursor cursor):
+    return PyUnicode_DecodeUTF8(<const char*>cursor.at, left(cursor), NULL)
 
 cdef inline int compare(Cursor one, Cursor other) noexcept nogil:
     cdef int order = memcmp(one.at, other.at, min(left(one), left(other)))
@@ -111,7 +139,11 @@ cdef inline bint number_varint(Cursor* cursor, uint64_t* value) noexcept nogil:
     return True
 
 cdef inline bint delimited(Cursor* cursor, Cursor* body) noexcept nogil:
-    cdef uint64_t size
+    cdef Cursor ahead = cursor[0]
+    cdef uint64_t size = byte(&ahead)
+    if size < 0x80:
+        cursor[0] = ahead
+        return take(cursor, size, body)
     return varint(cursor, &size, 5) and size < INT32_MAX and take(cursor, size, body)
 
 cdef inline bint field(Cursor* cursor, int number, Cursor* body) noexcept nogil:

@@ -14,9 +14,15 @@ cdef enum:  # What is wanted of them.
     NUMPY
     ARROW
 
+cdef enum:
+    SLOTS_PER_COLUMN = 16  # So sparse a table has few collisions, each of which is a mispredicted branch.
+
+cdef struct Key:
+    Cursor text
+    uint64_t head, tail, hash  # The first and last eight bytes, which are all of most keys.
+
 cdef struct Column:
-    Cursor key
-    uint64_t hash
+    Key key
     int kind
     Py_ssize_t width  # The number of values in each row, or -1 for any.
     bint required
@@ -38,20 +44,26 @@ cdef object INT64 = np.dtype(np.int64), UINT8 = np.dtype(np.uint8)
 cdef tuple DTYPES = (np.dtype(np.float32), np.dtype(object), np.dtype(np.float32), INT64)
 cdef uint64_t SEED = <uint64_t><int64_t>hash(b"tfproto")  # Differs between processes, as Python's hashes do.
 
-cdef inline uint64_t hash_of(Cursor key) noexcept nogil:
-    cdef uint64_t state = SEED + left(key), word = 0
-    cdef Cursor last = key
-    if left(key) < 8:
-        while left(key):
-            word = word << 8 | byte(&key)
-    else:
-        skip(&last, left(key) - 8)
-        while left(key) > 8 and copy(&key, 8, &word):
-            state = (state ^ word) * 0x9E3779B97F4A7C15ULL
-            state ^= state >> 32
-        copy(&last, 8, &word)
+cdef inline uint64_t mixed(uint64_t state, uint64_t word) noexcept nogil:
     state = (state ^ word) * 0x9E3779B97F4A7C15ULL
-    return (state ^ state >> 32) * 0x9E3779B97F4A7C15ULL >> 32
+    return state ^ state >> 32
+
+cdef inline void read_key(Cursor text, Key* key) noexcept nogil:
+    cdef Cursor rest = text, whole = text
+    cdef uint64_t head = 0, tail = 0, word, state = SEED + left(text)
+    if copy(&rest, 8, &head):
+        copy_last(&whole, 8, &tail)
+        while left(rest) > 8 and copy(&rest, 8, &word):
+            state = mixed(state, word)
+    else:
+        while left(rest):
+            head = head << 8 | byte(&rest)
+    key.text, key.head, key.tail, key.hash = text, head, tail, mixed(mixed(mixed(state, head), tail), 0)
+
+cdef inline bint same_key(Key* one, Key* other) noexcept nogil:
+    if one.head != other.head or one.tail != other.tail or left(one.text) != left(other.text):
+        return False
+    return left(one.text) <= 16 or compare(one.text, other.text) == 0
 
 cdef inline Py_ssize_t count_varints(Cursor packed) noexcept nogil:
     """Count the bytes that end a varint. The last byte must be one."""
@@ -122,8 +134,24 @@ cdef inline void close_rows(Column* column, Py_ssize_t row) noexcept nogil:
         column.splits[column.rows_done] = column.done
         column.rows_done += 1
 
-cdef inline char* address(array) except? NULL:
-    return <char*>over_array(array).at
+cdef extern from *:
+    """
+    /* NumPy's PyArray_DATA, whose layout is part of its ABI. Its headers would make NumPy a build requirement. */
+    typedef struct { PyObject_HEAD char* data; } ArrayStart;
+    #define address(array) (((ArrayStart*)(array))->data)
+
+    /* glibc hands each freed batch back to the system, and the page faults of the next one take as long as
+       parsing it, until it has seen a larger block freed. This one is never touched. */
+    static void keep_freed_batches(void) {
+        static int done;
+        if (!done) { void* volatile block = malloc(16 << 20); free(block); done = 1; }
+    }
+    """
+    void keep_freed_batches()
+    char* address(object array)
+
+cdef int key_order(const void* one, const void* other) noexcept nogil:
+    return compare((<Column**>one)[0].key.text, (<Column**>other)[0].key.text)
 
 @cython.final
 cdef class Walk:
@@ -131,8 +159,9 @@ cdef class Walk:
     cdef tuple wanted
     cdef Cursor* rows
     cdef Column* columns
-    cdef int32_t* slots  # A hash table of column numbers plus one, with four slots for each column.
+    cdef int32_t* slots  # A hash table of column numbers plus one.
     cdef Entry* entries
+    cdef Column** ordered
     cdef Py_ssize_t row_count, column_count, column_room, entry_count, entry_room, size
     cdef int layout, form
     cdef bint takes_any_key
@@ -142,20 +171,17 @@ cdef class Walk:
         free(self.columns)
         free(self.slots)
         free(self.entries)
+        free(self.ordered)
 
-    cdef inline int32_t* slot_of(self, Cursor key, uint64_t hash) noexcept nogil:
-        cdef uint64_t mask = 4 * self.column_room - 1, place = hash & mask
-        cdef Column* column
-        while self.slots[place]:
-            column = &self.columns[self.slots[place] - 1]
-            if column.hash == hash and compare(column.key, key) == 0:
-                break
+    cdef inline int32_t* slot_of(self, Key* key) noexcept nogil:
+        cdef uint64_t mask = SLOTS_PER_COLUMN * self.column_room - 1, place = key.hash & mask
+        while self.slots[place] and not same_key(&self.columns[self.slots[place] - 1].key, key):
             place = (place + 1) & mask
         return &self.slots[place]
 
     cdef bint make_room(self, Py_ssize_t room) noexcept nogil:
         cdef Column* columns = <Column*>calloc(room, sizeof(Column))
-        cdef int32_t* slots = <int32_t*>calloc(4 * room, sizeof(int32_t))
+        cdef int32_t* slots = <int32_t*>calloc(SLOTS_PER_COLUMN * room, sizeof(int32_t))
         cdef Py_ssize_t number
         if not columns or not slots or room > INT32_MAX:
             free(columns)
@@ -167,16 +193,17 @@ cdef class Walk:
         free(self.slots)
         self.columns, self.slots, self.column_room = columns, slots, room
         for number in range(self.column_count):
-            self.slot_of(columns[number].key, columns[number].hash)[0] = number + 1
+            self.slot_of(&columns[number].key)[0] = number + 1
         return True
 
-    cdef Column* add_column(self, Cursor key) noexcept nogil:
+    cdef Column* add_column(self, Cursor text) noexcept nogil:
         if self.column_count == self.column_room and not self.make_room(4 * self.column_room):
             return NULL
         cdef Column* column = &self.columns[self.column_count]
-        column.key, column.hash, column.width = key, hash_of(key), -1
+        read_key(text, &column.key)
+        column.width = -1
         self.column_count += 1
-        self.slot_of(key, column.hash)[0] = self.column_count
+        self.slot_of(&column.key)[0] = self.column_count
         return column
 
     cdef inline bint add_feature(self, Column* column, Py_ssize_t row, Cursor feature) noexcept nogil:
@@ -208,18 +235,20 @@ cdef class Walk:
         return count_values(column, values)
 
     cdef inline bint find_in_map(self, Cursor entries, Py_ssize_t row) noexcept nogil:
-        cdef Cursor entry, key, value
+        cdef Cursor entry, text, value
+        cdef Key key
         cdef Column* column
         cdef int32_t number
         while left(entries):
-            if not (field(&entries, 1, &entry) and field(&entry, 1, &key) and field(&entry, 2, &value)):
+            if not (field(&entries, 1, &entry) and field(&entry, 1, &text) and field(&entry, 2, &value)):
                 return False
             if left(entry):
                 return False
-            number = self.slot_of(key, hash_of(key))[0]
+            read_key(text, &key)
+            number = self.slot_of(&key)[0]
             if not number and not self.takes_any_key:
                 continue
-            column = &self.columns[number - 1] if number else self.add_column(key)
+            column = &self.columns[number - 1] if number else self.add_column(text)
             if not column or column.seen_in > row or not self.add_feature(column, row, value):
                 return False
             column.seen_in = row + 1
@@ -269,11 +298,11 @@ cdef class Walk:
                     if not put_ints(column, run):
                         return False
                 elif column.kind == FLOATS:
+                    copy_all(run, column.values + 4 * column.done)
                     column.done += left(run) >> 2
-                    copy(&run, left(run), column.values + 4 * column.done - left(run))
                 else:
                     column.offsets[column.done + 1] = column.offsets[column.done] + left(run)
-                    copy(&run, left(run), column.values + column.offsets[column.done])
+                    copy_all(run, column.values + column.offsets[column.done])
                     column.done += 1
         return True
 
@@ -332,11 +361,13 @@ cdef class Walk:
         self.layout, self.form, self.takes_any_key = layout, form, wanted is None
         self.row_count = len(self.records)
         self.rows = <Cursor*>malloc((self.row_count + 1) * sizeof(Cursor))
-        if not self.rows or self.row_count > INT32_MAX or not self.make_room(16):
+        if not self.rows or self.row_count > INT32_MAX or not self.make_room(4):
             return None
         for number in range(self.row_count):
-            self.rows[number] = over_bytes(self.records[number])
+            self.rows[number] = over_record(self.records[number])
             self.size += left(self.rows[number])
+        if self.size >= 1 << 17:
+            keep_freed_batches()
         for key, kind, width, default in self.wanted:
             column = self.add_column(over_bytes(key))
             if not column or not BYTES <= kind <= INTS:
@@ -348,16 +379,23 @@ cdef class Walk:
         if (layout == BARE_FEATURES and self.column_count != 1) or not self.without_gil(find):
             return None
 
+        self.ordered = <Column**>malloc((self.column_count + 1) * sizeof(Column*))
+        if not self.ordered:
+            return None
+        for number in range(self.column_count):
+            self.ordered[number] = &self.columns[number]
+        if self.takes_any_key:
+            qsort(self.ordered, self.column_count, sizeof(Column*), key_order)
         cdef dict found = {}
         for number in range(self.column_count):
-            column = &self.columns[number]
+            column = self.ordered[number]
             try:
-                name = as_bytes(column.key).decode()
+                name = as_text(column.key.text)
             except UnicodeDecodeError:
                 return None
-            if name in found:
-                return None
             found[name] = column.kind if form == KINDS else self.allocate(column)
+        if len(found) < self.column_count:  # A key was wanted twice, and its first arrays are gone.
+            return None
         if not self.without_gil(fill):
             return None
         if form != ARROW:
@@ -381,5 +419,5 @@ def kinds(records):
     return Walk().run(records, None, FEATURES, KINDS)
 
 def values(bytes record not None):
-    """Return one Example's vectors by name, or None."""
+    """Return one Example's vectors sorted by name, or None."""
     return Walk().run((record,), None, FEATURES, VALUES)

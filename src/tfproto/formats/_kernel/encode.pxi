@@ -1,6 +1,11 @@
 # Dicts and columns to serialized Examples. A message is written from its end, so that the length of each
 # field is known by the time that it is needed.
 
+cdef extern from "Python.h":
+    # These take borrowed references, since counting one for each number would take as long as encoding it.
+    PyObject* PyList_GET_ITEM(object, Py_ssize_t)
+    double PyFloat_AS_DOUBLE(PyObject*)
+
 cdef object ndarray = np.ndarray
 cdef frozenset NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
 
@@ -12,121 +17,146 @@ cdef inline bint row_range(Cursor splits, uint64_t row, uint64_t* bounds) noexce
     cdef Cursor pair
     return items(splits, row, row + 2, 8, &pair) and copy(&pair, 16, bounds)
 
+# Each of these writes just before `end`, and returns where it started. The caller has made room.
+
+cdef enum:
+    VARINT_ROOM = 10
+    FIELD_ROOM = 1 + VARINT_ROOM
+    ENTRY_ROOM = 5 * FIELD_ROOM
+
+cdef inline uint8_t* put_varint(uint8_t* end, uint64_t value) noexcept:
+    cdef unsigned size = <unsigned>(highest_bit(value | 1) * 9 + 73) >> 6  # The bits, divided by 7.
+    cdef uint64_t word = (value & 0x000000000FFFFFFFULL) | (value & 0x00FFFFFFF0000000ULL) << 4
+    word = (word & 0x00003FFF00003FFFULL) | (word & 0x0FFFC0000FFFC000ULL) << 2
+    word = (word & 0x007F007F007F007FULL) | (word & 0x3F803F803F803F80ULL) << 1 | TOP_BITS
+    if size <= 8:  # A whole word is stored. The bytes before the varint are still free.
+        word = word << (64 - 8 * size) & 0x7FFFFFFFFFFFFFFFULL
+        memcpy(end - 8, &word, 8)
+    else:
+        memcpy(end - size, &word, 8)
+        end[-1] = 1
+        (end - size)[8] = value >> 56
+    return end - size
+
+cdef inline uint8_t* put_header(uint8_t* end, int number, uint64_t length) noexcept:
+    if length < 0x80:
+        end -= 1
+        end[0] = length
+    else:
+        end = put_varint(end, length)
+    end[-1] = tag_of(number)
+    return end - 1
+
+cdef inline uint8_t* put_string(uint8_t* end, Cursor string) noexcept:
+    copy_all(string, end - left(string))
+    return put_header(end - left(string), 1, left(string))
+
+cdef inline uint8_t* put_int64s(uint8_t* end, Cursor numbers) noexcept:
+    cdef Cursor ahead = numbers
+    cdef uint64_t value, bits = 0
+    cdef uint8_t* target
+    while bits < 0x80 and copy(&ahead, 8, &value):
+        bits |= value
+    if bits < 0x80:  # Masks and small labels have a byte for each number.
+        target = end = end - (left(numbers) >> 3)
+        while copy(&numbers, 8, &value):
+            target[0] = value
+            target += 1
+    while copy_last(&numbers, 8, &value):
+        end = put_varint(end, value)
+    return end
+
 @cython.final
 cdef class Encoder:
     cdef uint8_t* start
-    cdef Py_ssize_t room, size  # What has been written is the last `size` of `room` bytes.
+    cdef uint8_t* front  # What has been written lies between this and `end`.
+    cdef uint8_t* end
 
     def __dealloc__(self):
         free(self.start)
 
-    cdef int grow(self, Py_ssize_t size) except -1:
-        cdef Py_ssize_t room = 2 * self.size + size + 4096
+    cdef inline Py_ssize_t size(self) noexcept:
+        return self.end - self.front
+
+    cdef int grow(self, Py_ssize_t needed) except -1:
+        cdef Py_ssize_t size = self.size(), room = 2 * size + needed + 4096
         cdef uint8_t* start = <uint8_t*>malloc(room)
         if not start:
             raise MemoryError
-        if self.size:
-            memcpy(start + room - self.size, self.start + self.room - self.size, self.size)
+        copy_all(over(self.front, size), start + room - size)
         free(self.start)
-        self.start, self.room = start, room
+        self.start, self.front, self.end = start, start + room - size, start + room
         return 0
 
-    cdef inline uint8_t* front(self, Py_ssize_t size) except NULL:
-        """Make sure of `size` free bytes, and return where they end."""
-        if size >= self.room - self.size:
-            self.grow(size)
-        return self.start + self.room - self.size
-
-    cdef inline int put(self, Cursor data) except -1:
-        cdef Py_ssize_t size = left(data)
-        copy(&data, size, self.front(size) - size)
-        self.size += size
-        return 0
-
-    cdef inline int put_varint(self, uint64_t value) except -1:
-        cdef uint8_t* end = self.front(10)
-        cdef unsigned size = <unsigned>(highest_bit(value | 1) * 9 + 73) >> 6  # The bits, divided by 7.
-        cdef uint64_t word = (value & 0x000000000FFFFFFFULL) | (value & 0x00FFFFFFF0000000ULL) << 4
-        word = (word & 0x00003FFF00003FFFULL) | (word & 0x0FFFC0000FFFC000ULL) << 2
-        word = (word & 0x007F007F007F007FULL) | (word & 0x3F803F803F803F80ULL) << 1 | TOP_BITS
-        self.size += size
-        if size <= 8:  # A whole word is stored. The bytes before the varint are still free.
-            word = word << (64 - 8 * size) & 0x7FFFFFFFFFFFFFFFULL
-            memcpy(end - 8, &word, 8)
-        else:
-            memcpy(end - size, &word, 8)
-            end[-1] = 1
-            (end - size)[8] = value >> 56
-        return 0
-
-    cdef inline int wrap(self, int number, Py_ssize_t mark) except -1:
-        """Make a field of what has been written since `size` was `mark`."""
-        if self.size - mark < 0x80:
-            self.front(2)[-1] = self.size - mark
-            self.size += 1
-        else:
-            self.put_varint(self.size - mark)
-        self.front(1)[-1] = tag_of(number)
-        self.size += 1
-        return 0
-
-    cdef inline int put_string(self, Cursor string) except -1:
-        self.put(string)
-        return self.wrap(1, self.size - left(string))
+    cdef inline int reserve(self, Py_ssize_t needed) except -1:
+        return self.grow(needed) if needed > self.front - self.start else 0
 
     cdef inline int wrap_entry(self, Cursor key, int kind, Py_ssize_t mark) except -1:
-        """Make a map entry of the values that have been written since `mark`."""
-        if kind != BYTES and self.size > mark:
-            self.wrap(1, mark)
+        """Make a map entry of the values that have been written since the size was `mark`."""
+        self.reserve(left(key) + ENTRY_ROOM)
+        cdef uint8_t* front = self.front
+        cdef uint8_t* end = self.end - mark
+        if kind != BYTES and front < end:
+            front = put_header(front, 1, end - front)
         if kind != NO_KIND:
-            self.wrap(kind, mark)
-        self.wrap(2, mark)
-        self.put_string(key)
-        return self.wrap(1, mark)
+            front = put_header(front, kind, end - front)
+        front = put_string(put_header(front, 2, end - front), key)
+        self.front = put_header(front, 1, end - front)
+        return 0
 
     cdef bytes finish(self):
-        self.wrap(1, 0)
-        record = as_bytes(over(self.start + self.room - self.size, self.size))
-        self.size = 0
-        return record
+        self.reserve(FIELD_ROOM)
+        cdef uint8_t* front = put_header(self.front, 1, self.size())
+        self.front = self.end
+        return as_bytes(over(front, self.end - front))
 
-    cdef int put_objects(self, values) except -2:
-        """Write a list of Python's own numbers or strings. Return their kind, or -1 for any other list."""
-        cdef int kind = NO_KIND, found, overflow
-        cdef int64_t whole
-        cdef double wide
-        cdef float narrow
-        cdef list listed = values if type(values) is list else list(values)
-        for value in reversed(listed):
-            if type(value) is int or type(value) is bool:
-                whole = PyLong_AsLongLongAndOverflow(value, &overflow)
-                if overflow:
+    cdef int put_objects(self, list values) except -2:
+        """Write Python's own numbers or strings, if all are of one type. Return their kind, or else -1."""
+        cdef Py_ssize_t number = len(values)
+        if not number:
+            return NO_KIND
+        if type(values[0]) is bytes or type(values[0]) is str:
+            for value in reversed(values):
+                if type(value) is not bytes and type(value) is not str:
                     return -1
-                found = INTS
-                self.put_varint(whole)
-            elif type(value) is float:
-                wide = value
-                narrow = <float>wide
-                if isinf(narrow) and not isinf(wide):
-                    return -1
-                found = FLOATS
-                self.put(over(&narrow, 4))
-            elif type(value) is bytes or type(value) is str:
-                found = BYTES
                 string = value if type(value) is bytes else (<str>value).encode()
-                self.put_string(over_bytes(string))
+                self.reserve(len(<bytes>string) + FIELD_ROOM)
+                self.front = put_string(self.front, over_bytes(string))
+            return BYTES
+
+        # No Python code runs from here on, so the list cannot change.
+        self.reserve(number * VARINT_ROOM)
+        cdef uint8_t* front = self.front
+        cdef int kind = FLOATS if type(values[0]) is float else INTS
+        cdef uint64_t whole
+        cdef PyObject* item
+        cdef float narrow
+        while number:
+            number -= 1
+            item = PyList_GET_ITEM(values, number)
+            if kind == INTS and (item.ob_type == <PyTypeObject*>int or item.ob_type == <PyTypeObject*>bool):
+                whole = <int64_t><object>item
+                if whole < 0x80:
+                    front -= 1
+                    front[0] = whole
+                else:
+                    front = put_varint(front, whole)
+            elif kind == FLOATS and item.ob_type == <PyTypeObject*>float:
+                narrow = <float>PyFloat_AS_DOUBLE(item)
+                if isinf(narrow) and not isinf(PyFloat_AS_DOUBLE(item)):
+                    return -1
+                front -= 4
+                memcpy(front, &narrow, 4)
             else:
                 return -1
-            if kind != NO_KIND and kind != found:
-                return -1
-            kind = found
+        self.front = front
         return kind
 
-    cdef bint put_row(self, Source* source, uint64_t row) except -1:
+    cdef inline bint put_row(self, Source* source, uint64_t row) except -1:
         cdef uint64_t[2] bounds, ends
-        cdef uint64_t number, value
+        cdef uint64_t number
         cdef Cursor part
-        cdef Py_ssize_t mark = self.size
+        cdef Py_ssize_t mark = self.size()
         if left(source.validity):
             if not items(source.validity, row >> 3, (row >> 3) + 1, 1, &part):
                 return False
@@ -134,22 +164,25 @@ cdef class Encoder:
                 return True
         if not row_range(source.splits, row, bounds):
             return False
-        if source.kind == FLOATS:
-            if not items(source.values, bounds[0], bounds[1], 4, &part):
-                return False
-            self.put(part)
-        elif source.kind != NO_KIND:
+        if source.kind == BYTES:
             number = bounds[1]
             while number > bounds[0]:
                 number -= 1
-                if source.kind == INTS:
-                    if not (items(source.values, number, number + 1, 8, &part) and copy(&part, 8, &value)):
-                        return False
-                    self.put_varint(value)
-                elif row_range(source.offsets, number, ends) and items(source.values, ends[0], ends[1], 1, &part):
-                    self.put_string(part)
-                else:
+                if not (row_range(source.offsets, number, ends) and items(source.values, ends[0], ends[1], 1, &part)):
                     return False
+                self.reserve(left(part) + FIELD_ROOM)
+                self.front = put_string(self.front, part)
+        elif source.kind == FLOATS:
+            if not items(source.values, bounds[0], bounds[1], 4, &part):
+                return False
+            self.reserve(left(part))
+            self.front -= left(part)
+            copy_all(part, self.front)
+        elif source.kind == INTS:
+            if not items(source.values, bounds[0], bounds[1], 8, &part):
+                return False
+            self.reserve((left(part) >> 3) * VARINT_ROOM)
+            self.front = put_int64s(self.front, part)
         self.wrap_entry(source.key, source.kind, mark)
         return True
 
@@ -163,18 +196,20 @@ def example(dict mapping not None):
             if not value.size or value.dtype.kind not in "biufO":
                 return None
             value = value.ravel().tolist()
-        elif type(value) is not list and type(value) is not tuple:
+        elif type(value) is tuple:
+            value = list(value)
+        elif type(value) is not list:
             value = [] if value is None else [value.item() if type(value) in NUMPY_NUMBERS else value]
-        mark = encoder.size
+        mark = encoder.size()
         try:
             kind = encoder.put_objects(value)
             if kind < 0 or type(name) is not str:
                 return None
             key = (<str>name).encode()
-        except UnicodeEncodeError:
+        except (OverflowError, UnicodeEncodeError):
             return None
         encoder.wrap_entry(over_bytes(key), kind, mark)
-    return encoder.finish() if encoder.size < INT32_MAX - 8 else None
+    return encoder.finish() if encoder.size() < INT32_MAX - 8 else None
 
 def examples(dict columns not None, uint64_t start, uint64_t stop):
     """Return a range of the rows of columns in Arrow's form, by key, as serialized Examples; or None."""

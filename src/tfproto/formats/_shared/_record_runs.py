@@ -74,13 +74,16 @@ def scan(
     compression: str | None = "auto",
     report: Report = _compression.throw,
     max_size: int = MAX_SIZE,
+    views: bool = False,
 ) -> Iterator[Batch]:
-    """Like `batches`, for what `resolve` has returned."""
+    """Like `batches`, for what `resolve` has returned. For `views`, see `intact_records`."""
     for source in found:
-        yield from _scan_one(source, compression, report, max_size)
+        yield from _scan_one(source, compression, report, max_size, views)
 
 
-def _scan_one(source: Any, compression: str | None, report: Report, max_size: int) -> Iterator[Batch]:
+def _scan_one(
+    source: Any, compression: str | None, report: Report, max_size: int, views: bool
+) -> Iterator[Batch]:
     part = source if isinstance(source, Part) else None
     source = part.path if part else source
     path = _paths.of(source) if _files.is_path(source) else _streams.name_of(source)
@@ -97,9 +100,9 @@ def _scan_one(source: Any, compression: str | None, report: Report, max_size: in
                 scanner.decompress(compression)
         # A pipe may never answer, a caller's stream is not ours to run ahead in, and `report` expects this thread.
         if _files.is_path(source) and stream.seekable() and report is _compression.throw:
-            yield from _read_ahead.ahead(scanner.batches(), Batch.size)
+            yield from _read_ahead.ahead(scanner.batches(views), Batch.size)
         else:
-            yield from scanner.batches()
+            yield from scanner.batches(views)
         if part and part.stop is not None and scanner.window.offset < part.stop:
             reason = f"the file ends before byte {part.stop:,}, so it has changed since it was indexed"
             report(TruncatedError(reason, path=path, index=scanner.index, offset=scanner.window.offset))

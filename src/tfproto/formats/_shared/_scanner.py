@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfproto import _wire
@@ -75,10 +75,17 @@ def cut_record(length: int) -> TruncatedError:
     return TruncatedError(f"the file ends inside a record of {length:,} bytes")
 
 
-def intact_records(data: bytes, position: int, max_size: int) -> tuple[list[bytes], int]:
-    """Return the whole, undamaged records from `position` on, and the position after them."""
+def frames(records: Sequence[bytes]) -> bytes:
+    return _kernel.loops.frames(records, crc) if _kernel.loops else b"".join(map(frame, records))  # type: ignore[no-any-return]
+
+
+def intact_records(data: bytes, position: int, max_size: int, views: bool = False) -> tuple[list[bytes], int]:
+    """Return the whole, undamaged records from `position` on, and the position after them.
+
+    With `views`, which is for a caller that passes them on to the kernel, large ones may be memoryviews.
+    """
     if _kernel.loops and max_size >= 0:
-        return _kernel.loops.intact_records(data, position, int(min(max_size, len(data))), crc)  # type: ignore[no-any-return]
+        return _kernel.loops.intact_records(data, position, int(min(max_size, len(data))), crc, views)  # type: ignore[no-any-return]
     records: list[bytes] = []
     last = len(data) - _CHECKSUM.size
     while True:
@@ -138,13 +145,13 @@ class Scanner:
     def _located(self, error: DecodeError) -> DecodeError:
         return error.at(self._path, index=self.index, offset=self._start)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, views: bool = False) -> Iterator[Batch]:
         window = self.window
         while True:
             self._start, self._taken = window.offset, []
             if not window.need(1):
                 return
-            records, window.position = intact_records(window.data, window.position, self._max_size)
+            records, window.position = intact_records(window.data, window.position, self._max_size, views)
             if not records and (fault := self._take_record()):
                 self._located(fault)
                 if self._report is not _compression.throw:

@@ -85,9 +85,7 @@ def read_arrow(
 
     def batches() -> Iterator[Any]:
         with copies:
-            yield from _sources.parsed_groups(
-                _record_runs.scan(sources, max_size=max_size), batch_size, table.parse
-            )
+            yield from _sources.parsed_groups(sources, batch_size, max_size, table.parse)
 
     return pyarrow.RecordBatchReader.from_batches(table.schema, batches())
 

@@ -281,4 +281,4 @@ def read_batches(
 def _read(parser: _Parser, sources: list[Any], batch_size: int, max_size: int) -> Iterator[dict[str, Any]]:
     if parser.inferred and all(map(_sources.can_read_twice, sources)):
         parser.inferred.kinds = _sources.survey(sources, max_size)
-    yield from _sources.parsed_groups(_record_runs.scan(sources, max_size=max_size), batch_size, parser.parse)
+    yield from _sources.parsed_groups(sources, batch_size, max_size, parser.parse)

@@ -162,7 +162,7 @@ def _decode_plainly(
             if view is None:
                 entries = {key: [[record]] for key in gathered}
             else:
-                for entry in view.FromString(record).map.entry:
+                for entry in view.FromString(bytes(record)).map.entry:
                     if wanted is None or entry.key in entries:
                         entries.setdefault(entry.key, []).append(entry.value)
             for key, found in entries.items():
@@ -183,7 +183,9 @@ def kinds_in(records: Sequence[bytes]) -> dict[str, int]:
     kinds, view = {}, _view_of(FEATURES)
     for record in records:
         with suppress(*_wire.PARSE_ERRORS):
-            for key, parts in {entry.key: entry.value for entry in view.FromString(record).map.entry}.items():
+            for key, parts in {
+                entry.key: entry.value for entry in view.FromString(bytes(record)).map.entry
+            }.items():
                 if not kinds.setdefault(key.decode(), NO_KIND):
                     kinds[key.decode()] = _kind_in(parts)
     return kinds

@@ -86,7 +86,7 @@ def to_dict(example: Message | Wrapper | bytes | bytearray | memoryview) -> dict
     if isinstance(example, (bytes, bytearray, memoryview)):
         record = example if type(example) is bytes else bytes(memoryview(example))
         if _kernel.loops and (found := _kernel.loops.values(record)) is not None:
-            return {name: found[name] for name in sorted(found)}
+            return found  # type: ignore[no-any-return]
         example = _parsed(record)
     if canonical_name(unwrap(example)) != "tensorflow.SequenceExample":
         return _arrays(as_class(example, Example).features.feature)

@@ -41,7 +41,7 @@ def survey(sources: list[Any], max_size: int) -> dict[str, int]:
     kinds: dict[str, int] = {}
     streams = [(source, source.tell()) for source in sources if hasattr(source, "tell")]
     with suppress(Error):
-        for batch in _record_runs.scan(sources, max_size=max_size):
+        for batch in _record_runs.scan(sources, max_size=max_size, views=True):
             for name, kind in _columns.kinds_in(batch.records).items():
                 kinds[name] = kinds.get(name) or kind
     for stream, position in streams:
@@ -49,8 +49,11 @@ def survey(sources: list[Any], max_size: int) -> dict[str, int]:
     return dict(sorted(kinds.items()))
 
 
-def parsed_groups(batches: Iterator[Batch], size: int, parse: Callable[[list[bytes]], T]) -> Iterator[T]:
+def parsed_groups(
+    sources: list[Any], size: int, max_size: int, parse: Callable[[list[bytes]], T]
+) -> Iterator[T]:
     """Parse the records `size` at a time. Those before a fault come first, as a short group."""
+    batches = _record_runs.scan(sources, max_size=max_size, views=True)
     records: list[bytes] = []
     places: list[
         tuple[Batch, int]

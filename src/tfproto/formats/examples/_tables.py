@@ -17,8 +17,9 @@ from tfproto.formats.examples._columns import Column, arrow_form, splits_of
 from tfproto.formats.examples._features import BYTES, NO_KIND, stored_values
 from tfproto.formats.tensors import Ragged
 
-_ROWS = 8192  # Arrow is converted this many rows at a time, since a cast makes a copy.
+_ROWS, _BYTES = 1 << 14, 1 << 18  # The most of a column that is worth converting at once.
 _STRINGS = (str, bytes, bytearray, memoryview)
+_STRING_TYPES = re.compile(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?")
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -72,13 +73,25 @@ def _split(data: Any) -> Iterator[tuple[dict[str, Column], int]]:
             if numbers.setdefault(field.name, number) != number:
                 raise ValueError("two columns have this name")
             _check_type(field.type)
+    for table in _regrouped(reader):
+        yield (
+            _from_mapping({name: table.column(number) for name, number in numbers.items()})[0],
+            table.num_rows,
+        )
+
+
+def _regrouped(reader: Any) -> Iterator[Any]:
+    """Yield tables of a middling size: converting a column has a fixed cost, and may make a copy."""
+    waiting, rows, size = [], 0, 0
     for batch in reader:
         for start in range(0, batch.num_rows, _ROWS):
-            rows = batch.slice(start, _ROWS)
-            yield (
-                _from_mapping({name: rows.column(number) for name, number in numbers.items()})[0],
-                rows.num_rows,
-            )
+            waiting.append(batch.slice(start, _ROWS))
+            rows, size = rows + waiting[-1].num_rows, size + batch.get_total_buffer_size()
+            if rows >= _ROWS or size >= _BYTES * len(reader.schema):
+                yield pyarrow.Table.from_batches(waiting)
+                waiting, rows, size = [], 0, 0
+    if waiting:
+        yield pyarrow.Table.from_batches(waiting)
 
 
 @contextmanager
@@ -171,7 +184,7 @@ def _is_list(arrow_type: Any) -> bool:
 
 
 def _is_string(arrow_type: Any) -> bool:
-    return bool(re.fullmatch(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?", str(arrow_type)))
+    return bool(_STRING_TYPES.fullmatch(str(arrow_type)))
 
 
 def _check_type(whole: Any) -> None:
@@ -205,7 +218,9 @@ def _from_arrow(array: Any) -> Column:
     import pyarrow.compute as compute
 
     _check_type(array.type)
-    array = _unwrapped(array.combine_chunks() if isinstance(array, pyarrow.ChunkedArray) else array)
+    is_chunked = isinstance(array, pyarrow.ChunkedArray)
+    chunks = list(map(_unwrapped, (array.chunks or [array.combine_chunks()]) if is_chunked else [array]))
+    array = chunks[0] if len(chunks) == 1 else pyarrow.concat_arrays(chunks)
     present = array.is_valid().to_numpy(zero_copy_only=False)
     if _is_list(array.type):
         counts = np.zeros(len(array), np.int64)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from itertools import cycle
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, cast
 
 from tfproto._io import _commit, _files, _paths, _streams
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import LimitError
-from tfproto.formats import records
-from tfproto.formats._shared import _compression
+from tfproto.formats._shared import _compression, _scanner
 from tfproto.formats.examples import _columns, _tables
 from tfproto.formats.examples._columns import Column
 from tfproto.formats.examples._features import DTYPES
 
-_GROUP_BYTES = 1 << 20  # Rows are serialized in groups of about this size.
+_GROUP_BYTES = (
+    1 << 18
+)  # Rows are serialized in groups of about this size, which stay in the processor's cache.
 
 
 class ArrowStream(Protocol):
@@ -58,9 +57,10 @@ def write(
         [['id']]
     """
     compression = _compression.named(compression)
-    serialized = _serialized(_tables.tables_in(data))
+    groups = _serialized(_tables.tables_in(data))
     if shards is None:
-        return records.write(path, serialized, compression=compression)
+        with _streams.writing(path) as file:
+            return _deal(groups, [file], compression)
     if operator.index(shards) < 1:
         raise ValueError(f"shards must be positive, not {shards}")
     if not _files.is_path(path):
@@ -69,16 +69,26 @@ def write(
     if not (name := _paths.name(prefix)):
         raise ValueError(f"shards need a name to start with, such as {_paths.join(prefix, 'train')}")
     paths = [_paths.with_name(prefix, f"{name}-{number:05d}-of-{shards:05d}") for number in range(shards)]
+    with _commit.all_or_none(paths) as files:
+        return _deal(groups, files, compression)
+
+
+def _deal(groups: Iterator[list[bytes]], files: Sequence[Any], compression: str | None) -> int:
+    """Write the records to the files in turn. They go a group at a time, which `records.Writer` cannot do."""
+    compressors = [_compression.Compressor(compression) for _ in files]
     count = 0
-    with _commit.all_or_none(paths) as files, ExitStack() as stack:
-        writers = [stack.enter_context(records.Writer(file, compression=compression)) for file in files]
-        for record, writer in zip(serialized, cycle(writers)):
-            writer.write(record)
-            count += 1
+    for group in groups:
+        for first in range(min(len(files), len(group))):
+            number = (count + first) % len(files)
+            if data := compressors[number].compress(_scanner.frames(group[first :: len(files)])):
+                _streams.write_all(files[number], data)
+        count += len(group)
+    for file, compressor in zip(files, compressors, strict=True):
+        _streams.write_all(file, compressor.flush(final=True))
     return count
 
 
-def _serialized(tables: Iterator[tuple[dict[str, Column], int]]) -> Iterator[bytes]:
+def _serialized(tables: Iterator[tuple[dict[str, Column], int]]) -> Iterator[list[bytes]]:
     kinds: dict[str, int] = {}
     for columns, size in tables:
         for name, column in columns.items():
@@ -94,6 +104,6 @@ def _serialized(tables: Iterator[tuple[dict[str, Column], int]]) -> Iterator[byt
                 raise LimitError(
                     f"a row of {max(sizes):,} bytes is past protobuf's limit of 2 GiB for one message"
                 )
-            yield from group
+            yield group
             start += len(group)
-            step = max(1, min(16 * step, 4096, _GROUP_BYTES * len(group) // sum(sizes)))
+            step = max(1, min(16 * step, _GROUP_BYTES * len(group) // sum(sizes)))
