@@ -161,8 +161,10 @@ def since(release):
 def test_every_release_is_shipped_in_little_room():
     assert ops.releases()[:24] == ["1.15", *(f"2.{minor}" for minor in range(23))]
     assert len(resources.files(ops).joinpath("releases.json.gz").read_bytes()) < 500_000
-    assert ops.registry() == ops.registry(ops.releases()[-1])
-    assert ops.registry("2.4.1") == ops.registry("2.4") != ops.registry("2.5")
+
+
+def test_a_patch_number_is_ignored():
+    assert [len(ops.check(product(True), release=each)) for each in ("2.15.1", "2.16.0")] == [1, 0]
 
 
 @pytest.mark.shared
@@ -237,8 +239,8 @@ def test_stripping_does_not_help_where_it_removes_an_attr_that_is_required():
 
 
 def test_an_op_list_of_your_own_says_nothing_of_graph_versions():
-    assert ops.check(needing(10**6), ops.registry()) == []
-    assert "graph version" in ops.scope(ops.registry())[1]
+    assert ops.check(needing(10**6), OpList()) == []
+    assert "graph version" in ops.scope(OpList())[1]
     assert "graph version" in ops.scope()[0]
 
 

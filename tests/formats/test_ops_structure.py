@@ -4,7 +4,7 @@ import pytest
 
 import tfproto
 from tfproto import GraphDef, MetaGraphDef
-from tfproto.formats import ops
+from tfproto.formats import models, ops
 
 FLOAT = {"type": 1}
 
@@ -249,3 +249,36 @@ def test_alike_nodes_are_each_reported_in_the_order_of_the_graph():
 def test_a_long_cycle_needs_no_recursion():
     ring = graph(*(same(f"n{i}", f"n{(i + 1) % 3000}") for i in range(3000)))
     assert [problem.message for problem in ops.check(ring)] == ["it depends on its own output"]
+
+
+@pytest.mark.live
+def test_what_tensorflow_builds_raises_no_alarm(tf, tmp_path):
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    module = tf.Module()
+    module.scale = tf.Variable(2.0)
+
+    @tf.custom_gradient
+    def clipped(x):
+        return x * 1, lambda upstream: tf.clip_by_value(upstream, -1, 1)
+
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.map_fn(lambda row: tf.cond(row > 0, lambda: clipped(row), lambda: -row), x * module.scale)
+            y = tf.switch_case(tf.size(x), [lambda: y, lambda: tf.concat(tf.split(y, 2), 0)])
+        return tape.gradient(y, x)
+
+    def total(x):
+        return tf.data.Dataset.from_tensor_slices(x).map(tf.square).reduce(0.0, tf.add)
+
+    spec = tf.TensorSpec([2])
+    traced = {
+        each.__name__: tf.function(each, autograph=False).get_concrete_function(spec)
+        for each in (slope, total)
+    }
+    tf.saved_model.save(module, str(tmp_path), traced)
+    lowered = convert_variables_to_constants_v2(traced["slope"]).graph.as_graph_def()
+    assert {"While", "StatelessWhile"} & set(ops.used(models.open(tmp_path)))
+    assert "NextIteration" in ops.used(lowered)
+    assert ops.check(models.open(tmp_path)) == ops.check(lowered) == []

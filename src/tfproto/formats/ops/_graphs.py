@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TypeAlias, overload
+from typing import Any, TypeAlias, overload
 
 from google.protobuf.message import Message
 
-from tfproto._wire._foreign import Wrapper, as_class, canonical_name, copy, unwrap
+from tfproto import Builder
+from tfproto._wire._foreign import as_class, canonical_name, copy, unwrap
 from tfproto.errors import Error
 from tfproto.formats.models import Model
-from tfproto.formats.ops._releases import registry
+from tfproto.formats.ops._releases import find, registry
 from tfproto.formats.tensors import from_numpy, to_numpy
 from tfproto.pb.tensorflow import (
     AttrValue,
@@ -23,9 +24,9 @@ from tfproto.pb.tensorflow import (
     OpList,
 )
 
-Graph: TypeAlias = Message | Wrapper | Model
+Graph: TypeAlias = Message | Builder[Any] | Model
 """A GraphDef, a MetaGraphDef or an opened model."""
-Ops: TypeAlias = Message | Wrapper | None
+Ops: TypeAlias = Message | Builder[Any] | None
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
@@ -35,10 +36,12 @@ def by_name(op_list: Ops) -> dict[str, OpDef]:
 
 
 def producer_ops(graph: GraphDef | MetaGraphDef) -> dict[str, OpDef]:
-    """Return the ops as a graph's producer knew them, as far as the graph says, and otherwise the registry's."""
-    return by_name(None) | (
-        by_name(graph.meta_info_def.stripped_op_list) if isinstance(graph, MetaGraphDef) else {}
-    )
+    """Return a graph's ops as its producer knew them, as far as the graph says, and otherwise the registry's."""
+    newest = find(None).ops
+    known = {name: OpDef.FromString(newest[name]) for name in used(graph) if name in newest}
+    if isinstance(graph, MetaGraphDef):
+        known |= by_name(graph.meta_info_def.stripped_op_list)
+    return known
 
 
 def holder(graph: Graph) -> GraphDef | MetaGraphDef:
