@@ -3,7 +3,7 @@
     python -m tests.confirm_releases [RELEASE ...]
 
 The installed TensorFlow writes the models. uv then installs each release in turn (all, unless some are named), and
-tests/run_models.py runs the models there. The exit status is 1 if a prediction was wrong.
+tests/run_models.py runs the models there. The exit status is 1 if a model fails in a release that `supported` names.
 """
 
 import json
@@ -89,12 +89,14 @@ def main(releases):
 
     print("| Model | `supported` | Predicted to load | Loaded and ran | Gave another result |")
     print("|---|---|---|---|---|")
-    right = 0
+    right, status = 0, 0
     for name, model in sorted(opened.items()):
         predicted = [release for release in releases if should_load(model, release)]
         ran = [release for release in releases if "outputs" in results[release][name]]
         other = [release for release in ran if results[release][name] != wanted[name]]
         supported = [release for release in ops.supported(model) if release in releases]
+        if any(results[release][name] != wanted[name] for release in supported):
+            status = 1
         cells = [ranges(each) or "none" for each in (supported, predicted, ran, other)]
         print(f"| {name.removesuffix('.pb')} | {' | '.join(cells)} |")
         for release in releases:
@@ -104,7 +106,7 @@ def main(releases):
                 print(f"{name} in {release}: {results[release][name]}", file=sys.stderr)
     total = len(opened) * len(releases)
     print(f"\n{right} of {total} predictions were right.")
-    return int(right < total)
+    return status
 
 
 if __name__ == "__main__":

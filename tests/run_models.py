@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as tf
 
 def run(path):
     with tf.Graph().as_default(), tf.Session() as session:
-        if path.is_dir():  # As TensorFlow Serving does it: the graph goes into a session.
+        if path.is_dir():
             signatures = tf.saved_model.load(session, ["serve"], str(path)).signature_def
             signature = signatures[max(signatures)]
             inputs = [each.name for each in signature.inputs.values()]

@@ -201,7 +201,7 @@ def needing(version):
     return GraphDef(versions={"min_consumer": version})
 
 
-# Where these begin was seen by loading such graphs: see tests/confirm_releases.py.
+# tests/confirm_releases.py loads such graphs in each release. The graph versions of 1.15 and 2.0 are 134 and 119.
 SUMMARIES = [
     (GraphDef(), "1.15", ""),
     (graph("Erfinv", f'input: "x" {FLOAT}'), "2.1", "; 2.0 lacks Erfinv"),
