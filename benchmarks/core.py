@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from random import Random
 
 from google.protobuf import proto
 
@@ -16,19 +17,22 @@ from benchmarks.timing import Row, drain, python, race
 def run(folder: Path) -> Iterator[Row]:
     from tensorflow.python.client import pywrap_tf_session as session
 
-    small = tfproto.TensorMetadata(
-        tensor_shape={"dim": [{"size": 32}, {"size": 128}]}, tensor_size_bytes=16384
-    )
-    assert small.ByteSize() == 15
+    random = Random(0)
+    small = [
+        tfproto.TensorMetadata(
+            tensor_shape={"dim": [{"size": random.randrange(1, 1000)} for _ in range(random.randrange(4))]},
+            tensor_size_bytes=random.randrange(1 << 20),
+        )
+        for _ in range(200_000)
+    ]
     ops = tfproto.OpList.parse_from(session.TF_GetBuffer(session.TF_GetAllOpList())).op
-    yield from streams("15-byte TensorMetadata", [small] * 200_000, folder, (2, 4, 2.5))
+    yield from streams("small TensorMetadata of uneven sizes", small, folder, (2, 4, 2.5))
     yield from streams("real OpDefs", list(ops) * 20, folder, (1.3, 1.7, 1.5))
 
-    ours, peer = (
-        partial(python, "-c", f"import {name}")
-        for name in ("tfproto", "tensorflow.core.framework.op_def_pb2")
-    )
-    yield Row("`import tfproto`, whole process", "one TensorFlow `_pb2`", *race(ours, peer, rounds=9), 40)
+    peer = partial(python, "-c", "import tensorflow.core.framework.op_def_pb2")
+    for statement in ("import tfproto", "from tfproto import OpDef"):
+        times = race(partial(python, "-c", statement), peer)
+        yield Row(f"`{statement}`, whole process", "one TensorFlow `_pb2`", *times, 40)
 
     names = {"builder": tfproto.OpDef.new_builder(), "op": tfproto.OpDef()}
     names |= {"header": tfproto.BundleHeaderProto(), "building": tfproto.BundleHeaderProto.new_builder()}
@@ -56,18 +60,14 @@ def streams(label: str, messages: list, folder: Path, targets: tuple[float, ...]
         for message in messages:
             proto.serialize_length_prefixed(message, stream)
 
+    def visit_batches() -> None:
+        drain(chain.from_iterable(tfproto.read_delimited_batches(path, cls)))
+
     jobs = {
         "read_delimited": (lambda: drain(tfproto.read_delimited(path, cls)), peer_read),
-        "read_delimited_batches": (lambda: drain(tfproto.read_delimited_batches(path, cls)), peer_read),
+        "read_delimited_batches": (visit_batches, peer_read),
         "write_delimited": (lambda: tfproto.write_delimited(io.BytesIO(), messages), peer_write),
     }
     for (name, (ours, peer)), target in zip(jobs.items(), targets, strict=True):
         peer_name = "`parse_length_prefixed`" if peer is peer_read else "`serialize_length_prefixed`"
         yield Row(f"`{name}`, {label}", peer_name, *race(ours, peer), target)
-
-    def visit() -> None:
-        drain(chain.from_iterable(tfproto.read_delimited_batches(path, cls)))
-
-    yield Row(
-        f"the batches, visiting each message, {label}", "`parse_length_prefixed`", *race(visit, peer_read)
-    )

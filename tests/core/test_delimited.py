@@ -1,13 +1,16 @@
 import asyncio
+import bisect
 import gzip
 import hashlib
 import io
+import itertools
 import os
 import socket
 import tracemalloc
+from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfproto
@@ -218,3 +221,42 @@ def test_a_damaged_gzip_stream_is_a_typed_error(position, error):
     packed[position] ^= 0xFF
     with pytest.raises(error, match="index"):
         list(read_delimited(gzip.GzipFile(fileobj=io.BytesIO(packed)), OpDef))
+
+
+@READERS
+@given(
+    st.lists(st.tuples(st.sampled_from([0, 1, 9, 125, 126, 300]), st.integers(1, 40)), max_size=6),
+    st.sampled_from([257, 300, 1000, 100_000]),
+    st.integers(0, 130),
+)
+@settings(max_examples=40)
+def test_runs_of_small_messages_are_framed_as_single_ones_are(read, runs, step, cut):
+    ops = [OpDef(name="n" * size) for size, count in runs for _ in range(count)]
+    frames = [io.BytesIO() for _ in ops]
+    for op, frame in zip(ops, frames, strict=True):
+        op.write_delimited_to(frame)
+    data = b"".join(frame.getvalue() for frame in frames)
+    data = data[: max(0, len(data) - cut)]
+    ends = [0, *itertools.accumulate(frame.tell() for frame in frames)]
+    whole = bisect.bisect_right(ends, len(data)) - 1
+    found, place = [], None
+    try:
+        found.extend(read(Trickle(data, step), OpDef))
+    except tfproto.TruncatedError as error:
+        place = error.index, error.offset
+    assert found == ops[:whole]
+    assert place == (None if ends[whole] == len(data) else (whole, ends[whole]))
+
+
+@pytest.mark.parametrize("read", [read_delimited, read_delimited_batches, tfproto.aread_delimited])
+def test_arguments_are_checked_by_the_call(read, tmp_path):
+    for source, cls, max_size, error in [
+        (b"", OpDef(), 1, TypeError),
+        (3, OpDef, 1, TypeError),
+        (io.StringIO(), OpDef, 1, TypeError),
+        (mock.Mock(), OpDef, "1", TypeError),
+        (mock.Mock(), OpDef, -1, ValueError),
+        (tmp_path / "absent", OpDef, 1, TypeError if read is tfproto.aread_delimited else FileNotFoundError),
+    ]:
+        with pytest.raises(error):
+            read(source, cls, max_size=max_size)

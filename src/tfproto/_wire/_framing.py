@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import io
+from contextlib import suppress
+from itertools import repeat
+
 from tfproto._wire import PARSE_ERRORS, M, _varint, check_limit, parse_error, too_large
 from tfproto.errors import DecodeError, TruncatedError
+
+_RUN_COST = 16  # Starting a run takes as long as it saves on this many frames.
+_SIZES = {prefix: size for size, prefix in enumerate(_varint.ONE_BYTE)}
 
 
 class Framer:
@@ -35,10 +42,20 @@ class Framer:
         keep_prefix, max_size = self._keep_prefix, self._max_size
         short = min(max_size, 0x7F)  # A first byte up to this is a whole prefix, and within the limit.
         position, available = 0, len(buffer)
+        # Short frames are taken in runs, until the runs prove too short to pay.
+        run_below = 0x80 if short == 0x7F and available > 0x100 else 0
+        runs = 0
+        take_run = _run_of_frames if keep_prefix else _run_of_payloads
         self.needed = 1
         try:
             while position < available:
                 size = buffer[position]
+                if size < run_below:
+                    position = take_run(buffer, position, frames)
+                    size = buffer[position]
+                    if len(frames) < runs * _RUN_COST:
+                        run_below = 0
+                    runs += 1
                 start = position + 1
                 if size > short:
                     if size > 0x7F and start < available and buffer[start] < 0x80:
@@ -98,3 +115,28 @@ class Framer:
         except PARSE_ERRORS as error:
             self.fault = self.locate(parse_error(cls, error), len(messages))
         return messages
+
+
+# Framing is much of the cost of a small message. Each of these two appends a run of frames whose prefixes are one
+# byte, with no checks. Only the last of a run can be cut short, so they leave that one, and return its position.
+
+
+def _run_of_payloads(buffer: bytes, position: int, frames: list[bytes]) -> int:
+    stream = io.BytesIO(buffer)
+    stream.seek(position)
+    try:
+        frames.extend(map(stream.read, map(_SIZES.__getitem__, map(stream.read, repeat(1)))))
+    except KeyError as stop:  # The key is the first byte of a longer prefix, or empty at the end.
+        position = stream.tell() - len(stop.args[0])
+    return position - len(frames.pop()) - 1
+
+
+def _run_of_frames(buffer: bytes, position: int, frames: list[bytes]) -> int:
+    stream = io.BytesIO(buffer)  # It cuts a piece out faster than a slice does.
+    stream.seek(position)
+    read = stream.read
+    with suppress(IndexError):
+        while (length := buffer[position] + 1) <= 0x80:
+            frames.append(read(length))
+            position += length
+    return stream.tell() - len(frames.pop())
