@@ -35,11 +35,11 @@ import typing as _typing
 
 from tfproto import _pool
 from tfproto import errors as errors
-from tfproto._facade import _classes
 from tfproto._facade._builder import Builder as Builder
 from tfproto._facade._builder import convert as convert
 from tfproto._facade._classes import find_message as find_message
 from tfproto._facade._classes import message_names as message_names
+from tfproto._facade._classes import prepare as _prepare
 from tfproto._facade._delimited import AsyncReadable as AsyncReadable
 from tfproto._facade._delimited import DelimitedDecoder as DelimitedDecoder
 from tfproto._facade._delimited import aread_delimited as aread_delimited
@@ -51,6 +51,7 @@ from tfproto._facade._message_files import load as load
 from tfproto._facade._message_files import save as save
 from tfproto._facade._parser import Parser as Parser
 from tfproto._facade._reflection import MessageOrBuilder as MessageOrBuilder
+from tfproto._io._paths import UPath as UPath
 from tfproto._io._streams import Readable as Readable
 from tfproto._io._streams import Socket as Socket
 from tfproto._io._streams import Writable as Writable
@@ -63,7 +64,7 @@ from tfproto.errors import LimitError as LimitError
 from tfproto.errors import TruncatedError as TruncatedError
 from tfproto.errors import UnsupportedError as UnsupportedError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def get_include() -> str:
@@ -77,7 +78,7 @@ def get_include() -> str:
     return _os.path.join(_os.path.dirname(__file__), "pb", "_include")
 
 
-_pool.ON_LOAD.append(_classes.prepare)
+_pool.ON_LOAD.append(_prepare)
 
 # Stored pickles name these modules by the places that they had in release 1.
 for _old, _new in {
@@ -89,7 +90,8 @@ for _old, _new in {
 }.items():
     _sys.modules[f"tfproto.{_old}"] = _sys.modules[f"tfproto.{_new}"]
 
-_HAND_WRITTEN = [name for name in globals() if not name.startswith("_") and name != "errors"]
+# `import *` would hide a program's own `errors`, or the real UPath, of which ours is only the type.
+_HAND_WRITTEN = [name for name in globals() if not name.startswith("_") and name not in ("errors", "UPath")]
 
 if _typing.TYPE_CHECKING:
     from tfproto import pb as pb

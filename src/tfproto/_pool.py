@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor import Descriptor, FileDescriptor
 from google.protobuf.internal import api_implementation
 
@@ -37,7 +37,10 @@ ON_LOAD: list[Callable[[FileDescriptor], None]] = []
 """Each is called with every file as it is loaded, before any other thread can have the file."""
 
 _loaded: dict[str, FileDescriptor] = {}
-_loading: set[str] = set()
+_loading: dict[str, Any] = {}
+
+if hasattr(os, "register_at_fork"):  # A child forked during another thread's load would wait for ever.
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
 @functools.cache
@@ -61,7 +64,7 @@ class _Database:
     def FindFileByName(self, name: str) -> Any:
         with LOCK:
             if name in _loading:
-                return _declaration(name)
+                return _loading[name]
             load(name)
         # The pure-Python pool must be given the file, though it has it now. upb would add it a second time.
         return _declaration(name) if PURE_PYTHON else None
@@ -70,7 +73,17 @@ class _Database:
         return self.FindFileByName(_file_of(symbol))
 
 
-POOL = descriptor_pool.DescriptorPool(_Database())
+def pool() -> Any:
+    """Return the pool. Making it imports most of protobuf, so that waits for the first message."""
+    with LOCK:
+        return _new_pool()
+
+
+@functools.cache
+def _new_pool() -> Any:
+    from google.protobuf.descriptor_pool import DescriptorPool
+
+    return DescriptorPool(_Database())
 
 
 def _file_of(symbol: str) -> str:
@@ -99,13 +112,13 @@ def load(name: str) -> FileDescriptor:
     """Return a file, after loading it and its imports if need be. Raise KeyError for an unknown name."""
     with LOCK:
         if name not in _loaded:
-            for dependency in _declaration(name).dependency:
-                load(dependency)
-            _loading.add(name)
+            _loading[name] = _declaration(name)
             try:
-                file = POOL.FindFileByName(name)
+                for dependency in _loading[name].dependency:
+                    load(dependency)
+                file = pool().FindFileByName(name)
             finally:
-                _loading.remove(name)
+                del _loading[name]
             for prepare in ON_LOAD:
                 prepare(file)
             _loaded[name] = file
@@ -128,15 +141,18 @@ def add(name: str, source: Source) -> FileDescriptor:
             raise
 
 
+@functools.cache
 def class_of(descriptor: Descriptor) -> Any:
-    return message_factory.GetMessageClass(descriptor)
+    from google.protobuf.message_factory import GetMessageClass
+
+    return GetMessageClass(descriptor)
 
 
 @functools.cache
 def class_named(full_name: str) -> Any:
     """Return the class of a message. Raise KeyError for an unknown name."""
     with LOCK:
-        return class_of(POOL.FindMessageTypeByName(full_name))
+        return class_of(pool().FindMessageTypeByName(full_name))
 
 
 def module_of(file: FileDescriptor) -> str:
@@ -149,7 +165,7 @@ def package_module(package: str) -> str:
 
 
 def reduce(message: Any) -> tuple[Any, ...]:
-    """The `__reduce__` of every message."""
+    """Pickle a message by its full name, so that the pickle does not depend on where its class is."""
     arguments = message.DESCRIPTOR.full_name, message.SerializePartialToString()
     source = ADDED.get(message.DESCRIPTOR.file.name)
     return unpickle, (*arguments, source.added_by) if source else arguments

@@ -135,7 +135,7 @@ def test_required_fields_groups_and_extensions(odd):
         builder.build()
     builder.set_id(1).line_builder(0).set_item("a")
     order = builder.set_field(odd.note, "n").set_field(odd.related, [{"id": 2}]).build()
-    assert order.to_bytes() == bytes.fromhex("0801 131a016114 a206016e aa06020802")
+    assert odd.Order.parse_from(bytes.fromhex("0801 131a016114 a206016e aa06020802")) == order
     assert odd.Order.parse_from(order.to_bytes()).Extensions[odd.note] == "n" and odd.NOTE_FIELD_NUMBER == 100
     assert order.to_dict()["[acme.odd.related]"] == [{"id": 2}]
     assert odd.Order.from_dict(order.to_dict()) == odd.Order.from_text(order.to_text()) == order

@@ -1,5 +1,6 @@
 import importlib
-import importlib.metadata
+import inspect
+from importlib import metadata
 
 import pytest
 
@@ -34,3 +35,23 @@ def test_convert_goes_both_ways(module):
     assert [list(batch) for batch in tfproto.read_delimited_batches(b"\x02\x08\x01", their_class)] == [
         [their_class(dtype=1)]
     ]
+
+
+def test_copy_from_and_merge_from_take_tensorflows_messages(tf):
+    theirs, request = tf.make_tensor_proto([1.5, 2.5]), tfproto.PredictRequest()
+    request.inputs["x"].CopyFrom(theirs)
+    request.inputs["y"].MergeFrom(theirs)
+    assert [tensor.to_bytes() for tensor in request.inputs.values()] == [theirs.SerializeToString()] * 2
+
+
+def test_compat_has_each_module_of_tensorflow_with_its_names(tf):
+    paths = [path for name in ("tensorflow-cpu", "tensorflow-serving-api") for path in metadata.files(name)]
+    names = [".".join(path.with_suffix("").parts) for path in paths if path.name.endswith("_pb2.py")]
+    assert "tensorflow.compiler.xla.xla_data_pb2" in names
+    for name in names:
+        theirs, ours = importlib.import_module(name), importlib.import_module(f"tfproto.compat.{name}")
+        public = {
+            each for each, value in vars(theirs).items() if each[0] != "_" and not inspect.ismodule(value)
+        }
+        assert public <= set(vars(ours)), name
+        assert ours.DESCRIPTOR.name == theirs.DESCRIPTOR.name

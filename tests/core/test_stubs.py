@@ -30,6 +30,28 @@ def call(channel: grpc.Channel) -> PredictResponse:
     return PredictionServiceStub(channel).Predict(PredictRequest(), timeout=1)
 async def acall(channel: grpc.aio.Channel) -> PredictResponse:
     return await PredictionServiceStub(channel).Predict(PredictRequest(), timeout=1)
+from tfproto import DT_FLOAT, Builder, DataType, Message, ModelSpec, NodeDef, TensorProto
+from tfproto.compat.tensorflow.core.framework import tensor_pb2, types_pb2
+from tfproto.compat.tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
+dt: DataType = DataType(TensorProto(dtype=DT_FLOAT).dtype)
+number: types_pb2.DataType.ValueType = types_pb2.DataType.Value(dt.name)
+def size(message: Message, builder: Builder[OpDef]) -> int:
+    return message.serialized_size() + len(builder.build().name) + len(message.to_dict())
+size(header, OpDef.new_builder({"name": "Add"}).set_deprecation({"version": 1}))
+spec: ModelSpec = ModelSpec.new_builder().set_version(3).build().default_instance_for_type()
+shape: int = NodeDef.from_dict({}).attr_or_throw("T").type
+name = OpList().to_builder().op_builder_list()[0].name
+def old_script(channel: grpc.Channel) -> bool:
+    request = predict_pb2.PredictRequest()
+    request.inputs["x"].CopyFrom(tensor_pb2.TensorProto(dtype=types_pb2.DT_FLOAT))
+    request.inputs["x"].dtype = types_pb2.DT_INT32
+    return prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(request, 1.0).HasField("model_spec")
+from tfproto import LoggingRequest, ResourceHandleProto
+logs: LoggingRequest = LoggingRequest.new_builder().clear_().set_clear(True).build()
+number = ResourceHandleProto().hash_code_() + ResourceHandleProto().hash_code
+dt = BundleHeaderProto.BIG  # wrong
+types_pb2.DT_FLAOT  # wrong
+size(header, OpList.new_builder())  # wrong
 def misuse(channel: grpc.Channel) -> Any:
     return PredictionServiceStub(channel).Predict(OpDef())  # wrong
 BundleHeaderProto.new_builder().set_num_shards("2")  # wrong
@@ -107,9 +129,8 @@ def compare(node, cls):
     instance = cls()
     assert all(hasattr(instance, name) for name in members)
     ours = {name for name in public(vars(cls)) if name.islower()} - set(dir(tfproto.Message))
-    assert ours | set(cls.DESCRIPTOR.fields_by_name) <= set(members) | set(
-        cls.DESCRIPTOR.nested_types_by_name
-    )
+    undeclared = {*cls.DESCRIPTOR.nested_types_by_name, *keyword.kwlist}
+    assert ours | set(cls.DESCRIPTOR.fields_by_name) <= set(members) | undeclared
     for name, (child, *_) in members.items():
         if isinstance(child, ast.ClassDef) and name != "Builder":
             compare(child, getattr(cls, name))

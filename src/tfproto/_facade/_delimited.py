@@ -14,6 +14,7 @@ from tfproto import _wire
 from tfproto._facade import _views
 from tfproto._facade._builder import Builder
 from tfproto._io import _streams
+from tfproto._io._paths import UPath
 from tfproto._io._streams import Readable, Socket, Writable
 from tfproto._wire import MAX_SIZE, M, _varint
 from tfproto._wire._foreign import unwrap
@@ -30,7 +31,7 @@ class AsyncReadable(Protocol):
 
 
 def read_delimited(
-    source: str | os.PathLike[str] | bytes | bytearray | memoryview | Readable | Socket,
+    source: str | os.PathLike[str] | UPath | bytes | bytearray | memoryview | Readable | Socket,
     cls: type[M],
     *,
     max_size: int = MAX_SIZE,
@@ -56,7 +57,7 @@ def read_delimited(
 
 
 def read_delimited_batches(
-    source: str | os.PathLike[str] | bytes | bytearray | memoryview | Readable | Socket,
+    source: str | os.PathLike[str] | UPath | bytes | bytearray | memoryview | Readable | Socket,
     cls: type[M],
     *,
     max_size: int = MAX_SIZE,
@@ -183,7 +184,7 @@ class DelimitedDecoder(Generic[M]):
 
 
 def write_delimited(
-    target: str | os.PathLike[str] | Writable | Socket, messages: Iterable[Message | Builder[Any]]
+    target: str | os.PathLike[str] | UPath | Writable | Socket, messages: Iterable[Message | Builder[Any]]
 ) -> int:
     """Write messages as a delimited stream, and return how many there were.
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from tfproto import _pool
@@ -109,15 +109,16 @@ def of(descriptor: FieldDescriptor, takes: _checks.EnumValues = "known") -> Fiel
     return Field(descriptor, takes)
 
 
-def named(message: Descriptor, name: Any) -> FieldDescriptor:
+def named(message: Any, name: Any) -> FieldDescriptor:
     """Find a field by its name, or an extension by its full name in brackets, as the text format has it."""
     if not isinstance(name, str):
         raise TypeError(f"expected the name of a field of {message.full_name}, not {type(name).__name__}")
-    if name in message.fields_by_name:
-        return message.fields_by_name[name]
+    field: FieldDescriptor | None = message.fields_by_name.get(name)
+    if field:
+        return field
     if name.startswith("[") and name.endswith("]"):
         with suppress(KeyError):
-            extension: FieldDescriptor = _pool.POOL.FindExtensionByName(name[1:-1])
+            extension: FieldDescriptor = _pool.pool().FindExtensionByName(name[1:-1])
             if extension.containing_type is message:
                 return extension
     raise ValueError(f"{message.full_name} has no field {name!r}")

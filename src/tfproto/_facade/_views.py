@@ -46,6 +46,6 @@ def view(name: str, fields: Mapping[int, str]) -> Any:
 def list_of(cls: type[Message]) -> Any:
     """Return the class of a message whose field 1, `item`, repeats `cls`; None if `cls` is not ours."""
     name = cls.DESCRIPTOR.full_name
-    if cls.DESCRIPTOR.file.pool is not _pool.POOL:
+    if cls.DESCRIPTOR.file.pool is not _pool.pool():
         return None
     return view("ListOf_" + name.replace("_", "_0").replace(".", "_1"), {1: f"repeated {name} item"})

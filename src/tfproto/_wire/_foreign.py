@@ -45,9 +45,6 @@ def copy_as(value: object, cls: type[M]) -> M:
     return _wire.parse(cls, source.SerializePartialToString())
 
 
-convert = copy_as
-
-
 def as_class(value: object, cls: type[M]) -> M:
     """Like `copy_as`, for an argument that is only read: one of the right class is not copied."""
     return value if type(value) is cls else copy_as(value, cls)

@@ -22,7 +22,13 @@ class UnknownField(NamedTuple):
 
 
 class UnknownFields(tuple[UnknownField, ...]):
-    """An immutable sequence of `UnknownField`, in wire order."""
+    """An immutable sequence of `UnknownField`, in wire order.
+
+    Example:
+        >>> from tfproto import OpDef
+        >>> OpDef.parse_from(b"\\xf8\\x07\\x05").unknown_fields()
+        (UnknownField(field_number=127, wire_type=0, data=5),)
+    """
 
     __slots__ = ()
 
@@ -31,6 +37,7 @@ class UnknownFields(tuple[UnknownField, ...]):
         return super().__new__(cls, map(_snapshot, fields))
 
     def to_bytes(self) -> bytes:
+        """Return the fields as they are on the wire."""
         return b"".join(map(_encode, self))
 
     __bytes__ = to_bytes

@@ -85,6 +85,6 @@ def top_level(files: list[FileDescriptorProto]) -> dict[str, str]:
     for package in _TOP_LEVEL:
         for symbol in symbols([file for file in files if file.package == package]):
             name = symbol.name
-            if declarable(name) and name not in own:
+            if declarable(name) and name not in own and not name.startswith("_"):
                 exports.setdefault(name, package)
     return exports

@@ -61,7 +61,7 @@ def message(full_name: str) -> Any:
 
 def enum(full_name: str) -> Any:
     """Return the class of an enum."""
-    return _enums.enum_class(_pool.POOL.FindEnumTypeByName(full_name))
+    return _enums.enum_class(_pool.pool().FindEnumTypeByName(full_name))
 
 
 def member(enum_name: str, number: int) -> Any:
@@ -71,7 +71,7 @@ def member(enum_name: str, number: int) -> Any:
 
 def extension(full_name: str) -> Any:
     """Return the descriptor of an extension."""
-    return _pool.POOL.FindExtensionByName(full_name)
+    return _pool.pool().FindExtensionByName(full_name)
 
 
 def extension_number(full_name: str) -> Any:
@@ -81,14 +81,14 @@ def extension_number(full_name: str) -> Any:
 
 def stub(service: str, name: str) -> Any:
     """Return the client class of a service."""
-    return _services.stub_class(_pool.POOL.FindServiceByName(service), name)
+    return _services.stub_class(_pool.pool().FindServiceByName(service), name)
 
 
 def servicer(service: str, name: str) -> Any:
     """Return the base class for a server of a service."""
-    return _services.servicer_class(_pool.POOL.FindServiceByName(service), name)
+    return _services.servicer_class(_pool.pool().FindServiceByName(service), name)
 
 
 def adder(service: str, name: str) -> Any:
     """Return the function that adds a servicer to a server."""
-    return _services.add_to_server(_pool.POOL.FindServiceByName(service), name)
+    return _services.add_to_server(_pool.pool().FindServiceByName(service), name)
