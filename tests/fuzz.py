@@ -1,31 +1,48 @@
-"""Fuzz the parsers that tfproto has of its own: `python -m tests.fuzz TARGET [libFuzzer's options]`.
+"""Fuzz the parsers that tfproto has of its own.
 
-Each target must return or raise a tfproto error. Checksums are made valid, so that the fuzzer gets past them.
-Put an input that breaks one in tests/fuzz_inputs as TARGET-something, and it becomes a test.
+    python -m tests.fuzz --list
+    python -m tests.fuzz [TARGET ...] [libFuzzer's options, such as -max_total_time=60]
+
+With no target, all are run in turn. Each must return or raise a tfproto error. Checksums are made valid, so that
+the fuzzer gets past them. The kernel's targets must also agree with the plain path, and run on a kernel that is
+compiled afresh with the address and undefined-behaviour sanitizers, which needs gcc.
+
+An input that breaks a target is saved in tests/fuzz_inputs as TARGET-something, where it becomes a test.
 """
 
+import importlib.util
 import io
+import os
+import subprocess
 import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-if __name__ == "__main__":
+if "TFPROTO_FUZZ_TARGET" in os.environ:
     import atheris
 
+    if sanitized := os.environ.get("TFPROTO_FUZZ_KERNEL"):
+        spec = importlib.util.spec_from_file_location("tfproto.formats._kernel._loops", sanitized)
+        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])
     with atheris.instrument_imports(include=["tfproto"]):
         import tfproto.formats.checkpoints
         import tfproto.formats.examples
 
+import numpy as np
+
 import tfproto
 from tests.formats import handmade
+from tests.formats.both_paths import agree
 from tfproto._wire import _varint
-from tfproto.formats import checkpoints, records, tensors
+from tfproto.formats import _kernel, checkpoints, examples, records, tensors
 from tfproto.formats._shared import _compression
 from tfproto.formats._shared._window import Window
-from tfproto.formats.checkpoints import _ordered_code, _payloads
-from tfproto.formats.examples import _columns
+from tfproto.formats.checkpoints import _ordered_code, _payloads, _table
+from tfproto.formats.examples import Fixed, Variable, _columns
 
+INPUTS = Path(__file__).with_name("fuzz_inputs")
 LIMIT = 1 << 20
 
 
@@ -49,8 +66,12 @@ def snappy_framing(data):
     list(_compression.expand(Window(iter([data])), "SNAPPY", LIMIT, lambda error: None))
 
 
+def framed(data):
+    return b"".join(handmade.record(part) if part[:1] == b"r" else part for part in data.split(b"|"))
+
+
 def record_framing(data):
-    stored = b"".join(handmade.record(part) if part[:1] == b"r" else part for part in data.split(b"|"))
+    stored = framed(data)
     assert all(
         handmade.record(each) in stored
         for each in records.read(io.BytesIO(stored), compression=None, on_error=id)
@@ -59,7 +80,14 @@ def record_framing(data):
 
 
 def string_payload(data):
-    _payloads.decode_strings(data[1:], sum(data[:1]), big_endian=False)
+    """The first byte is the count, and the second the size of the lengths, whose checksum is put after them."""
+    count, end = sum(data[:1]), 2 + sum(data[1:2])
+    lengths, position = [], 0
+    for _ in range(count):
+        length, position = _varint.decode(data[2:end], position)
+        lengths.append(length.to_bytes(4 if length < 2**32 else 9, "little")[:8])
+    checksum = handmade.masked(b"".join(lengths)).to_bytes(4, "little")
+    return _payloads.decode_strings(data[2:end] + checksum + data[end:], count, big_endian=False)[0]
 
 
 def variant_payload(data):
@@ -83,16 +111,48 @@ def stream_framing(data):
     )
 
 
-def example_columns(data):
-    def outcome(columns):
-        return {
-            key: (c.dtype, c.rows.tolist(), c.counts.tolist(), repr(c.values.tolist()))
-            for key, c in columns.items()
-        }
+def kernel_records(data):
+    def read():
+        errors = []
+        return list(records.read(io.BytesIO(framed(data)), compression=None, on_error=errors.append)), errors
 
-    with suppress(_columns.UnusualEncoding):
-        rows = data.split(b"|")
-        assert outcome(_columns.fast(rows, None, {})) == outcome(_columns.plain(rows, None, {}))
+    agree(read)
+
+
+def kernel_table(data):
+    agree(lambda: _table.parse_block(data, len(data)))
+
+
+FEATURES = {"i": Fixed(int, 2, 7), "f": Variable(float), "s": Fixed(bytes, default="none")}
+STEPS = {"i": Variable(int), "f": Fixed(float, default=0), "s": Variable(bytes)}
+
+
+def kernel_decode(data):
+    rows = data.split(b"|")
+    agree(lambda: examples.parse(rows))
+    agree(lambda: examples.parse(rows, FEATURES))
+    agree(lambda: examples.parse(rows, {}, sequence_features=STEPS))
+    agree(lambda: examples.to_dict(rows[0]))
+    with suppress(_columns.RowError):
+        agree(lambda: dict(sorted(_columns.decode(rows, None, arrow=True).items())))
+
+
+def kernel_encode(data):
+    rows = data.split(b"|")
+    whole = [np.frombuffer(row, "<i8", len(row) // 8) >> (len(row) % 8 * 8) for row in rows]
+    table = {"s": [row.split(b",") if row else None for row in rows], "i": whole}
+    table[rows[0].decode("latin-1")] = [[byte / 7 for byte in row] for row in rows]
+
+    def write():
+        examples.write(file := io.BytesIO(), table)
+        return file.getvalue()
+
+    agree(write)
+    agree(lambda: examples.from_dict({name: column[-1] for name, column in table.items()}))
+    if _kernel.loops:  # Arrow from elsewhere may have any splits and offsets at all.
+        for kind in range(4):
+            column = (kind, np.frombuffer(data, "u1"), whole[0], whole[-1], np.frombuffer(rows[-1], "u1"))
+            _kernel.loops.examples({b"x": column}, 0, 2)
 
 
 TARGETS = {
@@ -105,9 +165,13 @@ TARGETS = {
         string_payload,
         variant_payload,
         stream_framing,
-        example_columns,
+        kernel_records,
+        kernel_table,
+        kernel_decode,
+        kernel_encode,
     )
 }
+STRINGS = b"\3\4" + b"\2\0\x82\1" + b"ab" + b"c" * 130
 
 
 def attempt(target, data):
@@ -117,13 +181,21 @@ def attempt(target, data):
 
 def seeds(target):
     fixtures = Path(__file__).parent / "fixtures"
-    if target == "table":
-        return [
+    if target in ("table", "kernel_table"):
+        blocks = [
             prefix + (fixtures / "checkpoints" / name).read_bytes()[:size]
             for prefix, name, size in data_blocks(fixtures)
         ]
-    if target == "example_columns":
-        return [b"|".join(records.read(fixtures / "records/examples.tfrecord"))]
+        return blocks if target == "table" else [block[1:] for block in blocks]
+    if target == "string_payload":
+        return [STRINGS, b"\0\0"]
+    if target == "kernel_encode":
+        return [np.arange(3).tobytes() + b"|a,b||" + np.array([0, 2, -1, 300]).tobytes()]
+    if target == "kernel_decode":
+        row = {"i": [-1, 300], "f": [0.5, 2.0], "s": "a", "a name of more than 16 bytes": list(range(20))}
+        sequence = {"context": row, "feature_lists": {"i": [[1, 2], None], "f": [0.5], "s": [["a", ""]]}}
+        made = [examples.from_dict(each).to_bytes() for each in (row, {"f": None}, sequence)]
+        return [*made, b"|".join(made), b"|".join(records.read(fixtures / "records/examples.tfrecord"))]
     patterns = {
         "snappy_framing": "snapshots/save_snappy/**/*.snapshot",
         "variant_payload": "[tv]*/*.pb",
@@ -138,11 +210,60 @@ def data_blocks(fixtures):
         yield prefix, name, metaindex - 5
 
 
+def fuzz(name):
+    assert _kernel.loops or not name.startswith("kernel_"), "the sanitized kernel was not loaded"
+    atheris.Setup(sys.argv, lambda data: attempt(name, data))
+    atheris.Fuzz()
+
+
+def sanitized_environment(folder):
+    sys.path.append(str(Path(__file__).parent.parent / "src"))  # The build is not in the wheel.
+    from tfproto_codegen import kernel
+
+    os.environ["CC"] = "gcc"
+    flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g"]
+    module = kernel.compile_into(Path(_kernel.__file__).parent, folder, flags)
+    # The sanitizer must be loaded first, and needs C++'s runtime at hand for any library that throws.
+    libraries = [
+        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    return {
+        "TFPROTO_FUZZ_KERNEL": str(module),
+        "TFPROTO_NO_KERNEL": "",
+        "LD_PRELOAD": " ".join(libraries),
+        "PYTHONMALLOC": "malloc",  # Python's own allocator would hide the ends of small objects.
+        "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1",
+        "UBSAN_OPTIONS": "abort_on_error=1",
+    }
+
+
+def main(arguments):
+    if arguments == ["--list"]:
+        print(*TARGETS, sep="\n")
+        return None
+    options = [each for each in arguments if each.startswith("-")]
+    names = [each for each in arguments if each not in options] or list(TARGETS)
+    if not set(names) <= set(TARGETS) or any(each.startswith("--") for each in options):
+        return __doc__
+    INPUTS.mkdir(exist_ok=True)
+    failed, sanitizers = [], None
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names:
+            (corpus := Path(folder, name)).mkdir(exist_ok=True)
+            for number, seed in enumerate(seeds(name)):
+                (corpus / str(number)).write_bytes(seed)
+            environment = os.environ | {"TFPROTO_FUZZ_TARGET": name}
+            if name.startswith("kernel_"):
+                sanitizers = sanitizers or sanitized_environment(Path(folder))
+                environment |= sanitizers
+            defaults = [f"-artifact_prefix={INPUTS / name}-", "-timeout=10", "-max_total_time=60"]
+            command = [sys.executable, "-m", "tests.fuzz", *defaults, *options, corpus]
+            if subprocess.run(command, env=environment).returncode:
+                failed.append(name)
+    return f"These targets failed: {', '.join(failed)}" if failed else None
+
+
 if __name__ == "__main__":
-    name = sys.argv.pop(1)
-    with tempfile.TemporaryDirectory() as corpus:
-        for number, seed in enumerate(seeds(name)):
-            Path(corpus, str(number)).write_bytes(seed)
-        prefix = f"-artifact_prefix={Path(__file__).parent}/fuzz_inputs/{name}-"
-        atheris.Setup([*sys.argv, prefix, "-timeout=10", corpus], lambda data: attempt(name, data))
-        atheris.Fuzz()
+    target = os.environ.get("TFPROTO_FUZZ_TARGET")
+    sys.exit(fuzz(target) if target else main(sys.argv[1:]))

@@ -76,7 +76,7 @@ def cut_record(length: int) -> TruncatedError:
 
 
 def frames(records: Sequence[bytes]) -> bytes:
-    return _kernel.loops.frames(records, crc) if _kernel.loops else b"".join(map(frame, records))  # type: ignore[no-any-return]
+    return _kernel.loops.frames(records, crc) if _kernel.loops else b"".join(map(frame, records))
 
 
 def intact_records(data: bytes, position: int, max_size: int, views: bool = False) -> tuple[list[bytes], int]:

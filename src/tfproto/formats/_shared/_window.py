@@ -10,7 +10,7 @@ from tfproto._io import _streams
 from tfproto.errors import LimitError
 
 CHUNK = 1 << 20
-_TRUSTED = 1 << 22  # A size may be a false claim, so room for more is made only once this much has arrived.
+_TRUSTED = 1 << 21  # A size may be a false claim, so room for more is made only once this much has arrived.
 
 
 class Window:
@@ -50,7 +50,7 @@ class Window:
     def _next(self, missing: int) -> tuple[bytes, int] | None:
         if self._returned:
             return self._returned.pop()
-        self._missing = missing
+        self._missing = min(missing, CHUNK)
         chunk = next(self._chunks, None)
         return None if chunk is None else (chunk, 0)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from tfproto import _wire
-from tfproto._wire._foreign import Wrapper, as_class, canonical_name, unwrap
+from tfproto import Builder, _wire
+from tfproto._wire._foreign import as_class, canonical_name, unwrap
 from tfproto.errors import DecodeError
 from tfproto.formats import _kernel
 from tfproto.formats._shared import _dtypes, _raw, _typed_fields
@@ -63,7 +63,7 @@ def stored_values(value: Any) -> tuple[int, Array]:
     return kind, array.reshape(-1)
 
 
-def to_dict(example: Message | Wrapper | bytes | bytearray | memoryview) -> dict[str, Any]:
+def to_dict(example: Message | Builder[Any] | bytes | bytearray | memoryview) -> dict[str, Any]:
     """Return an Example's features, sorted by name, as vectors of int64, float32 or `bytes`.
 
     A feature with no kind is None. A SequenceExample gives

@@ -1,0 +1,49 @@
+"""Feed Grain from TFRecord files: shuffled, sharded by rank, and resumable in mid-epoch.
+
+python examples/grain_loader.py 'data/train-*' state.json --rank 0 --world-size 2 --steps 100
+
+The Examples have an int64 `id` and a list of int64 `tokens`. Run it again to go on from where it stopped.
+"""
+
+import argparse
+import json
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import grain
+from absl import flags
+
+from tfproto.formats import examples, records
+
+FEATURES = {"id": examples.Fixed("int64"), "tokens": examples.Variable("int64")}
+
+
+def batches(dataset: str, rank: int, world_size: int, batch_size: int) -> grain.IterDataset:
+    """Return one rank's batches for an epoch. Each worker process reads and parses whole batches."""
+    shuffled = grain.MapDataset.source(records.open(dataset)).shuffle(seed=0)
+    parsed = shuffled[rank::world_size].batch(batch_size, batch_fn=partial(examples.parse, features=FEATURES))
+    stream = parsed.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=4))
+    return stream.mp_prefetch(grain.MultiprocessingOptions(num_workers=2))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("dataset", help="a folder of uncompressed shards, or a pattern")
+    parser.add_argument("state", type=Path, help="the file that keeps this rank's place")
+    parser.add_argument("--rank", type=int, default=0)
+    parser.add_argument("--world-size", type=int, default=1)
+    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--steps", type=int, help="stop after this many batches")
+    args = parser.parse_args()
+    flags.FLAGS.mark_as_parsed()  # Grain has flags of its own, which it reads only once they count as parsed.
+
+    iterator = iter(batches(args.dataset, args.rank, args.world_size, args.batch_size))
+    if args.state.exists():
+        iterator.set_state(json.loads(args.state.read_text()))
+    for batch in islice(iterator, args.steps):
+        print(batch["id"].tolist())  # A training step goes here.
+    args.state.write_text(json.dumps(iterator.get_state()))
+    iterator.close()

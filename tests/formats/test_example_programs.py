@@ -1,0 +1,71 @@
+"""The programs in examples/ that feed Dask, PyTorch and Grain."""
+
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.corpus import ROOT
+from tests.programs import run
+from tfproto.formats import examples
+
+pytestmark = pytest.mark.live
+
+COUNT = 60
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    ids = range(COUNT)
+    columns = {"id": ids, "tokens": [[n] * (n % 3) for n in ids], "rare": [None] * (COUNT - 1) + ["x"]}
+    examples.write(tmp_path / "train", columns, shards=3)
+    return f"{tmp_path}/train-*"
+
+
+def check_epoch(first, second):
+    """Two ranks' batches of ids must hold each record once, in a new order."""
+    ids = [each for batch in first + second for each in batch]
+    assert sorted(ids) == list(range(COUNT))
+    assert [len(batch) for batch in first] == [len(batch) for batch in second] == [8, 8, 8, 6]
+    assert len({each % 3 for each in first[0]}) > 1  # In stored order they would all be from one shard.
+
+
+def test_dask_converts_shards_to_parquet_of_one_schema(dataset, tmp_path):
+    output = run(ROOT / "examples/dask_records.py", dataset, tmp_path / "out", "--part-size=600").stdout
+    files = sorted((tmp_path / "out").iterdir())
+    assert len(files) > 3 and output == f"{COUNT} records with 3 features, in {len(files)} files\n"
+    assert len({pq.read_schema(file) for file in files}) == 1
+    assert sorted(pq.read_table(tmp_path / "out").to_pylist(), key=lambda row: row["id"]) == [
+        {"id": [n], "tokens": [n] * (n % 3), "rare": [b"x"] if n == COUNT - 1 else None} for n in range(COUNT)
+    ]
+
+
+def test_pytorch_is_shuffled_sharded_and_resumed(dataset):
+    program = """
+import sys
+from torch_loader import loader
+for rank, epoch, start in [(0, 0, 0), (1, 0, 0), (0, 0, 3), (0, 1, 0)]:
+    batches = list(loader(sys.argv[1], rank, 2, 8, epoch, start))
+    print([batch["id"].tolist() for batch in batches])
+    assert all(batch["offsets"].diff().equal(batch["id"] % 3) for batch in batches)
+"""
+    program = f"import sys; sys.path.append({str(ROOT / 'examples')!r})" + program
+    first, second, resumed, next_epoch = map(json.loads, run("-c", program, dataset).stdout.splitlines())
+    check_epoch(first, second)
+    assert resumed == first[3:] and next_epoch != first
+    options = ["--world-size=2", "--batch-size=8", "--start=3"]
+    assert json.loads(run(ROOT / "examples/torch_loader.py", dataset, *options).stdout) == first[3]
+
+
+def test_grain_is_shuffled_sharded_and_resumed(dataset, tmp_path):
+    def batches(rank, *options):
+        state, options = (
+            tmp_path / f"{rank}.json",
+            [f"--rank={rank}", "--world-size=2", "--batch-size=8", *options],
+        )
+        output = run(ROOT / "examples/grain_loader.py", dataset, state, *options).stdout
+        return list(map(json.loads, output.splitlines()))
+
+    before, after = batches(0, "--steps=3"), batches(0)
+    assert len(before) == 3
+    check_epoch(before + after, batches(1))
