@@ -7,6 +7,7 @@ import importlib
 import io
 import os
 import pickle
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -218,3 +219,9 @@ def test_protoc_itself_compiles_against_the_include_folder(tmp_path):
     includes = [f"-I{OWN}", f"-I{tfproto.get_include()}"]
     run("-m", "grpc_tools.protoc", *includes, f"--python_out={tmp_path}", "acme/embed.proto")
     assert "tensorflow.core.framework" in (tmp_path / "acme/embed_pb2.py").read_text()
+
+
+def test_editions_are_refused_by_file(tmp_path, capsys):
+    (tmp_path / "new.proto").write_text('edition = "2023";')
+    assert compile_into(tmp_path / "out", "new.proto", include=tmp_path) == 1
+    assert re.search(r"new\.proto.*edition", capsys.readouterr().err, re.IGNORECASE)

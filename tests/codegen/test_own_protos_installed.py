@@ -35,7 +35,7 @@ class Environment:
 @pytest.fixture(scope="module")
 def user(tmp_path_factory):
     root = Checkout(tmp_path_factory.mktemp("build") / "checkout").root
-    run("-m", "build", "--wheel", "--no-isolation", root)
+    run("-m", "build", "--wheel", root)
     (wheel,) = root.glob("dist/*.whl")
     environment = Environment(tmp_path_factory.mktemp("user"))
     environment.install(f"{wheel}[codegen,types]", "types-grpcio")

@@ -122,6 +122,7 @@ def compare(node, cls):
             and not overloads
             and not first.decorator_list
             and not first.args.posonlyargs
+            and not first.args.vararg
         ):
             parameters = inspect.signature(getattr(cls.Builder, name)).parameters
             assert [argument.arg for argument in first.args.args] == list(parameters), name

@@ -64,8 +64,16 @@ def read_delimited_batches(
 ) -> Iterator[Sequence[M]]:
     """Like `read_delimited`, but faster: yield sequences of messages, each parsed in one protobuf call.
 
-    The messages of a batch share its memory, so keeping one keeps them all. The arguments and the
-    errors are those of `read_delimited`.
+    The messages of a batch share its memory, so keeping one keeps them all.
+
+    Args:
+        source: A path or URL, bytes, or a binary stream or socket, which is read ahead and left open.
+        cls: The class of the messages.
+        max_size: The most bytes that one message may have.
+
+    Raises:
+        OSError: The file cannot be opened.
+        DecodeError: While iterating, after the messages that precede the fault, with its index and offset.
 
     Example:
         >>> from tfproto import OpDef, read_delimited_batches

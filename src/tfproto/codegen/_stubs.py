@@ -9,6 +9,7 @@ from google.protobuf.internal.well_known_types import WKTBASES
 from google.protobuf.message import Message
 
 from tfproto._facade import _builder, _enums, _fields, _message, _methods
+from tfproto._facade._reflection import Self
 from tfproto.codegen._names import Symbol, declarable
 
 _PREAMBLE = [
@@ -41,6 +42,16 @@ def _docstring(text: str) -> list[str]:
         return []
     escaped = ("".join(repr(c)[1:-1] for c in line).replace('"', '\\"') for line in text.splitlines())
     return ('"""' + "\n".join(escaped) + '"""').split("\n")
+
+
+def _alias(name: str, target: str, method: Any) -> list[str]:
+    """Declare a common method under another name. In an assignment, `Self` would come to mean the base."""
+    if getattr(method, "__func__", method).__annotations__["return"] is not Self:
+        return [f"{name} = {target}"]
+    rest = f"*arguments: {_ANY}, **options: {_ANY}) -> _Self: ..."
+    if isinstance(method, classmethod):
+        return ["@_b.classmethod", f"def {name}(cls, {rest}"]
+    return [f"def {name}(self, {rest}"]
 
 
 def _builder_name(message: Descriptor) -> str:
@@ -192,11 +203,9 @@ class StubWriter:
             if signature.startswith("(cls"):
                 body.append("@_b.classmethod")
             body.append(f"def {renamed.get(name, name)}{signature} -> {builder}: ...")
-        body += [
-            f"{new} = _tfproto.Message.{old}"
-            for old, new in renamed.items()
-            if old not in {*narrowed, "Builder"}
-        ]
+        for old, new in renamed.items():
+            if old not in {*narrowed, "Builder"}:
+                body += _alias(new, f"_tfproto.Message.{old}", _message.COMMON[old])
         bases = "_tfproto.Message"
         if message.full_name in WKTBASES:
             bases += f", _well_known.{message.name}"
@@ -221,7 +230,8 @@ class StubWriter:
         base = f"_tfproto.Builder[{self._class(message)}]"
         body = self._doc(message.full_name)
         body += [line for field in fields if _builder.shows(field) for line in self._property(field)]
-        body += [f"{new} = {base}.{old}" for old, new in renamed.items()]
+        for old, new in renamed.items():
+            body += _alias(new, f"{base}.{old}", _builder.COMMON[old])
         body += [line for method in methods for line in self._method(*method)]
         return [f"class {_builder_name(message)}({base}):", *_indented(body)]
 
