@@ -15,13 +15,13 @@ from tfproto._facade._reflection import MessageOrBuilder, Self, find_field, find
 from tfproto._io import _streams
 from tfproto._io._streams import Readable, Socket
 from tfproto._wire import M, _unknown
-from tfproto._wire._foreign import Wrapper, copy, copy_as
+from tfproto._wire._foreign import copy, copy_as
 from tfproto._wire._unknown import UnknownFields
 
 _LONGEST_REPR = 1000
 
 
-class Builder(MessageOrBuilder, Wrapper, Generic[M]):
+class Builder(MessageOrBuilder, Generic[M]):
     """Edits a message through chained calls. This is the base of `OpDef.Builder` and all the others.
 
     Arguments are copied, and a call that fails changes nothing. Wherever a message is wanted, a
@@ -35,7 +35,7 @@ class Builder(MessageOrBuilder, Wrapper, Generic[M]):
     """
 
     __module__ = "tfproto"
-    __slots__ = ("_root",)
+    __slots__ = ("_message", "_root")
     DESCRIPTOR: ClassVar[Descriptor]
     _class: ClassVar[Any]
     _generated: ClassVar[dict[tuple[str, str], Any]]

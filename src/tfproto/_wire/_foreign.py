@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from google.protobuf.message import Message
 
 from tfproto import _wire
@@ -13,16 +11,14 @@ from tfproto._wire import M
 _RENAMED_COPIES = ("tensorboard", "tensorboardX", "tfrecord")
 
 
-class Wrapper:
-    """The base of Builders, each of which wraps the message that it edits."""
-
-    __slots__ = ("_message",)
-    _message: Any
+def _inside(value: object) -> object:
+    """Builders are of a higher layer, so they are known here by the attribute that holds their message."""
+    return value if isinstance(value, Message) else getattr(value, "_message", None)
 
 
 def unwrap(value: object) -> Message:
     """Return a message itself, or the live message of a Builder."""
-    message = value if isinstance(value, Message) else getattr(value, "_message", None)
+    message = _inside(value)
     if not isinstance(message, Message):
         raise TypeError(f"expected a protobuf message or a Builder, not {type(value).__name__}")
     return message
@@ -36,7 +32,7 @@ def canonical_name(message: Message | type[Message]) -> str:
 
 def copy_as(value: object, cls: type[M]) -> M:
     """Copy a message, or a Builder's, into any class for the same message."""
-    source = value if isinstance(value, Message) else getattr(value, "_message", None)
+    source = _inside(value)
     if type(source) is cls:
         return copy(source)
     if not isinstance(source, Message) or canonical_name(source) != canonical_name(cls):

@@ -1,5 +1,6 @@
 """Compile .proto files to descriptors, with grpcio-tools."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from tfproto.codegen import BuildError, _schema
 
 # These come with protoc. tfproto ships them all, so that every module has the same class for each.
 _WELL_KNOWN = "any api descriptor duration empty field_mask source_context struct timestamp type wrappers"
+_WARNING = re.compile(r": warning: |^WARNING: |^W\d{4} ")
 _DECLARATIONS = {"message_type", "nested_type", "field", "oneof_decl", "extension"}
 _DECLARATIONS |= {"enum_type", "value", "service", "method"}
 
@@ -87,7 +89,7 @@ def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | 
             errors="replace",
         )
         if result.returncode:
-            faults = [line for line in result.stderr.splitlines() if "warning:" not in line]
+            faults = [line for line in result.stderr.splitlines() if not _WARNING.search(line)]
             raise BuildError("\n".join(["protoc (from grpcio-tools) failed:", *faults]))
         files = list(FileDescriptorSet.FromString(output.read_bytes()).file)
 

@@ -28,6 +28,8 @@ _PREAMBLE = [
     "from tfproto import runtime_v1 as _runtime",
     "from tfproto.runtime_v1 import rpc as _rpc",
 ]
+# A field with one of these names is left out of a stub, which needs the name for protobuf or for itself.
+_NEEDED = {*dir(Message), *(line.split()[-1] for line in _PREAMBLE if " as " in line)}
 _ANY = "_t.Any"
 _DICT = "_abc.Mapping[_b.str, _t.Any]"
 
@@ -175,9 +177,7 @@ class StubWriter:
         return ["@_b.property", f"def {field.name}(self) -> {self._attribute(field)}:", *body]
 
     def _message(self, message: Descriptor) -> list[str]:
-        fields = [
-            field for field in message.fields if declarable(field.name) and not hasattr(Message, field.name)
-        ]
+        fields = [field for field in message.fields if declarable(field.name) and field.name not in _NEEDED]
         body = [*self._doc(message.full_name), *self._nested(message)]
         numbers = dict.fromkeys(field.name.upper() for field in [*message.fields, *message.extensions])
         body += [f"{name}_FIELD_NUMBER: _t.ClassVar[_b.int]" for name in numbers]
