@@ -16,9 +16,9 @@ from tfproto._facade._message_files import Format
 from tfproto._io import _files, _paths, _streams
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError
-from tfproto.formats._shared import _compression, _layout, _scanner
+from tfproto.formats._shared import _compression, _layout, _scanner, _snappy
 from tfproto.formats._shared._window import Window
-from tfproto.pb.tensorflow import Event, GraphDef, MetaGraphDef, OpList, SavedModel
+from tfproto.pb.tensorflow import Event, GraphDef, MetaGraphDef, OpList, SavedModel, VersionDef
 
 MODELS: tuple[type[Message], ...] = (SavedModel, MetaGraphDef, GraphDef)
 HEAD_SIZE = 1 << 16
@@ -26,21 +26,41 @@ HEAD_SIZE = 1 << 16
 _SPACE = rb"\s*(?:(?:#|//)[^\r\n]*[\r\n]\s*)*"
 _FIRST_FIELD = re.compile(rb'(?:\xef\xbb\xbf)?%b(?:([a-z]\w*)\s*[:{<]|\{\s*"(\w+)"\s*:)' % _SPACE)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 _OP_NAME = re.compile(r"[\w>./-]+")
 _SAMPLE = 20
-# A length below 2**32, and a checksum that is not zero.
-_LIKELY_HEADER = re.compile(rb"(?=.{4}\x00{4}(?!\x00{4}))", re.DOTALL)
+# Four bytes into a header, a length below 2**32 has four zeros, and its checksum follows.
+_LIKELY_HEADER = re.compile(rb"\x00(?=\x00{3}(?!\x00{4}))")
 _LARGEST_BLOCK = 1 << 26
 _COMPANION = re.compile(r"_SUCCESS|\._.*|\.tfproto-.*|.*\.crc|\.DS_Store|.*:Zone\.Identifier", re.DOTALL)
 
 _OTHER_FORMATS = {
     "a TFLite model": rb"....TFL3",
     "an HDF5 file": rb"\x89HDF\r\n\x1a\n",
+    "a Keras model (.keras)": rb"PK\x03\x04.{26}(?:metadata\.json|config\.json|model\.weights\.h5)",
     "a zip archive": rb"PK(?:\x03\x04|\x05\x06)",
     "a tar archive": rb".{257}ustar[\x00 ]",
     "a Parquet file": rb"PAR1[\x15\x19]",
     "a NumPy array": rb"\x93NUMPY",
+    "an image": rb"\xff\xd8\xff[\xdb\xe0-\xef]|\x89PNG\r\n|GIF8[79]a",
+    "a Python pickle": rb"\x80[\x02-\x05][\x95\x8a}\]c(]",
 }
+
+# How files start, for those that cannot be parsed because they are cut or damaged further on.
+_SIZE = rb"[\x80-\xff]{0,4}[\x01-\x7f]"
+_NODE = rb"\x0a%b\x0a%b[\w./>-]{1,999}\x12[\x01-\x60]_?[A-Z][\w>]+[\x1a\x22\x2a]" % (_SIZE, _SIZE)
+_OPS = rb"\x0a%b\x0a%b_?[A-Z][\w>]+[\x12\x1a\x22]%b\x0a%b\w+[\x12\x18\x22]" % ((_SIZE,) * 4)
+_META = rb"(?:\x0a%b(?:\x0a%b[ -~]{1,99}?)?\x12%b%b|(?:\x0a.{1,200}?)?\x12%b%b)"
+_META %= (_SIZE, _SIZE, _SIZE, _OPS, _SIZE, _NODE)
+_STARTS: dict[type[Message], bytes] = {
+    GraphDef: _NODE,
+    OpList: _OPS,
+    SavedModel: rb"\x08\x01\x12%b%b" % (_SIZE, _META),
+    MetaGraphDef: _META,
+}
+_TEXT_OP = re.compile(rb'\bop"?\s*(?::\s*["\'\[]|:?\s*[{<])')
+_TEXT_BLOCK = re.compile(rb"[{<]|:\s*[{<\[]")
+_TABLE_START = re.compile(rb"\x00\x00%b(?:\x08.{1,5}\x1a|\x0a%b[\x0a\x12])" % (_SIZE, _SIZE), re.DOTALL)
 
 
 def is_companion(path: str) -> bool:
@@ -71,6 +91,11 @@ def is_table(path: str) -> bool:
         return file.size >= size and file.read(file.size - size, size) == _layout.TABLE_MAGIC
 
 
+def is_checkpoint_part(path: str, head: bytes) -> bool:
+    """Tell whether a file is a table, even one that has lost its footer, or is named as a V2 data file."""
+    return bool(_layout.DATA_SUFFIX.search(_paths.name(path)) or _TABLE_START.match(head)) or is_table(path)
+
+
 class RecordStart(NamedTuple):
     """The first bytes of a TFRecord file, expanded if it is compressed."""
 
@@ -92,15 +117,17 @@ def record_start(path: str, head: bytes) -> RecordStart | None:
     """Return the start of a file if it holds records, even with its first bytes damaged, and otherwise None."""
     if not head or _is_header(head):
         return RecordStart(head, True)
-    if is_text(head) or other_format(head):
+    if is_text(head) or other_format(head) or _compression.foreign(head):
         return None
     if compression := _scanner.compression_of(head):
         data, failed = _expanded_start(path, compression)
         if _is_header(data) or not (data or failed):
             return RecordStart(data, True)
+        if failed and _is_surely_compressed(path, head, compression):
+            return RecordStart(data, False)
         if is_text(data) or other_format(data):
             return None
-        if _shows_records(data) or (failed and _is_surely_compressed(path, head, compression)):
+        if _shows_records(data):
             return RecordStart(data, False)
     if data := _behind_damaged_magic(head):
         return RecordStart(data, False)
@@ -113,7 +140,7 @@ def _is_header(data: bytes, offset: int = 0) -> bool:
 
 
 def _next_header(data: bytes, offset: int) -> int | None:
-    starts = (match.start() for match in _LIKELY_HEADER.finditer(data, offset))
+    starts = (match.start() - 4 for match in _LIKELY_HEADER.finditer(data, offset + 4))
     return next((start for start in starts if _is_header(data, start)), None)
 
 
@@ -167,16 +194,21 @@ def _is_surely_compressed(path: str, head: bytes, compression: str) -> bool:
         return head.startswith((b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"))
     end = 4 + int.from_bytes(head[:4], "big")
     with closing(_files.RandomFile(path)) as file:
-        if end >= file.size:
-            return end == file.size
+        if end >= file.size:  # A block that was cut still starts with a literal, which has a record's length.
+            return end == file.size or bool(re.match(rb"%b..{1,3}\x00" % _SIZE, head[4:], re.DOTALL))
         return _scanner.compression_of(file.read(end, min(file.size - end, 64))) == compression
 
 
 def _behind_damaged_magic(head: bytes) -> bytes:
-    """Return the records that follow where the header of gzip or zlib should be, if there are any."""
+    """Return the records that follow where the header of gzip, zlib or a snappy block should be, if there are any."""
     for header_size in (10, 2):
         with suppress(zlib.error):
             data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(head[header_size:], HEAD_SIZE)
+            if _is_header(data):
+                return data
+    for size in (len(head) - 4, int.from_bytes(head[2:4], "big")):
+        with suppress(DecodeError):
+            data = _snappy.expand(head[4 : 4 + size], _LARGEST_BLOCK)
             if _is_header(data):
                 return data
     return b""
@@ -217,7 +249,8 @@ def format_of(
     """Return a message file's format and, for text and JSON, the first class that has its first field."""
     match = _FIRST_FIELD.match(head, 0, 1 << 20)
     if not match:
-        return _message_files.format_of(path), None
+        may_be_text = not head or is_text(head[:HEAD_SIZE]) or head.startswith(_UTF_16)
+        return _message_files.format_of(path) if may_be_text else "binary", None
     format: Format = "text" if match[1] else "json"
     first = (match[1] or match[2]).decode()
     for cls in classes:
@@ -225,6 +258,30 @@ def format_of(
             return format, cls
     # Binary starts like text by chance: 0a, a size of 97 to 122, 0a, a length of 58 read as "x\n:".
     return format if is_text(head[:HEAD_SIZE]) else "binary", None
+
+
+def class_by_start(path: str, head: bytes) -> type[Message] | None:
+    """Return the class of a model or an OpList whose first bytes are unmistakable. The rest may be damaged."""
+    found = format_of(path, head, (*MODELS, OpList))[1]
+    if found is None:
+        return next((cls for cls, start in _STARTS.items() if re.match(start, head, re.DOTALL)), None)
+    # YAML and JSON of other kinds may well start with `version` or `node`.
+    first = _FIRST_FIELD.match(head)
+    opens_block = first is not None and _TEXT_BLOCK.match(head, first.end() - 1)
+    return found if _TEXT_OP.search(head) and (opens_block or found is SavedModel) else None
+
+
+def is_broken_graph(path: str, head: bytes, max_size: int) -> bool:
+    """Tell whether a file has a graph's nodes in it, or its name and first tags, yet is no protobuf message at all."""
+    starts_so = _paths.name(path).endswith((".pb", ".meta")) and re.match(rb"\x0a%b[\x0a\x12]" % _SIZE, head)
+    if is_text(head) or not (starts_so or re.search(_NODE, head)):
+        return False
+    with _streams.reading(path) as file:
+        data = _streams.read_whole(file, max_size)
+    with suppress(DecodeError):
+        _wire.parse(VersionDef, data)  # A class with no message in it takes any that is well formed.
+        return False
+    return True
 
 
 def load_any(
@@ -235,7 +292,7 @@ def load_any(
         data = _streams.read_whole(file, max_size)
         _message_files.refuse_lfs_pointer(data)
         format, found = format_of(path, data, classes)
-        if format != "binary" and (found or data.startswith((b"\xff\xfe", b"\xfe\xff"))):
+        if format != "binary" and (found or data.startswith(_UTF_16)):
             text = _message_files.decode_text(data)  # Of UTF-16, this says how to save the file.
             return found and _message_files.parse_text(found, text, format, ignore_unknown)
         for cls in classes:
@@ -245,7 +302,7 @@ def load_any(
                 if type(error) is not DecodeError:
                     raise
                 continue
-            if _plausible(message):
+            if is_plausible(message):
                 return message
     return None
 
@@ -257,13 +314,15 @@ def fits_schema(message: Any) -> bool:
     )
 
 
-def _plausible(message: Any) -> bool:
+def is_plausible(message: Any) -> bool:
     if not fits_schema(message):
         return False
     if isinstance(message, SavedModel):
-        return bool(message.meta_graphs) and all(meta.HasField("graph_def") for meta in message.meta_graphs)
+        return bool(message.meta_graphs) and all(
+            meta.HasField("graph_def") and fits_schema(meta.graph_def) for meta in message.meta_graphs
+        )
     if isinstance(message, MetaGraphDef):
-        return _plausible(message.graph_def)
+        return is_plausible(message.graph_def)
     if isinstance(message, OpList):
         return bool(message.op) and all(
             fits_schema(op) and _OP_NAME.fullmatch(op.name) for op in message.op[:_SAMPLE]
