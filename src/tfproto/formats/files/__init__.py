@@ -1,0 +1,41 @@
+"""Identify, summarise, verify and convert whatever a path holds. This is all that the `tfproto` command does.
+
+>>> from tfproto.formats import checkpoints, files
+>>> prefix = checkpoints.save("memory://files/run/model", {"bias": [1.0, 2.0]})
+>>> print(files.identify("memory://files/run").kind)
+checkpoint
+>>> files.verify("memory://files").faults
+[]
+"""
+
+from tfproto.formats.files._convert import Conversion, LossWarning, convert
+from tfproto.formats.files._found import Found, Kind, UnrecognisedError, UsageError
+from tfproto.formats.files._identify import identify, identify_all, missing_shards, walk
+from tfproto.formats.files._inspect import describe, graphs, open_tensors, read, read_tensor, write_media
+from tfproto.formats.files._kinds import targets
+from tfproto.formats.files._tensor_sets import TensorSet
+from tfproto.formats.files._verify import Verification, verify
+
+__all__ = [
+    "Conversion",
+    "Found",
+    "Kind",
+    "LossWarning",
+    "TensorSet",
+    "UnrecognisedError",
+    "UsageError",
+    "Verification",
+    "convert",
+    "describe",
+    "graphs",
+    "identify",
+    "identify_all",
+    "missing_shards",
+    "open_tensors",
+    "read",
+    "read_tensor",
+    "targets",
+    "verify",
+    "walk",
+    "write_media",
+]

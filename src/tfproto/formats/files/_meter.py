@@ -1,0 +1,66 @@
+"""Progress, counted in the stored bytes of the files that are being read."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeAlias
+
+from tfproto._io import _files, _paths
+
+Progress: TypeAlias = Callable[[int, int], object]
+
+
+def size_of(files: Iterable[str]) -> int:
+    total = 0
+    for file in files:
+        with suppress(OSError):  # Whoever reads it will say what is wrong.
+            total += _paths.size(file) if _paths.is_file(file) else 0
+    return total
+
+
+class Meter:
+    """Tells a caller's function the bytes done and the total. Without such a function it does nothing."""
+
+    def __init__(self, progress: Progress | None = None, files: Iterable[str] = ()) -> None:
+        self._progress = progress
+        self._total = size_of(files) if progress else 0
+        self._done = 0
+        self._stop = self._total
+
+    def add(self, size: int) -> None:
+        if self._progress:
+            self._done = min(self._done + size, self._stop)
+            self._progress(self._done, self._total)
+
+    @contextmanager
+    def section(self, files: Iterable[str]) -> Iterator[None]:
+        """Count exactly the size of some files, even if what is added meanwhile is an estimate."""
+        self._stop = min(self._total, self._done + size_of(files)) if self._progress else 0
+        yield
+        self.add(self._stop - self._done)
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[Any]:
+        """Give what to pass to a reader: a stream that counts, or just the path."""
+        if self._progress is None:
+            yield path
+            return
+        with _files.open_read(path) as file:
+            yield _Counted(file, path, self.add)
+
+
+class _Counted(io.RawIOBase):
+    def __init__(self, file: Any, name: str, add: Callable[[int], None]) -> None:
+        self._file = file
+        self._add = add
+        self.name = name
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self._file.readinto1(buffer)
+        self._add(count)
+        return count

@@ -1,0 +1,173 @@
+"""SavedModels, .meta files and frozen graphs."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from google.protobuf.message import Message
+
+from tfproto._io import _paths
+from tfproto.errors import DecodeError, Error, TruncatedError
+from tfproto.formats import checkpoints, models, ops
+from tfproto.formats._shared import _layout, _recognise, _shapes
+from tfproto.formats.files import _checkpoint_files
+from tfproto.formats.files._checking import Checking
+from tfproto.formats.files._found import Found, Kind, UsageError
+from tfproto.formats.files._meter import Meter
+from tfproto.formats.files._probe import Probe
+from tfproto.formats.files._tensor_sets import InMemory, Selection, Stored, TensorSet
+from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, OpList, SavedModel
+
+_FIRST_TAGS = (b"\x08\x01", b"\x0a", b"\x12", b"\x18", b"\x22")
+
+
+def recognise(probe: Probe) -> Found | None:
+    """An OpList is told here too, since it is ruled in or out by the same parsing."""
+    given = probe.given.message
+    if given not in (None, *_recognise.MODELS) and not probe.is_listed:
+        return None
+    cls = _recognise.class_by_start(probe.path, probe.head) or _class_by_parsing(probe)
+    if given in _recognise.MODELS and cls is not given and not probe.is_listed:
+        return None
+    return probe.holds(Kind.MESSAGE if cls is OpList else Kind.MODEL, cls) if cls else None
+
+
+def _class_by_parsing(probe: Probe) -> type[Message] | None:
+    classes = [*_recognise.MODELS, OpList]
+    if _recognise.format_of(probe.path, probe.head, classes)[1] is None and (
+        _recognise.is_text(probe.head) or not probe.head.startswith(_FIRST_TAGS)
+    ):
+        return None
+    given = probe.given
+    with suppress(DecodeError):
+        loaded = _recognise.load_any(
+            probe.path, classes, ignore_unknown=given.ignore_unknown, max_size=given.max_size
+        )
+        if loaded is not None and _recognise.is_plausible(loaded):
+            return type(loaded)
+    return None
+
+
+def recognise_damaged(probe: Probe) -> Found | None:
+    if probe.name in _layout.MODEL_FILES:
+        return probe.holds(Kind.MODEL, SavedModel)
+    if probe.given.message is not None and not probe.is_listed:
+        return None
+    # Other programs keep text in files named .meta.
+    if probe.name.lower().endswith(".meta") and not _recognise.is_text(probe.head):
+        stem = probe.name[: -len(".meta")]
+        if not any(probe.head) or b"\x12\x05Const" in probe.head or stem + _layout.INDEX in probe.neighbours:
+            return probe.holds(Kind.MODEL, MetaGraphDef)
+    if probe.name.lower().endswith(".pbtxt"):
+        cls = _recognise.format_of(probe.path, probe.head, _recognise.MODELS)[1]
+        if cls and not probe.is_listed:
+            return probe.holds(Kind.MODEL, cls)
+    return (
+        probe.holds(Kind.MODEL)
+        if _recognise.is_broken_graph(probe.path, probe.head, probe.given.max_size)
+        else None
+    )
+
+
+def graph_file(folder: str) -> str | None:
+    paths = (_paths.join(folder, name) for name in _layout.MODEL_FILES)
+    return next(filter(_paths.is_file, paths), None)
+
+
+def place_of(file: str) -> str:
+    """Return the path under which a model is listed: a SavedModel's is its folder."""
+    is_saved_model = _paths.name(file) in _layout.MODEL_FILES and graph_file(_paths.parent(file)) == file
+    return (_paths.parent(file) or ".") if is_saved_model else file
+
+
+def graphs(found: Found, tags: str | None = None) -> list[models.Model]:
+    """Return the graph that has a tag set, or with none given every graph."""
+    every = models.open_all(found.path, ignore_unknown=found.ignore_unknown, max_size=found.max_size)
+    if tags is None:
+        return every
+    wanted = set(filter(None, map(str.strip, tags.split(","))))
+    chosen = [model for model in every if set(model.tags) == wanted]
+    if not chosen:
+        choices = ", ".join(str(model.tags) for model in every)
+        raise UsageError(f"it has no tag set {sorted(wanted)}; choose one of: {choices}", path=found.path)
+    return chosen[:1]
+
+
+def whole_message(found: Found) -> Message:
+    return graphs(found)[0].proto
+
+
+def tensors(found: Found, selection: Selection) -> TensorSet:
+    model = graphs(found, selection.tags)[0]
+    if any(node.name == selection.name and node.op == "Const" for node in model.graph.node):
+        return InMemory(model.constants([selection.name or ""], max_size=found.max_size))
+    checkpoint = model.variables if isinstance(model.variables, checkpoints.Checkpoint) else None
+    if selection.weights:
+        chosen = Stored(model.weights(), checkpoint)
+        for name, info in model.constants_left_out().items():
+            size = info.dtype + _shapes.spell(info.shape)
+            chosen.left_out[name] = f"it is a constant of the graph ({size}), and not a weight"
+        return chosen
+    return (
+        Stored(checkpoint, checkpoint) if checkpoint else InMemory(model.constants(max_size=found.max_size))
+    )
+
+
+def describe(found: Found, meter: Meter, tags: str | None) -> dict[str, Any]:
+    every = graphs(found, tags)
+    return {"type": type(every[0].proto).__name__, "graphs": list(map(_describe_graph, every))}
+
+
+def _describe_graph(model: models.Model) -> dict[str, Any]:
+    report: dict[str, Any] = {
+        "tags": model.tags,
+        "tensorflow_version": (model.meta_graph or MetaGraphDef()).meta_info_def.tensorflow_version,
+        "producer": model.graph.versions.producer,
+        "parameters": None,
+        "nodes": len(model.graph.node),
+        "functions": len(model.graph.library.function),
+        "signatures": {key: asdict(signature) for key, signature in model.signatures.items()},
+        "ops": ops.used(model),
+    }
+    with model, suppress(Error, OSError):  # A graph can be shown without its variables.
+        report["parameters"] = model.weights().parameter_count
+    if isinstance(model.proto, GraphDef):
+        report["inputs"] = {name: asdict(spec) for name, spec in model.inputs.items()}
+        report["outputs"] = {name: asdict(spec) for name, spec in model.outputs.items()}
+    return report
+
+
+def verify(found: Found, checking: Checking) -> None:
+    if len(found.files) > 1:  # Its variables come first, since they can be read even if its graph cannot.
+        with checking.caught(found.path):
+            _checkpoint_files.verify(
+                replace(found, path=_paths.join(found.path, _layout.VARIABLES)), checking
+            )
+    every = graphs(found)
+    checking.files[every[0].path] = None
+    for model in every:
+        with checking.caught(model.path), model:
+            _verify_graph(model, found, checking)
+
+
+def _verify_graph(model: models.Model, found: Found, checking: Checking) -> None:
+    with checking.caught(model.path):
+        constants = model.constants(max_size=found.max_size)
+        if isinstance(model.proto, GraphDef):  # Beside variables, an infinite constant is usually a bound.
+            checking.read_tensors(InMemory(constants), model.path)
+    # Under any other name a graph stands alone, and a .meta file is complete without a checkpoint.
+    name = _paths.name(model.path)
+    is_saved_model = name in _layout.MODEL_FILES
+    prefix = _paths.with_name(model.path, name.removesuffix(".meta"))
+    if not is_saved_model and (prefix == model.path or not _checkpoint_files.files_at(prefix)):
+        return
+    for asset in model.meta_graph.asset_file_def if is_saved_model and model.meta_graph else ():
+        file = _paths.join(_paths.parent(model.path), "assets", asset.filename.lstrip("/"))
+        if not _paths.exists(file):
+            checking.fault(TruncatedError("this asset of the model is missing", path=file))
+    if isinstance(model.variables, checkpoints.Checkpoint):
+        _checkpoint_files.read_through(model.variables, checking)
+    for key in model.missing_variables() if is_saved_model else ():
+        checking.fault(DecodeError(f"the graph restores {key!r}, which its variables lack", path=model.path))

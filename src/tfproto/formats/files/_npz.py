@@ -1,0 +1,182 @@
+"""NumPy's npz: a zip archive with an .npy member for each array. Nothing is ever unpickled."""
+
+from __future__ import annotations
+
+import io
+import lzma
+import math
+import re
+import struct
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from tfproto._io import _files
+from tfproto.errors import ChecksumError, DecodeError, LimitError
+from tfproto.formats._shared import _dtypes, _raw, _shapes
+from tfproto.formats._shared._arrays import as_array
+from tfproto.formats._shared._dtypes import Array
+from tfproto.formats.checkpoints import TensorInfo
+from tfproto.formats.files._checking import Checking
+from tfproto.formats.files._found import Found, Kind
+from tfproto.formats.files._meter import Meter
+from tfproto.formats.files._probe import Probe
+from tfproto.formats.files._tensor_sets import RUN_SIZE, Listed, Selection, TensorSet
+
+_START = re.compile(rb"PK\x03\x04.{26}[^\x00]{0,1000}?\.npy", re.DOTALL)
+_END = re.compile(rb"\.npy.{0,64}PK(?:\x05\x06|\x06\x06)", re.DOTALL)
+# What zipfile and NumPy raise for a damaged archive or header. NotImplementedError is a RuntimeError.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, tokenize.TokenError)
+_BAD_VALUES = (EOFError, ValueError, SyntaxError, RuntimeError, OverflowError)
+# A leading slash, a drive's colon, a backslash, or a part that is "..".
+_WAY_OUT = re.compile(r"^/|(?<=^[A-Za-z]):|\\|(?<![^/])\.\.(?=/)")
+_MOST_PADDING = 1 << 27
+
+
+def recognise(probe: Probe) -> Found | None:
+    return probe.holds(Kind.NPZ) if _START.match(probe.head) or _is_named_zip(probe) else None
+
+
+def _is_named_zip(probe: Probe) -> bool:
+    return probe.head.startswith(b"PK") and probe.name.lower().endswith(".npz")
+
+
+def recognise_damaged(probe: Probe) -> Found | None:
+    return probe.holds(Kind.NPZ) if _END.search(probe.tail) or probe.name.lower().endswith(".npz") else None
+
+
+class _Archive(Listed):
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        self._path = path
+        self._members: dict[str, zipfile.ZipInfo] = {}
+        with self._translated(), ExitStack() as stack:
+            self._zip = stack.enter_context(zipfile.ZipFile(stack.enter_context(_files.open_read(path))))
+            for member in self._zip.infolist():
+                self._add(member)
+            self._opened = stack.pop_all()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except DecodeError as error:
+            raise error.at(self._path) from None
+        except (*_DAMAGE, *_BAD_VALUES) as error:
+            kind = ChecksumError if "Bad CRC" in str(error) else DecodeError
+            raise kind(f"not a valid npz file: {error or 'it is cut short'}", path=self._path) from None
+        except MemoryError:
+            raise LimitError("an array does not fit in memory", path=self._path) from None
+
+    def _add(self, member: zipfile.ZipInfo) -> None:
+        name = member.filename.removesuffix(".npy")
+        self._members[name] = member
+        if member.header_offset < 0:
+            raise ValueError(f"{member.filename!r} would start before the file does")
+        with self._zip.open(member) as stream:
+            if name == member.filename:
+                self.left_out[name] = "it is not an array"
+                return
+            shape, _, stored = _read_header(stream)
+            count: int = math.prod(shape)
+            needed, present = count * stored.itemsize, member.file_size - stream.tell()
+        if stored.hasobject:
+            self.left_out[name] = "it is pickled, and loading it could run code"
+            return
+        if needed != present or (count and not needed):
+            raise ValueError(f"{name!r} has {present:,} bytes, but {stored}{list(shape)} needs {needed:,}")
+        try:
+            dtype = _dtypes.of_numpy(stored)
+        except TypeError as error:
+            self.left_out[name] = str(error)
+        else:
+            shape = _shapes.known(_shapes.to_proto(shape))
+            self._infos[name] = TensorInfo(name, dtype.name, shape, needed if dtype.is_numeric else None, ())
+
+    def __getitem__(self, name: str) -> Array:
+        with self._translated(), self._zip.open(self._members[self._infos[name].name]) as stream:
+            return as_array(npy.read_array(stream, allow_pickle=False))[0]
+
+    def scan(self, name: str) -> Iterator[Array]:
+        with self._translated(), self._zip.open(self._members[name]) as stream:
+            _, is_column_major, stored = _read_header(stream)
+            if is_column_major:
+                yield from super().scan(name)
+                return
+            while data := stream.read(max(RUN_SIZE // max(stored.itemsize, 1), 1) * stored.itemsize):
+                yield as_array(np.frombuffer(data, stored))[0]
+
+    def read_left_out(self) -> None:
+        """Check the members that are no tensors against their checksums."""
+        for name in self.left_out:
+            with self._translated(), self._zip.open(self._members[name]) as stream:
+                while stream.read(RUN_SIZE):
+                    pass
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    return read(stream)
+
+
+def tensors(found: Found, selection: Selection) -> TensorSet:
+    return _Archive(found.path)
+
+
+def verify(found: Found, checking: Checking) -> None:
+    archive = _Archive(found.path)
+    with archive:
+        checking.read_tensors(archive, found.path)
+        archive.read_left_out()
+
+
+def member_name(name: str) -> str:
+    """Percent-encode whatever would lead out of the folder into which the archive is unpacked."""
+    return _WAY_OUT.sub(lambda match: "".join(f"%{ord(each):02X}" for each in match[0]), name)
+
+
+def why_not_strings(strings: Array) -> str | None:
+    """NumPy pads each string with NULs to the length of the longest, and strips them when it reads."""
+    lengths = list(map(len, strings.flat))
+    padded = max(lengths, default=0) * len(lengths)
+    if padded > _MOST_PADDING + 16 * sum(lengths):
+        return f"npz would pad these strings from {sum(lengths):,} bytes to {padded:,}"
+    return "npz cannot hold these strings" if any(each.endswith(b"\0") for each in strings.flat) else None
+
+
+class _Forward(io.RawIOBase):
+    """Keeps zipfile from seeking back, which neither a pipe, an upload nor a file opened for appending allows."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def write(self, data: Any) -> int:
+        self._file.write(data)
+        return memoryview(data).nbytes
+
+
+def write(file: BinaryIO, source: TensorSet, names: dict[str, str], meter: Meter) -> None:
+    """Write the tensors that `names` lists, each under its value there."""
+    with zipfile.ZipFile(_Forward(file), "w") as archive:
+        for name, written_as in names.items():
+            info = source.info(name)
+            with archive.open(f"{written_as}.npy", "w", force_zip64=True) as member:
+                if info.dtype == _dtypes.STRING.name:
+                    npy.write_array(member, source[name].astype("S"), allow_pickle=False)
+                    continue
+                descr = _dtypes.BY_NAME[info.dtype].numpy.newbyteorder("<").str
+                npy.write_array_header_1_0(
+                    member, {"descr": descr, "fortran_order": False, "shape": info.shape}
+                )
+                for run in source.scan(name):
+                    member.write(_raw.stored_bytes(run).data)
+                    meter.add(run.nbytes)

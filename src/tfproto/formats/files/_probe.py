@@ -1,0 +1,47 @@
+"""A file that is being recognised."""
+
+from __future__ import annotations
+
+import functools
+from contextlib import closing
+from dataclasses import replace
+
+from google.protobuf.message import Message
+
+from tfproto._io import _files, _paths
+from tfproto.formats._shared import _recognise
+from tfproto.formats.files._found import Found, Kind
+
+
+class Probe:
+    """Reads each piece of evidence once, however many kinds ask for it.
+
+    Attributes:
+        given: The file, with what the caller said of it.
+        is_listed: Whether it was met in a folder or pattern, and not asked for by name.
+    """
+
+    def __init__(self, given: Found, is_listed: bool) -> None:
+        self.given = given
+        self.is_listed = is_listed
+        self.path = given.path
+        self.name = _paths.name(given.path)
+        self.head = _recognise.head_of(given.path)
+
+    @functools.cached_property
+    def record_start(self) -> _recognise.RecordStart | None:
+        return _recognise.record_start(self.path, self.head)
+
+    @functools.cached_property
+    def tail(self) -> bytes:
+        with closing(_files.RandomFile(self.path)) as file:
+            size = min(file.size, 256)
+            return file.read(file.size - size, size)
+
+    @functools.cached_property
+    def neighbours(self) -> list[str]:
+        """The names of the other files in its folder."""
+        return [name for name in _paths.names(_paths.parent(self.path)) if name != self.name]
+
+    def holds(self, kind: Kind, message: type[Message] | None = None) -> Found:
+        return replace(self.given, kind=kind, message=message, files=(self.path,))

@@ -1,0 +1,173 @@
+"""TFRecord files and delimited streams."""
+
+from __future__ import annotations
+
+import functools
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from google.protobuf.message import Message
+
+import tfproto
+from tfproto import _wire
+from tfproto._facade import _delimited
+from tfproto._io import _paths
+from tfproto._wire import _unknown
+from tfproto.errors import DecodeError, Error, LimitError
+from tfproto.formats import records
+from tfproto.formats._shared import _datasets, _recognise
+from tfproto.formats.files._checking import Checking
+from tfproto.formats.files._found import Found, Kind, message_class
+from tfproto.formats.files._meter import Meter
+from tfproto.formats.files._probe import Probe
+
+_SAMPLE = 32
+_SAMPLE_SIZE = 1 << 20
+_LARGEST_SAMPLED = 1 << 28
+_DTYPE_OF_LIST = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
+
+
+def recognise(probe: Probe) -> Found | None:
+    start = probe.record_start
+    if not probe.head or start is None or not start.is_intact:
+        return None
+    return probe.holds(Kind.RECORDS, probe.given.message or guess_class(probe))
+
+
+def recognise_damaged(probe: Probe) -> Found | None:
+    if probe.head:
+        fits = probe.record_start is not None or _datasets.has_record_name(probe.path)
+    else:
+        fits = _datasets.is_shard_name(probe.path)
+    return probe.holds(Kind.RECORDS, probe.given.message or guess_class(probe)) if fits else None
+
+
+def guess_class(probe: Probe) -> type[Message] | None:
+    """Return the class of a file's records, if the first few are Examples or Serving's logged requests."""
+    sample = _sample(probe)
+    with suppress(DecodeError):
+        if sample and all(map(_is_logged_request, sample)):
+            return tfproto.PredictionLog
+    try:
+        parsed = [_wire.parse(tfproto.SequenceExample, record) for record in sample]
+    except DecodeError:
+        return None
+    parts = [part for each in parsed for part in (each, each.context, each.feature_lists)]
+    if any(map(_unknown.of, parts)) or not any(sample):
+        return None
+    return (
+        tfproto.SequenceExample if any(each.HasField("feature_lists") for each in parsed) else tfproto.Example
+    )
+
+
+def _sample(probe: Probe) -> list[bytes]:
+    sample = list(islice(probe.record_start.records(), _SAMPLE)) if probe.record_start else []
+    if (
+        len(sample) == _SAMPLE
+        or not probe.record_start
+        or len(probe.record_start.data) < _recognise.HEAD_SIZE
+    ):
+        return sample
+    longer: list[bytes] = []
+    reader: Any = records.read(probe.path, max_size=min(probe.given.max_size, _LARGEST_SAMPLED))
+    with suppress(Error):
+        for record in islice(reader, _SAMPLE):
+            longer.append(record)
+            if sum(map(len, longer)) > _SAMPLE_SIZE:
+                break
+    return max(longer, sample, key=len)
+
+
+def _is_logged_request(record: bytes) -> bool:
+    log = _wire.parse(tfproto.PredictionLog, record)
+    kind = log.WhichOneof("log_type")
+    if kind is None or not getattr(log, kind).ListFields():
+        return False
+    return not any(map(_unknown.of, [log, *_unknown.descendants(log)]))
+
+
+def payloads(found: Found, meter: Meter) -> Iterator[bytes]:
+    for file in found.files:
+        with meter.reading(file) as source:
+            if found.kind is Kind.DELIMITED:
+                yield from _delimited.payloads(source, found.max_size)
+            else:
+                yield from records.read(source, max_size=found.max_size)
+
+
+def items(found: Found) -> Iterator[Message]:
+    if found.message is None and next(payloads(found, Meter()), None) is None:
+        return iter(())
+    cls = message_class(found)
+    if found.kind is Kind.DELIMITED:
+        return tfproto.read_delimited(found.path, cls, max_size=found.max_size)
+    return records.read(found.files, cls, max_size=found.max_size)
+
+
+def verify(found: Found, checking: Checking) -> None:
+    for file in found.files:
+        read = functools.partial(records.read, M=found.message, max_size=found.max_size)
+        with checking.caught(file):
+            # Salvage would expand all of a record that is past the limit, so it is used only after damage.
+            if _paths.is_file(file):
+                try:
+                    with checking.meter.reading(file) as source:
+                        deque(read(source), 0)
+                    continue
+                except DecodeError as error:
+                    if isinstance(error, LimitError):
+                        error.reason += "; the rest of the file was not read"
+                        raise
+            deque(read(file, on_error=checking.fault), 0)
+
+
+def verify_stream(found: Found, checking: Checking) -> None:
+    if found.message is None:
+        deque(payloads(found, checking.meter), 0)
+        return
+    with checking.meter.reading(found.path) as source:
+        deque(tfproto.read_delimited(source, found.message, max_size=found.max_size), 0)
+
+
+def describe(found: Found, meter: Meter, tags: str | None) -> dict[str, Any]:
+    has_features = found.message in (tfproto.Example, tfproto.SequenceExample)
+    count = size = 0
+    features: dict[tuple[str, str], dict[str, Any]] = {}
+    for record in payloads(found, meter):
+        if has_features:
+            try:
+                _count_features(_wire.parse(tfproto.SequenceExample, record), features)
+            except DecodeError as error:
+                raise error.at(found.path, index=count) from None
+        count, size = count + 1, size + len(record)
+    return {
+        "type": found.message.DESCRIPTOR.full_name if found.message else None,
+        "count": count,
+        "bytes": size,
+        "files": len(found.files),
+        "features": [features[key] for key in sorted(features)],
+    }
+
+
+def _count_features(
+    example: tfproto.SequenceExample, features: dict[tuple[str, str], dict[str, Any]]
+) -> None:
+    present = []
+    for name, feature in example.context.feature.items():
+        kind = feature.WhichOneof("kind")
+        length = len(getattr(feature, kind).value) if kind else 0
+        present.append((name, _DTYPE_OF_LIST.get(kind or "", "none"), length))
+    for name, steps in example.feature_lists.feature_list.items():
+        kind = next(filter(None, (step.WhichOneof("kind") for step in steps.feature)), None)
+        present.append((name, f"list of {_DTYPE_OF_LIST.get(kind or '', 'none')}", len(steps.feature)))
+    for name, dtype, length in present:
+        seen = features.get((name, dtype))
+        if seen is None:
+            seen = {"name": name, "dtype": dtype, "records": 0, "min_length": length, "max_length": length}
+            features[name, dtype] = seen
+        seen["records"] += 1
+        seen["min_length"] = min(seen["min_length"], length)
+        seen["max_length"] = max(seen["max_length"], length)

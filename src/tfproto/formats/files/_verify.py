@@ -1,0 +1,113 @@
+"""Read every byte and checksum under a path."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from google.protobuf.message import Message
+
+from tfproto._io import _paths
+from tfproto._io._paths import Path
+from tfproto._wire import MAX_SIZE
+from tfproto.errors import Error
+from tfproto.formats.files import _identify, _walk
+from tfproto.formats.files._checking import Checking
+from tfproto.formats.files._found import Found, Kind, UsageError
+from tfproto.formats.files._kinds import ROWS
+from tfproto.formats.files._meter import Meter, Progress
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` found.
+
+    Attributes:
+        faults: The errors that were met, each once. A `tfproto.Error` has its file in `path`, and an OSError
+            in `filename`.
+        checked: The files that were read, sound or not.
+        skipped: The files that were not.
+        reasons: For each skipped file, why.
+        found: All that was identified.
+    """
+
+    faults: list[Error | OSError]
+    checked: list[str]
+    skipped: list[str]
+    reasons: dict[str, str] = field(repr=False)
+    found: list[Found] = field(repr=False)
+
+
+def verify(
+    path: Path | Found,
+    *,
+    kind: Kind | str | None = None,
+    message: type[Message] | str | None = None,
+    finite: bool = False,
+    ignore_unknown: bool = False,
+    max_size: int = MAX_SIZE,
+    progress: Progress | None = None,
+) -> Verification:
+    """Read all that a path holds, in little memory, and list each fault that the formats can reveal.
+
+        >>> from tfproto.formats import files, records
+        >>> records.write("memory://verify/train-00000-of-00002", [b"x"])
+        1
+        >>> result = files.verify("memory://verify")
+        >>> len(result.checked), result.skipped, result.faults[0].reason
+        (1, [], '1 of 2 shards is missing: train-00001-of-00002')
+
+    Damage is never raised. A file that tfproto does not read is no fault, so look at `checked` and `skipped` too.
+
+    Args:
+        path: What `identify` takes or returns. A folder or pattern stands for all that `walk` finds in it,
+            and a `Found` only for what it was taken for.
+        kind: As for `identify`. With it, a folder is read only as that kind.
+        message: As for `identify`. Records are parsed as this class, or as the one that their content tells.
+        finite: Count a tensor that has a NaN or an infinity as a fault.
+        ignore_unknown: As for `identify`.
+        max_size: As for `identify`.
+        progress: Called with the bytes read so far and their total.
+
+    Raises:
+        FileNotFoundError: There is nothing at the path.
+        UsageError: The arguments do not say which of several things is meant.
+    """
+    if isinstance(path, Found):
+        items = list(path.contents) if path.kind is Kind.FOLDER else [path]
+    else:
+        items = _items(_identify.as_given(path, message, ignore_unknown, max_size), kind)
+    checking = Checking(Meter(progress, _walk.files_of(found for found in items if found.kind)), finite)
+    for found in items:
+        for fault in found.faults:
+            checking.fault(fault)
+        if found.kind is not None:
+            _read(found, checking, is_alone=len(items) == 1)
+        elif not found.faults:
+            checking.skipped |= dict.fromkeys(found.files, found.note)
+    checked = [file for file in checking.files if file not in checking.skipped]
+    return Verification(
+        list(checking.faults.values()), checked, list(checking.skipped), checking.skipped, items
+    )
+
+
+def _items(given: Found, kind: Kind | str | None) -> list[Found]:
+    if kind is None and _paths.is_folder(given.path):
+        return _walk.under(given)
+    try:
+        found = _identify.look_at(given, kind)
+    except UsageError:
+        raise
+    except (Error, PermissionError) as error:
+        return [Found(given.path, None, files=(given.path,), faults=(error,))]
+    return list(found.contents) if found.contents and kind in (None, Kind.FOLDER) else [found]
+
+
+def _read(found: Found, checking: Checking, is_alone: bool) -> None:
+    try:
+        with checking.meter.section(found.files), checking.caught(found.path):
+            ROWS[found.kind].verify(found, checking)
+    except ImportError as error:  # A missing extra must not keep the rest of a folder from being checked.
+        if is_alone:
+            raise
+        checking.skipped |= dict.fromkeys(found.files, str(error))
+    checking.files |= dict.fromkeys(found.files or ([] if checking.files else [found.path]))

@@ -1,0 +1,179 @@
+"""Recognise one file, and put together the files that belong together."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from google.protobuf.message import Message
+
+import tfproto
+from tfproto._facade import _message_files
+from tfproto._io import _files, _paths
+from tfproto.errors import Error
+from tfproto.formats._shared import _compression, _datasets, _layout, _recognise
+from tfproto.formats.files import _bare_messages, _snapshot_files
+from tfproto.formats.files._found import Found, Kind, UsageError
+from tfproto.formats.files._kinds import ROWS
+from tfproto.formats.files._meter import size_of
+from tfproto.formats.files._probe import Probe
+
+_SHARDED = (Kind.CHECKPOINT, Kind.RECORDS, Kind.PARQUET, Kind.SAFETENSORS)
+_BARE_PROTOBUF = "for a bare protobuf message or stream, pass message="
+
+
+def of_file(given: Found, *, is_listed: bool) -> Found:
+    """Return what a regular file is. If it is nothing that tfproto reads, it has no kind, and a note."""
+    unread = replace(given, message=None, files=(given.path,))
+    if _recognise.is_companion(given.path) and (is_listed or given.message is None):
+        return replace(unread, note="a marker, companion or draft")
+    probe = Probe(given, is_listed)
+    _message_files.refuse_lfs_pointer(probe.head, given.path)
+    for row in ROWS.values():
+        if row.recognise and (found := row.recognise(probe)):
+            return found
+    if other := _other_format(probe):
+        return replace(unread, note=f"{other}, which is unsupported")
+    has_class = given.message is not None and (not is_listed or probe.name.endswith((".pb", ".pbtxt")))
+    # A message that has records or nodes within it would look like a damaged file of those.
+    if not (has_class and probe.head and _bare_messages.reads_as_message(probe)):
+        for row in ROWS.values():
+            if row.recognise_damaged and (found := row.recognise_damaged(probe)):
+                return found
+    if has_class:
+        return _bare_messages.of_given_class(probe)
+    if _recognise.is_text(probe.head):
+        return replace(unread, note="text" if is_listed else f"text, but of no model; {_BARE_PROTOBUF}")
+    note = "its content is not recognised" if probe.head else "the file is empty"
+    return replace(unread, note=note if is_listed else f"{note}; {_BARE_PROTOBUF}", may_be_data=True)
+
+
+def _other_format(probe: Probe) -> str | None:
+    if codec := _compression.foreign(probe.head):
+        return f"a file compressed with {codec}"
+    name = _recognise.other_format(probe.head)
+    return f"{name} that is not an npz file" if name == "a zip archive" else name
+
+
+def under(given: Found) -> list[Found]:
+    """Return all that is under a folder, or that a pattern matches."""
+    paths: dict[str, None] = {}
+    unread: list[Found] = []
+
+    def report(error: OSError) -> None:
+        unread.append(
+            replace(given, path=error.filename or given.path, note="it cannot be read", faults=(error,))
+        )
+
+    for match in _paths.matches(given.path):
+        paths |= dict.fromkeys(_paths.walk(match, report) if _paths.is_folder(match) else [match])
+    stores = {path: store for path in paths if (store := _git_store(path, given.path))}
+    unread += [
+        replace(given, path=each, files=(each,), note="Git's own folder") for each in set(stores.values())
+    ]
+    return sorted([*grouped((path for path in paths if path not in stores), given), *unread], key=_order)
+
+
+def _git_store(path: str, root: str) -> str | None:
+    before, found, _ = f"/{_paths.relative(path, root)}".partition("/.git/")
+    return _paths.join(root, *before.split("/")[1:], ".git") if found else None
+
+
+def _order(found: Found) -> list[tuple[int, str]]:
+    """Folders that are numbered, as a model's versions are, go by number."""
+    return [(len(part) if part.isdecimal() else 0, part) for part in found.path.split("/")]
+
+
+def grouped(paths: Iterable[str], given: Found) -> list[Found]:
+    groups: dict[tuple[Kind | None, str], list[Found]] = defaultdict(list)
+    for found in _with_damaged_shards([_listed(replace(given, path=path)) for path in paths]):
+        group = ROWS[found.kind].group if found.kind else None
+        groups[found.kind, (group and group(found.path)) or found.path].append(found)
+    for kind, path in list(groups):
+        if kind is Kind.MODEL:
+            groups[kind, path] += groups.pop((Kind.CHECKPOINT, _paths.join(path, _layout.VARIABLES)), [])
+    merged = [_merged(path, members) for (_, path), members in groups.items() if members]
+    return _with_gaps(_with_snapshot_data(merged))
+
+
+def _listed(given: Found) -> Found:
+    unread = replace(given, message=None, files=(given.path,))
+    try:
+        if _paths.is_file(given.path):
+            return of_file(given, is_listed=True)
+        if _paths.exists(given.path):
+            return replace(unread, note="not a regular file")
+        if _recognise.is_companion(given.path):
+            return replace(unread, note="a draft that is gone")
+        raise _files.not_found(given.path, "A link leads nowhere, or the file is gone")
+    except UsageError as error:
+        return replace(unread, note=error.reason, may_be_data=True)
+    except (Error, OSError) as error:
+        return replace(unread, note="it cannot be read", faults=(error,))
+
+
+def _with_damaged_shards(files: list[Found]) -> list[Found]:
+    """A file in a set of shards is of the set's kind, however little is left of it."""
+    is_empty = {found.path for found in files if _datasets.shard_set(found.path) and not size_of(found.files)}
+    leaders = {
+        _datasets.shard_set(found.path): found
+        for found in files
+        if found.kind in _SHARDED and found.path not in is_empty
+    }
+    leaders.pop(None, None)
+    result = []
+    for found in files:
+        leader = leaders.get(_datasets.shard_set(found.path))
+        is_lost = found.path in is_empty or found.may_be_data or found.note == "text"
+        if leader and is_lost and not found.faults:
+            found = replace(leader, path=found.path, files=found.files)
+        result.append(found)
+    return result
+
+
+def _merged(path: str, members: list[Found]) -> Found:
+    first = members[0]
+    if len(members) == 1 and first.kind in (Kind.RECORDS, Kind.PARQUET):
+        return first
+    return replace(first, path=path, message=common_class(members), files=files_of(members))
+
+
+def common_class(items: Iterable[Found]) -> type[Message] | None:
+    """Return the class that the files' messages have, as far as they tell, unless they disagree."""
+    classes = {found.message for found in items} - {None}
+    if classes == {
+        tfproto.Example,
+        tfproto.SequenceExample,
+    }:  # On the wire, the first is a case of the second.
+        return tfproto.SequenceExample
+    return classes.pop() if len(classes) == 1 else None
+
+
+def files_of(items: Iterable[Found]) -> tuple[str, ...]:
+    return tuple(file for found in items for file in found.files)
+
+
+def _with_snapshot_data(items: list[Found]) -> list[Found]:
+    data = {
+        found.path: _snapshot_files.data_files(found.path) for found in items if found.kind is Kind.SNAPSHOT
+    }
+    taken = {file for files in data.values() for file in files}
+    return [
+        replace(found, files=(*found.files, *data[found.path])) if found.kind is Kind.SNAPSHOT else found
+        for found in items
+        if found.path not in taken
+    ]
+
+
+def _with_gaps(items: list[Found]) -> list[Found]:
+    """A checkpoint's reader finds its own missing shards."""
+    seen = set()
+    result = []
+    for found in items:
+        pattern = _datasets.shard_set(found.files[0])
+        if found.kind in _SHARDED and found.kind is not Kind.CHECKPOINT and pattern not in seen:
+            seen.add(pattern)
+            found = replace(found, faults=tuple(_datasets.shard_gaps(found.files[:1])))
+        result.append(found)
+    return result

@@ -1,0 +1,250 @@
+import bz2
+import gzip
+import os
+import pickle
+import random
+import struct
+import tarfile
+import zipfile
+from pathlib import Path
+
+import cramjam
+import pytest
+
+import tfproto
+from tests import corpus
+from tests.formats import handmade
+from tfproto import serving
+from tfproto.formats import checkpoints, examples, files, models, ops, records
+
+EXAMPLE = examples.from_dict({"x": 1})
+
+
+def listed(folder="."):
+    return {os.path.relpath(found.path, folder): found.kind for found in files.walk(folder)}
+
+
+@pytest.mark.parametrize(
+    "name", ["neutral", "part-r-00000", "data.index", "my.record.pb", ".meta", "notes.txt"]
+)
+@pytest.mark.parametrize(
+    ("fixture", "kind", "message"),
+    [
+        ("models/tf2/saved_model.pb", "model", "SavedModel"),
+        ("models/tf2/fingerprint.pb", "message", "FingerprintDef"),
+        ("models/model.meta", "model", "MetaGraphDef"),
+        ("models/frozen.pb", "model", "GraphDef"),
+        ("models/frozen.pbtxt", "model", "GraphDef"),
+        ("records/examples.tfrecord.gz", "records", "Example"),
+        ("records/examples.tfrecord.zz", "records", "Example"),
+        ("records/sequences.tfrecord", "records", "SequenceExample"),
+        ("events/tf2/events.out.tfevents.1.host", "events", "Event"),
+    ],
+)
+def test_content_counts_and_the_name_does_not(take, fixture, kind, message, name):
+    take(fixture, name)
+    for found in (files.identify(name), *files.walk(".")):
+        assert (found.kind, found.message) == (kind, getattr(tfproto, message))
+    assert files.verify(name).faults == []
+
+
+def test_warmup_requests_and_profiles_need_no_class():
+    serving.write_warmup(".", [serving.predict_request("m", {"x": [1.0]})])
+    os.rename("assets.extra/tf_serving_warmup_requests", "a")
+    profile = tfproto.find_message("XSpace")(planes=[{"id": 3, "name": "/host:CPU"}])
+    tfproto.save(profile, "b")
+    tfproto.save(tfproto.OpList(op=ops.registry().op[:3]), "c")
+    assert [found.message.__name__ for found in files.walk(".")] == ["PredictionLog", "XSpace", "OpList"]
+    assert next(files.read("a")).predict_log.request.model_spec.name == "m"
+
+
+@pytest.mark.parametrize("length", range(55, 63))
+def test_a_binary_graph_that_starts_like_text_is_binary(length):
+    attr = {
+        "dtype": tfproto.AttrValue(type=1),
+        "shape": tfproto.AttrValue(shape={"dim": [{"size": -1}, {"size": 3}]}),
+    }
+    tfproto.save(tfproto.GraphDef(node=[{"name": "x" * length, "op": "Placeholder", "attr": attr}]), "graph")
+    assert len(models.open("graph").graph.node) == 1
+    assert files.describe(files.identify("graph", kind="message", message="GraphDef"))["fields"] == {
+        "node": 1
+    }
+
+
+@pytest.mark.parametrize("compression", [None, "GZIP", "SNAPPY"])
+def test_large_examples_are_recognised(compression):
+    image = random.Random(0).randbytes(1_100_000)
+    records.write("data", [examples.from_dict({"image": image})], compression=compression)
+    assert files.identify("data").message is tfproto.Example
+
+
+def write_other_formats():
+    raw = handmade.record(b"x") * 9
+    block = bytes(cramjam.snappy.compress_raw(raw))
+    Path("inner").write_bytes(raw)
+    with tarfile.open("a tar archive", "w:") as archive:
+        archive.add("inner")
+    with zipfile.ZipFile("a Keras model", "w") as archive:
+        archive.writestr("metadata.json", "{}")
+    with zipfile.ZipFile("a zip archive", "w") as archive:
+        archive.write("inner")
+    os.unlink("inner")
+    Path("a TFLite model").write_bytes(b"\x1c\0\0\0TFL3" + bytes(30))
+    Path("an HDF5 file").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(30))
+    Path("a Python pickle").write_bytes(pickle.dumps((corpus.FIXTURES / "models/frozen.pb").read_bytes()))
+    Path("bzip2").write_bytes(bz2.compress(raw))
+    Path("Hadoop's snappy").write_bytes(struct.pack(">II", len(raw), len(block)) + block)
+
+
+def test_other_formats_are_named_as_unsupported():
+    write_other_formats()
+    for name in os.listdir():
+        os.rename(name, "data.tfrecord")
+        with pytest.raises(tfproto.UnsupportedError, match=f"{name}.*unsupported"):
+            files.identify("data.tfrecord")
+        assert files.verify(".").faults == []
+
+
+HARMLESS = {
+    "_SUCCESS": b"",
+    ".part-00001.crc": b"crc\0\0\0\x02\0abcd",
+    "._part-00001": b"\0\x05\x16\x07" + bytes(40),
+    ".tfproto-00ff.tmp": handmade.record(b"half")[:-2],
+    "part-00001.idx": b"0 17\n",
+    "part-00001.index": struct.pack("<QQ", 0, 17),
+    "part-00000.index": b"",
+    "make_tfrecords.py": b"print('node {')\n",
+    "tfevents notes.txt": b"node: gpu-3\nop: restart\n",
+    "dataset_info.json": b'{"version": 1}',
+    "package.json": b'{"node": ">=14"}',
+    "notes.txt.gz": gzip.compress(b"some notes\n"),
+    "clip.mp4": b"\0\0\0\x18ftypmp42" + bytes(12) + b"\0\0\0\x08free" + bytes(40),
+    "picture.meta": b"guid: 1234\n",
+    "checkpoint": b"\x83\xa4step\x01\xa6params\x80",
+}
+
+
+def write_spark_folder():
+    os.mkdir("out")
+    for name, data in HARMLESS.items():
+        Path("out", name).write_bytes(data)
+    records.write("out/part-00000", [])
+    records.write("out/part-00001", [EXAMPLE])
+    records.write("out/part-00002", [EXAMPLE])
+
+
+def test_markers_indexes_and_notes_are_skipped_by_name():
+    write_spark_folder()
+    result = files.verify("out")
+    assert (result.faults, len(result.checked)) == ([], 3)
+    assert sorted(map(os.path.basename, result.skipped)) == sorted(HARMLESS)
+
+
+def test_a_folder_of_shards_is_a_dataset():
+    write_spark_folder()
+    assert list(records.read("out", tfproto.Example)) == list(files.read("out")) == [EXAMPLE] * 2
+    assert len(records.open("out")) == files.describe("out")["count"] == files.describe("out/*")["count"] == 2
+
+
+def test_partitions_belong_to_a_dataset_and_other_folders_do_not():
+    for folder in ("data/year=1", "data/year=2", "data/_temporary", "splits/train", "splits/eval"):
+        os.makedirs(folder)
+        records.write(f"{folder}/part-00000", [folder.encode()])
+    assert list(records.read("data")) == [b"data/year=1", b"data/year=2"]
+    with pytest.raises(FileNotFoundError, match="name one of its folders: eval, train"):
+        records.read("splits")
+
+
+@pytest.mark.parametrize("missing", range(3))
+def test_a_gap_is_an_error_in_a_folder_but_not_in_a_pattern(missing):
+    os.mkdir("data")
+    for number in {0, 1, 2} - {missing}:
+        records.write(f"data/train-0000{number}-of-00003.gz", [EXAMPLE], compression="GZIP")
+    for read in (records.read, records.open, files.read, lambda path: files.convert(path, "a.tfrecord")):
+        with pytest.raises(tfproto.TruncatedError, match=f"missing: train-0000{missing}-of-00003.gz"):
+            read("data")
+    assert len(list(records.read("data/*"))) == len(list(files.read("data/*"))) == 2
+    assert len(files.verify("data").faults) == len(files.verify("data/*").faults) == 1
+    assert "1 of 3 shards is missing" in files.describe("data")["contents"][0]["note"]
+
+
+def test_sets_may_count_from_one_and_a_false_count_is_cheap():
+    for name in ("a-00001-of-00002", "a-00002-of-00002", "b-1-of-999999999999"):
+        records.write(name, [b"x"])
+    (fault,) = files.verify(".").faults
+    assert fault.reason.startswith("999,999,999,998 of")
+
+
+@pytest.mark.parametrize(
+    "left", [b"<html>403</html>", bytes(100), b"\x05", b"version https://git-lfs.github.com/spec/v1\n"]
+)
+@pytest.mark.parametrize("damaged", range(2))
+def test_a_shard_with_nothing_left_is_not_passed_over(damaged, left):
+    for number in range(2):
+        records.write(f"part-0000{number}", [b"x"])
+    Path(f"part-0000{damaged}").write_bytes(left)
+    assert files.verify(".").faults
+    with pytest.raises(tfproto.DecodeError):
+        list(records.read("."))
+
+
+def test_each_file_is_in_exactly_one_result():
+    found = list(files.walk(corpus.FIXTURES))
+    every = sorted(str(path) for path in corpus.FIXTURES.rglob("*") if path.is_file())
+    assert sorted(file for each in found for file in each.files) == every
+    kinds = listed(corpus.FIXTURES)
+    assert (
+        kinds["checkpoints/v1_sharded/model-?????-of-00002"]
+        == kinds["checkpoints/v2_object/ckpt-1"]
+        == "checkpoint"
+    )
+    assert (kinds["models/tf2"], kinds["snapshots/save_nested"], kinds["models/expected.json"]) == (
+        "model",
+        "snapshot",
+        None,
+    )
+
+
+def test_a_serving_folder_is_listed_as_its_versions(take):
+    for version in (10, 2):
+        take("models/tf2", f"served/{version}")
+    assert files.identify("served").kind == "folder"
+    assert files.describe("served")["versions"] == [2, 10]
+
+
+def test_records_may_be_named_like_a_checkpoints_data():
+    records.write("train.data-00000-of-00001", [EXAMPLE])
+    checkpoints.save("model", {"records": handmade.record(b"x")})
+    assert listed() == {"model": "checkpoint", "train.data-00000-of-00001": "records"}
+
+
+def test_pipes_links_and_gits_folder_are_named():
+    os.makedirs(".git/objects")
+    Path(".git/objects/ab").write_bytes(b"x")
+    os.mkfifo("pipe")
+    os.symlink("nowhere", "link")
+    result = files.verify(".")
+    assert (result.skipped, [fault.filename for fault in result.faults]) == (["./.git", "./pipe"], ["./link"])
+
+
+def test_arguments_are_checked_at_once():
+    records.write("data", [b"\xff"])
+    with pytest.raises(FileNotFoundError):
+        files.walk("absent")
+    for wrong in ({"kind": "table"}, {"message": "Nope"}, {"max_size": -1}):
+        with pytest.raises(files.UsageError):
+            files.identify("data", **wrong)
+    with pytest.raises(files.UsageError, match="message="):
+        files.read("data")
+
+
+@pytest.mark.live
+def test_a_profile_and_a_tflite_model_that_tensorflow_wrote(tf):
+    with tf.profiler.experimental.Profile("logs"):
+        tf.ones(3) * 2
+    (profile,) = Path("logs").rglob("*.xplane.pb")
+    assert files.identify(profile.rename("a")).message.__name__ == "XSpace"
+    double = tf.function(lambda x: x * 2).get_concrete_function(tf.TensorSpec([1]))
+    Path("b").write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([double]).convert())
+    with pytest.raises(tfproto.UnsupportedError, match="TFLite"):
+        files.identify("b")
