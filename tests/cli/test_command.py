@@ -17,39 +17,9 @@ import tfproto
 from tests import corpus
 from tests.digests import digest
 from tests.formats import handmade
-from tfproto import cli
 from tfproto.formats import checkpoints, events, examples, ops, records
 
 NASTY = "\x1b[31m\x9b[bold]\n\u202e"
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Run the command in a copy of the fixtures, and return its output, or for an error its one line."""
-    monkeypatch.chdir(shutil.copytree(corpus.FIXTURES, tmp_path / "files"))
-
-    def run(line, *more, status=0):
-        assert cli.run([*line.split(), *more]) == status, capsys.readouterr()
-        run.out, run.err = capsys.readouterr()
-        return run.out or run.err
-
-    return run
-
-
-@pytest.mark.parametrize(
-    ("path", "kind"),
-    [
-        ("checkpoints/v1_dtypes/model", "checkpoint"),
-        ("models/tf2/saved_model.pb", "model"),
-        ("models/model.meta", "model"),
-        ("models/frozen.pbtxt", "model"),
-        ("records/examples.tfrecord.zz", "records"),
-        ("events/tf2/events.out.tfevents.1.host", "events"),
-    ],
-)
-def test_a_file_is_recognised_by_content(command, path, kind):
-    shutil.copy(path, "renamed")
-    assert json.loads(command("show renamed --json"))["kind"] == kind
 
 
 @pytest.mark.parametrize(
@@ -65,7 +35,7 @@ def test_a_file_is_recognised_by_content(command, path, kind):
         ("show records/examples.*", "9 records of tensorflow.Example"),
         ("show records/examples.tfrecord", "scores float32 0 to 2 3"),
         ("show snapshots/save_nested", "element['z'][1] ragged int64[2,?]"),
-        ("show events", "tf1: accuracy 0 to 2 0.5 ▁▅█"),
+        ("show events", "tf1: accuracy scalar 0 to 2 0.5 ▁▅█"),
         ("show streams/OpDef.bin --type OpDef", "3 messages of tensorflow.OpDef"),
         ("cat streams/OpDef.bin --type tensorflow.OpDef --limit 1", '# 0 name: "Abs"'),
         ("cat tensors/bool_values.pb --type TensorProto", "dtype: DT_BOOL"),
@@ -76,6 +46,17 @@ def test_a_file_is_recognised_by_content(command, path, kind):
         ("cat snapshots/save_gzip -n 2", '[0, [0.0, 0.0], "0"] [1, [1.0, 1.0], "1"]'),
         ("cat events/tf1 -n 1", "brain.Event:2"),
         ("check models/tf2", "models/tf2: ok"),
+        ("check models/tf2", "its ops are in TensorFlow 2."),
+        ("check models/tf2", "not checked: kernels"),
+        ("show models/frozen.pb", "producer"),
+        ("show models/frozen.pb", "in x float32[2] x:0 out y"),
+        ("show weights/keras3_export", " parameters"),
+        ("show models", "tf1_two_tag_sets model SavedModel 3 files"),
+        ("show checkpoints/v2_object", "in this folder: ckpt-1 checkpoint 2 files"),
+        ("show event_logs/torch", "histogram"),
+        ("show event_logs/torch", "hyperparameters of trial: "),
+        ("diff checkpoints/v2_dtypes checkpoints/v2_dtypes", "0 of"),
+        ("--version", f"tfproto {tfproto.__version__} ("),
     ],
 )
 def test_output(command, line, words):
@@ -95,6 +76,18 @@ def test_json_lines_and_csv(command):
     ("line", "status", "words"),
     [
         ("show absent", 2, "No such file"),
+        ("show nope://a", 2, "nope"),
+        ("verify streams/OpDef.bin", 2, "--type"),
+        ("show records/examples.tfrecord --max-size 10", 1, "(--max-size)"),
+        ("cat models/frozen.pb --max-size 0.01kB", 1, "limit of 10 "),
+        ("cat models", 2, "name one thing"),
+        ("cat records/examples.tfrecord label", 2, "a tensor's name"),
+        ("cat records/examples.tfrecord --csv", 2, "for event logs"),
+        ("check models/tf2 --tensorflow 0.1", 2, "1.15"),
+        ("diff models/tf2 records/examples.tfrecord", 2, "no tensors"),
+        ("convert checkpoints/v2_dtypes -", 2, "needs a prefix"),
+        ("convert records/examples.tfrecord a.tfrecord --weights", 2, "no weights"),
+        ("convert records/examples.tfrecord a.tfrecord --compression rar", 2, "GZIP"),
         ("verify absent", 2, "No such file"),
         ("show streams/OpDef.bin", 2, "--type"),
         ("show streams/OpDef.bin --type Nope", 2, "no message"),
@@ -124,7 +117,9 @@ def test_verify_passes_every_fixture(command):
         for kind in ("checkpoints", "models", "records", "events", "snapshots")
         for name in corpus.expected(kind)
     ]
-    assert command("verify", *paths) == "".join(f"{path}: ok\n" for path in paths)
+    assert [line.partition(",")[0] for line in command("verify", *paths).splitlines()] == [
+        f"{path}: ok" for path in paths
+    ]
 
 
 def flip(path, *positions):
@@ -215,7 +210,7 @@ def test_other_programs_read_and_write_the_exchange_formats(command):
 
 
 def test_names_from_files_stay_text(command):
-    checkpoints.save("model", {NASTY: NASTY})
+    checkpoints.save("model", {NASTY: NASTY, "w": 1})
     records.write("data", [examples.from_dict({NASTY: NASTY})])
     tfproto.save(
         tfproto.GraphDef(node=[{"name": "ok", "op": "NoOp"}] * 20 + [{"name": NASTY, "op": NASTY}]), "graph"
@@ -257,12 +252,15 @@ def test_progress_goes_only_to_a_terminals_stderr(terminal):
     os.close(theirs)
     shown = b""
     with open(ours, "rb", 0) as screen, suppress(OSError):
-        shown = screen.read(4096)
-    assert (result.stdout, b"Verifying" in shown) == (b"checkpoints/v2_dtypes: ok\n", terminal)
+        while data := screen.read(4096):
+            shown += data
+    assert result.stdout == b"checkpoints/v2_dtypes: ok, 2 files checked\n"
+    assert (b"Verifying" in shown, b"100%" in shown) == (terminal, terminal)
 
 
 def test_verify_reads_all_that_is_under_a_folder(command):
-    assert command("verify .") == ".: ok\n"
+    shutil.rmtree("weights")
+    assert "skipped ./models/expected.json (text)" in command("verify .")
     os.unlink("checkpoints/v2_object/ckpt-1.index")
     os.truncate("models/tf2/saved_model.pb", 0)
     flip("checkpoints/v1_dtypes/model", 20)
@@ -278,6 +276,7 @@ def test_verify_reads_all_that_is_under_a_folder(command):
         "records",
         "events",
         "snapshot",
+        "message",
     }
 
 

@@ -1,4 +1,4 @@
-"""`tfproto cat`: print contents."""
+"""Print messages, tensors and scalars."""
 
 from __future__ import annotations
 
@@ -6,111 +6,173 @@ import base64
 import csv
 import dataclasses
 import json
+import math
 import re
 import sys
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import Message
+import numpy.typing as npt
 
 import tfproto
-from tfproto.cli._kinds import Kind, Source
-from tfproto.cli._terminal import csv_text, printable, say, to_json
-from tfproto.formats import checkpoints, events, records, snapshots
-from tfproto.formats._shared import _dtypes, _shapes
-from tfproto.formats._shared._dtypes import Array
+from tfproto.cli._terminal import csv_text, printable, say, say_wrapped, spelled, to_json, warn, width
+from tfproto.formats.checkpoints import TensorInfo
 from tfproto.formats.tensors import Ragged
 
-_NOT_PLAIN_ASCII = re.compile(r"[^\n -~]")
+_MOST_VALUES = 10
+_MOST_ELEMENTS = 1000
+_MOST_CHARACTERS = 200
+_MOST_EMPTY_ROWS = 1 << 20
+_RUN = 1 << 16
+_FIELD = re.compile(r" *\w+: ")
+_LONG_STRING = re.compile(rf' *\w+: ".{{{_MOST_CHARACTERS},}}"')
+_ESCAPE_OR_CHARACTER = re.compile(r"\\[0-7]{3}|\\?.")
+_CUT = '..."  # cut'
 
 
-def messages(source: Source, as_json: bool, limit: int | None) -> None:
-    found: Iterable[Any]
-    if source.kind is Kind.SNAPSHOT:
-        for element in islice(snapshots.open(source.path), limit):
-            print(to_json(_plain(element)))
-        return
-    if source.kind is Kind.RECORDS:
-        if source.cls is None and next(records.read(source.path), None) is None:
-            return
-        found = records.read(source.path, source.known_class())
-    elif source.kind is Kind.DELIMITED:
-        found = tfproto.read_delimited(source.path, source.known_class())
-    elif source.kind is Kind.EVENTS:
-        found = events.read(source.path)
-    elif source.kind in (Kind.MESSAGE, Kind.MODEL):
-        found = [source.message()]
-    else:
-        raise ValueError(f"{source.path}: name a tensor to print; `tfproto show` lists them")
-    for index, message in enumerate(islice(found, limit)):
-        if as_json:
-            print(message.to_json(indent=None))
+class Printer:
+    """Prints as text or JSON Lines. With `is_short`, long values in text are cut, and `finish` says so."""
+
+    def __init__(self, as_json: bool, is_short: bool) -> None:
+        self._as_json = as_json
+        self._is_short = is_short and not as_json
+        self._has_cut = False
+
+    def items(self, items: Iterable[Any], is_numbered: bool) -> None:
+        for index, item in enumerate(items):
+            if not isinstance(item, tfproto.Message):
+                self._element(item)
+            elif self._as_json:
+                print(item.to_json(indent=None))
+            else:
+                lines = item.to_text().split("\n")[:-1]
+                shown = self._short_lines(lines) if self._is_short else lines
+                heading = [f"# {index}"] if is_numbered else []
+                sys.stdout.write("".join(f"{printable(line, _octal)}\n" for line in [*heading, *shown]))
+
+    def _short_lines(self, lines: list[str]) -> Iterator[str]:
+        for field, group in groupby(lines, lambda line: (match := _FIELD.match(line)) and match[0]):
+            values = list(group)
+            kept = values[:_MOST_VALUES] if field and len(values) > _MOST_VALUES + 1 else values
+            for line in kept:
+                yield self._short_string(line) if _LONG_STRING.fullmatch(line) else line
+            if kept is not values:
+                self._has_cut = True
+                yield (
+                    " " * (len(values[0]) - len(values[0].lstrip()))
+                    + f"# ... {len(values) - len(kept):,} more"
+                )
+
+    def _short_string(self, line: str) -> str:
+        """Cut a string between two escapes, so that its line fits the terminal and still parses."""
+        self._has_cut = True
+        start = line.index('"') + 1
+        room = start + min(max(width() - start - len(_CUT) - 1, 16), _MOST_CHARACTERS // 2)
+        ends = (match.end() for match in _ESCAPE_OR_CHARACTER.finditer(line, start, room + 4))
+        return line[: max(end for end in ends if end <= room)] + _CUT
+
+    def _element(self, element: Any) -> None:
+        if self._is_short:
+            say_wrapped(to_json(self._shortened(_plain(element))), "")
         else:
-            heading = "" if isinstance(found, list) else f"# {index}\n"
-            sys.stdout.write(heading + _NOT_PLAIN_ASCII.sub(_escaped, message.to_text()))
+            print(to_json(_plain(element)))
+
+    def _shortened(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._shortened(item) for key, item in value.items()}
+        if isinstance(value, list):
+            more = [f"... {len(value) - _MOST_VALUES:,} more"] if len(value) > _MOST_VALUES else []
+            self._has_cut |= bool(more)
+            return [*map(self._shortened, value[:_MOST_VALUES]), *more]
+        if isinstance(value, str) and len(value) > _MOST_CHARACTERS:
+            self._has_cut = True
+            return value[:_MOST_CHARACTERS] + "..."
+        return value
+
+    def tensor(self, info: TensorInfo, values: npt.NDArray[Any]) -> None:
+        if self._as_json:
+            _check_empty_rows(values)
+            sys.stdout.write(to_json({"name": info.name, "dtype": info.dtype, "shape": info.shape})[:-1])
+            sys.stdout.write(', "values": ')
+            sys.stdout.writelines(_json_pieces(values))
+            print("}")
+            return
+        say(f"{info.name}: {info.dtype}{spelled(info.shape)}")
+        self._has_cut |= self._is_short and values.size > _MOST_ELEMENTS
+        text = np.array2string(
+            _widened(values),
+            max_line_width=width() - 1 if sys.stdout.isatty() else 75,
+            threshold=_MOST_ELEMENTS if self._is_short else sys.maxsize,
+            floatmode="unique",
+            formatter={"object": self._object},
+        )
+        for line in text.split("\n"):
+            print(printable(line))
+
+    def _object(self, item: object) -> str:
+        if self._is_short and isinstance(item, bytes) and len(item) > _MOST_CHARACTERS // 4:
+            self._has_cut = True
+            return f"{item[: _MOST_CHARACTERS // 4]!r}..."
+        return repr(item)
+
+    def finish(self) -> None:
+        if self._has_cut:
+            sys.stdout.flush()
+            warn("long values were cut short; --all prints them whole")
 
 
-def _escaped(match: re.Match[str]) -> str:
-    """Escape a control character the way the text format does, so that the output still parses."""
-    return match[0] if match[0].isprintable() else "".join(f"\\{byte:03o}" for byte in match[0].encode())
+def _octal(character: str) -> str:
+    """Escape a character the way the text format does, so that the output still parses."""
+    return "".join(f"\\{byte:03o}" for byte in character.encode())
 
 
-def scalars(source: Source, limit: int | None) -> None:
-    if source.kind is not Kind.EVENTS:
-        raise ValueError(f"--csv is for event logs, and {source.path} holds {source.kind.value}")
-    columns = events.scalars(source.path)
+def scalars(columns: dict[str, npt.NDArray[Any]], limit: int | None) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
     for run, tag, *numbers in zip(*(column[:limit].tolist() for column in columns.values()), strict=True):
         writer.writerow([csv_text(run), csv_text(tag), *numbers])
 
 
-def tensor(source: Source, name: str, as_json: bool, limit: int | None, tags: str | None) -> None:
-    """Print a checkpoint's tensor, or a model's constant or variable."""
-    holder: Any
-    if source.kind is Kind.MODEL:
-        model = source.models(tags)[0]
-        is_constant = any(node.name == name and node.op == "Const" for node in model.graph.node)
-        holder = model.constants([name]) if is_constant or not model.variables else model.variables
-    elif source.kind is Kind.CHECKPOINT:
-        holder = checkpoints.open(source.path)
-    else:
-        raise ValueError(
-            f"a tensor's name is for checkpoints and models, and {source.path} holds {source.kind.value}"
+def _json_pieces(array: npt.NDArray[Any]) -> Iterator[str]:
+    """Yield an array as JSON, a part at a time: as Python's lists it would take ten times its size."""
+    if array.size <= _RUN:
+        yield to_json(_plain(array))
+        return
+    step = _RUN * len(array) // array.size
+    for first in range(0, len(array), max(step, 1)):
+        yield ", " if first else "["
+        yield from (
+            [to_json(_plain(array[first : first + step]))[1:-1]] if step else _json_pieces(array[first])
         )
-    if isinstance(holder, checkpoints.Checkpoint):
-        if name not in holder and holder.object_graph:
-            name = holder.object_graph.get(name, name)
-        shape = holder.info(name).shape
-        array = holder.read(name, slice(limit) if shape else ...)
-    else:
-        shape = holder[name].shape
-        array = holder[name][slice(limit) if shape else ...]
-    dtype = _dtypes.of_numpy(array.dtype).name
-    if as_json:
-        return print(to_json({"name": name, "dtype": dtype, "shape": shape, "values": _plain(array)}))
-    say(f"{name}: {dtype}{_shapes.spell(shape)}")
-    for line in np.array2string(_widened(array), threshold=sys.maxsize, floatmode="unique").split("\n"):
-        print(printable(line))
+    yield "]"
 
 
-def _widened(array: Array) -> Array:
+def _check_empty_rows(array: npt.NDArray[Any]) -> None:
+    rows = 0 if array.size else math.prod(array.shape[: array.shape.index(0)])
+    if rows > _MOST_EMPTY_ROWS:
+        reason = f"a tensor of shape {spelled(array.shape)} has no values, but would be {rows:,} empty lists in JSON"
+        raise tfproto.LimitError(f"{reason}; --limit prints fewer rows")
+
+
+def _widened(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
     """NumPy prints and lists the types of ml_dtypes poorly."""
-    dtype = _dtypes.of_numpy(array.dtype)
-    return array.astype(np.int8 if dtype.is_integer else np.float32) if dtype.is_narrow else array
+    if not array.dtype.type.__module__.startswith("ml_dtypes"):
+        return array
+    return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
 
 
 def _plain(value: Any) -> Any:
     """Return a value as JSON's types. Bytes that are not UTF-8 become {"b64": ...}, as in TensorFlow Serving."""
     if isinstance(value, np.ndarray):
+        _check_empty_rows(value)
         items = _widened(value).tolist()
         return _plain(items) if value.dtype.kind in "Oc" else items
     if isinstance(value, Ragged):
         return _plain(Ragged(value.splits, _widened(value.values)).to_list())
-    if isinstance(value, Message):
-        return json.loads(value.to_json())  # type: ignore[attr-defined]
+    if isinstance(value, tfproto.Message):
+        return json.loads(value.to_json())
     if isinstance(value, dict) or dataclasses.is_dataclass(value):
         return {
             key: _plain(item) for key, item in (value if isinstance(value, dict) else vars(value)).items()

@@ -1,23 +1,37 @@
-"""The arguments of each command, and the exit status of each kind of failure."""
+"""The commands. Each parses its arguments, calls the library, and has the result printed."""
 
 import functools
 import io
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import Annotated
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Annotated, Any
 
 import typer
 
 import tfproto
-from tfproto.cli import _cat, _convert, _show, _verify
-from tfproto.cli._convert import Target
-from tfproto.cli._kinds import Kind, Source, recognise
-from tfproto.cli._terminal import counted, reader_may_leave, say, say_json, say_wrapped, warn
-from tfproto.formats import ops
-
-FAULT, USAGE = 1, 2
+from tfproto import formats
+from tfproto.cli import _cat, _failures, _show, _verdicts
+from tfproto.cli._failures import FAULT
+from tfproto.cli._options import (
+    DEFAULT_MAX_SIZE,
+    As,
+    Force,
+    IgnoreUnknown,
+    Json,
+    MaxSize,
+    Path,
+    Paths,
+    Tags,
+    Type,
+    Weights,
+)
+from tfproto.cli._terminal import counted, progress, reader_may_leave, say, say_json, warn
+from tfproto.errors import without_secrets
+from tfproto.formats import checkpoints, events, files, ops
+from tfproto.formats.files import Kind, UsageError
 
 app = typer.Typer(
     help="Open TensorFlow's files without TensorFlow. Exits with 0 if all is well, 1 for a fault, 2 for misuse.",
@@ -28,77 +42,189 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Path = Annotated[str, typer.Argument(help="A file, folder, checkpoint prefix, pattern or URL.")]
-Type = Annotated[
-    str | None,
-    typer.Option("--type", metavar="MESSAGE", help="The message in a bare protobuf file, such as OpDef."),
-]
-As = Annotated[
-    Kind | None,
-    typer.Option(
-        "--as", metavar="KIND", help=f"What the path holds: {', '.join(kind.value for kind in Kind)}."
-    ),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Tags = Annotated[str | None, typer.Option(metavar="A,B", help="One tag set of a SavedModel.")]
-IgnoreUnknown = Annotated[
-    bool, typer.Option("--ignore-unknown", help="Skip text and JSON fields that the schema lacks.")
-]
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        kernel = "with the compiled kernel" if formats.compiled else "pure Python, no kernel"
+        say(f"tfproto {tfproto.__version__} ({kernel})")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _input(path: str) -> str:
+    return "/dev/stdin" if path == "-" else path
+
+
+def _reading(kind: Kind | None, type: str | None, ignore_unknown: bool, max_size: int) -> dict[str, Any]:
+    return {"kind": kind, "message": type, "ignore_unknown": ignore_unknown, "max_size": max_size}
+
+
+def _identified(paths: list[str], how: dict[str, Any]) -> list[files.Found]:
+    """Among several paths, as a shell's * gives them, markers and notes are passed over. Unknown data is not."""
+    if len(paths) == 1:
+        return [files.identify(_input(paths[0]), **how)]
+    every = files.identify_all(map(_input, paths), **how)
+    known = [found for found in every if found.kind or found.may_be_data]
+    if not known:
+        return every[:1]
+    for found in every:
+        if not (found.kind or found.may_be_data):
+            warn(_failures.sentence(f"skipped {found.path} ({found.note})"))
+    return known
 
 
 @app.command()
 def show(
-    path: Path,
+    path: Paths,
     type: Type = None,
     kind: As = None,
     tags: Tags = None,
     json: Json = False,
     ignore_unknown: IgnoreUnknown = False,
+    max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
-    """Summarise a checkpoint, model, record file, snapshot or log."""
-    _show.show(recognise(path, type, kind, ignore_unknown), json, tags)
+    """Summarise checkpoints, models, records, snapshots and logs, or list a folder."""
+    summaries, status = [], 0
+    for found in _identified(path, _reading(kind, type, ignore_unknown, max_size)):
+        try:
+            with progress("Reading") as bar:
+                summaries.append(files.describe(found, tags=tags, progress=bar))
+        except (tfproto.Error, OSError) as error:
+            failure = _failures.report(error)
+            status = FAULT if status == FAULT else failure
+            continue
+        if not json:
+            _show.write(summaries[-1], is_first=len(summaries) == 1)
+    if json and summaries:
+        say_json(summaries if len(path) > 1 else summaries[0])
+    raise typer.Exit(status)
 
 
 @app.command()
 def cat(
     path: Path,
-    name: Annotated[str | None, typer.Argument(help="A tensor of a checkpoint or model.")] = None,
+    name: Annotated[
+        list[str] | None, typer.Argument(help="Tensors of a checkpoint or model; or else more paths.")
+    ] = None,
     type: Type = None,
     kind: As = None,
     tags: Tags = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
     csv: Annotated[bool, typer.Option("--csv", help="Print a log's scalars as CSV.")] = False,
-    limit: Annotated[
-        int | None, typer.Option("--limit", "-n", min=0, help="Stop after this many messages or rows.")
+    out: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Write a log's images and audio as files.")
     ] = None,
+    force: Force = False,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", min=0, help="Stop after this many messages, rows or files.")
+    ] = None,
+    whole: Annotated[
+        bool, typer.Option("--all", "--full", help="Print long values whole on a terminal.")
+    ] = False,
     ignore_unknown: IgnoreUnknown = False,
+    max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
-    """Print messages, one tensor, or a log's scalars."""
-    if csv and (json or name):
-        raise ValueError("--csv goes with neither --json nor a tensor's name")
-    source = recognise(path, type, kind, ignore_unknown)
+    """Print messages, tensors, or a log's scalars."""
+    how, names = _reading(kind, type, ignore_unknown, max_size), name or []
+    if (csv or out) and (json or names or (csv and out)):
+        raise UsageError(
+            "--csv and --out each go with one log, and not with --json, a tensor's name or each other"
+        )
+    printer = _cat.Printer(json, is_short=sys.stdout.isatty() and not whole)
     with reader_may_leave():
-        if name is not None:
-            _cat.tensor(source, name, json, limit, tags)
+        if out:
+            written = files.write_media(_log(path, how, "--out"), out, limit=limit, force=force)
+            warn(f"wrote {counted(len(written), 'file')} to {without_secrets(out)}")
         elif csv:
-            _cat.scalars(source, limit)
+            _cat.scalars(events.scalars(_log(path, how, "--csv").path, max_size=max_size), limit)
         else:
-            _cat.messages(source, json, limit)
+            _print(printer, path, names, how, tags, limit)
+        printer.finish()
+
+
+def _log(path: str, how: dict[str, Any], flag: str) -> files.Found:
+    found = files.identify(_input(path), **how)
+    if found.kind is Kind.EVENTS:
+        return found
+    with suppress(FileNotFoundError):  # A training folder is taken for its checkpoint, but may have logs too.
+        if found.path not in found.files:
+            return files.identify(found.path, kind=Kind.EVENTS, max_size=found.max_size)
+    raise UsageError(f"{flag} is for event logs, and this holds {found.kind}", path=found.path)
+
+
+def _print(
+    printer: _cat.Printer,
+    path: str,
+    names: list[str],
+    how: dict[str, Any],
+    tags: str | None,
+    limit: int | None,
+) -> None:
+    first = files.identify_all([_input(path)], **how)[0]
+    has_tensors = first.kind is not None and "npz" in files.targets(first.kind)
+    if names and has_tensors:
+        for name in names:
+            printer.tensor(*files.read_tensor(first, name, rows=limit, tags=tags))
+        return
+    try:
+        every = _identified([first.path, *names], how) if names else [first]
+    except FileNotFoundError as error:
+        reason = f"a tensor's name is for checkpoints and models, and there is no file {error.filename}"
+        raise UsageError(reason) from None
+    is_one_message = len(every) == 1 and every[0].kind in (Kind.MODEL, Kind.MESSAGE)
+    printer.items(islice(chain.from_iterable(map(files.read, every)), limit), not is_one_message)
 
 
 @app.command()
 def verify(
-    paths: list[str],
+    paths: Paths,
     type: Type = None,
     kind: As = None,
+    finite: Annotated[
+        bool, typer.Option("--finite", help="Count a NaN or an infinity in a tensor as a fault.")
+    ] = False,
     json: Json = False,
     ignore_unknown: IgnoreUnknown = False,
+    max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
-    """Read every byte and checksum, and list each fault."""
-    if not _verify.verify(
-        paths, lambda path: recognise(path, type, kind, ignore_unknown), json, kind is None
-    ):
+    """Read every byte and checksum, and list each fault and each file that was skipped."""
+    verdicts, shards, status = [], [], 0
+
+    def add(path: str, result: files.Verification) -> None:
+        verdicts.append(_verdicts.of_verification(path, result))
+        if not json:
+            _verdicts.write_verification(verdicts[-1])
+
+    for path in paths:
+        with progress("Verifying") as bar:
+            result = files.verify(
+                _input(path), finite=finite, progress=bar, **_reading(kind, type, ignore_unknown, max_size)
+            )
+        # A file that was named, and not one that was met in a folder or pattern.
+        named = next((found for found in result.found if found.files == (_input(path),) or path == "-"), None)
+        if named and not (named.kind or named.faults) and (named.may_be_data or len(paths) == 1):
+            status = _failures.report(files.UnrecognisedError(named.note, path=path))
+            continue
+        if named and named.kind is Kind.RECORDS:
+            shards.append(named.path)
+        add(path, result)
+    for gap in files.missing_shards(shards) if len(paths) > 1 else ():
+        add(gap.path or "", files.Verification([gap], [], [], {}, []))
+    if json and verdicts:
+        say_json(verdicts)
+    if not all(verdict["ok"] for verdict in verdicts):
         raise typer.Exit(FAULT)
+    if not status and not any(verdict["files"] for verdict in verdicts):
+        raise UsageError("nothing that tfproto recognises was found, so nothing was checked")
+    raise typer.Exit(status)
 
 
 @app.command()
@@ -106,89 +232,147 @@ def check(
     model: Path,
     op_file: Annotated[
         str | None,
+        typer.Option("--ops", metavar="FILE", help="Check against the OpList of your own runtime."),
+    ] = None,
+    release: Annotated[
+        str | None,
         typer.Option(
-            "--ops",
-            metavar="FILE",
-            help="The OpList of a runtime. By default, that of the pinned TensorFlow.",
+            "--tensorflow",
+            metavar="RELEASE",
+            help="Check against one release, such as 2.4. By default the newest.",
         ),
     ] = None,
     tags: Tags = None,
     json: Json = False,
     ignore_unknown: IgnoreUnknown = False,
+    max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
-    """Tell whether a runtime has the ops and attrs that a model needs."""
-    op_list = recognise(op_file, "OpList", Kind.MESSAGE, ignore_unknown).message() if op_file else None
-    if op_list is not None and not op_list.op:
-        raise ValueError(f"{op_file} lists no ops")
-    found = Source(model, Kind.MODEL, ignore_unknown=ignore_unknown).models(tags)
-    results = [(each.tags, ops.check(each, op_list)) for each in found]
-    ok = not any(problems for _, problems in results)
+    """Tell which TensorFlow releases have a model's ops, and what one runtime would refuse."""
+    op_list: Any = None
+    if op_file:
+        listed = files.identify(_input(op_file), **_reading(Kind.MESSAGE, "OpList", ignore_unknown, max_size))
+        op_list = next(files.read(listed))
+        if not op_list.op:
+            raise UsageError("it lists no ops", path=op_file)
+    try:
+        scope = ops.scope(op_list, release=release)
+    except ValueError as error:
+        raise UsageError("--ops and --tensorflow do not go together" if op_file else str(error)) from None
+    found = files.identify(_input(model), **_reading(Kind.MODEL, None, ignore_unknown, max_size))
+    graphs = [
+        (each.tags, ops.check(each, op_list, release=release), ops.compatibility(each))
+        for each in files.graphs(found, tags=tags)
+    ]
     if json:
-        say_json(
-            {
-                "path": model,
-                "ok": ok,
-                "problems": [asdict(p) | {"tags": its} for its, problems in results for p in problems],
-            }
-        )
-    for its, problems in [] if json else results:
-        mendable = sum(problem.mendable for problem in problems)
-        verdict = (
-            counted(len(problems), "problem") + f", {mendable:,} mendable" * bool(mendable)
-            if problems
-            else "ok"
-        )
-        say(f"{model} ({','.join(its)}): {verdict}" if len(results) > 1 else f"{model}: {verdict}")
-        for problem in problems:
-            say(f"  {problem.node}" + f" in {problem.function}" * bool(problem.function))
-            say_wrapped(problem.message, "    ")
-    if not ok:
+        say_json(_verdicts.of_check(without_secrets(model), graphs, scope))
+    else:
+        runtime = without_secrets(op_file or f"TensorFlow {release or ops.releases()[-1]}")
+        _verdicts.write_check(without_secrets(model), graphs, scope, runtime)
+    if any(problems for _, problems, _ in graphs):
+        raise typer.Exit(FAULT)
+
+
+@app.command()
+def diff(
+    first: Path,
+    second: Path,
+    weights: Weights = False,
+    tags: Tags = None,
+    json: Json = False,
+    ignore_unknown: IgnoreUnknown = False,
+    max_size: MaxSize = DEFAULT_MAX_SIZE,
+) -> None:
+    """List the tensors that differ between two checkpoints, models, or safetensors or npz files."""
+    how = _reading(None, None, ignore_unknown, max_size)
+    found = [files.identify(_input(path), **how) for path in (first, second)]
+    with (
+        files.open_tensors(found[0], weights=weights, tags=tags) as before,
+        files.open_tensors(found[1], weights=weights, tags=tags) as after,
+    ):
+        differences = checkpoints.diff(before, after)
+        for name, why in (before.left_out | after.left_out).items():
+            warn(f"{name!r} was not compared, since {why}")
+        if json:
+            say_json(
+                {"same": not differences, "differences": list(map(_verdicts.of_difference, differences))}
+            )
+        else:
+            _verdicts.write_differences(differences, len({*before, *after}))
+    if differences:
         raise typer.Exit(FAULT)
 
 
 @app.command()
 def convert(
     source: Path,
-    destination: Annotated[str, typer.Argument(help="A file, or a checkpoint's prefix.")],
+    destination: Annotated[
+        str, typer.Argument(help="A file, or a checkpoint's prefix. - is standard output.")
+    ],
     to: Annotated[
-        Target | None,
+        str | None,
         typer.Option(
             metavar="FORMAT",
-            help=f"One of {', '.join(each.value for each in Target)}. By default the destination's name tells.",
+            help=f"One of {', '.join(files.targets())}. By default the destination's name tells.",
         ),
     ] = None,
     type: Type = None,
     kind: As = None,
+    tags: Tags = None,
+    weights: Weights = False,
     compression: Annotated[
         str | None, typer.Option(metavar="NAME", help="For TFRecord: none, gzip, zlib or snappy.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the destination.")] = False,
+    force: Force = False,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail if anything cannot be carried over.")
     ] = False,
     ignore_unknown: IgnoreUnknown = False,
+    max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
-    """Convert messages, streams or tensors to another format."""
-    _convert.convert(
-        recognise(source, type, kind, ignore_unknown), destination, to, compression, force, strict
-    )
+    """Convert messages, records or tensors to another format."""
+    if destination == "-" and sys.stdout.isatty() and to not in ("text", "json"):
+        raise UsageError(
+            "binary data is not written to a terminal; redirect it, or pass --to text or --to json"
+        )
+    with progress("Converting") as bar:
+        written = files.convert(
+            _input(source),
+            "/dev/stdout" if destination == "-" else destination,
+            to=to,
+            compression=compression,
+            weights=weights,
+            force=force,
+            strict=strict,
+            tags=tags,
+            progress=bar,
+            **_reading(kind, type, ignore_unknown, max_size),
+        )
+    _verdicts.write_conversion(written)
 
 
 def run(arguments: list[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
+    """Run the command, and return its exit status.
+
+        >>> from tfproto import cli
+        >>> cli.run(["--version"])
+        tfproto ...
+        0
+
+    Args:
+        arguments: What follows `tfproto` on a command line. By default, those of this process.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("always", files.LossWarning)
             warnings.showwarning = _warn_once()
             app(arguments, prog_name="tfproto")
     except SystemExit as exit:
         status = int(exit.code or 0)
-    except (tfproto.Error, OSError, ValueError, KeyError, TypeError, ImportError) as error:
-        warn(_verify.describe(error))
-        wrong_path = isinstance(error, (FileNotFoundError, IsADirectoryError))
-        status = FAULT if isinstance(error, (tfproto.Error, OSError)) and not wrong_path else USAGE
+    except Exception as error:
+        status = _failures.report(error)
     with reader_may_leave():
         sys.stdout.flush()
     return status
@@ -196,4 +380,9 @@ def run(arguments: list[str] | None = None) -> int:
 
 def _warn_once() -> Callable[..., None]:
     say_once = functools.cache(warn)
-    return lambda message, *place: say_once(f"warning: {message}")
+
+    def show_warning(message: Warning, *place: object) -> None:
+        text = without_secrets(str(message))
+        say_once(text if isinstance(message, files.LossWarning) else f"warning: {text}")
+
+    return show_warning

@@ -5,26 +5,23 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
 from rich.cells import cell_len
 
-from tfproto.formats._shared._dtypes import Array
-
-T = TypeVar("T")
-
-_BARS = "▁▂▃▄▅▆▇█"
+# Control codes, line breaks, the marks that reverse the direction of text, and bytes that are not UTF-8.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
-    """Spell out escape codes, line breaks and whatever else a terminal would act on."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def printable(text: str, spell: Callable[[str], str] = lambda character: ascii(character)[1:-1]) -> str:
+    """Spell out whatever a terminal would act on. No-break spaces and joiners are ordinary text."""
+    return _UNSAFE.sub(lambda match: spell(match[0]), text)
 
 
 @contextmanager
@@ -50,7 +47,7 @@ def say_wrapped(text: str, indent: str = "  ") -> None:
     if not sys.stdout.isatty():
         return say(indent + text)
     for line in textwrap.wrap(
-        printable(text), _width() - len(indent), break_long_words=False, break_on_hyphens=False
+        printable(text), max(width() - len(indent), 20), break_long_words=False, break_on_hyphens=False
     ):
         _line(indent + line)
 
@@ -64,7 +61,7 @@ def say_json(value: Any) -> None:
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(_finite(value), indent=indent)
+    return json.dumps(_finite(value), indent=indent, default=str)
 
 
 def _finite(value: Any) -> Any:
@@ -82,7 +79,7 @@ def csv_text(text: str) -> str:
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _width() -> int:
+def width() -> int:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
 
 
@@ -91,12 +88,12 @@ def table(rows: Iterable[Sequence[object]], *, right: Sequence[int] = (), indent
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     if widths:
-        widths[0] = max(4, min(widths[0], _width() - len(indent) - sum(widths[1:]) - 2 * len(widths[1:])))
+        widths[0] = max(4, min(widths[0], width() - len(indent) - sum(widths[1:]) - 2 * len(widths[1:])))
     for row in cells:
         if cell_len(row[0]) > widths[0]:
             _line(indent + row[0])
             row[0] = ""
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        gaps = [" " * (room - cell_len(cell)) for cell, room in zip(row, widths, strict=True)]
         padded = (gaps[n] + cell if n in right else cell + gaps[n] for n, cell in enumerate(row))
         _line((indent + "  ".join(padded)).rstrip())
 
@@ -105,26 +102,27 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def sparkline(values: Array, width: int = 16) -> str:
-    """Draw the means of up to `width` runs of values. A run with a NaN or infinity is a `!`."""
-    with np.errstate(all="ignore"):
-        means = np.array([run.mean() for run in np.array_split(values, min(width, len(values)))])
-        finite = means[np.isfinite(means)]
-        levels = np.nan_to_num((means - finite.min()) / np.ptp(finite)) if finite.size else means
-    return "".join(
-        _BARS[round(level * 7)] if np.isfinite(mean) else "!"
-        for mean, level in zip(means, levels, strict=True)
-    )
+def spelled(shape: Sequence[int | None] | None) -> str:
+    """Write a shape as the library's errors do."""
+    return "[...]" if shape is None else str(list(shape)).replace(" ", "").replace("None", "?")
 
 
-def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
-    """Pass items through, with a bar on stderr if that is a terminal."""
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    """Give a function that moves a bar on stderr, or None if that is not a terminal."""
     if not sys.stderr.isatty():
-        yield from items
+        yield None
         return
+    from rich import progress as bars
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-    columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        yield from bar.track(items, total)
+    columns = (
+        label,
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.DownloadColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total or None)

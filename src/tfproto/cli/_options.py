@@ -1,0 +1,52 @@
+"""The arguments that several commands share."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from tfproto.formats.files import Kind
+
+_PREFIXES = "kmgt"
+_SIZE = re.compile(rf"(\d+(?:\.\d+)?) ?(?:([{_PREFIXES}])(i?))?b?", re.IGNORECASE)
+
+DEFAULT_MAX_SIZE = 2**31 - 1
+
+
+def _bytes(size: object) -> int:
+    match = _SIZE.fullmatch(str(size))
+    if not match:
+        raise typer.BadParameter("give a number of bytes, or a size such as 64MB or 1GiB")
+    power = _PREFIXES.index(match[2].lower()) + 1 if match[2] else 0
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+WHERE = "A file, folder, checkpoint prefix, pattern or URL. - is standard input."
+
+Path = Annotated[str, typer.Argument(help=WHERE)]
+Paths = Annotated[list[str], typer.Argument(help=WHERE)]
+Type = Annotated[
+    str | None,
+    typer.Option("--type", metavar="MESSAGE", help="The message in a bare protobuf file, such as OpDef."),
+]
+As = Annotated[
+    Kind | None, typer.Option("--as", metavar="KIND", help=f"What the path holds: {', '.join(Kind)}.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Tags = Annotated[str | None, typer.Option(metavar="A,B", help="One tag set of a SavedModel.")]
+Weights = Annotated[
+    bool, typer.Option("--weights", help="Take only the weights, under the model's own names.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace what is already there.")]
+IgnoreUnknown = Annotated[
+    bool, typer.Option("--ignore-unknown", help="Skip text and JSON fields that the schema lacks.")
+]
+MaxSize = Annotated[
+    int,
+    typer.Option(
+        parser=_bytes,
+        metavar="SIZE",
+        show_default=False,
+        help="The most bytes in one message or record, such as 64MB. By default 2GiB, which is protobuf's limit.",
+    ),
+]
