@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from tfproto import _wire
@@ -18,7 +19,7 @@ from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError
 from tfproto.formats._shared import _compression, _layout, _scanner, _snappy
 from tfproto.formats._shared._window import Window
-from tfproto.pb.tensorflow import Event, GraphDef, MetaGraphDef, OpList, SavedModel, VersionDef
+from tfproto.pb.tensorflow import Event, GraphDef, MetaGraphDef, OpList, SavedModel
 
 MODELS: tuple[type[Message], ...] = (SavedModel, MetaGraphDef, GraphDef)
 HEAD_SIZE = 1 << 16
@@ -279,7 +280,7 @@ def is_broken_graph(path: str, head: bytes, max_size: int) -> bool:
     with _streams.reading(path) as file:
         data = _streams.read_whole(file, max_size)
     with suppress(DecodeError):
-        _wire.parse(VersionDef, data)  # A class with no message in it takes any that is well formed.
+        _wire.parse(Empty, data)  # With no fields, it takes any message that is well formed.
         return False
     return True
 

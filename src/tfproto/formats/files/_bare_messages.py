@@ -26,7 +26,11 @@ _PROFILE = "tensorflow.profiler.XSpace"
 _FIRST_PLANE = re.compile(
     rb"\x0a[\x80-\xff]{0,4}.(?:\x08.{1,10}?)?\x12.(?:/host:|/device:|Task Environment)", re.DOTALL
 )
-_BY_ENDING = {"fingerprint.pb": "tensorflow.FingerprintDef", ".xplane.pb": _PROFILE}
+_BY_ENDING = {
+    "fingerprint.pb": "tensorflow.FingerprintDef",
+    ".xplane.pb": _PROFILE,
+    "keras_metadata.pb": "SavedMetadata",
+}
 
 
 def recognise(probe: Probe) -> Found | None:
