@@ -110,8 +110,8 @@ def agree_on_reading(rows, features):
 @settings(max_examples=60)
 @given(st.lists(USUAL | LISTS | st.just(b""), min_size=1, max_size=4), FEATURES)
 def test_the_usual_encodings_are_taken(rows, features):
-    assert _kernel.loops.columns(rows, None, _columns.FEATURES, False) is not None
-    assert _kernel.loops.columns(rows, None, _columns.FEATURE_LISTS, False) is not None
+    assert _kernel.loops.locate(rows, None, _columns.FEATURES, False).result() is not None
+    assert _kernel.loops.locate(rows, None, _columns.FEATURE_LISTS, False).result() is not None
     agree_on_reading(rows, features)
 
 

@@ -175,6 +175,12 @@ def test_another_compression_is_named_rather_than_called_damage(stored, name, op
         list(records.read(io.BytesIO(stored), **options))
 
 
+@pytest.mark.parametrize("size", [*range(4080, 4100), 2**20 - 3])
+def test_the_record_after_a_hole_is_found(size):
+    stored = io.BytesIO(bytes(size) + record(b"") + record(b"next"))
+    assert list(records.read(stored, on_error=id)) == [b"", b"next"]
+
+
 def test_a_damaged_record_that_spans_chunks_is_skipped_whole():
     inner = bytearray(record(PLAIN * 30_000))
     inner[-1] ^= 1

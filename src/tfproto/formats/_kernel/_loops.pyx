@@ -36,4 +36,5 @@ cdef inline int tag_of(int number) noexcept nogil:
 include "cursor.pxi"
 include "framing.pxi"
 include "decode.pxi"
+include "walk.pxi"
 include "encode.pxi"

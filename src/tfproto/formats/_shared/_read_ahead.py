@@ -10,7 +10,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -22,9 +22,12 @@ _starting = threading.RLock()
 _started: weakref.WeakSet[_Producer[Any]] = weakref.WeakSet()
 
 
-def ahead(items: Iterator[T], size_of: Callable[[T], int]) -> Iterator[T]:
-    """Yield the same items and then the same error. `items` must not wait on anything that may never come."""
-    producer = _Producer(items, size_of)
+def ahead(items: Iterator[tuple[T, int]]) -> Iterator[T]:
+    """Given items with their sizes in bytes, yield the items and then any error.
+
+    `items` must not wait on anything that may never come.
+    """
+    producer = _Producer(items)
     try:
         yield from producer
     finally:
@@ -32,9 +35,8 @@ def ahead(items: Iterator[T], size_of: Callable[[T], int]) -> Iterator[T]:
 
 
 class _Producer(Generic[T]):
-    def __init__(self, items: Iterator[T], size_of: Callable[[T], int]) -> None:
+    def __init__(self, items: Iterator[tuple[T, int]]) -> None:
         self._items = items
-        self._size_of = size_of
         self._changed = threading.Condition()
         self._ready: deque[tuple[T, int]] = deque()
         self._made = self._used = 0
@@ -69,8 +71,7 @@ class _Producer(Generic[T]):
         """Make one more item ready, and tell whether to go on."""
         made = []
         try:
-            item = next(self._items)
-            made.append((item, self._size_of(item)))
+            made.append(next(self._items))
         except BaseException as error:  # StopIteration too. The consumer raises it in its turn.
             self._error = error
         with self._changed:

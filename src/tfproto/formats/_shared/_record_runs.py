@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from tfproto import _wire
 from tfproto._io import _files, _paths, _streams
@@ -14,6 +14,8 @@ from tfproto.formats._shared import _compression, _datasets, _read_ahead, _scann
 from tfproto.formats._shared._compression import Report
 from tfproto.formats._shared._scanner import Batch, Scanner
 from tfproto.formats._shared._window import Window
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def batches(
 ) -> Iterator[Batch]:
     """Check the arguments now, and return an iterator over the records in runs, with their places."""
     compression = compression if compression == "auto" else _compression.named(compression)
-    return scan(resolve(sources), compression, report, max_size)
+    return (batch for source in resolve(sources) for batch in _scan(source, compression, report, max_size))
 
 
 def resolve(sources: Sources) -> list[Any]:
@@ -69,21 +71,22 @@ def resolve(sources: Sources) -> list[Any]:
     return found
 
 
-def scan(
-    found: list[Any],
-    compression: str | None = "auto",
-    report: Report = _compression.throw,
-    max_size: int = MAX_SIZE,
-    views: bool = False,
-) -> Iterator[Batch]:
-    """Like `batches`, for what `resolve` has returned. For `views`, see `intact_records`."""
+def for_kernel(found: list[Any], max_size: int, stage: Callable[[Batch], T]) -> Generator[T, None, None]:
+    """Yield `stage` of each batch of what `resolve` has returned. It runs on the thread that reads, if there is one.
+
+    Large records may come as memoryviews, which the kernel takes as it does bytes.
+    """
     for source in found:
-        yield from _scan_one(source, compression, report, max_size, views)
+        yield from _scan(source, "auto", _compression.throw, max_size, stage)
 
 
-def _scan_one(
-    source: Any, compression: str | None, report: Report, max_size: int, views: bool
-) -> Iterator[Batch]:
+def _scan(
+    source: Any,
+    compression: str | None,
+    report: Report,
+    max_size: int,
+    stage: Callable[[Batch], Any] | None = None,
+) -> Iterator[Any]:
     part = source if isinstance(source, Part) else None
     source = part.path if part else source
     path = _paths.of(source) if _files.is_path(source) else _streams.name_of(source)
@@ -98,11 +101,14 @@ def _scan_one(
                 compression = _scanner.compression_of(scanner.window.peek(_compression.HEAD_SIZE))
             if compression:
                 scanner.decompress(compression)
+        sized = (
+            (stage(batch) if stage else batch, batch.size()) for batch in scanner.batches(views=bool(stage))
+        )
         # A pipe may never answer, a caller's stream is not ours to run ahead in, and `report` expects this thread.
         if _files.is_path(source) and stream.seekable() and report is _compression.throw:
-            yield from _read_ahead.ahead(scanner.batches(views), Batch.size)
+            yield from _read_ahead.ahead(sized)
         else:
-            yield from scanner.batches(views)
+            yield from (item for item, _ in sized)
         if part and part.stop is not None and scanner.window.offset < part.stop:
             reason = f"the file ends before byte {part.stop:,}, so it has changed since it was indexed"
             report(TruncatedError(reason, path=path, index=scanner.index, offset=scanner.window.offset))

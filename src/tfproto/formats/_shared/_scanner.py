@@ -24,6 +24,9 @@ OVERHEAD = _HEADER.size + _CHECKSUM.size
 
 # A length below 2**40 ends in three zero bytes. Its checksum follows, and is not all zeros.
 _ZEROS = re.compile(rb"\x00\x00\x00+")
+_HOLE = bytes(
+    1 << 12
+)  # Long runs of zeros are a common kind of damage, and quicker to compare than to search.
 _UNCHECKED_REACH = 1 << 24  # A length that does not match its checksum is followed no further.
 
 
@@ -203,6 +206,8 @@ class Scanner:
             return
         window.position += 1
         while window.need(HEADER_SIZE):
+            while window.data.startswith(_HOLE, window.position):
+                window.position += len(_HOLE) - HEADER_SIZE
             for zeros in _ZEROS.finditer(window.data, window.position + 5):
                 for start in range(max(zeros.start() - 5, zeros.end() - 11), zeros.end() - 7):
                     if LENGTHS[window.data[start : start + HEADER_SIZE]] >= 0:

@@ -85,7 +85,7 @@ def read_arrow(
 
     def batches() -> Iterator[Any]:
         with copies:
-            yield from _sources.parsed_groups(sources, batch_size, max_size, table.parse)
+            yield from _sources.parsed_groups(sources, batch_size, max_size, table)
 
     return pyarrow.RecordBatchReader.from_batches(table.schema, batches())
 
@@ -129,9 +129,12 @@ class _Table:
         self._nulls: dict[str, Any] = {}
         self._size = -1
 
-    def parse(self, records: list[bytes]) -> Any:
+    def locate(self, records: list[bytes]) -> Any:
+        return _columns.locate(records, self._wants, arrow=True)
+
+    def parse(self, records: list[bytes], located: Any = None) -> Any:
         size = len(records)
-        columns = _columns.decode(records, self._wants, known=self._kinds, arrow=True)
+        columns = _columns.decode(records, self._wants, known=self._kinds, arrow=True, located=located)
         if size != self._size and self._wants is None:
             nulls = {
                 kind: pyarrow.nulls(size, pyarrow.large_list(_value_type(kind)))

@@ -165,8 +165,12 @@ class _Parser:
         self._specs, self._step_specs = dict(features or {}), dict(sequence_features or {})
         self.inferred = _Inferred() if features is None else None
 
-    def parse(self, records: list[bytes]) -> dict[str, Any]:
-        columns = _columns.decode(records, self._wants, known=self.inferred.kinds if self.inferred else None)
+    def locate(self, records: list[bytes]) -> Any:
+        return _columns.locate(records, self._wants)
+
+    def parse(self, records: list[bytes], located: Any = None) -> dict[str, Any]:
+        known = self.inferred.kinds if self.inferred else None
+        columns = _columns.decode(records, self._wants, known=known, located=located)
         lists = None if self._step_wants is None else self._feature_lists(records, self._step_wants)
         if self.inferred:
             context = self.inferred.batch(columns, len(records))
@@ -281,4 +285,4 @@ def read_batches(
 def _read(parser: _Parser, sources: list[Any], batch_size: int, max_size: int) -> Iterator[dict[str, Any]]:
     if parser.inferred and all(map(_sources.can_read_twice, sources)):
         parser.inferred.kinds = _sources.survey(sources, max_size)
-    yield from _sources.parsed_groups(sources, batch_size, max_size, parser.parse)
+    yield from _sources.parsed_groups(sources, batch_size, max_size, parser)

@@ -53,6 +53,13 @@ class RowError(Exception):
         self.error = error
 
 
+def locate(
+    records: Sequence[bytes], wanted: Sequence[Want] | None, layout: int = FEATURES, *, arrow: bool = False
+) -> Any:
+    """Do the first half of `decode`, which makes no Python objects and so can run beside the second half of another."""
+    return _kernel.loops.locate(records, wanted, layout, arrow) if _kernel.loops else None
+
+
 def decode(
     records: Sequence[bytes],
     wanted: Sequence[Want] | None,
@@ -60,6 +67,7 @@ def decode(
     *,
     known: Mapping[str, int] | None = None,
     arrow: bool = False,
+    located: Any = None,
 ) -> dict[str, Column]:
     """Return the wanted features, or all, by name. As in TensorFlow, the values of others are not parsed.
 
@@ -67,8 +75,8 @@ def decode(
         RowError: For the first record that is malformed, or disagrees with `wanted`, `known` or an earlier one.
     """
     known = known or {}
-    found = _kernel.loops.columns(records, wanted, layout, arrow) if _kernel.loops else None
-    if found is not None:
+    located = located or locate(records, wanted, layout, arrow=arrow)
+    if located and (found := located.result()) is not None:
         columns = {name: Column._make(fields) for name, fields in found.items()}
         if not known or all(
             not c.kind or known.get(name, 0) in (NO_KIND, c.kind) for name, c in columns.items()

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
 from tfproto._io import _files, _paths
-from tfproto.errors import DecodeError, Error
+from tfproto.errors import Error
 from tfproto.formats._shared import _record_runs
 from tfproto.formats._shared._scanner import Batch
 from tfproto.formats.examples import _columns
 from tfproto.formats.examples._columns import RowError
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
+
+_LOCATED_AHEAD = (
+    8  # Of the groups in one chunk. Tiny records would make very many, each with tables of its own.
+)
 
 
 def check_batch_size(batch_size: int) -> None:
@@ -41,7 +47,7 @@ def survey(sources: list[Any], max_size: int) -> dict[str, int]:
     kinds: dict[str, int] = {}
     streams = [(source, source.tell()) for source in sources if hasattr(source, "tell")]
     with suppress(Error):
-        for batch in _record_runs.scan(sources, max_size=max_size, views=True):
+        for batch in _record_runs.for_kernel(sources, max_size, lambda batch: batch):
             for name, kind in _columns.kinds_in(batch.records).items():
                 kinds[name] = kinds.get(name) or kind
     for stream, position in streams:
@@ -49,47 +55,65 @@ def survey(sources: list[Any], max_size: int) -> dict[str, int]:
     return dict(sorted(kinds.items()))
 
 
-def parsed_groups(
-    sources: list[Any], size: int, max_size: int, parse: Callable[[list[bytes]], T]
-) -> Iterator[T]:
+class Parser(Protocol[T]):
+    """Makes batches with `_columns.locate` and `_columns.decode`. The first may be called from another thread."""
+
+    def locate(self, records: list[bytes]) -> Any: ...
+    def parse(self, records: list[bytes], located: Any = None) -> T: ...
+
+
+@dataclass
+class _Group:
+    records: list[bytes] = field(default_factory=list)
+    places: list[tuple[Batch, int]] = field(default_factory=list)
+    """Each batch that it draws on, with the row at which that batch's first record would be."""
+    located: Any = None
+
+
+def parsed_groups(sources: list[Any], size: int, max_size: int, parser: Parser[T]) -> Iterator[T]:
     """Parse the records `size` at a time. Those before a fault come first, as a short group."""
-    batches = _record_runs.scan(sources, max_size=max_size, views=True)
-    records: list[bytes] = []
-    places: list[
-        tuple[Batch, int]
-    ] = []  # Each batch in the group, with the row at which its first record would be.
-    while True:
-        try:
-            batch = next(batches, None)
-        except DecodeError:
-            yield from _up_to_fault(records, places, parse)
-            raise
-        if batch is None:
-            yield from _up_to_fault(records, places, parse)
-            return
-        start = 0
+    last = _Group()
+
+    def regroup(batch: Batch) -> deque[_Group]:
+        nonlocal last
+        full, start = deque[_Group](), 0
         while start < len(batch.records):
-            places.append((batch, len(records) - start))
-            stop = start + size - len(records)
-            records += batch.records[start:stop]
+            last.places.append((batch, len(last.records) - start))
+            stop = start + size - len(last.records)
+            last.records += batch.records[start:stop]
             start = stop
-            if len(records) == size:
-                yield from _up_to_fault(records, places, parse)
-                records, places = [], []
+            if len(last.records) == size:
+                if len(full) < _LOCATED_AHEAD:
+                    last.located = parser.locate(last.records)
+                full.append(last)
+                last = _Group()
+        return full
+
+    with closing(_record_runs.for_kernel(sources, max_size, regroup)) as arriving:
+        while True:
+            try:
+                groups = next(arriving, None)
+            except Error:
+                yield from _up_to_fault(last, parser)
+                raise
+            if groups is None:
+                break
+            while groups:
+                yield from _up_to_fault(groups.popleft(), parser)
+    yield from _up_to_fault(last, parser)
 
 
-def _up_to_fault(
-    records: list[bytes], places: list[tuple[Batch, int]], parse: Callable[[list[bytes]], T]
-) -> Iterator[T]:
-    if not records:
+def _up_to_fault(group: _Group, parser: Parser[T]) -> Iterator[T]:
+    if not group.records:
         return
     try:
-        parsed = parse(records)
+        parsed = parser.parse(group.records, group.located)
     except RowError as found:
         fault = found
     else:
+        del group  # The caller may keep a batch for long, and has no use for the records.
         yield parsed
         return
-    yield from _up_to_fault(records[: fault.row], places, parse)
-    batch, first_row = [place for place in places if place[1] <= fault.row][-1]
+    yield from _up_to_fault(_Group(group.records[: fault.row], group.places), parser)
+    batch, first_row = [place for place in group.places if place[1] <= fault.row][-1]
     raise batch.locate(fault.error, fault.row - first_row)

@@ -124,12 +124,13 @@ def _column_of(values: Any) -> Column:
         if len(values.splits) > 1:
             raise TypeError("an Example cannot hold lists of lists")
         return _from_array(values.values, values.splits[0] if values.splits else None)
+    # These come before NumPy's protocol, through which their nulls would turn into NaN.
+    if type(values).__module__ == "pyarrow.lib" and isinstance(values, (pyarrow.Array, pyarrow.ChunkedArray)):
+        return _from_arrow(values)
     if hasattr(values, "isna") or hasattr(values, "__arrow_c_array__"):  # The first is pandas.
-        return _from_arrow(values if isinstance(values, pyarrow.Array) else pyarrow.array(values))
+        return _from_arrow(pyarrow.array(values))
     if hasattr(values, "__arrow_c_stream__"):
-        return _from_arrow(
-            values.to_arrow() if hasattr(values, "to_arrow") else pyarrow.chunked_array(values)
-        )
+        return _from_arrow(pyarrow.chunked_array(values))
     if isinstance(values, np.ma.MaskedArray) and values.ndim:
         hidden: Any = np.ma.getmaskarray(values).all(axis=tuple(range(1, values.ndim)))
         return _from_rows([None if is_hidden else row for row, is_hidden in zip(values, hidden, strict=True)])
