@@ -124,6 +124,18 @@ def test_a_tags_first_metadata_counts_for_its_later_values(tmp_path):
     assert events.scalars(log)["value"].tolist() == [1, 2]
 
 
+def test_a_later_log_may_give_a_tag_another_kind_or_go_on_with_it(tmp_path):
+    logs = {
+        "1": [tensor("t", "a", "text"), tensor("t", "b")],
+        "2": [tensor("t", 1, "scalars"), tensor("t", 2)],
+        "3": [tensor("t", 3)],
+    }
+    for name, values in logs.items():
+        records.write(tmp_path / f"tfevents.{name}", [Event(summary={"value": [each]}) for each in values])
+    assert events.scalars(tmp_path)["value"].tolist() == [1, 2, 3]
+    assert events.texts(tmp_path)["value"].tolist() == ["a", "b"]
+
+
 def test_an_odd_first_value_still_tells_the_kind_of_the_rest(tmp_path):
     log = logged(tmp_path, tensor("t", 1, "scalars") | {"tensor": {}}, tensor("t", 2))
     with pytest.warns(events.OddValueWarning):

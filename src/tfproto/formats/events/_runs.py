@@ -38,10 +38,14 @@ class Run:
     def __init__(self, name: str, max_size: int) -> None:
         self.name = name
         self._max_size = max_size
-        self._first_kinds: dict[str, str] = {}
+        self._first_kinds: dict[str, str] = {}  # In the log that is being read.
+        self._earlier_kinds: dict[str, str] = {}
         self._is_tensorflows = False
 
     def batches(self, file: str) -> Iterator[Batch]:
+        # A restarted program may log another kind under a tag, and then says so once in its new log.
+        self._earlier_kinds |= self._first_kinds
+        self._first_kinds = {}
         for batch in _logs.whole_records(file, self._max_size):
             if batch.first == 0:
                 self._is_tensorflows = _is_tensorflows(next(_record_runs.parsed(batch, Event)))
@@ -60,8 +64,10 @@ class Run:
             kind = "scalar"
         elif plugin:
             kind = _KIND_OF_PLUGIN.get(plugin, plugin)
-        else:  # TF1's FileWriter keeps the metadata only of a tag's first value.
-            return self._first_kinds.get(tag) if field == "tensor" else None
+        elif field == "tensor" and (known := self._first_kinds.get(tag) or self._earlier_kinds.get(tag)):
+            kind = known  # TF1's FileWriter keeps the metadata only of a tag's first value, even if reopened.
+        else:
+            return None
         if field in ("simple_value", "tensor", None):
             self._first_kinds.setdefault(tag, kind)
         return kind

@@ -13,7 +13,7 @@ from tfproto.formats._shared import _raw
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats.events import _runs
 from tfproto.formats.events._runs import Series
-from tfproto.formats.events._survey import Found, Survey
+from tfproto.formats.events._tally import Found, Tally
 from tfproto.formats.events._values import HParam
 
 
@@ -76,8 +76,8 @@ def scalars(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array
         >>> {name: column.tolist() for name, column in events.scalars("memory://scalars").items()}
         {'run': ['train'], 'tag': ['loss'], 'step': [1], 'wall_time': [10.0], 'value': [0.5]}
     """
-    survey = Survey(_runs.logs_by_run(logdir, max_size), only_scalars=True)
-    return _scalar_columns(list(survey.series), survey.found)
+    tally = Tally(_runs.logs_by_run(logdir, max_size), only_scalars=True)
+    return _scalar_columns(list(tally.series), tally.found)
 
 
 def overview(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> Overview:
@@ -99,11 +99,11 @@ def overview(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> Overview:
         >>> [(each.run, each.tag, each.kind, each.count) for each in events.overview("memory://overview").tags]
         [('train', 'loss', 'scalar', 3)]
     """
-    survey = Survey(_runs.logs_by_run(logdir, max_size), only_scalars=False)
-    series, found = list(survey.series), survey.found
+    tally = Tally(_runs.logs_by_run(logdir, max_size), only_scalars=False)
+    series, found = list(tally.series), tally.found
     is_scalar = np.array([each.kind == "scalar" for each in series], bool)
     return Overview(
-        _tags(series, found), _scalar_columns(series, found.where(is_scalar[found.series])), survey.hparams
+        _tags(series, found), _scalar_columns(series, found.where(is_scalar[found.series])), tally.hparams
     )
 
 

@@ -18,9 +18,8 @@ from tfproto.formats.events._runs import LeftOut, Run, Series
 from tfproto.formats.events._values import HParam
 from tfproto.pb.tensorflow import Event, Summary, TensorShapeProto
 
-_GROUP_SIZE = (
-    1 << 18
-)  # So many bytes of events spread the fixed costs, and still fit in the processor's cache.
+# So many bytes of events spread the fixed costs, and still fit in the processor's cache.
+_GROUP_SIZE = 1 << 18
 _LARGE = 2048
 _MOST_REMEMBERED = 1 << 16
 _OLD_FIELDS = ("image", "audio", "histo")  # Where TF1 and PyTorch keep what TF2 keeps in a tensor.
@@ -35,7 +34,7 @@ _LEFT_OUT = -1  # In place of a series.
 
 
 class Found(NamedTuple):
-    """Columns with an element for each value. `series` holds positions in `Survey.series`."""
+    """Columns with an element for each value. `series` holds positions in `Tally.series`."""
 
     series: Array
     steps: Array
@@ -61,7 +60,7 @@ class _Codes(dict[Any, int]):
         return code
 
 
-class Survey:
+class Tally:
     """Reads logs when it is made.
 
     Args:
