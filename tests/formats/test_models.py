@@ -152,6 +152,18 @@ def test_an_outputs_dtype_is_not_guessed_from_its_input():
     assert models.Model("graph.pb", graph, None).outputs["same"].dtype is None
 
 
+@pytest.mark.live
+def test_freezing_a_loop_adds_no_inputs(tf):
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    function = tf.function(lambda x: tf.map_fn(tf.sin, x)).get_concrete_function(tf.TensorSpec([None]))
+    graph = tfproto.convert(
+        convert_variables_to_constants_v2(function).graph.as_graph_def(), tfproto.GraphDef
+    )
+    assert sum(node.op == "Placeholder" for node in graph.node) > 1
+    assert list(models.Model("frozen.pb", graph, None).inputs) == ["x"]
+
+
 def test_inputs_and_outputs_follow_the_default_signature():
     model = models.open(TRAINED / "keras3_export")
     signature = model.signatures["serving_default"]

@@ -10,6 +10,7 @@ from tfproto.formats.models._graph import VARIABLE_OPS, node_name
 from tfproto.pb.tensorflow import GraphDef, NodeDef, SignatureDef, TensorInfo, TypeSpecProto
 
 _PLACEHOLDERS = {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"}
+_LEFT_BY_FREEZING = "unused_control_flow_input"  # TensorFlow leaves several of these for each loop.
 _NO_RESULT = {"Const", "NoOp", "Assert", "MergeV2Checkpoints", *_PLACEHOLDERS, *VARIABLE_OPS}
 _UPDATES = ("Assign", "Save", "Restore", "Apply", "ResourceApply", "InitializeTable", "LookupTableImport")
 # For many other ops, the attr T is the type of an input only.
@@ -91,7 +92,11 @@ def _spec(info: TensorInfo) -> TensorSpec:
 
 
 def placeholders(graph: GraphDef) -> dict[str, TensorSpec]:
-    return {node.name: _node_spec(node, graph) for node in graph.node if node.op in _PLACEHOLDERS}
+    return {
+        node.name: _node_spec(node, graph)
+        for node in graph.node
+        if node.op in _PLACEHOLDERS and _LEFT_BY_FREEZING not in node.name
+    }
 
 
 def results(graph: GraphDef) -> dict[str, TensorSpec]:
