@@ -184,6 +184,26 @@ def test_keras_3_restores_without_its_optimizer_or_a_layer(tf, tmp_path):
 
 
 @pytest.mark.live
+def test_a_keras_3_optimizer_restores_without_the_slots_of_a_dropped_layer(tf, tmp_path):
+    def trained(gradient, **units):
+        layers = {name: tf.keras.layers.Dense(count) for name, count in units.items()}
+        for layer in layers.values():
+            layer.build((None, 2))
+        variables = [each for layer in layers.values() for each in layer.weights]
+        optimizer = tf.keras.optimizers.Adam()
+        optimizer.apply([each * gradient + gradient for each in variables], variables)
+        return tf.train.Checkpoint(optimizer=optimizer, **layers)
+
+    old, shorter, replaced = trained(1.0, a=2, b=2), trained(0.0, a=2), trained(0.0, a=5, b=2)
+    source = old.write(str(tmp_path / "model"))
+    shorter.read(edited(source, tmp_path, drop="b").prefix).assert_consumed()
+    assert all(map(np.array_equal, shorter.optimizer.variables, old.optimizer.variables))
+    with pytest.warns(UserWarning, match="by position"):
+        replaced.read(edited(source, tmp_path, drop="a").prefix)
+    assert all(map(np.array_equal, replaced.optimizer.variables[6:], old.optimizer.variables[6:]))
+
+
+@pytest.mark.live
 def test_an_iterator_moves(tf, tmp_path):
     old, new = (iter(tf.data.Dataset.range(9).shuffle(9, seed=1)) for _ in range(2))
     next(old)
@@ -249,6 +269,12 @@ def test_a_dropped_layer_goes_under_all_its_names(tmp_path, name, layer):
     result = edited(TRAINED / name, tmp_path, drop=[layer])
     differences = checkpoints.diff(checkpoints.open(TRAINED / name).weights(), result.weights())
     assert [each.name.removeprefix("sequential/") for each in differences] == ["out/bias", "out/kernel"]
+    names = " ".join(each.full_name for node in result.object_graph.nodes for each in node.attributes)
+    assert (names.count("hidden"), names.count("out/"), names.count("_out_")) == (
+        6,
+        0,
+        0,
+    )  # With two slots each.
 
 
 @pytest.mark.live

@@ -100,6 +100,16 @@ def test_names_that_clash_give_way_to_paths(tf, tmp_path):
     assert dict(weights) == {"a": 0, "b": 1, "c": 2, "own": 3, "e": 4, "x.Sy" + value: 5, "x/y" + value: 9}
 
 
+@pytest.mark.live
+def test_a_moving_average_is_a_weight_only_without_its_variable(tf, tmp_path):
+    variable, averages = tf.Variable([1.0], name="w"), tf.train.ExponentialMovingAverage(0.9)
+    averages.apply([variable])
+    root = tf.train.Checkpoint(average=averages.average(variable))
+    assert len(checkpoints.open(root.write(str(tmp_path / "alone"))).weights()) == 1
+    root.variable = variable
+    assert list(checkpoints.open(root.write(str(tmp_path / "both"))).weights()) == ["w"]
+
+
 def test_what_is_left_out_has_a_reason():
     weights = checkpoints.open(TRAINED / "keras2_training").weights()
     reasons = {key.partition("/.ATTR")[0]: reason for key, reason in weights.left_out.items()}

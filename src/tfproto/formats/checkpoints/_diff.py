@@ -74,15 +74,11 @@ def _look_up(tensors: Mapping[str, Any], name: str) -> tuple[TensorInfo | None, 
     if name not in tensors:
         return None, iter(())
     if isinstance(tensors, (Checkpoint, Weights)):
-        return tensors.info(name), _scan(tensors, name)
+        return tensors.info(name), tensors.scan(name)
     with about(f"tensor {name!r}"):
         array, dtype = as_array(tensors[name])
     nbytes = array.nbytes if dtype.is_numeric else None
     return TensorInfo(name, dtype.name, array.shape, nbytes, ()), iter([array.reshape(-1)])
-
-
-def _scan(tensors: Checkpoint | Weights, name: str) -> Iterator[Array]:
-    yield from tensors.scan(name)
 
 
 def _compare(name: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Difference | None:

@@ -98,6 +98,12 @@ def _plan(
                 "so they are dropped too",
                 stacklevel=3,
             )
+        if objects.drop_listed_slots():
+            warnings.warn(
+                "a Keras optimizer keeps its state by position, and now has gaps: it fits only a model that has "
+                "other variables in the places of the dropped ones. For any other, drop the optimizer too",
+                stacklevel=3,
+            )
         objects.rename({old: new for old, new in moves.items() if old != new})
         proto, pairs = objects.finish()
         others = [key for key in checkpoint if key not in objects.owners and key != _object_graph.KEY]

@@ -9,11 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from tfproto.formats.checkpoints import _listed_slots
 from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, SLOT, VARIABLE, ObjectGraph, keys_of
 from tfproto.formats.checkpoints._object_paths import (
-    Node,
     ObjectPath,
     Tree,
+    children_of,
     paths_in,
     readable_paths,
     shortest_tree,
@@ -33,10 +34,6 @@ def _unescaped_parts(path: str) -> list[str]:
     return [
         re.sub(r"\.([.S])", lambda match: "/" if match[1] == "S" else ".", part) for part in path.split("/")
     ]
-
-
-def _by_name(node: Node) -> dict[str, int]:
-    return {child.local_name: child.node_id for child in node.children}
 
 
 class Patterns:
@@ -65,7 +62,7 @@ class _Reference(NamedTuple):
 
 
 class GraphEdit:
-    """A copy of an object graph that is being edited: first `drop`, then `rename`, then `finish`."""
+    """A copy of an object graph that is being edited: `drop`, `drop_listed_slots`, `rename`, then `finish`."""
 
     def __init__(self, graph: ObjectGraph, stored: Iterable[str]) -> None:
         self._graph, self._stored = graph, sorted(stored)
@@ -76,8 +73,8 @@ class GraphEdit:
         self._old_keys = self._key_paths(self._old_tree)
         self._had_values = self._holding_values()
         self._pinned: Tree = {}
-        self._old_children = functools.cache(lambda parent: _by_name(graph.nodes[parent]))
-        self._new_children = functools.cache(lambda parent: _by_name(self._nodes[parent]))
+        self._old_children = functools.cache(lambda parent: children_of(graph.nodes[parent]))
+        self._new_children = functools.cache(lambda parent: children_of(self._nodes[parent]))
         self._most_parts = 1 + max(
             (child.local_name.count("/") for node in self._nodes for child in node.children), default=0
         )
@@ -130,6 +127,14 @@ class GraphEdit:
             if number not in owned and number not in kept and number not in dropped
             for attribute in self._nodes[number].attributes
         ]
+
+    def drop_listed_slots(self) -> bool:
+        """Drop what Keras's optimizers keep for the dropped variables. Tell whether their lists have gaps."""
+        old, new = self._graph.nodes, self._nodes
+        kept = {each for each in shortest_tree(new) if new[each].attributes or not old[each].attributes}
+        slots, has_gaps = _listed_slots.orphans(old, kept)
+        self._cut(slots)
+        return has_gaps
 
     def _matching_objects(self, patterns: Patterns) -> set[int]:
         """Return each object that a pattern matches without matching one above it."""

@@ -29,6 +29,7 @@ _SLOT_NAME = re.compile(
     f"({_OPTIMIZERS}(Optimizer)?|ExponentialMovingAverage|adam_m|adam_v"
     f"|m|v|vhat|accumulator|linear|momentum|rms|mg|accum_grad|accum_var){_NUMBERED}"
 )
+_AVERAGE = re.compile(f"(.*)/ExponentialMovingAverage{_NUMBERED}")
 _OPTIMIZER_SCOPE = re.compile(f"training{_NUMBERED}/{_OPTIMIZERS}{_NUMBERED}/")
 _OPTIMIZER_SCALAR = re.compile(
     f"(.*/)?({_OPTIMIZERS}{_NUMBERED}/[^/]+|(beta[12]_power|learning_rate|current_loss_scale){_NUMBERED})"
@@ -190,7 +191,12 @@ def by_object(nodes: Sequence[Node], tree: Tree) -> dict[int, str]:
                 listed_metrics.update(item.node_id for item in nodes[child.node_id].children)
             elif child.local_name == "_state_var":
                 reasons[child.node_id] = RANDOM
+    own_names = {attribute.full_name for node in nodes for attribute in node.attributes}
     for number, node in enumerate(nodes):
+        for attribute in node.attributes:
+            average = _AVERAGE.fullmatch(attribute.full_name)
+            if average and average[1] in own_names:
+                reasons[number] = OPTIMIZER
         variables = {
             child.local_name: child.node_id for child in node.children if nodes[child.node_id].attributes
         }

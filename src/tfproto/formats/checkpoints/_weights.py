@@ -16,7 +16,7 @@ from tfproto.formats._shared._dtypes import Array
 from tfproto.formats.checkpoints import _locate, _object_graph, _training_state
 from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
-from tfproto.formats.checkpoints._object_paths import paths_in, readable_paths
+from tfproto.formats.checkpoints._object_paths import children_of, paths_in, readable_paths
 from tfproto.pb.tensorflow import MetaGraphDef
 
 _UNNAMED = re.compile(r"(Variable(_\d+)?)?")
@@ -152,7 +152,7 @@ def _of_objects(graph: ObjectGraph, tensors: dict[str, TensorInfo]) -> tuple[dic
 
 def _second_copies(graph: ObjectGraph, tensors: dict[str, TensorInfo]) -> Iterator[int]:
     """Earlier releases of Keras 3 export each weight twice: in `variables`, and in `_all_variables`."""
-    lists = {child.local_name: child.node_id for root in graph.nodes[:1] for child in root.children}
+    lists = children_of(graph.nodes[0]) if graph.nodes else {}
     if "variables" not in lists or "_all_variables" not in lists:
         return
     first, second = (
