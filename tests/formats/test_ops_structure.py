@@ -225,6 +225,21 @@ def test_tensorflow_refuses_the_faulty_graphs(tf, name):
         run(tf, FAULTY[name][0])
 
 
+@pytest.mark.live
+def test_a_control_result_must_name_a_node_for_a_saved_model_to_load(tf, tmp_path):
+    module = tf.Module()
+    module.count = tf.Variable(0)
+    module.add = tf.function(lambda: module.count.assign_add(1), input_signature=[])
+    tf.saved_model.save(module, str(tmp_path))
+    model = models.open(tmp_path)
+    results = next(each.control_ret for each in model.graph.library.function if each.control_ret)
+    results[min(results)] = "gone"
+    tfproto.save(model.proto, model.path)
+    assert [problem.kind for problem in ops.check(model)] == ["edge"]
+    with pytest.raises(KeyError, match="gone"):
+        tf.saved_model.load(str(tmp_path))
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from tfproto.formats.ops import _graphs, _releases
 from tfproto.formats.ops._graphs import Graph, Ops
+from tfproto.formats.ops._op_signature import Kind
 from tfproto.formats.ops._runtime import Checker
-from tfproto.formats.ops._signature import Kind
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def check(graph: Graph, op_list: Ops = None, *, release: str | None = None) -> l
     """
     runtime = _release(op_list, release)
     if runtime is None:
-        ops = {name: op.SerializeToString() for name, op in _graphs.by_name(op_list).items()}
+        ops = {name: op.SerializeToString() for name, op in _graphs.op_defs(op_list).items()}
     else:
         ops = runtime.ops
     checker = Checker(_graphs.holder(graph))

@@ -6,7 +6,7 @@ import graphlib
 import re
 
 from tfproto.formats.ops._nodes import Node, Port, Site
-from tfproto.formats.ops._signature import Finding, sizing_attr
+from tfproto.formats.ops._op_signature import Finding, sizing_attr
 from tfproto.pb.tensorflow import FunctionDef
 
 # A leading underscore is TensorFlow's own, in the graphs that it has rewritten.
@@ -74,6 +74,9 @@ class Edges:
             else:
                 message = f"nothing is returned for output {output.name!r}"
                 self.faults.append((Finding("function", message), whole))
+        for name in function.signature.control_output:
+            if function.control_ret.get(name) not in self._nodes:
+                self.faults.append((Finding("edge", f"control result {name!r} names no node"), whole))
 
     def _follow(self, edge: str, reader: Site, role: str) -> Site | None:
         """Return the node that an edge comes from, if it comes from one."""

@@ -31,7 +31,7 @@ Ops: TypeAlias = Message | Builder[Any] | None
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
-def by_name(op_list: Ops) -> dict[str, OpDef]:
+def op_defs(op_list: Ops) -> dict[str, OpDef]:
     return {op.name: op for op in (registry() if op_list is None else as_class(op_list, OpList)).op}
 
 
@@ -40,7 +40,7 @@ def producer_ops(graph: GraphDef | MetaGraphDef) -> dict[str, OpDef]:
     newest = find(None).ops
     known = {name: OpDef.FromString(newest[name]) for name in used(graph) if name in newest}
     if isinstance(graph, MetaGraphDef):
-        known |= by_name(graph.meta_info_def.stripped_op_list)
+        known |= op_defs(graph.meta_info_def.stripped_op_list)
     return known
 
 
@@ -101,7 +101,7 @@ def stripped_op_list(graph: Graph, op_list: Ops = None) -> OpList:
         >>> [op.name for op in stripped_op_list(GraphDef(node=[{"name": "a", "op": "NoOp"}])).op]
         ['NoOp']
     """
-    graph, known = graph_def(graph), by_name(op_list)
+    graph, known = graph_def(graph), op_defs(op_list)
     uncalled, names, pending = functions(graph), set(), list(graph.node)
     while pending:
         node = pending.pop()
@@ -140,7 +140,7 @@ def strip_default_attrs(graph: Graph, op_list: Ops = None) -> GraphDef | MetaGra
         ['DstT']
     """
     stripped = copy(holder(graph))
-    known = producer_ops(stripped) if op_list is None else by_name(op_list)
+    known = producer_ops(stripped) if op_list is None else op_defs(op_list)
     library = functions(graph_def(stripped))
     for _, node in nodes(graph_def(stripped)):
         if node.op in known and node.op not in library:

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 from tfproto.formats.ops import _graphs
 from tfproto.formats.ops._nodes import Port, Site, Usage
+from tfproto.formats.ops._op_signature import ANY_DTYPE, Finding, OpSignature
 from tfproto.formats.ops._releases import Release
-from tfproto.formats.ops._signature import ANY_DTYPE, Finding, Signature
 from tfproto.formats.ops._survey import Survey
 from tfproto.pb.tensorflow import AttrValue, GraphDef, MetaGraphDef, OpDef
 
@@ -36,7 +36,8 @@ class Checker:
         self._versions = _graphs.graph_def(holder).versions
         self._survey = Survey(_graphs.graph_def(holder))
         self._functions = {
-            name: Signature(function.signature, "function") for name, function in self._survey.library.items()
+            name: OpSignature(function.signature, "function")
+            for name, function in self._survey.library.items()
         }
         self._checked: dict[object, list[tuple[Finding, list[Site]]]] = {}
 
@@ -75,7 +76,9 @@ class Checker:
         """Tell whether the ops can do without all that stripping removes. An attr may have gained its default later."""
         for op in self._survey.usages.keys() & ops.keys() & self._producer_ops.keys():
             theirs = self._producer_ops[op]
-            required = set(Signature(OpDef.FromString(ops[op])).required) - set(Signature(theirs).required)
+            required = set(OpSignature(OpDef.FromString(ops[op])).required) - set(
+                OpSignature(theirs).required
+            )
             for name in required:
                 values = (each.attrs[name] for each in self._survey.usages[op].values() if name in each.attrs)
                 if any(_graphs.is_default(theirs, name, value) for value in values):
@@ -101,7 +104,7 @@ class Checker:
             yield Finding("unknown_op", f"op {name!r} is not registered"), sites
             return
         op = OpDef.FromString(serialized)
-        signature, producer = Signature(op), self._versions.producer
+        signature, producer = OpSignature(op), self._versions.producer
         for usage in usages:
             if op.HasField("deprecation") and producer >= op.deprecation.version:
                 message = (
@@ -151,7 +154,7 @@ def _dtype_count(usage: Usage, attr: str | None) -> int | None:
     return len(usage.attrs[attr].list.type)
 
 
-def _check_usage(signature: Signature, usage: Usage, last_dtype: int) -> Findings:
+def _check_usage(signature: OpSignature, usage: Usage, last_dtype: int) -> Findings:
     for finding in signature.check_attrs(usage.attrs, last_dtype):
         yield finding, usage.sites
     wanted = signature.input_count(usage.attrs)
@@ -163,7 +166,7 @@ def _check_usage(signature: Signature, usage: Usage, last_dtype: int) -> Finding
             yield Finding("edge", f"it reads {fault}"), readers
 
 
-def _port_fault(signature: Signature, usage: Usage, port: Port) -> str | None:
+def _port_fault(signature: OpSignature, usage: Usage, port: Port) -> str | None:
     if port.output is not None and not signature.has_output(port.output):
         return f"output {port.output!r} of {signature.title}, which has none of that name"
     count = signature.output_count(usage.attrs, port.output)

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from tfproto.formats.ops import _graphs
 from tfproto.formats.ops._edges import Edges
 from tfproto.formats.ops._nodes import Node, Site, Usage
-from tfproto.formats.ops._signature import Finding, sizing_attr
+from tfproto.formats.ops._op_signature import Finding, sizing_attr
 from tfproto.pb.tensorflow import AttrValue, FunctionDef, GraphDef, NodeDef
 
 

@@ -36,7 +36,7 @@ class Finding(NamedTuple):
     mendable: bool = False
 
 
-class Signature:
+class OpSignature:
     def __init__(self, op: OpDef, noun: str = "op") -> None:
         self.op = op
         self.title = f"{noun} {op.name!r}"
