@@ -4,7 +4,7 @@ TensorFlow writes the files, from the three shapes of data in `workloads`.
 """
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -79,14 +79,15 @@ def _writing(tf: Any, name: str, path: str, rows: Rows) -> Iterator[Row]:
     from tfx_bsl.cc.tfx_bsl_extension import coders
 
     table = examples.read_arrow(path).read_all()
+    targets = (f"{path}-{number}" for number in count())  # Replacing a file would time the disk.
 
     def write_with_tfx() -> None:
         encoder = coders.RecordBatchToExamplesEncoder()
-        with tf.io.TFRecordWriter(f"{path}.theirs") as writer:
+        with tf.io.TFRecordWriter(next(targets)) as writer:
             for batch in table.to_batches():
                 drain(map(writer.write, encoder.Encode(batch)))
 
-    times = race(lambda: examples.write(f"{path}.ours", table), write_with_tfx)
+    times = race(lambda: examples.write(next(targets), table), write_with_tfx)
     yield Row(f"`examples.write`, {name}", "tfx-bsl's encoder into `TFRecordWriter`", *times, 1.5)
 
     times = race(

@@ -1,6 +1,7 @@
 """Examples to and from Arrow, pandas, polars and dicts of columns."""
 
 import datetime
+import decimal
 import io
 import os
 import typing
@@ -199,6 +200,11 @@ def test_arrays_and_ragged_columns():
     assert written(pa.table({"t": tensors})) == [{"t": [1] * 4}]
 
 
+def test_in_pandas_a_nan_is_a_gap_unless_it_is_inside_a_list():
+    frame = pd.DataFrame({"v": [np.array([np.nan, 1]), np.nan], "s": pd.Series([b"a", np.nan], dtype=object)})
+    assert same(written(frame), [{"v": [float("nan"), 1.0], "s": [b"a"]}, {}])
+
+
 def test_a_named_pandas_index_is_a_column():
     assert written(pd.DataFrame({"id": ["a"], "x": [1]}).set_index("id")) == [{"id": [b"a"], "x": [1]}]
 
@@ -223,6 +229,10 @@ def test_a_named_pandas_index_is_a_column():
         pa.table([[1], [2]], ["bad", "bad"]),
         pd.DataFrame({"bad": [1, "a"]}),
         pd.DataFrame({"bad": [1j]}),
+        pd.DataFrame({"bad": [2**70]}),
+        pd.DataFrame({"bad": [["a", np.nan]]}),
+        pl.DataFrame({"bad": pl.Series([object()], dtype=pl.Object)}),
+        {"bad": [decimal.Decimal(1)]},
         pl.DataFrame({"bad": [datetime.date(2020, 1, 1)]}),
         *(
             {"bad": values}

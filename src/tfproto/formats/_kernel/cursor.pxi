@@ -9,6 +9,9 @@ cdef extern from *:
     static int lowest_bit(unsigned long long x) { unsigned long i; _BitScanForward64(&i, x); return i; }
     static int highest_bit(unsigned long long x) { unsigned long i; _BitScanReverse64(&i, x); return i; }
     #else
+    /* A cursor stays in registers only if every function that it passes through is inlined. */
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
     #define lowest_bit(x) __builtin_ctzll(x)
     #define highest_bit(x) (63 - __builtin_clzll(x))
     #endif

@@ -24,12 +24,24 @@ cdef enum:
     FIELD_ROOM = 1 + VARINT_ROOM
     ENTRY_ROOM = 5 * FIELD_ROOM
 
+cdef uint8_t[64] VARINT_SIZES  # By the highest bit.
+VARINT_SIZES[:] = [bit // 7 + 1 for bit in range(64)]
+
+cdef inline uint64_t spread_half(uint64_t value) noexcept:
+    """Spread the 28 low bits of each half of a word over its 4 bytes."""
+    value = (value & 0x00003FFF00003FFFULL) | (value & 0x0FFFC0000FFFC000ULL) << 2
+    return value + (value & 0x3F803F803F803F80ULL)
+
 cdef inline uint8_t* put_varint(uint8_t* end, uint64_t value) noexcept:
-    cdef unsigned size = <unsigned>(highest_bit(value | 1) * 9 + 73) >> 6  # The bits, divided by 7.
-    cdef uint64_t word = (value & 0x000000000FFFFFFFULL) | (value & 0x00FFFFFFF0000000ULL) << 4
-    word = (word & 0x00003FFF00003FFFULL) | (word & 0x0FFFC0000FFFC000ULL) << 2
-    word = (word & 0x007F007F007F007FULL) | (word & 0x3F803F803F803F80ULL) << 1 | TOP_BITS
-    if size <= 8:  # A whole word is stored. The bytes before the varint are still free.
+    # A whole word is stored, since the bytes before the varint are still free.
+    cdef unsigned size = VARINT_SIZES[highest_bit(value | 1)]
+    cdef uint64_t word
+    if value < 1 << 28:
+        word = (spread_half(value) | TOP_BITS) << (64 - 8 * size) & 0x7FFFFFFFFFFFFFFFULL
+        memcpy(end - 8, &word, 8)
+        return end - size
+    word = spread_half((value & 0x000000000FFFFFFFULL) | (value & 0x00FFFFFFF0000000ULL) << 4) | TOP_BITS
+    if size <= 8:
         word = word << (64 - 8 * size) & 0x7FFFFFFFFFFFFFFFULL
         memcpy(end - 8, &word, 8)
     else:
@@ -55,7 +67,7 @@ cdef inline uint8_t* put_int64s(uint8_t* end, Cursor numbers) noexcept:
     cdef Cursor ahead = numbers
     cdef uint64_t value, bits = 0
     cdef uint8_t* target
-    while bits < 0x80 and copy(&ahead, 8, &value):
+    while copy(&ahead, 8, &value):  # Going forwards first also lets the processor fetch ahead.
         bits |= value
     if bits < 0x80:  # Masks and small labels have a byte for each number.
         target = end = end - (left(numbers) >> 3)
@@ -128,19 +140,13 @@ cdef class Encoder:
         self.reserve(number * VARINT_ROOM)
         cdef uint8_t* front = self.front
         cdef int kind = FLOATS if type(values[0]) is float else INTS
-        cdef uint64_t whole
         cdef PyObject* item
         cdef float narrow
         while number:
             number -= 1
             item = PyList_GET_ITEM(values, number)
             if kind == INTS and (item.ob_type == <PyTypeObject*>int or item.ob_type == <PyTypeObject*>bool):
-                whole = <int64_t><object>item
-                if whole < 0x80:
-                    front -= 1
-                    front[0] = whole
-                else:
-                    front = put_varint(front, whole)
+                front = put_varint(front, <int64_t><object>item)
             elif kind == FLOATS and item.ob_type == <PyTypeObject*>float:
                 narrow = <float>PyFloat_AS_DOUBLE(item)
                 if isinf(narrow) and not isinf(PyFloat_AS_DOUBLE(item)):

@@ -18,9 +18,7 @@ from tfproto.formats.examples._columns import RowError
 
 T = TypeVar("T", covariant=True)
 
-_LOCATED_AHEAD = (
-    8  # Of the groups in one chunk. Tiny records would make very many, each with tables of its own.
-)
+_LOCATED_AHEAD = 16  # Tiny records would make very many groups, each with tables of its own.
 
 
 def check_batch_size(batch_size: int) -> None:
@@ -72,10 +70,10 @@ class _Group:
 
 def parsed_groups(sources: list[Any], size: int, max_size: int, parser: Parser[T]) -> Iterator[T]:
     """Parse the records `size` at a time. Those before a fault come first, as a short group."""
-    last = _Group()
+    last, made, started = _Group(), 0, 0
 
     def regroup(batch: Batch) -> deque[_Group]:
-        nonlocal last
+        nonlocal last, made
         full, start = deque[_Group](), 0
         while start < len(batch.records):
             last.places.append((batch, len(last.records) - start))
@@ -83,10 +81,11 @@ def parsed_groups(sources: list[Any], size: int, max_size: int, parser: Parser[T
             last.records += batch.records[start:stop]
             start = stop
             if len(last.records) == size:
-                if len(full) < _LOCATED_AHEAD:
+                # The reading thread takes on this work only while the parser is the one that is behind.
+                if 0 < made - started <= _LOCATED_AHEAD:
                     last.located = parser.locate(last.records)
                 full.append(last)
-                last = _Group()
+                last, made = _Group(), made + 1
         return full
 
     with closing(_record_runs.for_kernel(sources, max_size, regroup)) as arriving:
@@ -99,6 +98,7 @@ def parsed_groups(sources: list[Any], size: int, max_size: int, parser: Parser[T
             if groups is None:
                 break
             while groups:
+                started += 1
                 yield from _up_to_fault(groups.popleft(), parser)
     yield from _up_to_fault(last, parser)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from tfproto.formats.tensors import Ragged
 _ROWS, _BYTES = 1 << 14, 1 << 18  # The most of a column that is worth converting at once.
 _STRINGS = (str, bytes, bytearray, memoryview)
 _STRING_TYPES = re.compile(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?")
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def tables_in(data: Any) -> Iterator[tuple[dict[str, Column], int]]:
@@ -33,9 +35,7 @@ def tables_in(data: Any) -> Iterator[tuple[dict[str, Column], int]]:
 
 
 def _is_table(data: Any) -> bool:
-    return (
-        isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
-    )
+    return isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__")
 
 
 def _not_a_table(data: Any) -> TypeError:
@@ -51,33 +51,56 @@ def _split(data: Any) -> Iterator[tuple[dict[str, Column], int]]:
     if isinstance(data, Mapping):
         yield _from_mapping(data)
         return
-    if not hasattr(data, "__arrow_c_stream__"):
-        data = pyarrow.Table.from_batches([pyarrow.record_batch(data)])
-    try:
-        # A reader is used as it is, because its own errors would not survive the C interface.
-        reader = (
-            data
-            if isinstance(data, pyarrow.RecordBatchReader)
-            else pyarrow.RecordBatchReader.from_stream(data)
-        )
-    except NotImplementedError as error:  # It names the column of pandas that Arrow has no type for.
-        raise TypeError(str(error)) from None
-    schema = reader.schema
-    # pandas passes on its row labels, which unless they have a name are left over from filtering or sorting.
-    labels = [str(name) for name in (schema.pandas_metadata or {}).get("index_columns", ())]
-    numbers: dict[str, int] = {}
-    for number, field in enumerate(schema):
-        if field.name in labels and _UNNAMED_INDEX.fullmatch(field.name):
-            continue
+    reader = _reader_of(data)
+    names = reader.schema.names
+    counts = Counter(names)
+    for field in reader.schema:
         with _about_column(field.name):
-            if numbers.setdefault(field.name, number) != number:
+            if counts[field.name] > 1:
                 raise ValueError("two columns have this name")
             _check_type(field.type)
     for table in _regrouped(reader):
-        yield (
-            _from_mapping({name: table.column(number) for name, number in numbers.items()})[0],
-            table.num_rows,
-        )
+        yield _from_mapping(dict(zip(names, table.columns, strict=True)))[0], table.num_rows
+
+
+def _library_of(value: object) -> str:
+    return next(
+        (name for cls in type(value).__mro__ if (name := cls.__module__.partition(".")[0]) in _LIBRARIES), ""
+    )
+
+
+def _reader_of(data: Any) -> Any:
+    library = _library_of(data)
+    if library in ("pandas", "polars"):  # A column at a time, so that a refusal can name it.
+        if not hasattr(data, "columns"):
+            raise _not_a_table(data)
+        if library == "pandas":  # Row labels with no name are left over from filtering or sorting.
+            named = [name for name in data.index.names if name is not None and name not in data.columns]
+            series = [*data.items(), *((name, data.index.get_level_values(name)) for name in named)]
+        else:
+            series = list(data.to_dict().items())
+        arrays = []
+        for name, values in series:
+            with _about_column(str(name)):
+                arrays.append(_arrow_of(values))
+        return pyarrow.table(arrays, [str(name) for name, _ in series]).to_reader()
+    if isinstance(data, pyarrow.RecordBatchReader):  # Its own errors would not survive the C interface.
+        return data
+    return pyarrow.RecordBatchReader.from_stream(data)
+
+
+def _arrow_of(series: Any) -> Any:
+    library = _library_of(series)
+    if library == "pandas" and series.dtype == object:
+        # Left to itself, Arrow would also take a NaN inside a list of floats for a null.
+        return pyarrow.array(series.to_numpy(), mask=np.asarray(series.isna()), from_pandas=False)
+    if library == "polars" and "Object" in str(series.dtype):  # It would export their addresses.
+        raise TypeError("an Example cannot hold Python objects")
+    if isinstance(series, (pyarrow.Array, pyarrow.ChunkedArray)):
+        return series
+    if library == "pandas" or hasattr(series, "__arrow_c_array__"):
+        return pyarrow.array(series)
+    return pyarrow.chunked_array(series)
 
 
 def _regrouped(reader: Any) -> Iterator[Any]:
@@ -124,13 +147,9 @@ def _column_of(values: Any) -> Column:
         if len(values.splits) > 1:
             raise TypeError("an Example cannot hold lists of lists")
         return _from_array(values.values, values.splits[0] if values.splits else None)
-    # These come before NumPy's protocol, through which their nulls would turn into NaN.
-    if type(values).__module__ == "pyarrow.lib" and isinstance(values, (pyarrow.Array, pyarrow.ChunkedArray)):
-        return _from_arrow(values)
-    if hasattr(values, "isna") or hasattr(values, "__arrow_c_array__"):  # The first is pandas.
-        return _from_arrow(pyarrow.array(values))
-    if hasattr(values, "__arrow_c_stream__"):
-        return _from_arrow(pyarrow.chunked_array(values))
+    # This comes before NumPy's protocol, through which nulls would turn into NaN.
+    if _library_of(values) or hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_c_stream__"):
+        return _from_arrow(_arrow_of(values))
     if isinstance(values, np.ma.MaskedArray) and values.ndim:
         hidden: Any = np.ma.getmaskarray(values).all(axis=tuple(range(1, values.ndim)))
         return _from_rows([None if is_hidden else row for row, is_hidden in zip(values, hidden, strict=True)])
@@ -161,7 +180,7 @@ def _from_rows(rows: Sequence[Any]) -> Column:
             present[number] = False
         elif isinstance(row, (list, tuple)) and not (row and isinstance(row[0], (list, tuple, np.ndarray))):
             flat += row
-        elif isinstance(row, (int, float, str, bytes)):
+        elif isinstance(row, (int, float, str, bytes, Decimal)):
             flat.append(row)
         else:
             array = as_array(row)[0].reshape(-1)
@@ -170,6 +189,8 @@ def _from_rows(rows: Sequence[Any]) -> Column:
         counts[number] = len(flat) - before
     if not flat and no_values is None:
         return arrow_form(NO_KIND, np.empty(0), splits_of(counts), present)
+    if Decimal in set(map(type, flat)):
+        raise TypeError("an Example cannot hold decimals; cast them to integers, floats or strings")
     kind, values = stored_values(flat or no_values)
     if flat and len(values) != len(flat):
         raise TypeError("an Example cannot hold lists of lists")
