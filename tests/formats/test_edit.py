@@ -294,9 +294,12 @@ def test_an_edit_of_nothing_changes_nothing(tmp_path):
     assert checkpoints.diff(TRAINED / "module_training", result) == []
 
 
-def test_a_folder_is_edited_in_place(tmp_path):
+@pytest.mark.parametrize("ending", ["", "/", "/."])
+def test_a_folder_is_edited_in_place(tmp_path, ending):
     folder = shutil.copytree(TRAINED / "module_training", tmp_path / "run")
-    assert checkpoints.edit(folder, folder, rename={"net/gain": "gain"}) == str(folder / "ckpt-1")
+    assert checkpoints.edit(folder, f"{folder}{ending}", rename={"net/gain": "gain"}) == str(
+        folder / "ckpt-1"
+    )
     assert f"gain/.OPTIMIZER_SLOT/trainer/m{VALUE}" in checkpoints.open(folder)
 
 

@@ -61,8 +61,9 @@ def edit(
             checkpoint = source
         else:
             checkpoint = opened.enter_context(Checkpoint(source))
-            if prefix == _paths.of(source):  # This may be a folder, or one file of several.
-                prefix = checkpoint.prefix
+            old, new = (_paths.storage(path).resolved(path) for path in (_paths.of(source), prefix))
+            if old == new:
+                prefix = checkpoint.prefix  # The source may be a folder, or one file of several.
         keys, graph = _plan(checkpoint, renames, patterns)
         if idle := ", ".join(repr(pattern) for pattern in patterns.given if pattern not in patterns.used):
             problem = f"nothing in {without_secrets(checkpoint.prefix)} matches {idle}"
