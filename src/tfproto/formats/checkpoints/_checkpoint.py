@@ -72,7 +72,8 @@ class Checkpoint(Mapping[str, Array]):
                 TensorInfo, (name, *found, ())
             )  # TensorInfo() is half the cost of a listing.
         dtype, shape, pieces = self._entry(name)
-        slices = tuple(_slices.index_of(piece.box)[:-1] for piece in pieces) if len(pieces) > 1 else ()
+        boxes = [piece.box for piece in pieces]
+        slices = () if boxes == [_slices.whole(shape)] else tuple(_slices.index_of(box)[:-1] for box in boxes)
         return TensorInfo(name, dtype.name, shape, _store.nbytes(dtype, shape), slices)
 
     def read(self, name: str, index: Any = ...) -> Array:
