@@ -30,6 +30,7 @@ def without_secrets(text: str) -> str:
     if "://" not in text:
         return text
     text = re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1@", text)
+    text = re.sub(r"(://[^?\s]*)\?\w+=[^\s'\"]*(?<![:,;])", r"\1", text)
     return re.sub(r"(https?://(?:-\?{5}-of-|[^?\n])*)\?(?!\?{4}-of-)[^\s'\"]*(?<![:,;])", r"\1", text)
 
 

@@ -63,7 +63,7 @@ def all_or_none(paths: Sequence[str]) -> Iterator[list[BinaryIO]]:
         with _files.atomic_write(paths[0]) as file:
             yield [file]
         return
-    storage = _paths.storage(paths[0])
+    storage, paths = _paths.storage(paths[0]), list(map(_paths.absolute, paths))
     with Drafts() as drafts:
         made = [drafts.new(path) for path in paths]
         yield [draft.file for draft in made]

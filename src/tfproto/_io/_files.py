@@ -13,7 +13,7 @@ from tfproto._io import _paths
 from tfproto._io._paths import Path as Path
 from tfproto._io._paths import is_path as is_path
 from tfproto._io._paths import not_found as not_found
-from tfproto._io._storage import DRAFT_PREFIX, Stat
+from tfproto._io._storage import DRAFT_PREFIX, Stat, Storage
 from tfproto.errors import TruncatedError, without_secrets
 
 
@@ -36,6 +36,7 @@ class RandomFile:
 
     Attributes:
         run_size: How many bytes are best read at a time, when there are many to read.
+        long_gap: From how many unwanted bytes on it costs less to ask again than to read through them.
     """
 
     def __init__(self, path: str, known: Stat | None = None, *, pinned: bool = True) -> None:
@@ -44,7 +45,7 @@ class RandomFile:
         self._handle = storage.open(path, known, pinned=pinned)
         self.stat = self._handle.stat
         self.size = self.stat.size
-        self.run_size = 1 << 24 if storage.is_slow else 1 << 20
+        self.run_size, self.long_gap = (1 << 24, 1 << 20) if storage.is_slow else (1 << 20, 1 << 14)
 
     def close(self) -> None:
         self._handle.close()
@@ -85,7 +86,7 @@ class OpenFiles:
         self._pinned = pinned
         self._known: dict[str, Stat] = {}
         # A local file takes a descriptor. A remote one takes the memory of what was read ahead.
-        self._most = 8 if _paths.storage(example).is_slow else 32
+        self._most = 8 if _paths.storage(example).is_slow else 64
 
     @functools.cached_property
     def _cached(self) -> functools._lru_cache_wrapper[RandomFile]:
@@ -166,22 +167,27 @@ class Draft:
 
 
 _drafts: weakref.WeakSet[Draft] = weakref.WeakSet()
+_devices: weakref.WeakKeyDictionary[BinaryIO, Storage] = weakref.WeakKeyDictionary()
 
 
-def _disown_drafts() -> None:
+def _disown_files() -> None:
     """A forked child has a copy of each buffer, and would write it again when it exits."""
     for draft in _drafts:
         draft._disown()
+    for device, storage in _devices.items():
+        storage.abandon(device)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_drafts)
+    os.register_at_fork(after_in_child=_disown_files)
 
 
 @contextmanager
 def atomic_write(path: str, *, follow_links: bool = True) -> Iterator[BinaryIO]:
     """Write a file so that a failure leaves what was there. A pipe or device is simply written to."""
-    if device := _paths.storage(path).device(path):
+    storage = _paths.storage(path)
+    if device := storage.device(path):
+        _devices[device] = storage
         with device:
             yield device
         return

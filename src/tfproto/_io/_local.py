@@ -22,6 +22,7 @@ SCHEMES = ("file://", "local://")
 
 _LARGEST_READ = 1 << 30  # macOS refuses a read of 2 GiB.
 _NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL)
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP)  # As on some mounts.
 _MOST_LINKS = 40
 
 
@@ -61,16 +62,16 @@ class _OpenFile:
 _open_files: weakref.WeakValueDictionary[int, _OpenFile] = weakref.WeakValueDictionary()
 
 
-def _after_closing(path: str, action: Callable[[], None]) -> None:
-    """Windows will not replace or remove an open file. Elsewhere our readers go on with the old one."""
+def _after_closing(action: Callable[..., None], *paths: str) -> None:
+    """Windows will not rename, replace or remove an open file. Elsewhere our readers go on with the old one."""
     try:
-        action()
+        action(*paths)
     except PermissionError:
-        real = os.path.realpath(path)
+        real = set(map(os.path.realpath, paths))
         for reference in _open_files.valuerefs():
-            if (file := reference()) and os.path.realpath(file.path) == real:
+            if (file := reference()) and os.path.realpath(file.path) in real:
                 file.close()
-        action()
+        action(*paths)
 
 
 class LocalStorage:
@@ -150,7 +151,7 @@ class LocalStorage:
                 raise
 
     def replace(self, source: str, target: str) -> None:
-        _after_closing(_native(target), lambda: os.replace(_native(source), _native(target)))
+        _after_closing(os.replace, _native(source), _native(target))
 
     def duplicate(self, source: str, target: str) -> None:
         source, target = _native(source), _native(target)
@@ -173,7 +174,7 @@ class LocalStorage:
 
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError):
-            _after_closing(_native(path), lambda: os.unlink(_native(path)))
+            _after_closing(os.unlink, _native(path))
 
     def make_folder(self, folder: str) -> None:
         os.makedirs(_native(folder) or ".", exist_ok=True)
@@ -189,21 +190,24 @@ class LocalStorage:
         return _flock(_native(path))
 
 
+def _lock_file(path: str) -> BinaryIO:
+    try:
+        return open(path, "ab")  # NFS locks only what is open for writing.
+    except PermissionError:  # Another user holds it, or was killed while holding it.
+        return open(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), "rb")
+
+
 @contextmanager
 def _flock(path: str) -> Iterator[None]:
     """Hold a lock whose file lasts no longer than it does. filelock would leave one in every folder."""
     import fcntl
 
     while True:
-        with open(path, "ab") as file:
+        with _lock_file(path) as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX)
             except OSError as error:
-                if error.errno not in (
-                    errno.ENOSYS,
-                    errno.ENOLCK,
-                    errno.ENOTSUP,
-                ):  # Some mounts have no locks.
+                if error.errno not in _NO_LOCKS:
                     raise
             if os.fstat(file.fileno()).st_nlink:  # If not, the last holder removed it while we waited.
                 try:

@@ -9,11 +9,13 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import ModuleType
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from tfproto._io import _local, _patterns, _urls
 from tfproto._io._storage import Storage
 from tfproto.errors import require_extra, without_secrets
+
+T = TypeVar("T")
 
 
 class UPath(Protocol):
@@ -189,37 +191,50 @@ def matches(pattern: str) -> list[str]:
     """Return the sorted paths that a pattern names. Brackets are tried as themselves before as a pattern."""
     if exists(pattern):
         return [pattern]
-    if not _patterns.is_pattern(_bare(pattern)[0]):
+    top, steps = pattern, list[str]()
+    while _patterns.is_pattern(_bare(top)[0]) and parent(top) != top:
+        steps[:0] = filter(None, [name(top)])
+        top = parent(top)
+    if not steps:
         return []
-    return sorted(_matching(pattern, plain_brackets=True) or _matching(pattern, plain_brackets=False))
+    place = storage(top)
 
+    def ask(question: Callable[[str], T], path: str) -> T | None:
+        try:
+            return question(path)
+        except PermissionError:
+            if path == top or place.is_slow:
+                raise
+            return None  # As in TensorFlow and the shell, a pattern passes over lost+found and its like.
 
-def _matching(pattern: str, plain_brackets: bool) -> set[str]:
-    steps: list[str] = []
-    while _patterns.is_pattern(_bare(pattern)[0]) and parent(pattern) != pattern:
-        steps[:0] = filter(None, [name(pattern)])
-        pattern = parent(pattern)
-    place, found = storage(pattern), {(pattern, True)}
-    for number, step in enumerate(steps, 1):
-        fits = _patterns.matcher(step, plain_brackets)
-        folders = [path for path, is_nested in found if is_nested]
-        found = {(path, True) for path in folders if step == "**"}
-        seen = set()
-        for folder in folders:  # Under `**`, the list grows as it is read.
-            for each, is_nested in place.entries(folder):
-                if fits(each):
-                    found.add((join(folder, each), is_nested))
-                    if (
-                        step == "**"
-                        and is_nested
-                        and (real := place.resolved(join(folder, each))) not in seen
-                    ):
-                        seen.add(real)
-                        folders.append(join(folder, each))
-        if number == len(steps) and step == "**":
-            found = {(path, is_nested) for path, is_nested in found if not is_nested}
+    def inside(folders: Iterable[str], step: str) -> dict[str, bool]:
+        listed = [(folder, *entry) for folder in folders for entry in ask(place.entries, folder) or ()]
+        for plain_brackets in (True, False):
+            fits = _patterns.matcher(step, plain_brackets)
+            if fitting := {join(folder, each): is_nested for folder, each, is_nested in listed if fits(each)}:
+                return fitting
+        return {}
+
+    found = {top: True}  # Each path, and whether it may be a folder.
+    for step in steps:
+        folders = [path for path, is_nested in found.items() if is_nested]
+        if step == "**":
+            found, seen = dict.fromkeys(folders, True), set(map(place.resolved, folders))
+            while below := inside(folders, "*"):
+                found |= below
+                real = {place.resolved(path): path for path, is_nested in below.items() if is_nested}
+                folders = [real[path] for path in real.keys() - seen]
+                seen.update(real)
+        elif _patterns.is_literal(step):  # It needs no listing, which may be forbidden, and has no "..".
+            found = {join(folder, step): True for folder in folders}
+        else:
+            found = inside(folders, step)
+    if _patterns.is_literal(steps[-1]):
+        found = {path: stat.kind == "folder" for path in found if (stat := ask(place.stat, path))}
+    files = [path for path, is_nested in found.items() if not is_nested]
+    folders = [] if steps[-1] == "**" else [path for path, is_nested in found.items() if is_nested]
     # On an object store, an empty folder is only a marker.
-    return {path for path, is_nested in found if not is_nested or place.entries(path)}
+    return sorted(files + [path for path in folders if ask(place.entries, path) not in (None, [])])
 
 
 def expand(paths: object) -> list[Any]:

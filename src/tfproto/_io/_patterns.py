@@ -15,6 +15,10 @@ def is_pattern(text: str) -> bool:
     return any(character in text for character in "*?[")
 
 
+def is_literal(step: str) -> bool:
+    return not is_pattern(step) and "\\" not in step
+
+
 def matcher(pattern: str, plain_brackets: bool) -> Callable[[str], bool]:
     """Return a test of names. As in a shell, only a dot matches a leading dot. Nothing matches a draft."""
 

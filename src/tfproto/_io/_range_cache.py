@@ -43,8 +43,9 @@ class RangeCache:
         kept = [(start, data), *blocks[: _MOST_BLOCKS - 1]]
         while sum(len(block) for _, block in kept) > _MOST_BYTES and len(kept) > 1:
             kept.pop()
-        self.blocks, self._earned = tuple(kept), 0
-        return _copy(data, offset - start, buffer)
+        count = _copy(data, offset - start, buffer)
+        self.blocks, self._earned = tuple(kept), 3 * count
+        return count
 
     def _range(self, offset: int, size: int, file_size: int) -> tuple[int, int]:
         """Widen a read within the gap between the blocks on either side, away from the one that it is near."""
@@ -52,7 +53,7 @@ class RangeCache:
         high = min((start for start, _ in self.blocks if start > offset), default=file_size)
         stop = min(offset + size, high)
         ahead = min(_LEAST_AHEAD + self._earned, _MOST_AHEAD)
-        if (low and offset - low <= _NEAR) or (self._earned and not self.blocks):
+        if not offset or (low and offset - low <= _NEAR) or (self._earned and not self.blocks):
             return offset, min(max(stop, offset + ahead), high)
         if high < file_size and high - stop <= _NEAR:
             return max(min(offset, stop - ahead), low), high

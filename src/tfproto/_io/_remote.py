@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 from fsspec.core import url_to_fs
 
@@ -22,7 +23,7 @@ from tfproto.errors import Error, UnsupportedError, without_secrets
 
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime", "modify", "created")
 _FIRST_READ = 1 << 22
-_SMALL = 1 << 20
+_STAND_IN = "\ufdd0"  # Unicode keeps it for such uses, so it is in no name.
 _BUFFER = 1 << 16
 
 
@@ -30,18 +31,28 @@ def _is_http(url: str) -> bool:
     return url.startswith(("http://", "https://"))
 
 
+def _unquoted(link: str) -> str:
+    """Return the name in a link as a pattern would spell it. What has a meaning in a URL stays quoted."""
+    return unquote(re.sub("%(25|3F|23|2F|2B)", r"%25\1", link, flags=re.IGNORECASE))
+
+
 def _connect(url: str) -> tuple[Any, str]:
     """Return a URL's file system and its path there. fsspec keeps one for each process, so ours are never kept."""
     parts, options = _urls.split(url), _urls.options_of(url)
-    if parts and _is_http(url):
+    assert parts
+    if _is_http(url):
         from yarl import URL
 
         # Left to aiohttp, a signed query would be spelled anew, and lose its signature.
         url = str(URL(parts.root + parts.path)) + parts.tail.partition("#")[0].replace(" ", "%20")
         options = {"encoded": True, **options}
+    else:
+        # FTP and SFTP would cut a name at its question mark, and so read or replace another file.
+        url = parts.at(parts.path.replace("?", _STAND_IN))
     system, inner = url_to_fs(str(url), **options)
     _systems[id(system)] = system
-    return system, inner
+    system.invalidate_cache()  # Another writer may have been there since.
+    return system, inner.replace(_STAND_IN, "?")
 
 
 _systems: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -72,17 +83,22 @@ def _failures(url: str) -> Iterator[None]:
         if isinstance(error, ValueError) and "Protocol not known" in str(error):
             raise io.UnsupportedOperation(f"{error}, in {without_secrets(url)}") from None
         # fsspec calls every failure of an HTTP server a missing file.
-        cause = error.__cause__ if isinstance(error, FileNotFoundError) and _is_http(url) else None
+        cause = (
+            error.__cause__ if isinstance(error, FileNotFoundError) and re.search("https?://", url) else None
+        )
         raise OSError(*_explained(cause or error), without_secrets(url)) from None
 
 
 def _explained(error: BaseException) -> tuple[int, str]:
-    status = getattr(error, "status", None)
+    status, message = getattr(error, "status", None), getattr(error, "message", "")
+    if isinstance(answer := getattr(error.__cause__, "response", None), dict):  # s3fs keeps botocore's error.
+        status = answer.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        message = answer.get("Error", {}).get("Message", "")
     if isinstance(error, FileNotFoundError) or status in (404, 410):
         has_no_bucket = "specified bucket does not exist" in str(error)
         return errno.ENOENT, "No such bucket" if has_no_bucket else os.strerror(errno.ENOENT)
     if isinstance(status, int):
-        reason = f"The server answered {status} {getattr(error, 'message', '')}".rstrip()
+        reason = f"The server answered {status} {message}".rstrip()
     else:
         reason = f"{type(error).__name__}: {error}".rstrip(": ")
     reason = re.sub(r"\?\S+", "", without_secrets(reason))
@@ -94,9 +110,7 @@ def _explained(error: BaseException) -> tuple[int, str]:
 @contextmanager
 def _request(url: str) -> Iterator[tuple[Any, str]]:
     with _failures(url):
-        system, inner = _connect(url)
-        system.invalidate_cache()  # Another writer may have been there since.
-        yield system, inner
+        yield _connect(url)
 
 
 def _info(url: str) -> dict[str, Any]:
@@ -128,7 +142,7 @@ class _RangedFile:
 
     def read_at(self, buffer: memoryview, offset: int) -> int:
         size = self.stat.size
-        if self._pinned and size <= _SMALL and not self._cache.blocks:  # Whole, it needs no second look.
+        if self._pinned and size <= _FIRST_READ and not self._cache.blocks:  # Whole, it needs no second look.
             self._cache.read_at(memoryview(bytearray(size)), 0, size)
         return self._cache.read_at(buffer, offset, self.stat.size)
 
@@ -151,6 +165,9 @@ class _RangedFile:
         data = self._get(start, stop + 1 if is_whole else stop)
         if self._pinned and not (is_whole and len(data) == stop):
             self._check_version(*(*self._cache.blocks, (start, data))[0])
+        if self._pinned and not data:  # To a reader this would be the end of the file.
+            reason = f"The server sent nothing from byte {start:,} of {self.stat.size:,}"
+            raise OSError(errno.EIO, reason, without_secrets(self._url))
         return data
 
     def _check_version(self, start: int, earlier: bytes) -> None:
@@ -250,7 +267,7 @@ class RemoteStorage:
             # Consoles mark a folder with an empty object of its own name, and Hadoop adds a suffix to that.
             is_marker = not name or name.endswith("_$folder$")
             if path.startswith(start) and "/" not in name and not (is_link_elsewhere or is_marker):
-                found.add((name, entry["type"] == "directory"))
+                found.add((_unquoted(name) if _is_http(folder) else name, entry["type"] == "directory"))
         return list(found)
 
     def open(self, path: str, known: Stat | None = None, *, pinned: bool = True) -> _RangedFile:

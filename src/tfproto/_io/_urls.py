@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 _ROOT = re.compile(r"[^/]+://")
 # The question marks in the pattern of a V1 checkpoint's shards do not start a query.
 _HTTP_PATH = re.compile(r"(?:-\?{5}-of-|[^?#])*")
-_OTHER_TAIL = re.compile(r"::[\w:]+://|\?versionId=")
+# Elsewhere a question mark is a wildcard or part of a name, unless what follows it reads as a query.
+_OTHER_TAIL = re.compile(r"::|\?versionId=|\?\w+=[^/]*$")
 
 
 class Url(str):
@@ -38,10 +39,6 @@ class Parts(NamedTuple):
     """What follows the path: a query, or the rest of an fsspec chain."""
     options: Mapping[str, Any]
 
-    @property
-    def is_http(self) -> bool:
-        return self.root.endswith(("http://", "https://"))
-
     def at(self, path: str) -> str:
         """Return the URL of another path, with the same query and options."""
         return with_options(self.root + path + self.tail, self.options)
@@ -53,7 +50,7 @@ def split(url: str) -> Parts | None:
     if root is None:
         return None
     parts = Parts(root[0], url[root.end() :], "", options_of(url))
-    if parts.is_http:
+    if parts.root.endswith(("http://", "https://")):
         end = _HTTP_PATH.match(parts.path).end()  # type: ignore[union-attr]
     else:
         tail = _OTHER_TAIL.search(parts.path)
