@@ -22,6 +22,7 @@ _RUN = 1 << 20  # Bytes that are checksummed, then written while they are still 
 
 
 def write(prefix: str, tensors: Iterable[tuple[str, Array, DType]], max_shard_size: int | None) -> None:
+    prefix = _paths.absolute(prefix)  # The caller's iterator may change the working directory.
     entries: dict[bytes, bytes] = {}
     old = shards_at(prefix) or [index_path(prefix)]
     with _commit.Drafts() as drafts:

@@ -98,6 +98,7 @@ class SliceFiles:
 
 def write(path: str, tensors: Iterable[tuple[str, Array, DType]]) -> None:
     """Write one shard. The list comes first and the keys are sorted, so the values wait in a temporary file."""
+    path = _paths.absolute(path)  # The caller's iterator may change the working directory.
     first = SavedTensorSlices()
     first.meta.versions.producer = _store.FORMAT_VERSION
     places: dict[bytes, tuple[int, int]] = {}

@@ -103,14 +103,17 @@ class Snapshot(Iterable[Any]):
             except Error as error:
                 raise error.at(spec_path) from None
         self.shards = [
-            Shard(files, self.metadata.version, dtypes, saved, max_size) for files in self._shard_files()
+            Shard(files, self.metadata.version, dtypes, saved, max_size)
+            for files in self._shard_files(saved is not None)
         ]
 
-    def _shard_files(self) -> list[tuple[str, ...]]:
+    def _shard_files(self, is_counted: bool) -> list[tuple[str, ...]]:
         run = _paths.absolute(_paths.join(self.path, self.metadata.run_id))
-        # An object store has no empty folders, so there an empty dataset has no run.
-        if not _paths.is_folder(run) and (self.metadata.num_elements or not _paths.storage(run).is_slow):
-            raise self._incomplete(f"its run folder {self.metadata.run_id} is missing")
+        # An object store has no empty folders, so there an empty dataset has no run. Only `Dataset.save` says
+        # that it is empty: the other kinds list no elements, however many they have.
+        is_empty = is_counted and not self.metadata.num_elements and _paths.storage(run).is_slow
+        if not is_empty and not _paths.is_folder(run):
+            raise self._incomplete(f"its run folder {self.metadata.run_id} is missing, or cannot be listed")
         if self.metadata.version < 2:
             return [(file,) for file in self._numbered_files(run)]
         shards = sorted(filter(_SHARD.fullmatch, _paths.names(run)), key=lambda name: (len(name), name))

@@ -39,7 +39,7 @@ def save(
     Raises:
         ValueError: The elements differ in their nesting or dtypes, or do not fit `spec`.
     """
-    path, compression = _paths.of(path), _compression.named(compression)
+    path, compression = _paths.absolute(_paths.of(path)), _compression.named(compression)
     metadata = SnapshotMetadataRecord(
         run_id=str(int.from_bytes(os.urandom(8), "little")), version=2, finalized=True
     )
