@@ -24,7 +24,6 @@ from tfproto.formats.records._reader import Part, read
 
 T = TypeVar("T")
 
-_RECORDS_IN_A_RUN = 16  # Among records too large for this many in one read, only the headers are read.
 _CHECKSUM = struct.Struct("<I")
 
 
@@ -32,25 +31,28 @@ def _compression_of(file: RandomFile) -> str | None:
     return _scanner.compression_of(file.read(0, min(file.size, _compression.HEAD_SIZE)))
 
 
-def _ends(file: RandomFile) -> Iterator[tuple[int, int]]:
-    """Yield the offset after each record, and its stored checksum. The headers are checked, but not the data."""
-    data, base, offset, index = file.read(0, min(file.size, 64)), 0, 0, 0
-    while offset < file.size:
+def _index(file: RandomFile) -> tuple[array[int], array[int]]:
+    """Return the offsets around the records, and their stored checksums. Headers are checked, but not the data."""
+    offsets, checksums, size = array("q", [0]), array("I"), file.size
+    data, base, offset = file.read(0, min(size, 64)), 0, 0  # Enough to tell a Git LFS pointer.
+    last = 0  # The last offset whose header is in `data`.
+    while offset < size:
         length = LENGTHS[data[offset - base : offset - base + HEADER_SIZE]]
-        if length < 0:
-            raise _scanner.header_fault(data[offset - base :], offset).at(
-                file.path, index=index, offset=offset
+        if length < 0 or offset + length + OVERHEAD > size:
+            fault = (
+                _scanner.header_fault(data[offset - base :], offset)
+                if length < 0
+                else _scanner.cut_record(length)
             )
-        if offset + length + OVERHEAD > file.size:
-            raise _scanner.cut_record(length).at(file.path, index=index, offset=offset)
+            raise fault.at(file.path, index=len(checksums), offset=offset)
         offset += length + OVERHEAD
-        if min(offset + HEADER_SIZE, file.size) > base + len(data):
-            # Where a request is slow, reading a large record costs less than asking to skip it.
-            ahead = file.run_size if length < file.run_size // _RECORDS_IN_A_RUN else OVERHEAD
+        if offset > last:
             base = offset - _CHECKSUM.size
-            data = file.read(base, min(ahead, file.size - base))
-        index += 1
-        yield offset, _CHECKSUM.unpack_from(data, offset - base - _CHECKSUM.size)[0]
+            data = file.read(base, min(file.run_size if length < file.long_gap else OVERHEAD, size - base))
+            last = base + len(data) - HEADER_SIZE
+        offsets.append(offset)
+        checksums.append(_CHECKSUM.unpack_from(data, offset - base - _CHECKSUM.size)[0])
+    return offsets, checksums
 
 
 class RecordFiles(Sequence[T]):
@@ -69,14 +71,12 @@ class RecordFiles(Sequence[T]):
         self._offsets: list[array[int]] = []
         self._checksums = []
         for path in self._paths:
-            offsets, checksums = array("q", [0]), array("I")
-            with closing(RandomFile(path)) as file:
+            # If the file is replaced during the walk, the checksums taken until then give that away.
+            with closing(RandomFile(path, pinned=False)) as file:
                 if compression := _compression_of(file):
                     remedy = "iterate with records.read, or make a plain copy: records.write(copy, records.read(path))"
                     raise UnsupportedError(f"a {compression} file has no random access; {remedy}", path=path)
-                for end, checksum in _ends(file):
-                    offsets.append(end)
-                    checksums.append(checksum)
+                offsets, checksums = _index(file)
             self._offsets.append(offsets)
             self._checksums.append(checksums)
         self._firsts = list(accumulate((len(offsets) - 1 for offsets in self._offsets), initial=0))
@@ -251,11 +251,11 @@ def split(paths: _files.Path | Iterable[_files.Path], *, part_size: int = 128 <<
             if file.size <= part_size or _compression_of(file):
                 parts.append(Part(path))
                 continue
-            start = first = 0
-            for count, (end, _) in enumerate(_ends(file), 1):
-                if end - start >= part_size or end == file.size:
-                    parts.append(Part(path, start, end, first))
-                    start, first = end, count
+            offsets, first = _index(file)[0], 0
+        while first < len(offsets) - 1:
+            stop = min(bisect_left(offsets, offsets[first] + part_size), len(offsets) - 1)
+            parts.append(Part(path, offsets[first], offsets[stop], first))
+            first = stop
     return parts
 
 
@@ -268,6 +268,7 @@ def _files_named(paths: object) -> list[str]:
             )
         if not _paths.is_file(path):
             raise ValueError(
-                f"random access needs a regular file, which {path} is not; for a pipe, use records.read"
+                f"random access needs a regular file, which {without_secrets(path)} is not; "
+                "for a pipe, use records.read"
             )
     return found

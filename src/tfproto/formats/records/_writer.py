@@ -48,8 +48,9 @@ class Writer:
         self._stream: Any = self._writing.__enter__()
         self._write = _streams.write_method(self._stream)
         self._process = os.getpid()
-        self._lock = threading.Lock()
-        self._failed = False
+        self._lock = threading.RLock()  # A signal handler may close the writer in the middle of a write.
+        self._is_compressed = _compression.named(compression) is not None
+        self._is_compressing = self._is_closed = self._failed = False
         name = None if self._stream is path else without_secrets(str(path))
         self._unclosed = weakref.finalize(self, _warn_unclosed, self._writing, name, self._process)
 
@@ -76,10 +77,10 @@ class Writer:
         with self._lock:
             if self._failed:
                 raise ValueError("an earlier write failed, so the file was not kept")
-            if self._unclosed.alive:
-                self._put_locked(self._flushed, True)
+            if not self._is_closed:
+                self._put(self._flushed, True)
                 self._unclosed.detach()
-                self._failed = True
+                self._is_closed = self._failed = True
                 self._writing.__exit__(None, None, None)
                 self._failed = False
 
@@ -90,21 +91,25 @@ class Writer:
         if os.getpid() != self._process:
             raise ValueError("the writer belongs to the parent process; give each process a file of its own")
         with self._lock:
-            if not self._unclosed.alive:
+            if self._is_closed:
                 raise ValueError("the writer is closed")
-            self._put_locked(encode, argument)
-
-    def _put_locked(self, encode: Callable[[T], bytes], argument: T) -> None:
-        try:
-            data = encode(argument)
-            if data and (written := self._write(data)) != len(data):
-                _streams.finish_write(self._stream, data, written)
-        except BaseException:
-            self._failed = True
-            self._discard()
-            raise
+            if self._is_compressing:  # Its output is not written yet, and ours would come before it.
+                raise RuntimeError(
+                    "a signal handler cannot use a writer that is compressing; set a flag instead"
+                )
+            try:
+                self._is_compressing = self._is_compressed
+                data = encode(argument)
+                if data and (written := self._write(data)) != len(data):
+                    _streams.finish_write(self._stream, data, written)
+                self._is_compressing = False
+            except BaseException:
+                self._failed = True
+                self._discard()
+                raise
 
     def _discard(self) -> None:
+        self._is_closed = True
         if self._unclosed.detach():
             self._writing.__exit__(_Abandoned, _Abandoned(), None)
 
