@@ -1,7 +1,6 @@
 """An S3 mock, an FTP server and a web server, on loopback. Each test gets an empty place on one."""
 
 import http.server
-import itertools
 import logging
 import os
 import threading
@@ -67,6 +66,7 @@ class Web(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.url = Path(root), f"http://127.0.0.1:{self.server_port}"
         self.requests, self.sent, self.listings, self.refuse = [], 0, False, lambda handler: None
+        self.most = None  # The offset past which ranges come back empty.
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def handle_error(self, *request):
@@ -97,10 +97,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             status, data, headers["ETag"] = 200, path.read_bytes(), str(path.stat().st_mtime_ns)
             if self.headers["Range"]:
                 first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-                status, data = 206, data[first : last + 1]
+                status, data = 206, data[: web.most][first : last + 1]
         elif path.is_dir() and web.listings:
             names = [name + "/" if (path / name).is_dir() else name for name in os.listdir(path)]
-            links = (f'<a href="{name}">' for name in itertools.chain(["../", "?sort=name"], names))
+            links = (f'<a href="{link}">' for link in ["../", "?sort=name", *map(urllib.parse.quote, names)])
             status, data, headers["Content-Type"] = 200, "".join(links).encode(), "text/html"
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(data)}).items():

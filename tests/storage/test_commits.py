@@ -138,7 +138,8 @@ def test_on_s3_any_request_may_be_refused(bucket, monkeypatch, kind):
         path, left = bucket / str(number) / "m", [number]
 
         async def call(self, method, *arguments, left=left, **options):
-            if method in ("copy_object", "delete_object", "put_object"):
+            is_tidying = method == "delete_object" and ".tfproto-" in options["Key"]  # No reader sees that.
+            if method in ("copy_object", "delete_object", "put_object") and not is_tidying:
                 left[0] -= 1
                 if left[0] < 0:
                     raise PermissionError("refused")

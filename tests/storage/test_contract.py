@@ -2,9 +2,14 @@
 
 import multiprocessing
 import pickle
+import shutil
+from unittest import mock
 
+import fsspec
 import numpy as np
 import pytest
+from s3fs import S3FileSystem
+from upath import UPath
 
 import tfproto
 from tests.formats.handmade import record
@@ -77,22 +82,23 @@ PATTERNS = {
     "p-[!0]": ["p-1", "p-2"],
     "p-[0-1]": ["p-0", "p-1"],
     "p-?": ["p-0", "p-1", "p-2"],
-    "*/p-*": ["q/p-3"],
+    "*/p-*": ["q/p-3", "y[1]/p-5"],
     "**/p-[2-4]": ["p-2", "q/p-3", "q/r/p-4"],
     "q/r/*": ["q/r/p-4"],
     "q/r/.*": ["q/r/.hidden"],
     "x[1]*": ["x[1]"],
     r"x\[1\]*": ["x[1]"],
+    "*/r/p-4": ["q/r/p-4"],
+    "y[1]/p-[56]": ["y[1]/p-5"],
 }
-NAMES = ["p-0", "p-1", "p-2", "q/p-3", "q/r/p-4", "q/r/.hidden", "q/r/.tfproto-00.tmp", "x[1]"]
+NAMES = ["p-0", "p-1", "p-2", "q/p-3", "q/r/p-4", "q/r/.hidden", "q/r/.tfproto-00.tmp", "x[1]", "y[1]/p-5"]
 
 
 def test_one_pattern_language(place):
     for name in NAMES:
         place.put(name, record(name.encode()))
     for pattern, names in PATTERNS.items():
-        if "?" not in pattern or not str(place.base).startswith("ftp"):  # fsspec takes it for a query there.
-            assert [name.decode() for name in records.read(place.at(pattern))] == names, pattern
+        assert [name.decode() for name in records.read(place.at(pattern))] == names, pattern
 
 
 @pytest.mark.live
@@ -167,3 +173,50 @@ def test_an_open_checkpoint_never_gives_a_later_saves_values(place, version, err
     checkpoints.save(prefix, {"a": np.ones(150_000), "b": 1}, version=version)
     with pytest.raises(error, match="after it was opened"):
         pickle.loads(stored)["a"]
+
+
+def test_a_name_is_not_cut_or_unquoted(place):
+    place.put("a", b"another file")
+    prefix = checkpoints.save(place.at("a?b %41#c"), {"x": 1})
+    assert place.files() == ["a", "a?b %41#c.data-00000-of-00001", "a?b %41#c.index"]
+    assert (place.get("a"), checkpoints.open(prefix)["x"]) == (b"another file", 1)
+
+
+def test_a_checkpoint_opens_inside_an_archive(tmp_path):
+    checkpoints.save(tmp_path / "in/run/m", {"x": 1})
+    archive = shutil.make_archive(tmp_path / "a", "zip", tmp_path / "in")
+    for outer in (archive, f"file://{archive}"):
+        assert checkpoints.open(f"zip://run::{outer}")["x"] == 1
+
+
+def test_a_snapshot_whose_run_is_gone_is_not_taken_for_an_empty_one(tmp_path):
+    folder = f"memory://{tmp_path}"
+    snapshots.save(folder, [], spec=snapshots.Spec("int64", ()))
+    system = fsspec.filesystem("memory")
+    system.rm(f"{folder}/{snapshots.open(folder).metadata.run_id}", recursive=True)
+    assert list(snapshots.open(folder)) == []
+    system.rm(f"{folder}/dataset_spec.pb")  # Now it is as `Dataset.snapshot` writes it, with no count.
+    with pytest.raises(tfproto.TruncatedError, match="run folder"):
+        snapshots.open(folder)
+
+
+def test_on_s3_few_requests_are_made_however_a_checkpoint_is_named(bucket):
+    tensors = {f"t{number}": np.full(1000, number, "f4") for number in range(700)}
+    checkpoints.save(bucket / "model/variables/variables", tensors)
+    (bucket / "model/variables/checkpoint").write_text('model_checkpoint_path: "variables"')
+    checkpoints.save(bucket / "v1", tensors, version=1)
+    with mock.patch.object(
+        S3FileSystem, "_call_s3", autospec=True, side_effect=S3FileSystem._call_s3
+    ) as requests:
+        for name in ("model/variables/variables", "model/variables", "model", "v1"):
+            requests.reset_mock()
+            assert len(checkpoints.open(bucket / name).load()) == 700
+            assert 0 < requests.call_count <= 15, name
+
+
+@pytest.mark.parametrize("status", [400, 401, 403])
+def test_on_s3_a_refusal_names_its_status(web, s3_options, status):
+    web.refuse = lambda handler: status
+    with pytest.raises(OSError, match=f"answered {status} .*s3://bucket/m") as caught:
+        checkpoints.open(UPath("s3://bucket/m", **s3_options | {"endpoint_url": web.url}))
+    assert type(caught.value) is (OSError if status == 400 else PermissionError)

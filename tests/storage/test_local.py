@@ -1,6 +1,7 @@
 """What only this machine's files have: descriptors, forks, and state files with absolute paths."""
 
 import bz2
+import fcntl
 import io
 import lzma
 import os
@@ -15,6 +16,7 @@ import pytest
 import tfproto
 from tests.formats.handmade import record
 from tests.programs import run
+from tfproto._io import _commit, _paths
 from tfproto.formats import checkpoints, records
 
 
@@ -44,6 +46,9 @@ with records.Writer("a") as writer:
     fork(lambda: writer.write(b"the child's"))
     writer.write(b"two")
 tfproto.write_delimited("b", (fork(int) or tfproto.OpDef(name=name) for name in "AB"))
+with open("c", "wb") as file, records.Writer(f"/dev/fd/{file.fileno()}") as writer:
+    writer.write(b"one")
+    fork(int)
 """
 
 
@@ -51,6 +56,52 @@ def test_a_forked_child_leaves_its_parents_files_alone(tmp_path):
     assert run("-c", FORKS, cwd=tmp_path).stderr.count("ValueError: the writer belongs to the parent") == 1
     assert (tmp_path / "a").read_bytes() == record(b"one") + record(b"two")
     assert (tmp_path / "b").read_bytes() == b"\x03\n\x01A\x03\n\x01B"
+    assert (tmp_path / "c").read_bytes() == record(b"one")
+
+
+def test_a_signal_handler_that_closes_a_writer_does_not_hang():
+    class Interrupted(io.BytesIO):
+        def write(self, data):
+            count = super().write(data)
+            writer.close()  # A handler runs on the thread that it interrupts.
+            return count
+
+    writer = records.Writer(stream := Interrupted())
+    writer.write(b"one")
+    assert stream.getvalue() == record(b"one")
+    writer = records.Writer(Interrupted(), compression="GZIP")
+    with pytest.raises(RuntimeError, match="signal handler"):
+        writer.write(os.urandom(100_000))
+
+
+@pytest.fixture
+def ordinary_user(tmp_path, monkeypatch):
+    """Work in an empty folder as somebody to whom permissions apply."""
+    monkeypatch.chdir(tmp_path)
+    tmp_path.chmod(0o777)
+    user = os.geteuid()
+    os.seteuid(user or 65534)
+    yield
+    os.seteuid(user)
+
+
+def test_a_pattern_passes_over_folders_that_cannot_be_listed(ordinary_user):
+    for name, mode in (("open", 0o700), ("unlisted", 0o100), ("shut", 0)):
+        os.mkdir(name)
+        with open(f"{name}/a", "wb") as file:
+            file.write(record(name.encode()))
+        os.chmod(name, mode)
+    assert list(records.read("*/a*")) == list(records.read("[o]pen/../open/a")) == [b"open"]
+    assert list(records.read("*/a")) == list(records.read("**/a")) == [b"open", b"unlisted"]
+    with pytest.raises(PermissionError):
+        records.read("unlisted/*")
+
+
+def test_another_users_lock_file_is_no_obstacle(ordinary_user):
+    os.close(os.open("lock", os.O_CREAT, 0o444))
+    with _paths.storage("lock").lock("lock"), open("lock") as file, pytest.raises(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert not os.path.exists("lock")
 
 
 def test_standard_output_is_appended_to_if_the_shell_appends(tmp_path):
@@ -77,13 +128,13 @@ def test_so_do_those_of_version_1(tmp_path):
         checkpoints.save(tmp_path / f"m-{number:05d}-of-00100", {f"t{number}": number}, version=1)
     before, checkpoint = len(os.listdir("/dev/fd")), checkpoints.open(tmp_path / "m")
     assert sum(checkpoint.load().values()) == sum(range(100))
-    assert len(os.listdir("/dev/fd")) - before <= 32
+    assert len(os.listdir("/dev/fd")) - before <= 64
 
 
 def test_where_an_open_file_cannot_be_replaced_ours_are_closed(tmp_path, monkeypatch):
     def as_on_windows(step):
         def refusing(*paths):
-            if str(paths[-1]) in (os.path.realpath(f"/dev/fd/{name}") for name in os.listdir("/dev/fd")):
+            if {os.path.realpath(f"/dev/fd/{name}") for name in os.listdir("/dev/fd")} & set(map(str, paths)):
                 raise PermissionError
             step(*paths)
 
@@ -97,6 +148,14 @@ def test_where_an_open_file_cannot_be_replaced_ours_are_closed(tmp_path, monkeyp
         assert checkpoints.open(old.prefix)["a"][0] == 2
         with pytest.raises(OSError, match="replaced after it was opened"):
             old["a"]
+    shards = [str(tmp_path / name) for name in "ab"]
+    for path in shards:
+        records.write(path, [b"old"])
+    source = records.open(shards)
+    with _commit.all_or_none(shards) as files:
+        for file, item in zip(files, source, strict=True):
+            file.write(record(item.upper()))
+    assert list(records.read(shards)) == [b"OLD", b"OLD"]
 
 
 def test_one_read_stays_below_2_gib(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import tfproto
 from tests.corpus import FIXTURES
+from tests.formats.handmade import record
 from tests.programs import run
 from tfproto._io._range_cache import RangeCache
 from tfproto.formats import checkpoints, models, records
@@ -31,9 +32,11 @@ def test_a_query_is_sent_as_given_and_is_no_part_of_the_name(web):
     assert "SECRET" not in repr(checkpoint) + repr(records.open(f"{web.url}/a{QUERY}"))
 
 
-@pytest.mark.parametrize("listings", [False, True])
+@pytest.mark.parametrize("listings", [False, True, "hidden"])
 def test_folders_open_with_or_without_listings(web, listings):
     web.listings = listings
+    if listings == "hidden":  # As a bucket does, to those who may read it but not list it.
+        web.refuse = lambda handler: None if (web.root / handler.path[1:]).is_file() else 403
     shutil.copytree(FIXTURES / "models/tf2", web.root / "m")
     shutil.copytree(FIXTURES / "checkpoints/v1_sharded", web.root / "v1")
     (web.root / "v1/checkpoint").write_text('model_checkpoint_path: "model-?????-of-00002"')
@@ -48,6 +51,33 @@ def test_a_pattern_is_matched_against_a_servers_listing(web):
     for name in ("p0", "p1", "p2"):
         records.write(web.root / "d" / name, [name.encode()])
     assert list(records.read(f"{web.url}/d/p[^1]")) == [b"p0", b"p2"]
+    for name in ("é 1", "é #%41"):
+        records.write(web.root / "d" / name, [b"x"])
+    assert list(records.read(f"{web.url}/d/é *")) == [b"x", b"x"]
+
+
+def test_a_refused_index_is_not_called_missing(web):
+    web.refuse = lambda handler: 403 if handler.path == "/m.index" else None
+    with pytest.raises(PermissionError, match=r"403.*m\.index"):
+        checkpoints.open(f"{web.url}/m")
+
+
+def test_a_failure_behind_a_chain_is_not_called_missing(web):
+    web.refuse = lambda handler: 500
+    with pytest.raises(OSError, match="answered 500"):
+        records.read(f"simplecache::{web.url}/a")
+
+
+def test_a_server_that_sends_less_than_it_lists_gives_no_short_file(web):
+    (web.root / "a").write_bytes(record(b"1") + record(b"2"))
+    web.most = 17
+    with pytest.raises(OSError, match="sent nothing from byte 17 of 34"):
+        list(records.read(f"{web.url}/a"))
+
+
+def test_the_query_of_any_url_is_a_secret():
+    assert tfproto.errors.without_secrets("az://c/p-?.pb") == "az://c/p-?.pb"
+    assert tfproto.errors.without_secrets("az://c/a.pb?sig=SECRET: gone") == "az://c/a.pb: gone"
 
 
 @pytest.mark.parametrize("only_ranges", [False, True])
@@ -80,7 +110,9 @@ def test_large_records_take_few_requests_in_order_and_few_bytes_at_random(web):
     assert len(web.requests) <= 15
     web.requests.clear()
     source = records.open(f"{web.url}/a")
+    assert list(source) == items
     assert len(web.requests) <= 15
+    source.close()
     web.sent = 0
     assert source.__getitems__([300, 20, 150]) == [items[300], items[20], items[150]]
     assert web.sent < 300_000
