@@ -57,7 +57,7 @@ def open(
 
 
 def open_all(path: _files.Path, *, ignore_unknown: bool = False, max_size: int = MAX_SIZE) -> list[Model]:
-    """Return a Model for each tag set. The arguments and the errors are those of `open`.
+    """Return a Model for each tag set.
 
     >>> import tfproto
     >>> from tfproto.formats import models
@@ -65,6 +65,16 @@ def open_all(path: _files.Path, *, ignore_unknown: bool = False, max_size: int =
     >>> tfproto.save(tfproto.SavedModel(meta_graphs=graphs), "memory://open/two/saved_model.pb")
     >>> [model.tags for model in models.open_all("memory://open/two")]
     [['serve'], ['train']]
+
+    Args:
+        path: Anything that `open` takes.
+        ignore_unknown: Skip fields in text that the schema lacks.
+        max_size: The most bytes that the file may have.
+
+    Raises:
+        FileNotFoundError: There is no such file, or the folder has no SavedModel.
+        DecodeError: The file is not a model, or is damaged.
+        UnsupportedError: The file is in another format, such as TFLite or HDF5.
     """
     path = _paths.of(path)
     try:
