@@ -305,14 +305,16 @@ def save(
     prefix = _paths.with_name(prefix, _paths.name(prefix).removesuffix(INDEX))
     if "-?????-of-" in _paths.name(prefix):
         raise ValueError(
-            f"{prefix} is a pattern of V1 shards, which cannot be replaced as one; save to a new prefix"
+            f"{_paths.name(prefix)} is a pattern of V1 shards, which cannot be replaced as one; save to a new prefix"
         )
     if version not in (1, 2):
         raise ValueError(f"version must be 1 or 2, not {version!r}")
     if max_shard_size is not None and (version == 1 or max_shard_size < 1):
         raise ValueError("max_shard_size must be positive, and is for version 2 only")
     if not _paths.name(prefix):
-        raise ValueError(f"the prefix {prefix!r} needs a name after the folder, as in 'folder/model'")
+        raise ValueError(
+            f"the prefix {without_secrets(prefix)!r} needs a name after the folder, as in 'folder/model'"
+        )
     pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
     _paths.make_folder(_paths.parent(prefix))
     if version == 2:
