@@ -259,7 +259,6 @@ def test_progress_goes_only_to_a_terminals_stderr(terminal):
 
 
 def test_verify_reads_all_that_is_under_a_folder(command):
-    shutil.rmtree("weights")
     assert "skipped ./models/expected.json (text)" in command("verify .")
     os.unlink("checkpoints/v2_object/ckpt-1.index")
     os.truncate("models/tf2/saved_model.pb", 0)

@@ -260,3 +260,8 @@ def test_a_upath_and_a_name_with_brackets_are_paths_like_any_other():
         assert list(records.read(found.path)) == list(records.read(root)) == [b"x"] * 2
         assert files.convert(root, root / "all.tfrecord").count == 2
         assert len(files.verify(root).checked) == 3
+
+
+def test_a_slot_of_which_tensorflow_stored_one_slice_is_named():
+    lost = files.convert(corpus.FIXTURES / "weights/tf1_optimizers", "a.npz").lost
+    assert "'hidden/kernel/l/part_0/Adam' was left out, since the checkpoint has only one slice of it" in lost

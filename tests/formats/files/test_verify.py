@@ -23,7 +23,7 @@ OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 )
 def test_what_tensorflow_wrote_is_sound(folder):
     result = files.verify(folder)
-    assert [fault for fault in result.faults if "/part_" not in fault.reason] == []
+    assert result.faults == []
     # Only bare protobuf, which nothing marks, and text go unread.
     unread = [path for path in result.skipped if result.reasons[path] != "text"]
     assert {Path(path).parent.name for path in unread} <= {"tensors", "variants", "streams", "__pycache__"}

@@ -241,7 +241,8 @@ def starts_event_log(path: str, start: RecordStart) -> bool:
         return False
     if event.file_version.startswith("brain.Event:"):
         return True
-    return fits_schema(event) and (has_log_name(path) or bool(event.wall_time and event.WhichOneof("what")))
+    # The debugger's files lie beside logs, and parse as Events with a time, but never with a summary.
+    return fits_schema(event) and (has_log_name(path) or bool(event.wall_time and event.HasField("summary")))
 
 
 def format_of(
