@@ -70,7 +70,7 @@ def is_companion(path: str) -> bool:
 
 
 def head_of(path: str) -> bytes:
-    with closing(_files.RandomFile(path)) as file:
+    with closing(_files.RandomFile(path, pinned=False)) as file:
         return file.read(0, min(file.size, HEAD_SIZE))
 
 
@@ -87,7 +87,7 @@ def is_table(path: str) -> bool:
     """Tell whether a file ends as a V2 checkpoint's index and a V1 checkpoint do."""
     if not _paths.is_file(path):
         return False
-    with closing(_files.RandomFile(path)) as file:
+    with closing(_files.RandomFile(path, pinned=False)) as file:
         size = len(_layout.TABLE_MAGIC)
         return file.size >= size and file.read(file.size - size, size) == _layout.TABLE_MAGIC
 
@@ -168,7 +168,7 @@ def _shows_records(data: bytes) -> bool:
 def _has_far_header(path: str, head: bytes) -> bool:
     """Tell whether the first length, whose checksum is damaged, leads beyond the head to a header or the end."""
     end = int.from_bytes(head[:8], "little") + _scanner.OVERHEAD
-    with closing(_files.RandomFile(path)) as file:
+    with closing(_files.RandomFile(path, pinned=False)) as file:
         if not len(head) < end <= file.size:
             return False
         return end == file.size or _is_header(file.read(end, min(file.size - end, _scanner.HEADER_SIZE)))
@@ -194,7 +194,7 @@ def _is_surely_compressed(path: str, head: bytes, compression: str) -> bool:
     if compression != _compression.SNAPPY:
         return head.startswith((b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"))
     end = 4 + int.from_bytes(head[:4], "big")
-    with closing(_files.RandomFile(path)) as file:
+    with closing(_files.RandomFile(path, pinned=False)) as file:
         if end >= file.size:  # A block that was cut still starts with a literal, which has a record's length.
             return end == file.size or bool(re.match(rb"%b..{1,3}\x00" % _SIZE, head[4:], re.DOTALL))
         return _scanner.compression_of(file.read(end, min(file.size - end, 64))) == compression

@@ -34,7 +34,7 @@ class Probe:
 
     @functools.cached_property
     def tail(self) -> bytes:
-        with closing(_files.RandomFile(self.path)) as file:
+        with closing(_files.RandomFile(self.path, pinned=False)) as file:
             size = min(file.size, 256)
             return file.read(file.size - size, size)
 
