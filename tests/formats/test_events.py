@@ -14,7 +14,7 @@ import tfproto
 from tests import corpus
 from tests.digests import digest
 from tests.formats.handmade import record
-from tfproto import Event
+from tfproto import DebugEvent, Event
 from tfproto.formats import events, records
 
 LOGS = corpus.FIXTURES / "events"
@@ -94,9 +94,12 @@ def test_logs_are_known_by_content_and_other_files_hide_nothing(tmp_path):
     (tmp_path / "run/events.out.tfevents.1.json").write_text('{"loss": [1, 2, 3]}')
     (tmp_path / "run/tfevents.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
     (tmp_path / "run/tfevents.lost").symlink_to("nowhere")
+    # What the debugger writes into a log folder parses as an Event, with a time and a graph.
+    records.write(tmp_path / "run/tfdbg_events.1.source_files", [DebugEvent(wall_time=1, source_file={})])
     records.write(tmp_path / "run/tfevents.tfrecord", [b"\x0a\x00"])
     for pointer in (tmp_path, f"{tmp_path}/run/*", f"{tmp_path}/**"):
         assert events.scalars(pointer)["step"].tolist() == [1, 2]
+        assert len(events.log_files(pointer)) == 2
 
 
 @pytest.mark.parametrize("position", [0, 9, 20])
