@@ -220,3 +220,10 @@ def test_on_s3_a_refusal_names_its_status(web, s3_options, status):
     with pytest.raises(OSError, match=f"answered {status} .*s3://bucket/m") as caught:
         checkpoints.open(UPath("s3://bucket/m", **s3_options | {"endpoint_url": web.url}))
     assert type(caught.value) is (OSError if status == 400 else PermissionError)
+
+
+def test_a_pattern_that_ends_in_a_slash_matches_only_folders(tmp_path):
+    for folder in ("", "a", "b"):
+        with events.Writer(tmp_path / folder) as writer:
+            writer.scalar("loss", 0.5, 1)
+    assert events.scalars(f"{tmp_path}/*/")["run"].tolist() == ["a", "b"]

@@ -232,7 +232,11 @@ def matches(pattern: str) -> list[str]:
     if _patterns.is_literal(steps[-1]):
         found = {path: stat.kind == "folder" for path in found if (stat := ask(place.stat, path))}
     files = [path for path, is_nested in found.items() if not is_nested]
-    folders = [] if steps[-1] == "**" else [path for path, is_nested in found.items() if is_nested]
+    folders = [path for path, is_nested in found.items() if is_nested]
+    if not name(pattern):  # It ends in a slash.
+        files = []
+    elif steps[-1] == "**":
+        folders = []
     # On an object store, an empty folder is only a marker.
     return sorted(files + [path for path in folders if ask(place.entries, path) not in (None, [])])
 
