@@ -1,5 +1,6 @@
 """Event logs."""
 
+import os
 import random
 from functools import partial
 
@@ -10,7 +11,6 @@ from tensorboard.backend.event_processing.event_accumulator import (
     STORE_EVERYTHING_SIZE_GUIDANCE,
     EventAccumulator,
 )
-from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 
 from benchmarks.timing import Row, race
 from tfproto.formats import events
@@ -46,12 +46,6 @@ def tf1_merged(logdir):
             writer.add_summary(summary, step)
 
 
-def tf1_tensors(logdir):
-    with tf.Graph().as_default(), tf.compat.v1.summary.FileWriter(logdir) as writer:
-        for step, tag, value in draws(COUNT):
-            writer.add_summary(scalar_pb(tag, value, TAGS[tag]).SerializeToString(), step)
-
-
 def tensorboardx(logdir):
     with tensorboardX.SummaryWriter(logdir, max_queue=1000) as writer:
         for step, tag, value in draws(COUNT):
@@ -84,20 +78,28 @@ def mostly_images(logdir):
     writer.close()
 
 
+def sweep(logdir):
+    for run in range(200):
+        with events.Writer(f"{logdir}/trial_{run}") as writer:
+            for step, tag, value in draws(RANDOM.randrange(5, 40)):
+                writer.scalar(tag, value, step)
+
+
 LOGS = {
     "TF2, 40,000 with uneven descriptions": tf2,
     "TF1, 40,000 in merged summaries": tf1_merged,
-    "TF1, 40,000 tensors with their metadata given once": tf1_tensors,
     "tensorboardX, 40,000": tensorboardx,
     "TF2, 20,000 among text, histograms and images": mixed,
     "TF2, 1,000 among 70 MB of images": mostly_images,
+    "200 runs of about 20 each": sweep,
 }
 # The peer keeps every scalar, as we do, and as little else as it can. TF2's scalars are tensors to it.
 KEEP = dict.fromkeys(STORE_EVERYTHING_SIZE_GUIDANCE, 1) | {"scalars": 0, "tensors": 0}
 
 
 def accumulate(logdir):
-    return EventAccumulator(logdir, KEEP, purge_orphaned_data=False).Reload()
+    runs = [folder for folder, _, files in os.walk(logdir) if files]
+    return [EventAccumulator(run, KEEP, purge_orphaned_data=False).Reload() for run in runs]
 
 
 def run(folder):

@@ -211,13 +211,16 @@ def summary_values(draw):
     """Return a value, and the number that it holds if it is a scalar."""
     tag = draw(st.sampled_from(["a", "é" * 70, "\0"]))
     layout = draw(
-        st.sampled_from(["simple", "float32", "float64", "float16", "int8", "int64", "named", "other"])
+        st.sampled_from(
+            ["simple", "float32", "float64", "float16", "int8", "int64", "bool", "named", "other"]
+        )
     )
     if layout == "other":
         big = bytes(draw(st.sampled_from([0, 9000])))
         others = [{"tag": tag, "image": {"encoded_image_string": big}}, tensor(tag, big, "text"), {}]
         return draw(st.sampled_from(others)), None
     number = draw(st.integers(-9, 9) if "int" in layout else st.just(0.0) | st.floats(width=16))
+    number = bool(number) if layout == "bool" else number
     if layout in ("simple", "named"):
         return {"tag" if layout == "simple" else "node_name": tag, "simple_value": number}, number
     array = np.full(draw(st.sampled_from([(), (1,), (1, 1)])), number, layout)

@@ -51,6 +51,8 @@ _TENSOR = {
     6: _Field("double_val", "bytes", b""),
     7: _Field("int_val", "bytes", b""),
     10: _Field("int64_val", "bytes", b""),
+    11: _Field("bool_val", "bytes", b""),
+    13: _Field("half_val", "bytes", b""),
 }
 _METADATA = {
     1: _Field("plugin_data", {1: _Field("plugin_name", "bytes", b"")}),

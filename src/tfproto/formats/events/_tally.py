@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfproto import _wire
 from tfproto.errors import Error
-from tfproto.formats._shared import _dtypes, _record_runs
+from tfproto.formats._shared import _dtypes, _raw, _record_runs
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats._shared._scanner import Batch
 from tfproto.formats.events import _bulk, _values
@@ -171,20 +172,24 @@ def _take_numbers(fields: _bulk.Columns, dtypes: Array, wanted: Array, numbers: 
 
     for number in set(dtypes[wanted].tolist()):
         dtype = _dtypes.BY_NUMBER.get(number)
-        if dtype is None or dtype.is_narrow or dtype.numpy.kind not in "fiu":
+        if dtype is None or not dtype.is_numeric or dtype.bits or dtype.numpy.kind == "c":
             continue
-        stored, of_dtype = dtype.numpy.newbyteorder("<"), wanted & (dtypes == number)
+        stored, of_dtype = dtype.numpy, wanted & (dtypes == number)
         rows = of_dtype & (content_sizes == stored.itemsize)
-        numbers[rows], left[rows] = np.frombuffer(joined(contents, rows), stored), False
+        with suppress(Error):  # A bool that is neither 0 nor 1 is found when each is parsed.
+            numbers[rows], left[rows] = _raw.from_bytes(joined(contents, rows), dtype, (rows.sum(),)), False
         if dtype.field in fields:
             packed = fields.items(dtype.field)
             sizes, rows = _bulk.sizes(packed), of_dtype & (content_sizes == 0)
-            if dtype.is_integer:
-                rows &= sizes > 0
-                found = _bulk.integers(joined(packed, rows)).astype(stored)
-            else:
+            if dtype.field in ("float_val", "double_val"):
                 rows &= sizes == stored.itemsize
-                found = np.frombuffer(joined(packed, rows), stored)
+                found = _raw.from_bytes(joined(packed, rows), dtype, (rows.sum(),))
+            else:
+                rows &= sizes > 0
+                found = _bulk.integers(joined(packed, rows))
+                found = (
+                    found != 0 if dtype is _dtypes.BOOL else found.astype(f"u{stored.itemsize}").view(stored)
+                )
             if len(found) == rows.sum():  # No row is empty, so none can have had two.
                 numbers[rows], left[rows] = found, False
     return left
