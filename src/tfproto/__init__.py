@@ -113,4 +113,9 @@ else:
         return globals()[name]
 
     def __dir__():
+        import traceback
+
+        # help() would load every schema and print each class in full. It has no other way to be told.
+        if any(frame.f_code.co_name == "docmodule" for frame, _ in traceback.walk_stack(_sys._getframe())):
+            return _HAND_WRITTEN
         return sorted({*globals(), *__getattr__("__all__")})

@@ -83,7 +83,16 @@ def pool() -> Any:
 def _new_pool() -> Any:
     from google.protobuf.descriptor_pool import DescriptorPool
 
-    return DescriptorPool(_Database())
+    made: Any = DescriptorPool(_Database())
+    if PURE_PYTHON:  # Its lookups would find a message that another thread has only begun to load.
+        find = made.FindMessageTypeByName
+
+        def find_when_loaded(full_name: str) -> Any:
+            with LOCK:
+                return find(full_name)
+
+        made.FindMessageTypeByName = find_when_loaded
+    return made
 
 
 def _file_of(symbol: str) -> str:

@@ -1,6 +1,7 @@
 """Schemas load on first use, by whatever road. Each road is taken in a fresh process."""
 
 import importlib
+import os
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,23 @@ def use(number):
 print(len(set(ThreadPoolExecutor(8).map(use, range(8)))))
 """
     assert run("-c", program).stdout == "1\n"
+
+
+def test_the_pure_python_back_end_shows_no_thread_a_file_that_is_half_loaded():
+    program = f"""
+import threading, tfproto
+reader = threading.Thread(target={PACKED}.to_text)
+def read_meanwhile(file):
+    if "MonitoringConfig" in file.message_types_by_name:
+        reader.start()
+        reader.join(0.2)
+        print(reader.is_alive())
+{ANY}().to_text()
+tfproto._pool.ON_LOAD.append(read_meanwhile)
+tfproto.MonitoringConfig
+"""
+    environment = os.environ | {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
+    assert run("-c", program, env=environment).stdout == "True\n"
 
 
 def test_a_child_forked_during_a_load_can_load():
@@ -118,3 +136,9 @@ upstreams = [name for name in sys.modules if name.startswith("tensorflow")]
 print(predict_pb2.DESCRIPTOR.name, error_codes_pb2.NOT_FOUND, upstreams)
 """
     assert run("-c", program).stdout == "tensorflow_serving/apis/predict.proto 5 []\n"
+
+
+def test_help_shows_the_package_without_loading_a_schema():
+    program = "import tfproto; help(tfproto); print(tfproto.Message.__subclasses__())"
+    page = run("-c", program).stdout
+    assert "read_delimited(" in page and "class Builder(" in page and page.endswith("\n[]\n")
