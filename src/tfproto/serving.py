@@ -7,8 +7,6 @@
 1
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -24,6 +22,7 @@ from tfproto.formats._shared._arrays import about
 from tfproto.pb.tensorflow import TensorProto
 from tfproto.pb.tensorflow.serving import (
     ClassificationRequest,
+    ModelSpec,
     MultiInferenceRequest,
     PredictionLog,
     PredictRequest,
@@ -68,7 +67,7 @@ def predict_request(
         label: A label, such as "stable", that the server has for a version.
 
     Raises:
-        TypeError: `inputs` is not a mapping, or one of its values cannot be a tensor.
+        TypeError: An argument has the wrong type, or one of the inputs cannot be a tensor.
         ValueError: Both `version` and `label` are given.
 
     Example:
@@ -80,14 +79,14 @@ def predict_request(
         raise ValueError("give a version or a label, not both")
     if not hasattr(inputs, "items"):
         raise TypeError(f"inputs is a mapping of input names to arrays, not {type(inputs).__name__}")
-    request = PredictRequest()
-    request.model_spec.name = model
+    spec = ModelSpec.new_builder().set_name(model)
     if signature is not None:
-        request.model_spec.signature_name = signature
+        spec.set_signature_name(signature)
     if version is not None:
-        request.model_spec.version.value = version
+        spec.set_version(version)
     if label is not None:
-        request.model_spec.version_label = label
+        spec.set_version_label(label)
+    request = PredictRequest(model_spec=spec.build())
     for name, value in inputs.items():
         with about(f"input {name!r}"):
             is_proto = isinstance(value, (Message, Builder))

@@ -125,3 +125,12 @@ def test_warmup_files_go_both_ways_with_the_official_classes(tf, tmp_path):
     assert serving.read_warmup(tmp_path) == REQUESTS[:1]
     response = predict_pb2.PredictResponse(outputs={"y": tf.make_tensor_proto(["a"])})
     assert serving.outputs(response)["y"].tolist() == [b"a"]
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "field"),
+    [(None, {}, "name"), ("m", {"version": "3"}, "version"), ("m", {"label": 3}, "version_label")],
+)
+def test_an_argument_of_the_wrong_type_is_named(model, options, field):
+    with pytest.raises(TypeError, match=f"ModelSpec.{field}: "):
+        serving.predict_request(model, {}, **options)
