@@ -213,6 +213,26 @@ def test_a_projects_own_copy_of_our_files_is_not_used(tmp_path):
     write(tmp_path, "tensorflow/core/framework/tensor.proto", "not even valid")
     shutil.copytree(OWN, tmp_path, dirs_exist_ok=True)
     assert compile_into(tmp_path / "out", "acme/embed.proto", include=tmp_path) == 0
+    assert compile_into(tmp_path / "out", tmp_path, include=tmp_path) == 0
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["acme", "web"]
+
+
+def test_two_files_that_are_imported_by_one_name_are_refused(tmp_path, capsys):
+    files = [write(tmp_path, f"{folder}/x.proto", f"package {folder};") for folder in "ba"]
+    includes = [f"-I{tmp_path / folder}" for folder in "ab"]
+    assert main([*map(str, files), *includes, "--out", str(tmp_path / "out")]) == 1
+    assert str(files[0]) in capsys.readouterr().err
+
+
+def test_an_enum_value_does_not_hide_a_method_of_protobufs(tmp_path):
+    text = "message Edit { enum Kind { Add = 0; Clear = 1; } Kind kind = 1; Edit next = 2; }"
+    assert compile_into(tmp_path, write(tmp_path, "edit.proto", text), include=tmp_path) == 0
+    program = """
+from edit_pb2 import Edit
+builder = Edit(next={"kind": Edit.Kind.Clear}).to_builder()
+print(builder.next.kind, builder.next_builder().clear().kind, Edit.Add)
+"""
+    assert run_with([tmp_path], "-c", program).stdout == "1 0 0\n"
 
 
 def test_protoc_itself_compiles_against_the_include_folder(tmp_path):

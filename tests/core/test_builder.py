@@ -258,3 +258,9 @@ def test_help_and_dir_list_fields_and_methods():
 
 def test_a_builders_repr_is_its_messages():
     assert repr(OpDef.ArgDef.new_builder().set_name("x")) == "OpDef.ArgDef(name='x').to_builder()"
+
+
+def test_generated_methods_can_be_sent_to_another_process():
+    methods = [OpDef.CopyFrom, OpDef.has_deprecation, OpDef.ArgDef.Builder.set_name, OpList.Builder.add_op]
+    methods.append(tfproto.PredictionServiceServicer.Predict)
+    assert pickle.loads(pickle.dumps(methods)) == methods

@@ -29,16 +29,16 @@ def method(self, value):
 """
 
 
-def make(qualname: str, row: _methods.Method, subject: FieldDescriptor | OneofDescriptor) -> Method:
+def make(
+    module: str, qualname: str, row: _methods.Method, subject: FieldDescriptor | OneofDescriptor
+) -> Method:
     """Return the method that a row of the table gives for a field or oneof."""
     target: object = subject
     if isinstance(subject, FieldDescriptor):
         target = Field(subject, "numbers" if "open" in row.needs else "known")
     method: Method = globals()[row.factory](target)
-    method.__name__, method.__qualname__ = qualname.rpartition(".")[2], qualname
-    method.__doc__ = row.docstring(subject.name, _pool.COMMENTS.get(subject.full_name, ""))
-    method.__annotations__ = {}
-    return method
+    doc = row.docstring(subject.name, _pool.COMMENTS.get(subject.full_name, ""))
+    return _methods.present_as(method, module, qualname, doc)
 
 
 def _builder_of(message: Any) -> Any:

@@ -229,6 +229,6 @@ def _make_class(cls: Any) -> type:
     for old, new in renamed.items():
         namespace[new] = COMMON[old]
     for method, row, subject in methods:
-        namespace[method] = _accessors.make(f"{qualname}.{method}", row, subject)
+        namespace[method] = _accessors.make(cls.__module__, f"{qualname}.{method}", row, subject)
         namespace["_generated"][row.name, subject.name] = namespace[method]
     return type(name, (Builder,), namespace)

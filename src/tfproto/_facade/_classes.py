@@ -44,14 +44,14 @@ def _prepare_class(descriptor: Descriptor, module: str, qualname: str) -> type[M
     for enum in descriptor.enum_types:
         members = _enums.enum_class(enum)
         setattr(cls, enum.name, members)
-        for value in enum.values:
+        for value in _enums.constants(enum):
             setattr(cls, value.name, members(value.number))
 
     cls._renamed, methods = _methods.layout(descriptor, _message.COMMON, builder=False)
     for old, new in cls._renamed.items():
         setattr(cls, new, _message.COMMON[old])
     for name, row, subject in methods:
-        setattr(cls, name, _accessors.make(f"{qualname}.{name}", row, subject))
+        setattr(cls, name, _accessors.make(module, f"{qualname}.{name}", row, subject))
     _classes[descriptor.full_name] = cls
     return cls  # type: ignore[no-any-return]
 
@@ -62,9 +62,8 @@ def _taking_any_class(cls: Any, name: str, verb: str) -> Callable[..., None]:
     def method(self: Message, other_msg: Any) -> None:
         native(self, other_msg if type(other_msg) is cls else copy_as(other_msg, cls))
 
-    method.__name__, method.__qualname__, method.__annotations__ = name, f"{cls.__qualname__}.{name}", {}
-    method.__doc__ = f"{verb} a message of this type, from any package, or a Builder."
-    return method
+    doc = f"{verb} a message of this type, from any package, or a Builder."
+    return _methods.present_as(method, cls.__module__, f"{cls.__qualname__}.{name}", doc)
 
 
 def _any_equals(self: Any, other: Any) -> Any:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import enum
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-from google.protobuf.descriptor import EnumDescriptor
+from google.protobuf.descriptor import EnumDescriptor, EnumValueDescriptor
 from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
+from google.protobuf.message import Message
 
 from tfproto import _pool
 from tfproto._facade import _methods
@@ -63,6 +64,11 @@ def member_names(descriptor: EnumDescriptor) -> dict[str, str]:
         name: _methods.claim(name, taken) if name in _RESERVED or name[0] == name[-1] == "_" else name
         for name in names
     }
+
+
+def constants(descriptor: EnumDescriptor) -> list[EnumValueDescriptor]:
+    """Return the values of a nested enum that its message has too: all but those such as `Clear`."""
+    return [value for value in descriptor.values if not hasattr(Message, value.name)]
 
 
 def enum_class(descriptor: EnumDescriptor) -> Any:

@@ -5,8 +5,8 @@ Both the run-time classes and the stubs are made from it.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from google.protobuf.descriptor import (
     Descriptor,
@@ -15,6 +15,8 @@ from google.protobuf.descriptor import (
     OneofDescriptor,
     ServiceDescriptor,
 )
+
+_Made = TypeVar("_Made", bound=Callable[..., Any])
 
 
 class Method(NamedTuple):
@@ -224,6 +226,13 @@ def describe(
             lines.append(f"    {name}: {comment}" if comment else f"    {name}")
         paragraphs.append("\n".join(lines))
     return "\n\n".join(filter(None, paragraphs))
+
+
+def present_as(made: _Made, module: str, qualname: str, doc: str) -> _Made:
+    """Give a function or class that was made at run time the name by which help() and pickle know it."""
+    made.__module__, made.__qualname__, made.__name__ = module, qualname, qualname.rpartition(".")[2]
+    made.__doc__, made.__annotations__ = doc, {}
+    return made
 
 
 def calls(service: ServiceDescriptor) -> Iterator[tuple[MethodDescriptor, bool, bool]]:

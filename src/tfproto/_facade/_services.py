@@ -5,15 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from types import GenericAlias
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
 from tfproto import _pool
 from tfproto._facade import _methods
 from tfproto._wire._foreign import as_class
-
-_Made = TypeVar("_Made", bound=Callable[..., Any])
 
 
 @functools.cache
@@ -28,14 +26,15 @@ def stub_class(service: ServiceDescriptor, name: str) -> type:
             setattr(self, method.name, call)
 
     cls = type(name, (), {"__init__": __init__, "__class_getitem__": classmethod(GenericAlias)})
-    return _named(cls, service, name, f"A client, over a grpc or grpc.aio channel.\n\n{_describe(service)}")
+    doc = f"A client, over a grpc or grpc.aio channel.\n\n{_describe(service)}"
+    return _methods.present_as(cls, _module_of(service), name, doc)
 
 
 @functools.cache
 def servicer_class(service: ServiceDescriptor, name: str) -> type:
     cls = type(name, (), {method.name: _unimplemented(method, name) for method in service.methods})
     summary = "The base of a server's side. Override the calls that it answers, with `def` or `async def`."
-    return _named(cls, service, name, f"{summary}\n\n{_describe(service)}")
+    return _methods.present_as(cls, _module_of(service), name, f"{summary}\n\n{_describe(service)}")
 
 
 @functools.cache
@@ -53,9 +52,8 @@ def add_to_server(service: ServiceDescriptor, name: str) -> Callable[[Any, Any],
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
 
-    return _named(
-        add, service, name, f"Have a grpc or grpc.aio server answer {service.full_name} with a servicer."
-    )
+    doc = f"Have a grpc or grpc.aio server answer {service.full_name} with a servicer."
+    return _methods.present_as(add, _module_of(service), name, doc)
 
 
 def _unimplemented(method: MethodDescriptor, owner: str) -> Callable[..., Any]:
@@ -66,9 +64,8 @@ def _unimplemented(method: MethodDescriptor, owner: str) -> Callable[..., Any]:
         context.set_details(f"{method.full_name} is not implemented")
         raise NotImplementedError(f"{method.full_name} is not implemented")
 
-    call.__name__, call.__qualname__, call.__annotations__ = method.name, f"{owner}.{method.name}", {}
-    call.__doc__ = _pool.COMMENTS.get(method.full_name, "Answers UNIMPLEMENTED, unless it is overridden.")
-    return call
+    doc = _pool.COMMENTS.get(method.full_name, "Answers UNIMPLEMENTED, unless it is overridden.")
+    return _methods.present_as(call, _module_of(method.containing_service), f"{owner}.{method.name}", doc)
 
 
 def _kinds(service: ServiceDescriptor) -> Iterator[tuple[MethodDescriptor, str]]:
@@ -87,8 +84,6 @@ def _describe(service: ServiceDescriptor) -> str:
     return _methods.describe("service", service.full_name, "Calls", calls, _pool.COMMENTS)
 
 
-def _named(made: _Made, service: ServiceDescriptor, name: str, doc: str) -> _Made:
+def _module_of(service: ServiceDescriptor) -> str:
     module = _pool.module_of(service.file)
-    made.__module__ = f"{module}_grpc" if service.file.name in _pool.ADDED else module
-    made.__name__, made.__qualname__, made.__doc__ = name, name, doc
-    return made
+    return f"{module}_grpc" if service.file.name in _pool.ADDED else module

@@ -1,7 +1,7 @@
 """Generate modules for a user's own .proto files."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
@@ -20,12 +20,14 @@ _NOT_LINTED = ["# flake8: noqa", "# fmt: off"]
 def generate(paths: Sequence[str], includes: Sequence[str], out: Path) -> dict[Path, bytes]:
     """Return the modules and stubs for some files, by their paths under `out`. Nothing is written."""
     folders = [Path(os.path.abspath(include)) for include in includes]
-    inputs = dict(each for path in paths for each in _find(Path(path), folders))
+    places = dict(each for path in paths for each in _find(Path(path), folders))
+    inputs = set(places.values())
     # Ours come first, so that a project's own copy of TensorFlow's files is not compiled a second time.
-    compiled = _protoc.compile_files(list(inputs.values()), [tfproto.get_include(), *map(str, folders)])
+    compiled = _protoc.compile_files(list(places), [tfproto.get_include(), *map(str, folders)])
     own = [file for file in compiled.files if not _is_shipped(file.name)]
     for file in own:
-        for name, shipped in _pool.shipped_twins(file).items():
+        if twins := _pool.shipped_twins(file):
+            name, shipped = next(iter(twins.items()))
             raise BuildError(
                 f"{file.name}: tfproto already has {name}. Import {shipped} in place of this copy"
             )
@@ -64,8 +66,8 @@ def generate(paths: Sequence[str], includes: Sequence[str], out: Path) -> dict[P
     return texts
 
 
-def _find(path: Path, folders: list[Path]) -> Iterator[tuple[str, str]]:
-    """Yield the name by which a file is imported, and its place. A folder stands for the files under it."""
+def _find(path: Path, folders: list[Path]) -> list[tuple[str, str]]:
+    """Return the place of a file, and the name by which it is imported. A folder stands for the files under it."""
     places = [Path(os.path.abspath(place)) for place in (path, *(folder / path for folder in folders))]
     places = [place for place in places if place.exists()]
     if not places:
@@ -75,12 +77,11 @@ def _find(path: Path, folders: list[Path]) -> Iterator[tuple[str, str]]:
             files = sorted(place.rglob("*.proto")) if place.is_dir() else [place]
             if not files:
                 raise BuildError(f"no .proto files in {path}")
-            for file in files:
-                name = file.relative_to(folder).as_posix()
-                if _is_shipped(name):
-                    raise BuildError(f"tfproto already has {name}, so leave it out. Your files can import it")
-                yield name, str(file)
-            return
+            found = [(str(file), file.relative_to(folder).as_posix()) for file in files]
+            # A project's folder often has copies of TensorFlow's files beside its own.
+            if own := [(file, name) for file, name in found if not _is_shipped(name)]:
+                return own
+            raise BuildError(f"tfproto already has {found[0][1]}, so leave it out. Your files can import it")
     raise BuildError(f"{path} is not under any folder given with -I")
 
 

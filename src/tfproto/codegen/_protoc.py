@@ -32,11 +32,9 @@ class Compiled:
     def pool(self) -> DescriptorPool:
         pool = DescriptorPool()
         for file in self.files:
-            try:
+            try:  # protobuf is stricter than protoc, as with two fields of one JSON name.
                 pool.AddSerializedFile(file.SerializeToString())
-            except (
-                TypeError
-            ) as error:  # protobuf is stricter than protoc, as with two fields of one JSON name.
+            except TypeError as error:
                 raise BuildError(f"{file.name}: {error}") from None
         return pool
 

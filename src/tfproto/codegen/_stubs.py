@@ -216,7 +216,7 @@ class StubWriter:
         for enum in message.enum_types:
             if declarable(enum.name):
                 lines += self._enum(enum)
-            for name in filter(declarable, (value.name for value in enum.values)):
+            for name in filter(declarable, (value.name for value in _enums.constants(enum))):
                 lines += [f"{name}: _t.ClassVar[{self._class(enum)}]", *self._doc(f"{enum.full_name}.{name}")]
         for nested in message.nested_types:
             if declarable(nested.name) and not nested.GetOptions().map_entry:
