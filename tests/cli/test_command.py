@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -101,7 +102,7 @@ def test_json_lines_and_csv(command):
         ("cat checkpoints/v2_dtypes flaot32", 2, "did you mean 'float32'"),
         ("cat models/frozen.pbtxt --type OpDef", 1, "--ignore-unknown"),
         ("check records/examples.tfrecord", 1, "not a SavedModel"),
-        ("convert records/examples.tfrecord a.npz", 2, "converts --to: delimited, tfrecord"),
+        ("convert records/examples.tfrecord a.npz", 2, "--to one of: delimited, tfrecord"),
         ("convert models/frozen.pb models/frozen.pbtxt", 2, "--force"),
         ("convert checkpoints/v1_dtypes checkpoints/v2_dtypes/model", 2, "--force"),
     ],
@@ -325,3 +326,28 @@ def test_a_fault_is_still_the_exit_status_under_head(tmp_path):
         assert b"5,000 faults" in process.stdout.readline()
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+def test_diff_compares_a_slot_of_which_one_slice_is_stored(command):
+    assert command("diff weights/tf1_optimizers weights/tf1_optimizers") == "0 of 60 tensors differ\n"
+    command("convert weights/tf1_optimizers copy")
+    differences = json.loads(command("diff weights/tf1_optimizers copy --json", status=1))["differences"]
+    assert {(each["kind"], "/part_" in each["name"]) for each in differences} == {("removed", True)}
+
+
+def test_feature_lists_that_start_late_are_not_hidden(command):
+    late = tfproto.SequenceExample(feature_lists={"feature_list": {"steps": {}}})
+    records.write("late", [examples.from_dict({"x": 1})] * 40 + [late] * 2)
+    assert "42 records of tensorflow.SequenceExample" in command("show late")
+    assert len(command("cat late --json").splitlines()) == 42
+    assert command.err == (
+        "tfproto: late: record 40 has feature lists, which an Example hides; pass --type SequenceExample\n"
+    )
+
+
+def test_an_empty_marker_among_a_shells_matches_is_passed_over(command):
+    Path("DONE").touch()
+    for name in ("show", "cat", "verify"):
+        command(f"{name} records/examples.tfrecord DONE")
+        assert "the file is empty" in command.out + command.err
+        assert "message=" not in command.out + command.err

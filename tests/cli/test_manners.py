@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from google.protobuf import text_format
 
 import tfproto
 from tfproto import formats
@@ -202,3 +203,13 @@ def test_a_urls_query_is_never_shown(command):
     finally:
         server.shutdown()
         server.server_close()
+
+
+def test_redirected_text_is_utf8_in_any_locale(tmp_path):
+    graph = tfproto.GraphDef(node=[{"name": "Zoë", "op": "NoOp"}])
+    tfproto.save(graph, tmp_path / "graph.pb")
+    line = [sys.executable, "-m", "tfproto", "cat", tmp_path / "graph.pb"]
+    done = subprocess.run(
+        line, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert text_format.Parse(done.stdout, tfproto.GraphDef()) == graph

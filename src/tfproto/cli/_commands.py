@@ -362,7 +362,10 @@ def run(arguments: list[str] | None = None) -> int:
         arguments: What follows `tfproto` on a command line. By default, those of this process.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # What is redirected is data, and the text format is UTF-8 whatever the locale.
+        sys.stdout.reconfigure(
+            encoding=sys.stdout.encoding if sys.stdout.isatty() else "utf-8", errors="backslashreplace"
+        )
     status = 0
     try:
         with warnings.catch_warnings():
@@ -382,7 +385,7 @@ def _warn_once() -> Callable[..., None]:
     say_once = functools.cache(warn)
 
     def show_warning(message: Warning, *place: object) -> None:
-        text = without_secrets(str(message))
+        text = _failures.sentence(str(message))
         say_once(text if isinstance(message, files.LossWarning) else f"warning: {text}")
 
     return show_warning

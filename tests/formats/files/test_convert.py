@@ -20,6 +20,7 @@ from tests import corpus
 from tests.digests import digest
 from tests.formats import handmade
 from tfproto.formats import checkpoints, examples, files, records
+from tfproto.formats.files._tensor_sets import is_partial
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfproto.formats.files.LossWarning")
 
@@ -265,3 +266,38 @@ def test_a_upath_and_a_name_with_brackets_are_paths_like_any_other():
 def test_a_slot_of_which_tensorflow_stored_one_slice_is_named():
     lost = files.convert(corpus.FIXTURES / "weights/tf1_optimizers", "a.npz").lost
     assert "'hidden/kernel/l/part_0/Adam' was left out, since the checkpoint has only one slice of it" in lost
+
+
+def test_a_slot_of_a_variable_with_one_part_is_whole():
+    for rows, expected in ((4, False), (8, True)):
+        info = checkpoints.TensorInfo(
+            "w/part_0/Adam", "float32", (rows, 3), 48, ((slice(0, 4), slice(None)),)
+        )
+        assert is_partial(info) == expected
+
+
+@pytest.mark.parametrize(
+    "more", [b"\x12\x07\x0a\x05\x0a\x01s\x12\x00", b"\x18\x01"], ids=["lists", "unknown"]
+)
+@pytest.mark.parametrize("is_first", [False, True])
+def test_what_is_not_a_feature_is_refused_for_parquet_however_late(more, is_first):
+    plain = examples.from_dict({"x": 1}).SerializeToString()
+    # An empty record, features in two pieces and an empty set of lists all lose nothing.
+    sound = [plain] * 40 + [b"", plain * 2, plain + b"\x12\x00"]
+    records.write("sound", sound)
+    assert files.convert("sound", "sound.parquet").count == 43
+    records.write("data", [*sound, more + plain if is_first else plain + more])
+    with pytest.raises(files.UsageError, match=r"feature lists or other fields.*index 43"):
+        files.convert("data", "a.parquet")
+    assert not os.path.exists("a.parquet")
+
+
+def test_a_column_that_spark_moved_into_folder_names_is_named():
+    for year in (2020, 2021):
+        os.makedirs(f"data/year={year}")
+        pyarrow.parquet.write_table(pyarrow.table({"x": [1]}), f"data/year={year}/part-00000.parquet")
+    for source in ("data", "data/*/*"):
+        assert files.convert(source, "a.tfrecord", force=True).lost == [
+            "column 'year' was left out, since it is only in the names of folders"
+        ]
+    assert files.convert("data/year=2020", "b.tfrecord", strict=True).count == 1

@@ -248,3 +248,34 @@ def test_a_profile_and_a_tflite_model_that_tensorflow_wrote(tf):
     Path("b").write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([double]).convert())
     with pytest.raises(tfproto.UnsupportedError, match="TFLite"):
         files.identify("b")
+
+
+@pytest.mark.parametrize("drafts", ["_temporary/0", "beam-temp-out-5f3a"])
+def test_a_jobs_drafts_are_not_part_of_its_output(drafts):
+    os.makedirs(f"out/{drafts}")
+    for name in ("part-00000", f"{drafts}/part-00000"):
+        records.write(f"out/{name}", [b"x"])
+    Path("out/_committed_42").write_text('{"added": []}')
+    for source in ("out", "out/*"):
+        assert list(records.read(source)) == [b"x"]
+        assert files.convert(source, "a.tfrecord", force=True).count == 1
+        assert set(files.verify(source).skipped) == {"out/_committed_42", f"out/{drafts}".removesuffix("/0")}
+    assert files.verify(f"out/{drafts}").checked == [f"out/{drafts}/part-00000"]
+
+
+def test_a_pattern_may_match_folders_of_shards():
+    for split in ("eval", "train"):
+        os.makedirs(f"data/{split}")
+        records.write(f"data/{split}/part-00000", [split.encode()])
+    assert list(records.read("data/*")) == list(records.read("data/*/")) == [b"eval", b"train"]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_an_empty_shard_of_text_does_not_make_records_of_its_set(pack):
+    os.mkdir("out")
+    records.write("out/data-00000-of-00001", [b"x"])
+    Path("out/csv-00000-of-00002").write_bytes(pack(b""))
+    Path("out/csv-00001-of-00002").write_bytes(pack(b"a,b\n"))
+    result = files.verify("out")
+    assert (result.faults, result.checked) == ([], ["out/data-00000-of-00001"])
+    assert list(records.read("out")) == [b"x"]

@@ -35,12 +35,15 @@ def record_files(sources: object) -> list[Any]:
 
 def _named_by(path: str) -> list[str]:
     matches = _paths.expand(path)
-    if matches == [path]:
-        return _shards_in(path) if _paths.is_folder(path) else matches
-    kept = [match for match in matches if not _recognise.is_companion(match)]
-    if not kept:
+    if matches != [path]:
+        matches = [
+            match
+            for match in matches
+            if not (_recognise.is_companion(match) or _recognise.is_draft_folder(_paths.name(match)))
+        ]
+    if not matches:
         raise _files.not_found(path, "No record file matches")
-    return kept
+    return [file for match in matches for file in (_shards_in(match) if _paths.is_folder(match) else [match])]
 
 
 def _shards_in(folder: str) -> list[str]:
@@ -57,7 +60,7 @@ def _shards_in(folder: str) -> list[str]:
             logs.append(path)
         elif _is_shard(path, head, start):
             shards.add(path)
-            if shard_set(path) and head:
+            if shard_set(path) and not (start and start.is_empty):
                 sets.add(shard_set(path))
     # A member of a set is kept whatever it holds, so that its damage is reported.
     found = [path for path in paths if path in shards or shard_set(path) in sets] or logs

@@ -33,7 +33,11 @@ _SAMPLE = 20
 # Four bytes into a header, a length below 2**32 has four zeros, and its checksum follows.
 _LIKELY_HEADER = re.compile(rb"\x00(?=\x00{3}(?!\x00{4}))")
 _LARGEST_BLOCK = 1 << 26
-_COMPANION = re.compile(r"_SUCCESS|\._.*|\.tfproto-.*|.*\.crc|\.DS_Store|.*:Zone\.Identifier", re.DOTALL)
+_COMPANION = re.compile(
+    r"_SUCCESS|_(?:started|committed)_\w+|\._.*|\.tfproto-.*|.*\.crc|\.DS_Store|.*:Zone\.Identifier",
+    re.DOTALL,
+)
+_DRAFT_FOLDER = re.compile(r"_temporary|beam-temp-.*|\.temp-beam.*", re.DOTALL)
 
 _OTHER_FORMATS = {
     "a TFLite model": rb"....TFL3",
@@ -67,6 +71,11 @@ _TABLE_START = re.compile(rb"\x00\x00%b(?:\x08.{1,5}\x1a|\x0a%b[\x0a\x12])" % (_
 def is_companion(path: str) -> bool:
     """Tell whether a file is one that Hadoop, an operating system or a write of ours leaves beside the data."""
     return bool(_COMPANION.fullmatch(_paths.name(path)))
+
+
+def is_draft_folder(name: str) -> bool:
+    """Tell whether a folder is where Hadoop or Beam keeps attempts at shards, which may be cut or repeat others."""
+    return bool(_DRAFT_FOLDER.fullmatch(name))
 
 
 def head_of(path: str) -> bytes:
@@ -103,6 +112,11 @@ class RecordStart(NamedTuple):
     data: bytes
     is_intact: bool
     """If not, other evidence speaks for records, and the file may yet be something that contains some."""
+
+    @property
+    def is_empty(self) -> bool:
+        """An empty file, plain or compressed, is a shard of records as much as one of anything else."""
+        return self.is_intact and not self.data
 
     def records(self) -> Iterator[bytes]:
         """Yield the whole, undamaged records."""

@@ -8,8 +8,8 @@ checkpoint
 []
 """
 
-from tfproto.formats.files._convert import Conversion, LossWarning, convert
-from tfproto.formats.files._found import Found, Kind, UnrecognisedError, UsageError
+from tfproto.formats.files._convert import Conversion, convert
+from tfproto.formats.files._found import Found, Kind, LossWarning, UnrecognisedError, UsageError
 from tfproto.formats.files._identify import identify, identify_all, missing_shards, walk
 from tfproto.formats.files._inspect import describe, graphs, open_tensors, read, read_tensor, write_media
 from tfproto.formats.files._kinds import targets

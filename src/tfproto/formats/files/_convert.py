@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from google.protobuf.message import Message
@@ -19,9 +19,9 @@ from tfproto.errors import UnsupportedError, require_extra
 from tfproto.formats import checkpoints, examples, records
 from tfproto.formats._shared import _compression, _datasets, _dtypes, _layout, _recognise
 from tfproto.formats._shared._dtypes import Array
-from tfproto.formats.files import _checkpoint_files, _npz, _parquet, _safetensors
-from tfproto.formats.files._found import Found, Kind, UsageError, exists_error
-from tfproto.formats.files._identify import identify, resolved
+from tfproto.formats.files import _checkpoint_files, _npz, _parquet, _record_files, _safetensors
+from tfproto.formats.files._found import Found, Kind, LossWarning, UsageError, exists_error
+from tfproto.formats.files._identify import identify, resolved, spooled
 from tfproto.formats.files._kinds import ROWS, TENSOR_FORMATS
 from tfproto.formats.files._meter import Meter, Progress
 from tfproto.formats.files._tensor_sets import Selection, TensorSet, is_partial
@@ -30,10 +30,6 @@ _CHECKPOINTS = ("v1", "v2")
 _COMPRESSIONS = {".gz": "GZIP", ".zz": "ZLIB"}
 _EXTENSION = re.compile(r"\.[a-z]\w*$")
 _DESCRIPTOR = re.compile(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
-
-
-class LossWarning(UserWarning):
-    """Something could not be carried over into the target's format."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +119,8 @@ def convert(
         path = _paths.with_name(path, _paths.name(path).removesuffix(_layout.INDEX))
     _check_target(path, format, force)
     meter, losses, count = Meter(progress, found.files), _Losses(strict), 1
+    for column in _partition_columns(found):
+        losses.add(f"column {column!r}", "left out, since it is only in the names of folders")
     with meter.section(found.files):
         if row.tensors and format in TENSOR_FORMATS:
             with row.tensors(found, Selection(weights, tags)) as tensors:
@@ -141,14 +139,15 @@ def convert(
 
 
 def _format_for(found: Found, path: str, to: str | None, weights: bool) -> str:
+    if found.kind is Kind.FOLDER:
+        raise UsageError("it holds several things; name one of them to convert", path=found.path)
     possible = [each for each in ROWS[found.kind].targets if each in TENSOR_FORMATS or not weights]
     if weights and not possible:
         raise UsageError(f"it holds {found.kind}, and so has no weights", path=found.path)
     format = to or _format_by_name(path, possible)
     if format is None or format not in possible:
-        raise UsageError(
-            f"it holds {found.kind}, which converts to=: {', '.join(possible) or 'nothing'}", path=found.path
-        )
+        advice = f"pass to= one of: {', '.join(possible)}" if possible else "that does not convert"
+        raise UsageError(f"it holds {found.kind}; {advice}", path=found.path)
     return format
 
 
@@ -213,6 +212,14 @@ def _check_target(path: str, format: str, force: bool) -> None:
         raise exists_error(taken[0])
 
 
+def _partition_columns(found: Found) -> list[str]:
+    """Spark takes a column out of the files when it deals rows among folders such as `year=2020`."""
+    if found.kind not in (Kind.RECORDS, Kind.PARQUET):
+        return []
+    folders = {part for file in found.files for part in _paths.relative(file, found.path).split("/")[:-1]}
+    return sorted({folder.partition("=")[0] for folder in folders if _datasets.is_partition(folder)})
+
+
 def _write_message(message: Message, path: str, format: Any, losses: _Losses) -> None:
     if format != "binary":
         parts = (message, *_unknown.descendants(message))
@@ -241,6 +248,10 @@ def _write_table(found: Found, path: str, meter: Meter) -> int:
         raise UsageError(
             "only Examples convert to Parquet; if these are Examples, pass message=Example", path=found.path
         )
+    found = replace(
+        found, files=tuple(file if _paths.is_file(file) else spooled(file) for file in found.files)
+    )
+    _record_files.require_only_features(found)
     with _files.atomic_write(path) as file:
         return _parquet.write(file, examples.read_arrow(found.files, max_size=found.max_size), meter)
 

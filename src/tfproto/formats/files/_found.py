@@ -19,6 +19,10 @@ class UnrecognisedError(UsageError, UnsupportedError):
     """A path holds nothing that tfproto reads. If it holds a well-known format, the message names that."""
 
 
+class LossWarning(UserWarning):
+    """Something could not be carried over into the format that was asked for."""
+
+
 class Kind(str, enum.Enum):
     """The kinds of file. Each is equal to its name, such as "records", which may be passed in its place."""
 

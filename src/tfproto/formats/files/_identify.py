@@ -74,7 +74,7 @@ def walk(
         [('memory://walk/run/model', 'checkpoint', 2)]
 
     A checkpoint, a SavedModel, a snapshot and a set of shards are each one result. A file that tfproto does
-    not read has the kind None, and a `note` that says why. So has a `.git` folder, as a whole.
+    not read has the kind None, and a `note` that says why. So has `.git`, or a job's folder of drafts.
 
     Args:
         folder: A folder or a pattern. It may be a URL.
@@ -173,7 +173,7 @@ def look_at(given: Found, kind: Kind | str | None) -> Found:
     path = given.path
     is_file, is_folder = _paths.is_file(path), _paths.is_folder(path)
     if not (is_file or is_folder) and _paths.exists(path) and kind not in (Kind.RECORDS, Kind.DELIMITED):
-        given, is_file = replace(given, path=_spooled(path)), True
+        given, is_file = replace(given, path=spooled(path)), True
     if kind is not None:
         return _of_kind(replace(given, kind=Kind(kind)))
     if is_folder:
@@ -187,8 +187,8 @@ def look_at(given: Found, kind: Kind | str | None) -> Found:
     return found
 
 
-def _spooled(pipe: str) -> str:
-    """A pipe can be read only once, and recognising it takes several reads."""
+def spooled(pipe: str) -> str:
+    """Return a copy of a pipe, which can itself be read only once. The copy lasts as long as the process."""
     folder = tempfile.TemporaryDirectory()
     atexit.register(folder.cleanup)
     path = _paths.join(folder.name, _paths.name(pipe))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,18 +16,20 @@ import tfproto
 from tfproto import _wire
 from tfproto._facade import _delimited
 from tfproto._io import _paths
-from tfproto._wire import _unknown
-from tfproto.errors import DecodeError, Error, LimitError
+from tfproto._wire import _unknown, _varint
+from tfproto.errors import DecodeError, Error, LimitError, without_secrets
 from tfproto.formats import records
 from tfproto.formats._shared import _datasets, _recognise
 from tfproto.formats.files._checking import Checking
-from tfproto.formats.files._found import Found, Kind, message_class
+from tfproto.formats.files._found import Found, Kind, LossWarning, UsageError, message_class
 from tfproto.formats.files._meter import Meter
 from tfproto.formats.files._probe import Probe
 
 _SAMPLE = 32
 _SAMPLE_SIZE = 1 << 20
 _LARGEST_SAMPLED = 1 << 28
+_FEATURES_TAG = 0x0A
+_FEATURE_LISTS = 2
 _DTYPE_OF_LIST = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
 
 
@@ -104,7 +107,40 @@ def items(found: Found) -> Iterator[Message]:
     cls = message_class(found)
     if found.kind is Kind.DELIMITED:
         return tfproto.read_delimited(found.path, cls, max_size=found.max_size)
-    return records.read(found.files, cls, max_size=found.max_size)
+    messages = records.read(found.files, cls, max_size=found.max_size)
+    return _warning_of_lists(messages, found.path) if cls is tfproto.Example else messages
+
+
+def _warning_of_lists(examples: Iterator[Message], path: str) -> Iterator[Message]:
+    """The class was told from the first records, and a SequenceExample with no lists is an Example on the wire."""
+    for index, example in enumerate(examples):
+        has_lists = any(field.field_number == _FEATURE_LISTS for field in _unknown.of(example))
+        if has_lists:
+            reason = (
+                f"record {index:,} has feature lists, which an Example hides; pass message=SequenceExample"
+            )
+            warnings.warn(f"{without_secrets(path)}: {reason}", LossWarning, stacklevel=2)
+        yield example
+        if has_lists:
+            break
+    yield from examples
+
+
+def require_only_features(found: Found) -> None:
+    """Refuse Examples if any has more than its features. Readers of columns would pass over the rest."""
+    for file in found.files:
+        for index, record in enumerate(records.read(file, max_size=found.max_size)):
+            # Nearly always the first field, the features, spans the record, and there is no need to parse.
+            with suppress(DecodeError):  # The reader of columns reports this, with its place.
+                size, start = _varint.decode(record[1:11])
+                if record[0] == _FEATURES_TAG and 1 + start + size == len(record):
+                    continue
+                parsed = _wire.parse(tfproto.SequenceExample, record)
+                if parsed.feature_lists.feature_list or _unknown.of(parsed):
+                    reason = (
+                        "only Examples convert to Parquet, and this record has feature lists or other fields"
+                    )
+                    raise UsageError(reason, path=file, index=index)
 
 
 def verify(found: Found, checking: Checking) -> None:
@@ -143,8 +179,10 @@ def describe(found: Found, meter: Meter, tags: str | None) -> dict[str, Any]:
             except DecodeError as error:
                 raise error.at(found.path, index=count) from None
         count, size = count + 1, size + len(record)
+    has_lists = any(dtype.startswith("list of") for _, dtype in features)
+    cls = tfproto.SequenceExample if has_lists else found.message
     return {
-        "type": found.message.DESCRIPTOR.full_name if found.message else None,
+        "type": cls.DESCRIPTOR.full_name if cls else None,
         "count": count,
         "bytes": size,
         "files": len(found.files),

@@ -26,6 +26,8 @@ class Selection(NamedTuple):
 class TensorSet(Mapping[str, Array]):
     """A file's tensors by name. Each is read when it is asked for. Close it, or use it in a `with`.
 
+    Of an optimizer's slot that TensorFlow stored only one slice of, the value is that slice.
+
     Attributes:
         metadata: The text that a safetensors file has beside its tensors.
         left_out: For each item that the file holds and this mapping does not, the reason.
@@ -103,10 +105,7 @@ class Stored(TensorSet):
         return self._view.info(name)
 
     def scan(self, name: str) -> Iterator[Array]:
-        info = self.info(name)
-        if is_partial(info) and isinstance(self._view, Checkpoint):
-            return iter([self._view.read(name, info.slices[0]).reshape(-1)])
-        return self._view.scan(name)
+        return super().scan(name) if is_partial(self.info(name)) else self._view.scan(name)
 
     def rows(self, name: str, count: int | None) -> Array:
         if isinstance(self._view, Checkpoint) and self.info(name).shape:
@@ -118,6 +117,8 @@ class Stored(TensorSet):
             self.checkpoint.close()
 
     def __getitem__(self, name: str) -> Array:
+        if isinstance(self._view, Checkpoint) and is_partial(info := self.info(name)):
+            return self._view.read(name, info.slices[0])
         return self._view[name]
 
     def __contains__(self, name: object) -> bool:
@@ -135,7 +136,9 @@ def is_partial(info: TensorInfo) -> bool:
 
     TensorFlow may give each such slot a name of its own, the shape of the whole variable, and only its own slice.
     """
-    return len(info.slices) == 1 and bool(re.search(r"/part_\d+/", info.name))
+    if len(info.slices) != 1 or not re.search(r"/part_\d+/", info.name):
+        return False
+    return any(len(range(size)[part]) < size for part, size in zip(info.slices[0], info.shape, strict=True))
 
 
 def listing(tensors: TensorSet) -> list[dict[str, Any]]:

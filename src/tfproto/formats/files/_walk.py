@@ -20,6 +20,7 @@ from tfproto.formats.files._meter import size_of
 from tfproto.formats.files._probe import Probe
 
 _SHARDED = (Kind.CHECKPOINT, Kind.RECORDS, Kind.PARQUET, Kind.SAFETENSORS)
+_LARGEST_EMPTY = 512  # gzip of nothing is 20 bytes, and the file's name.
 _BARE_PROTOBUF = "for a bare protobuf message or stream, pass message="
 
 
@@ -46,7 +47,9 @@ def of_file(given: Found, *, is_listed: bool) -> Found:
     if _recognise.is_text(probe.head):
         return replace(unread, note="text" if is_listed else f"text, but of no model; {_BARE_PROTOBUF}")
     note = "its content is not recognised" if probe.head else "the file is empty"
-    return replace(unread, note=note if is_listed else f"{note}; {_BARE_PROTOBUF}", may_be_data=True)
+    return replace(
+        unread, note=note if is_listed else f"{note}; {_BARE_PROTOBUF}", may_be_data=bool(probe.head)
+    )
 
 
 def _other_format(probe: Probe) -> str | None:
@@ -66,18 +69,25 @@ def under(given: Found) -> list[Found]:
             replace(given, path=error.filename or given.path, note="it cannot be read", faults=(error,))
         )
 
+    private: dict[str, None] = {}
     for match in _paths.matches(given.path):
-        paths |= dict.fromkeys(_paths.walk(match, report) if _paths.is_folder(match) else [match])
-    stores = {path: store for path in paths if (store := _git_store(path, given.path))}
-    unread += [
-        replace(given, path=each, files=(each,), note="Git's own folder") for each in set(stores.values())
-    ]
-    return sorted([*grouped((path for path in paths if path not in stores), given), *unread], key=_order)
+        root = match if match == given.path else _paths.parent(match)
+        for path in _paths.walk(match, report) if _paths.is_folder(match) else [match]:
+            if folder := _private_folder(path, root):
+                private[folder] = None
+            else:
+                paths[path] = None
+    unread += [replace(given, path=each, files=(each,), note="another tool's own folder") for each in private]
+    return sorted([*grouped(paths, given), *unread], key=_order)
 
 
-def _git_store(path: str, root: str) -> str | None:
-    before, found, _ = f"/{_paths.relative(path, root)}".partition("/.git/")
-    return _paths.join(root, *before.split("/")[1:], ".git") if found else None
+def _private_folder(path: str, root: str) -> str | None:
+    """Return the folder, below a root, in which Git keeps its store or a job its drafts, if a file is in one."""
+    parts = _paths.relative(path, root).split("/")[:-1]
+    for depth, part in enumerate(parts, 1):
+        if part == ".git" or _recognise.is_draft_folder(part):
+            return _paths.join(root, *parts[:depth])
+    return None
 
 
 def _order(found: Found) -> list[tuple[int, str]]:
@@ -114,22 +124,32 @@ def _listed(given: Found) -> Found:
 
 
 def _with_damaged_shards(files: list[Found]) -> list[Found]:
-    """A file in a set of shards is of the set's kind, however little is left of it."""
-    is_empty = {found.path for found in files if _datasets.shard_set(found.path) and not size_of(found.files)}
+    """A file in a set of shards is of the set's kind, however little is left of it. So is one that is empty."""
+    is_empty = {found.path for found in files if _datasets.shard_set(found.path) and _is_empty(found)}
     leaders = {
         _datasets.shard_set(found.path): found
-        for found in files
-        if found.kind in _SHARDED and found.path not in is_empty
+        for found in sorted(
+            files, key=lambda found: found.kind in _SHARDED
+        )  # One that is read comes last, and wins.
+        if found.path not in is_empty
     }
     leaders.pop(None, None)
     result = []
     for found in files:
         leader = leaders.get(_datasets.shard_set(found.path))
-        is_lost = found.path in is_empty or found.may_be_data or found.note == "text"
-        if leader and is_lost and not found.faults:
-            found = replace(leader, path=found.path, files=found.files)
+        is_lost = found.may_be_data or found.note == "text"
+        if leader and not found.faults and (found.path in is_empty or (is_lost and leader.kind in _SHARDED)):
+            found = replace(leader, path=found.path, files=found.files, faults=())
         result.append(found)
     return result
+
+
+def _is_empty(found: Found) -> bool:
+    size = size_of(found.files)
+    if found.kind is not Kind.RECORDS or not 0 < size < _LARGEST_EMPTY:
+        return not size
+    start = Probe(found, is_listed=True).record_start
+    return start is not None and start.is_empty
 
 
 def _merged(path: str, members: list[Found]) -> Found:
