@@ -18,7 +18,7 @@ import tfproto
 from tests import corpus
 from tests.digests import digest
 from tests.formats import handmade
-from tfproto.formats import checkpoints, events, examples, ops, records
+from tfproto.formats import checkpoints, events, examples, files, ops, records
 
 NASTY = "\x1b[31m\x9b[bold]\n\u202e"
 
@@ -351,3 +351,30 @@ def test_an_empty_marker_among_a_shells_matches_is_passed_over(command):
         command(f"{name} records/examples.tfrecord DONE")
         assert "the file is empty" in command.out + command.err
         assert "message=" not in command.out + command.err
+
+
+def test_a_checkpoint_is_read_once_however_many_of_its_files_are_named(command, monkeypatch):
+    calls, verify = [], files.verify
+    monkeypatch.setattr(files, "verify", lambda path, **how: calls.append(path) or verify(path, **how))
+    paths = sorted(map(str, Path("checkpoints/v2_sharded").glob("model.*")))
+    Path(paths[0]).write_bytes(b"")
+    verdicts = json.loads(command("verify --json", *paths, status=1))
+    assert len(paths) > 2
+    assert calls == paths[:1]
+    assert [(each["checked"][0]["path"], each["ok"]) for each in verdicts] == [
+        (path, False) for path in paths
+    ]
+
+
+def test_records_of_another_class_beside_examples_are_not_damage(command):
+    os.mkdir("two")
+    records.write("two/a.tfrecord", [examples.from_dict({"x": 1})])
+    records.write("two/b.tfrecord", [b"\xff\xfe"])
+    assert command("show two").startswith("two: 2 records,")
+
+
+def test_a_folder_that_is_taken_for_its_logs_names_its_records(command):
+    shutil.copy("records/examples.tfrecord", "events/data")
+    assert "events/data was left out" in command("convert events a.tfrecord")
+    assert "pass --as records" in command.err
+    assert "wrote 3 records" in command("convert events b.tfrecord --as records")

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Annotated, Any
 
@@ -197,6 +198,7 @@ def verify(
 ) -> None:
     """Read every byte and checksum, and list each fault and each file that was skipped."""
     verdicts, shards, status = [], [], 0
+    done: dict[str, files.Verification] = {}  # Each of a checkpoint's files stands for all of it.
 
     def add(path: str, result: files.Verification) -> None:
         verdicts.append(_verdicts.of_verification(path, result))
@@ -204,6 +206,9 @@ def verify(
             _verdicts.write_verification(verdicts[-1])
 
     for path in paths:
+        if path in done:
+            add(path, replace(done[path], found=[replace(done[path].found[0], path=path)]))
+            continue
         with progress("Verifying") as bar:
             result = files.verify(
                 _input(path), finite=finite, progress=bar, **_reading(kind, type, ignore_unknown, max_size)
@@ -215,6 +220,8 @@ def verify(
             continue
         if named and named.kind is Kind.RECORDS:
             shards.append(named.path)
+        if [found.kind for found in result.found] == [Kind.CHECKPOINT] and path in result.found[0].files:
+            done |= dict.fromkeys(result.checked, result)
         add(path, result)
     for gap in files.missing_shards(shards) if len(paths) > 1 else ():
         add(gap.path or "", files.Verification([gap], [], [], {}, []))

@@ -1,3 +1,4 @@
+import bz2
 import io
 import json
 import os
@@ -301,3 +302,27 @@ def test_a_column_that_spark_moved_into_folder_names_is_named():
             "column 'year' was left out, since it is only in the names of folders"
         ]
     assert files.convert("data/year=2020", "b.tfrecord", strict=True).count == 1
+
+
+@pytest.mark.parametrize("content", [bz2.compress(b"x"), b"\x01\x02\x03" * 20], ids=["bzip2", "destroyed"])
+def test_a_shard_that_cannot_be_read_is_named(content):
+    os.mkdir("data")
+    records.write("data/a-00000-of-00001", [examples.from_dict({"x": 1})])
+    Path("data/b-00000-of-00001").write_bytes(content)
+    with pytest.raises(tfproto.UnsupportedError, match="data/b-00000-of-00001 would be left out"):
+        files.convert("data", "a.tfrecord", strict=True)
+    with pytest.warns(files.LossWarning, match="data/b-00000-of-00001 was left out"):
+        assert len(list(files.read("data"))) == 1
+
+
+@pytest.mark.parametrize("target", ["b.npz", "b.safetensors", "b.ckpt"])
+def test_an_npz_whose_listed_size_is_as_false_as_its_shape_is_damaged(target):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": (1000,)})
+    with zipfile.ZipFile("a.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("w.npy", header.getvalue() + bytes(4))
+        archive.filelist[0].file_size = header.tell() + 4000
+    assert "3,996 bytes short" in str(files.verify("a.npz").faults[0])
+    with pytest.raises(tfproto.DecodeError):
+        files.convert("a.npz", target)
+    assert os.listdir() == ["a.npz"]

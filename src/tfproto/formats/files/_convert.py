@@ -20,7 +20,7 @@ from tfproto.formats import checkpoints, examples, records
 from tfproto.formats._shared import _compression, _datasets, _dtypes, _layout, _recognise
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats.files import _checkpoint_files, _npz, _parquet, _record_files, _safetensors
-from tfproto.formats.files._found import Found, Kind, LossWarning, UsageError, exists_error
+from tfproto.formats.files._found import Found, Kind, LossWarning, UsageError, exists_error, passed_over
 from tfproto.formats.files._identify import identify, resolved, spooled
 from tfproto.formats.files._kinds import ROWS, TENSOR_FORMATS
 from tfproto.formats.files._meter import Meter, Progress
@@ -119,6 +119,8 @@ def convert(
         path = _paths.with_name(path, _paths.name(path).removesuffix(_layout.INDEX))
     _check_target(path, format, force)
     meter, losses, count = Meter(progress, found.files), _Losses(strict), 1
+    for file, reason in passed_over(found).items():
+        losses.add(file, f"left out ({reason})")
     for column in _partition_columns(found):
         losses.add(f"column {column!r}", "left out, since it is only in the names of folders")
     with meter.section(found.files):

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, UnsupportedError, without_secrets
+from tfproto.formats._shared import _datasets
 
 
 class UsageError(Error, ValueError):
@@ -75,6 +76,18 @@ def message_class(found: Found) -> type[Message]:
     if found.message is None:
         raise UsageError("name the type of its messages with message=", path=found.path)
     return found.message
+
+
+def passed_over(found: Found) -> dict[str, str]:
+    """Return what a folder or pattern has that is not read, though it may be part of the dataset, with the reason."""
+    reasons = {}
+    for each in found.contents:
+        if found.kind is Kind.EVENTS and each.kind is Kind.RECORDS and each.message:
+            reasons[each.path] = "the folder was taken for its logs; pass kind='records' for its records"
+        is_unread = each.may_be_data or each.note.endswith("unsupported")
+        if found.kind in (Kind.RECORDS, Kind.PARQUET) and is_unread and _datasets.is_shard_name(each.path):
+            reasons[each.path] = each.note
+    return {without_secrets(path): reason for path, reason in reasons.items()}
 
 
 def exists_error(path: str) -> FileExistsError:

@@ -266,7 +266,16 @@ def _as_one(given: Found, known: list[Found]) -> Found | None:
         return None
     # What a pattern matches is read in order of path, as `records.read` does it.
     files = tuple(sorted(_walk.files_of(known)))
-    return replace(given, kind=kinds.pop(), message=_walk.common_class(known), files=files)
+    message = None if any(map(_has_other_records, known)) else _walk.common_class(known)
+    return replace(given, kind=kinds.pop(), message=message, files=files)
+
+
+def _has_other_records(found: Found) -> bool:
+    """Tell records of an unknown class from a file that is too empty or damaged to show its class."""
+    if found.kind is not Kind.RECORDS or found.message is not None:
+        return False
+    start = Probe(replace(found, path=found.files[0]), is_listed=True).record_start
+    return start is not None and any(start.records())
 
 
 def _as_folder(given: Found, where: str) -> Found:
@@ -274,7 +283,8 @@ def _as_folder(given: Found, where: str) -> Found:
         return replace(given, kind=Kind.FOLDER, message=None, files=_walk.files_of(given.contents))
     others = sorted({found.note for found in given.contents if found.note.endswith("unsupported")})
     note = f"no model, checkpoint, record file, snapshot or event log {where}"
-    return replace(given, message=None, note="; it has ".join([note, *others[:1]]), may_be_data=True)
+    may_be_data = any(found.may_be_data for found in given.contents)
+    return replace(given, message=None, note="; it has ".join([note, *others[:1]]), may_be_data=may_be_data)
 
 
 def _of_pattern(given: Found) -> Found:

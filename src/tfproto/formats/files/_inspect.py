@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from tfproto.formats import checkpoints
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats.checkpoints import TensorInfo
 from tfproto.formats.files import _event_files, _model_files, _walk
-from tfproto.formats.files._found import Found, Kind, UsageError
+from tfproto.formats.files._found import Found, Kind, LossWarning, UsageError, passed_over
 from tfproto.formats.files._identify import identify, resolved
 from tfproto.formats.files._kinds import ROWS
 from tfproto.formats.files._meter import Meter, Progress, size_of
@@ -87,6 +88,8 @@ def read(path: Path | Found) -> Iterator[Any]:
     """
     found = resolved(path)
     row = ROWS[found.kind]
+    for file, reason in passed_over(found).items():
+        warnings.warn(f"{file} was left out ({reason})", LossWarning, stacklevel=2)
     if row.items:
         return row.items(found)
     if row.message:

@@ -105,12 +105,16 @@ class _Archive(Listed):
 
     def scan(self, name: str) -> Iterator[Array]:
         with self._translated(), self._zip.open(self._members[name]) as stream:
-            _, is_column_major, stored = _read_header(stream)
+            shape, is_column_major, stored = _read_header(stream)
             if is_column_major:
                 yield from super().scan(name)
                 return
+            missing = math.prod(shape) * stored.itemsize
             while data := stream.read(max(RUN_SIZE // max(stored.itemsize, 1), 1) * stored.itemsize):
+                missing -= len(data)
                 yield as_array(np.frombuffer(data, stored))[0]
+            if missing:  # zipfile does not hold a member to the size that the archive lists for it.
+                raise ValueError(f"{name!r} is {missing:,} bytes short of its shape")
 
     def read_left_out(self) -> None:
         """Check the members that are no tensors against their checksums."""
