@@ -28,6 +28,7 @@ _SPACE = rb"\s*(?:(?:#|//)[^\r\n]*[\r\n]\s*)*"
 _FIRST_FIELD = re.compile(rb'(?:\xef\xbb\xbf)?%b(?:([a-z]\w*)\s*[:{<]|\{\s*"(\w+)"\s*:)' % _SPACE)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
+_ZLIB_MAGIC = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 _OP_NAME = re.compile(r"[\w>./-]+")
 _SAMPLE = 20
 # Four bytes into a header, a length below 2**32 has four zeros, and its checksum follows.
@@ -134,7 +135,8 @@ def record_start(path: str, head: bytes) -> RecordStart | None:
         return RecordStart(head, True)
     if is_text(head) or other_format(head) or _compression.foreign(head):
         return None
-    if compression := _scanner.compression_of(head):
+    # The scanner knows zlib by expanding its start, which damage there prevents.
+    if compression := _compression.ZLIB if head.startswith(_ZLIB_MAGIC) else _scanner.compression_of(head):
         data, failed = _expanded_start(path, compression)
         if _is_header(data) or not (data or failed):
             return RecordStart(data, True)
@@ -206,7 +208,7 @@ def _expanded_start(path: str, compression: str) -> tuple[bytes, bool]:
 def _is_surely_compressed(path: str, head: bytes, compression: str) -> bool:
     """Many files start as zlib or snappy data might, so a failure to expand them is not yet damage."""
     if compression != _compression.SNAPPY:
-        return head.startswith((b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"))
+        return head.startswith((b"\x1f\x8b", *_ZLIB_MAGIC))
     end = 4 + int.from_bytes(head[:4], "big")
     with closing(_files.RandomFile(path, pinned=False)) as file:
         if end >= file.size:  # A block that was cut still starts with a literal, which has a record's length.
