@@ -102,7 +102,7 @@ def test_json_lines_and_csv(command):
         ("cat checkpoints/v2_dtypes flaot32", 2, "did you mean 'float32'"),
         ("cat models/frozen.pbtxt --type OpDef", 1, "--ignore-unknown"),
         ("check records/examples.tfrecord", 1, "not a SavedModel"),
-        ("convert records/examples.tfrecord a.npz", 2, "--to one of: delimited, tfrecord"),
+        ("convert records/examples.tfrecord a.npz", 2, "converts --to: delimited, tfrecord"),
         ("convert models/frozen.pb models/frozen.pbtxt", 2, "--force"),
         ("convert checkpoints/v1_dtypes checkpoints/v2_dtypes/model", 2, "--force"),
     ],

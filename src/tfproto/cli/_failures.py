@@ -32,7 +32,7 @@ _FLAGS = {
     r"(?<= )kind='(\w+)'": r"--as \1",
     r"(?<= )message=(?=\w)": "--type ",
     r"(?<= )message=(?=\)?$)": "--type",
-    r"(?<![^ ])(to|compression)=(?= )": r"--\1",
+    r"(?<![^ ])(to|compression)=(?=[ :])": r"--\1",
     r"\(max_size\)": "(--max-size)",
     r"name a tensor to read$": "name a tensor to print; `tfproto show` lists them",
 }

@@ -148,8 +148,8 @@ def _format_for(found: Found, path: str, to: str | None, weights: bool) -> str:
         raise UsageError(f"it holds {found.kind}, and so has no weights", path=found.path)
     format = to or _format_by_name(path, possible)
     if format is None or format not in possible:
-        advice = f"pass to= one of: {', '.join(possible)}" if possible else "that does not convert"
-        raise UsageError(f"it holds {found.kind}; {advice}", path=found.path)
+        advice = f"converts to=: {', '.join(possible)}" if possible else "does not convert"
+        raise UsageError(f"it holds {found.kind}, which {advice}", path=found.path)
     return format
 
 
