@@ -254,10 +254,7 @@ def test_help_and_dir_list_fields_and_methods():
     assert {"dtype", "has_tensor_shape", "to_builder", "DTYPE_FIELD_NUMBER"} <= set(dir(TensorProto()))
     assert "add_op(self" in pydoc.render_doc(OpList.Builder, renderer=pydoc.plaintext)
     assert "num_shards" in tfproto.BundleHeaderProto.__doc__
-
-
-def test_a_builders_repr_is_its_messages():
-    assert repr(OpDef.ArgDef.new_builder().set_name("x")) == "OpDef.ArgDef(name='x').to_builder()"
+    assert repr(OpDef.ArgDef.new_builder().set_name("x")) == '<OpDef.ArgDef.Builder name: "x">'
 
 
 def test_generated_methods_can_be_sent_to_another_process():

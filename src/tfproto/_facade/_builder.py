@@ -18,6 +18,8 @@ from tfproto._wire import M, _unknown
 from tfproto._wire._foreign import copy, copy_as
 from tfproto._wire._unknown import UnknownFields
 
+_LONGEST_REPR = 1000
+
 
 class Builder(MessageOrBuilder, Generic[M]):
     """Edits a message through chained calls. This is the base of `OpDef.Builder` and all the others.
@@ -164,7 +166,10 @@ class Builder(MessageOrBuilder, Generic[M]):
         return operator.methodcaller(_name_on(self._class, "to_builder")), (copy(self._message),)
 
     def __repr__(self) -> str:
-        return f"{self._message!r}.{_name_on(self._class, 'to_builder')}()"
+        text = " ".join(str(self._message).split())
+        if len(text) > _LONGEST_REPR:
+            text = text[:_LONGEST_REPR] + "..."
+        return f"<{type(self).__qualname__} {text}".rstrip() + ">"
 
 
 COMMON = public_names(Builder)
