@@ -130,6 +130,8 @@ def test_the_registry_is_current(tf):
     from tensorflow.python.framework import op_def_registry
 
     names = {op.name for op in OpList.parse_from(session.TF_GetBuffer(session.TF_GetAllOpList())).op}
+    # Converting or freezing a model, as other tests do, registers these.
+    names -= {"TFLite_Detection_PostProcess", "UnidirectionalSequenceRnn", "UnidirectionalSequenceLstm"}
     assert {op.name for op in ops.registry().op} == names
     assert all(op == tfproto.convert(op_def_registry.get(op.name), tfproto.OpDef) for op in ops.registry().op)
 

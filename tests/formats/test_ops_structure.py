@@ -41,10 +41,12 @@ def function(*nodes, name="f", returns="a", arguments="a", dtype=1, attrs=(), **
 
 
 def graph(*nodes, functions=(), gradient=(), **versions):
-    return GraphDef(
-        node=[const("x", float_val=[1]), *nodes],
-        library={"function": functions, "gradient": gradient},
-        versions={"producer": 1000, **versions},
+    return GraphDef.from_dict(
+        {
+            "node": [const("x", float_val=[1]), *nodes],
+            "library": {"function": functions, "gradient": gradient},
+            "versions": {"producer": 1000, **versions},
+        }
     )
 
 
