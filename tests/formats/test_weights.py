@@ -193,6 +193,10 @@ def test_tensors_differ_when_numpy_says_so(rows):
     assert bool(summary({"w": rows[0]}, {"w": rows[1]})) != np.array_equal(*rows, equal_nan=True)
 
 
+def test_a_slot_of_which_one_slice_is_stored_is_compared_by_that():
+    assert checkpoints.diff(TRAINED / "tf1_optimizers", TRAINED / "tf1_optimizers") == []
+
+
 def test_how_tensors_are_stored_makes_no_difference(tmp_path):
     values = np.arange(700_000, dtype=np.float32)
     old = checkpoints.save(tmp_path / "old", {"w": values}, version=1)

@@ -73,6 +73,10 @@ def _look_up(tensors: Mapping[str, Any], name: str) -> tuple[TensorInfo | None, 
     """Return a tensor's description and its values, which are not read until they are iterated."""
     if name not in tensors:
         return None, iter(())
+    if isinstance(tensors, Checkpoint) and len((info := tensors.info(name)).slices) == 1:
+        # TensorFlow may store only one slice, for the slot of one part of a partitioned variable.
+        values = tensors.read(name, info.slices[0])
+        return info._replace(shape=values.shape), iter([values.reshape(-1)])
     if isinstance(tensors, (Checkpoint, Weights)):
         return tensors.info(name), tensors.scan(name)
     with about(f"tensor {name!r}"):
