@@ -263,6 +263,13 @@ def test_a_jobs_drafts_are_not_part_of_its_output(drafts):
     assert files.verify(f"out/{drafts}").checked == [f"out/{drafts}/part-00000"]
 
 
+def test_a_file_that_may_be_a_destroyed_shard_is_not_left_out_silently(tmp_path):
+    records.write(tmp_path / "a", [b"x"])
+    (tmp_path / "b").write_bytes(bytes(16) + b"\x93\x07" * 20)
+    with pytest.warns(UserWarning, match="not read: 'b'"):
+        assert list(records.read(tmp_path)) == [b"x"]
+
+
 def test_a_pattern_may_match_folders_of_shards():
     for split in ("eval", "train"):
         os.makedirs(f"data/{split}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -50,7 +51,7 @@ def _shards_in(folder: str) -> list[str]:
     """Return the record files in a folder. Its other folders are other datasets, such as `train` and `eval`."""
     paths = _candidates(folder)
     sets: set[str | None] = set()
-    shards, logs = set(), []
+    shards, logs, unknown = set(), [], []
     for path in paths:
         if shard_set(path) in sets:
             continue
@@ -62,6 +63,8 @@ def _shards_in(folder: str) -> list[str]:
             shards.add(path)
             if shard_set(path) and not (start and start.is_empty):
                 sets.add(shard_set(path))
+        elif _may_be_damaged_records(path, head):
+            unknown.append(path)
     # A member of a set is kept whatever it holds, so that its damage is reported.
     found = [path for path in paths if path in shards or shard_set(path) in sets] or logs
     if not found:
@@ -70,6 +73,9 @@ def _shards_in(folder: str) -> list[str]:
         raise _files.not_found(folder, f"No record file{hint} in")
     for gap in shard_gaps(found):
         raise gap
+    if left_out := [_paths.name(path) for path in unknown if shard_set(path) not in sets]:
+        names = ", ".join(map(repr, left_out[:_MOST_NAMED]))
+        warnings.warn(f"files that do not start as records were not read: {names}", stacklevel=2)
     return found
 
 
@@ -94,6 +100,14 @@ def _is_shard(path: str, head: bytes, start: _recognise.RecordStart | None) -> b
     if start:
         return start.is_intact or not _recognise.is_checkpoint_part(path, head)
     return has_record_name(path) or bool(shard_set(path) and _compression.foreign(head))
+
+
+def _may_be_damaged_records(path: str, head: bytes) -> bool:
+    """Tell whether nothing in a file's name or start says that it is something else."""
+    if not head or _OTHER_EXTENSION.search(_paths.name(path)) or _recognise.is_checkpoint_part(path, head):
+        return False
+    is_compressed = _compression.recognise(head[: _compression.HEAD_SIZE])
+    return not (is_compressed or _recognise.is_text(head) or _recognise.other_format(head))
 
 
 def is_partition(name: str) -> bool:
