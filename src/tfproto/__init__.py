@@ -91,6 +91,9 @@ for _old, _new in {
     _sys.modules[f"tfproto.{_old}"] = _sys.modules[f"tfproto.{_new}"]
 
 # `import *` would hide a program's own `errors`, or the real UPath, of which ours is only the type.
+for _type in (Readable, Writable, Socket, UPath, UnknownFields):
+    _type.__module__ = __name__  # As signatures show them.
+
 _HAND_WRITTEN = [name for name in globals() if not name.startswith("_") and name not in ("errors", "UPath")]
 
 if _typing.TYPE_CHECKING:
