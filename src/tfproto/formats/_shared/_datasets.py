@@ -11,6 +11,7 @@ from typing import Any
 from tfproto._io import _files, _paths
 from tfproto.errors import TruncatedError
 from tfproto.formats._shared import _compression, _recognise
+from tfproto.formats._shared._layout import STATE
 
 _COUNTED = re.compile(r"(?P<stem>.*[-_.]|)(?P<number>[0-9]+)(?P<of>-of-(?P<count>[0-9]+))(?P<rest>.*)")
 _HADOOP_PART = re.compile(r"(?P<stem>part-(?:[mr]-)?)(?P<number>[0-9]+)(?P<of>)(?P<rest>.*)")
@@ -104,7 +105,13 @@ def _is_shard(path: str, head: bytes, start: _recognise.RecordStart | None) -> b
 
 def _may_be_damaged_records(path: str, head: bytes) -> bool:
     """Tell whether nothing in a file's name or start says that it is something else."""
-    if not head or _OTHER_EXTENSION.search(_paths.name(path)) or _recognise.is_checkpoint_part(path, head):
+    name = _paths.name(path)
+    if (
+        not head
+        or name == STATE
+        or _OTHER_EXTENSION.search(name)
+        or _recognise.is_checkpoint_part(path, head)
+    ):
         return False
     is_compressed = _compression.recognise(head[: _compression.HEAD_SIZE])
     return not (is_compressed or _recognise.is_text(head) or _recognise.other_format(head))
