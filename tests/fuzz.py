@@ -221,20 +221,22 @@ def sanitized_environment(folder):
     from tfproto_codegen import kernel
 
     os.environ["CC"] = "gcc"
-    flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g"]
-    module = kernel.compile_into(Path(_kernel.__file__).parent, folder, flags)
-    # The sanitizer must be loaded first, and needs C++'s runtime at hand for any library that throws.
-    libraries = [
-        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
-        for name in ("libasan.so", "libstdc++.so")
+    # gcc's own runtime would take over libFuzzer's hooks and leave it blind, so atheris's is used instead.
+    flags = [
+        "-fsanitize=address,undefined",
+        "-fsanitize-undefined-trap-on-error",
+        "-static-libasan",
+        "-O1",
+        "-g",
     ]
+    module = kernel.compile_into(Path(_kernel.__file__).parent, folder, flags)
+    runtime = Path(importlib.import_module("atheris").path(), "asan_with_fuzzer.so")
     return {
         "TFPROTO_FUZZ_KERNEL": str(module),
         "TFPROTO_NO_KERNEL": "",
-        "LD_PRELOAD": " ".join(libraries),
+        "LD_PRELOAD": str(runtime),
         "PYTHONMALLOC": "malloc",  # Python's own allocator would hide the ends of small objects.
         "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1",
-        "UBSAN_OPTIONS": "abort_on_error=1",
     }
 
 
