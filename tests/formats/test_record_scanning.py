@@ -56,6 +56,21 @@ def test_a_large_file_is_read_on_a_thread_and_its_fault_comes_in_its_turn(large,
     assert not readers()
 
 
+def test_a_callers_stream_and_on_error_stay_on_the_callers_thread(large):
+    with open(large, "rb") as stream:
+        for unread in (records.read(stream), records.read(large, on_error=print)):
+            assert not any(readers() for _ in unread)
+
+
+def test_batches_that_are_begun_on_the_thread_have_their_rows_and_their_fault(tmp_path):
+    examples.write(tmp_path / "a", {"id": [*range(5000), None, 0], "pad": [bytes(2000)] * 5002})
+    seen = []
+    with pytest.raises(tfproto.DecodeError, match=r"'id' is missing.*index 5000"):
+        for batch in examples.read_batches(tmp_path / "a", {"id": examples.Fixed(int)}, batch_size=300):
+            seen += batch["id"].tolist()
+    assert seen == list(range(5000))
+
+
 def test_an_abandoned_iterator_leaves_no_thread(large):
     dropped, kept = records.read(large), records.read(large)
     for _ in range(400):

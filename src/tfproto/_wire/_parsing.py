@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, TypeVar
 
 from google.protobuf import message
@@ -30,7 +31,8 @@ def parse_error(cls: type[Message], cause: Exception) -> DecodeError:
     name = cls.DESCRIPTOR.full_name
     if isinstance(cause, RecursionError) or any(word in str(cause) for word in ("MaxDepth", "nesting")):
         return LimitError(f"a {name} is nested more deeply than protobuf allows")
-    return DecodeError(f"not a valid {name}: {cause}")
+    detail = re.sub(r" with type '[^']*'", "", str(cause))  # That may be a private view of the message.
+    return DecodeError(f"not a valid {name}: {detail}")
 
 
 def too_large(size: int, max_size: int, what: str = "message") -> LimitError:

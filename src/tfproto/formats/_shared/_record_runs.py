@@ -23,9 +23,17 @@ class Part:
     """A picklable share of a dataset: a whole file, or whole records of a plain one. `split` makes them.
 
     Attributes:
+        path: The file.
         start: The offset of the first record.
         stop: The offset after the last, or None for the end of the file.
         index: The position of the first record in its file.
+
+    Example:
+        >>> from tfproto.formats import records
+        >>> records.write("memory://part/a.tfrecord", [b"one", b"two"])
+        2
+        >>> list(records.read(records.Part("memory://part/a.tfrecord", start=19, index=1)))
+        [b'two']
     """
 
     path: str
