@@ -51,6 +51,7 @@ from tfproto._facade._message_files import load as load
 from tfproto._facade._message_files import save as save
 from tfproto._facade._parser import Parser as Parser
 from tfproto._facade._reflection import MessageOrBuilder as MessageOrBuilder
+from tfproto._io._paths import AnyPath as AnyPath
 from tfproto._io._paths import UPath as UPath
 from tfproto._io._streams import Readable as Readable
 from tfproto._io._streams import Socket as Socket
@@ -91,10 +92,12 @@ for _old, _new in {
     _sys.modules[f"tfproto.{_old}"] = _sys.modules[f"tfproto.{_new}"]
 
 # `import *` would hide a program's own `errors`, or the real UPath, of which ours is only the type.
-for _type in (Readable, Writable, Socket, UPath, UnknownFields):
+for _type in (Parser, Readable, Writable, Socket, UPath, UnknownFields):
     _type.__module__ = __name__  # As signatures show them.
 
-_HAND_WRITTEN = [name for name in globals() if not name.startswith("_") and name not in ("errors", "UPath")]
+_HAND_WRITTEN = [
+    name for name in globals() if not name.startswith("_") and name not in ("errors", "AnyPath", "UPath")
+]
 
 if _typing.TYPE_CHECKING:
     from tfproto import pb as pb

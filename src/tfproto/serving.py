@@ -14,7 +14,8 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from tfproto import Builder
-from tfproto._io import _files, _paths
+from tfproto._io import _paths
+from tfproto._io._paths import AnyPath
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
 from tfproto.errors import DecodeError, Error, without_secrets
 from tfproto.formats import records, tensors
@@ -119,7 +120,7 @@ def outputs(response: Message | Builder[Any]) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def write_warmup(model_folder: _files.Path, requests: Iterable[Message | Builder[Any]]) -> int:
+def write_warmup(model_folder: AnyPath, requests: Iterable[Message | Builder[Any]]) -> int:
     """Write the requests that a server runs when it loads a model, and return how many there were.
 
     The file is `assets.extra/tf_serving_warmup_requests`. After an error, an earlier one is as it was.
@@ -149,7 +150,7 @@ def write_warmup(model_folder: _files.Path, requests: Iterable[Message | Builder
     return records.write(path, logs)
 
 
-def read_warmup(model_folder: _files.Path) -> list[_Request]:
+def read_warmup(model_folder: AnyPath) -> list[_Request]:
     """Return the requests in a model's warmup file, in order.
 
     Args:
@@ -189,7 +190,7 @@ def _as_log(request: Message) -> PredictionLog:
     return log
 
 
-def _version_folder(model_folder: _files.Path) -> str:
+def _version_folder(model_folder: AnyPath) -> str:
     """Refuse a model's base path, where the server would never look for the file."""
     folder = _paths.of(model_folder)
     for name in _paths.names(folder):

@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from tfproto import _wire
 from tfproto._facade._builder import Builder
 from tfproto._io import _files, _paths, _streams
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE, M
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import DecodeError
@@ -29,7 +30,7 @@ _EXTENSIONS: dict[str, Format] = {
 _LFS_POINTER = b"version https://git-lfs"
 
 
-def format_of(path: _files.Path, given: Format | None = None) -> Format:
+def format_of(path: AnyPath, given: Format | None = None) -> Format:
     if given not in (None, "binary", "text", "json"):
         raise ValueError(f"format must be 'binary', 'text' or 'json', not {given!r}")
     return given or _EXTENSIONS.get(os.path.splitext(_paths.name(_paths.of(path)))[1].lower(), "binary")
@@ -41,7 +42,7 @@ def refuse_lfs_pointer(head: bytes, path: str | None = None) -> None:
 
 
 def load(
-    path: _files.Path,
+    path: AnyPath,
     cls: type[M],
     *,
     format: Format | None = None,
@@ -93,7 +94,7 @@ def parse_text(cls: type[M], text: str, format: Format, ignore_unknown: bool) ->
     return (_text.from_text if format == "text" else _text.from_json)(cls, text, ignore_unknown)
 
 
-def save(message: Message | Builder[Any], path: _files.Path, *, format: Format | None = None) -> None:
+def save(message: Message | Builder[Any], path: AnyPath, *, format: Format | None = None) -> None:
     """Write a message to a file, in the format that `load` would expect. A failure leaves the old file.
 
         >>> import tfproto

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from tfproto._io import _paths
-from tfproto._io._paths import Path as Path
 from tfproto._io._paths import is_path as is_path
 from tfproto._io._paths import not_found as not_found
 from tfproto._io._storage import DRAFT_PREFIX, Stat, Storage

@@ -28,7 +28,8 @@ class UPath(Protocol):
     def storage_options(self) -> Mapping[str, Any]: ...
 
 
-Path: TypeAlias = str | os.PathLike[str] | UPath
+AnyPath: TypeAlias = str | os.PathLike[str] | UPath
+"""Whatever names a file: a path, a URL or a UPath."""
 
 _LOCAL = _local.LocalStorage()
 
@@ -49,7 +50,7 @@ def is_path(value: object) -> bool:
     )
 
 
-def of(path: Path) -> str:
+def of(path: AnyPath) -> str:
     """Return a caller's path as the text that every function here takes. Use it in place of `os.fspath`."""
     if isinstance(path, str):
         return path

@@ -39,7 +39,6 @@ class Socket(Protocol):
 
 BytesLike: TypeAlias = bytes | bytearray | memoryview
 Input: TypeAlias = Readable | Socket
-Output: TypeAlias = Writable | Socket
 
 
 def as_bytes(value: Any) -> bytes | None:

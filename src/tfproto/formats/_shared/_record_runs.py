@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from tfproto import _wire
 from tfproto._io import _files, _paths, _streams
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
 from tfproto.formats._shared import _compression, _datasets, _read_ahead, _scanner
@@ -42,7 +43,7 @@ class Part:
     index: int = 0
 
 
-Source: TypeAlias = _files.Path | Part | _streams.Input
+Source: TypeAlias = AnyPath | Part | _streams.Input
 Sources: TypeAlias = Source | Iterable[Source]
 OnError: TypeAlias = Callable[[DecodeError], object] | None
 

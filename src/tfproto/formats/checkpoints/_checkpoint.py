@@ -13,6 +13,7 @@ from itertools import groupby
 from typing import Any
 
 from tfproto._io import _commit, _files, _paths
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, without_secrets
 from tfproto.formats._shared import _raw
@@ -33,6 +34,7 @@ from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._slices import Box
 from tfproto.formats.checkpoints._store import Entry, Piece, Store
+from tfproto.formats.checkpoints._weights import Weights
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import BundleHeaderProto, MetaGraphDef, SavedTensorSliceMeta
 
@@ -51,7 +53,7 @@ class Checkpoint(Mapping[str, Array]):
         header: A BundleHeaderProto, or for version 1 the SavedTensorSliceMeta of all shards.
     """
 
-    def __init__(self, path: _files.Path, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> None:
+    def __init__(self, path: AnyPath, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> None:
         self.prefix = _locate.locate(_paths.of(path))
         self.version = 2 if _locate.is_bundle(self.prefix) else 1
         self._store: Store
@@ -163,7 +165,7 @@ class Checkpoint(Mapping[str, Array]):
             [[name for _, _, name in group] for _, group in shards],
         )
 
-    def weights(self, meta_graph: MetaGraphDef | None = None) -> _weights.Weights:
+    def weights(self, meta_graph: MetaGraphDef | None = None) -> Weights:
         """Return the model's weights, as a lazy mapping under the model's own names.
 
         Optimizer state, metrics, random-number state, counters and the object graph are left out.
@@ -254,7 +256,7 @@ class Checkpoint(Mapping[str, Array]):
         return f"<Checkpoint {without_secrets(self.prefix)!r}, version {self.version}, {len(self)} tensors>"
 
 
-def open(path: _files.Path, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Checkpoint:
+def open(path: AnyPath, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Checkpoint:
     """Open a checkpoint of either version, without reading its tensors.
 
         >>> prefix = save("memory://demo/opened/model", {"bias": [1, 2]})
@@ -278,7 +280,7 @@ def open(path: _files.Path, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DE
 
 
 def save(
-    prefix: _files.Path,
+    prefix: AnyPath,
     tensors: Mapping[str, Any] | Iterable[tuple[str, Any]],
     *,
     version: int = 2,

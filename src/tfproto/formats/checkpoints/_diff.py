@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfproto._io import _files
+from tfproto._io._paths import AnyPath
 from tfproto.formats._shared import _dtypes
 from tfproto.formats._shared._arrays import about, as_array
 from tfproto.formats._shared._dtypes import Array
@@ -41,7 +41,7 @@ class Difference:
     after: TensorInfo | None = None
 
 
-def diff(a: _files.Path | Mapping[str, Any], b: _files.Path | Mapping[str, Any]) -> list[Difference]:
+def diff(a: AnyPath | Mapping[str, Any], b: AnyPath | Mapping[str, Any]) -> list[Difference]:
     """Return the tensors that differ between two checkpoints, sorted by name.
 
     One pair of tensors is read at a time. NaN equals NaN, and 0.0 equals -0.0. How the tensors are

@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 
-from tfproto._io import _files, _paths
+from tfproto._io import _paths
+from tfproto._io._paths import AnyPath
 from tfproto.errors import without_secrets
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats.checkpoints import _object_graph, _training_state
@@ -15,8 +16,8 @@ from tfproto.formats.checkpoints._graph_edit import GraphEdit, Patterns
 
 
 def edit(
-    source: _files.Path | Checkpoint,
-    target: _files.Path,
+    source: AnyPath | Checkpoint,
+    target: AnyPath,
     *,
     rename: Mapping[str, str] | None = None,
     drop: str | Iterable[str] | None = None,

@@ -9,6 +9,7 @@ from google.protobuf import text_format
 
 from tfproto._facade import _message_files
 from tfproto._io import _files, _paths
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE, too_large
 from tfproto.errors import DecodeError, without_secrets
 from tfproto.formats._shared._layout import DATA_SUFFIX, INDEX, MODEL_FILES, STATE, TABLE_MAGIC, VARIABLES
@@ -19,7 +20,7 @@ from tfproto.pb.tensorflow import CheckpointState
 V1_SHARD = re.compile(r"-(?:\d{5}|\?{5})-of-(\d{5})$")
 
 
-def latest(directory: _files.Path) -> str | None:
+def latest(directory: AnyPath) -> str | None:
     """Return the prefix of a folder's current checkpoint, or None if it has no checkpoint.
 
     That is the one which the state file `checkpoint` names, or without such a file the only one there.

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tfproto._io import _files
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error
 from tfproto.formats._shared import _raw, _record_runs
@@ -103,7 +103,7 @@ def _rows_of_event(run: Run, event: Event, values: list[Any], left_out: LeftOut)
             places[series.tag, kind] += 1
 
 
-def _columns(logdir: _files.Path, max_size: int, kind: str) -> dict[str, Array]:
+def _columns(logdir: AnyPath, max_size: int, kind: str) -> dict[str, Array]:
     rows = list(_rows(_runs.logs_by_run(logdir, max_size), kind))
     return {
         "run": _raw.objects([row.series.run for row in rows]),
@@ -114,7 +114,7 @@ def _columns(logdir: _files.Path, max_size: int, kind: str) -> dict[str, Array]:
     }
 
 
-def histograms(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def histograms(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
     """Return every histogram, in the columns of `scalars`.
 
     Each `value` is a float64 array with a row of `[left, right, count]` for each bucket.
@@ -139,7 +139,7 @@ def histograms(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Ar
     return _columns(logdir, max_size, "histogram")
 
 
-def images(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def images(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
     """Return every image, in the columns of `scalars`, with a row for each image of a batch.
 
     Each `value` is the bytes of a file, usually a PNG. `media` gives them one at a time.
@@ -164,7 +164,7 @@ def images(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array]
     return _columns(logdir, max_size, "image")
 
 
-def audio(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def audio(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
     """Return every audio clip, in the columns of `scalars`, with a row for each clip of a batch.
 
     Each `value` is the bytes of a file, usually a WAV. `media` gives them one at a time.
@@ -189,7 +189,7 @@ def audio(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
     return _columns(logdir, max_size, "audio")
 
 
-def texts(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def texts(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
     """Return every text, in the columns of `scalars`, with a row for each cell of a table.
 
     Each `value` is a `str`, in which U+FFFD stands for bytes that are not UTF-8.
@@ -216,7 +216,7 @@ def texts(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
     return _columns(logdir, max_size, "text")
 
 
-def hparams(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, dict[str, HParam]]:
+def hparams(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, dict[str, HParam]]:
     """Return `{run: {name: value}}` for the runs that logged hyperparameters.
 
     A log stores every number as a float. If a run logged several sets, the first counts, as in TensorBoard.
@@ -249,7 +249,7 @@ def hparams(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, dict[
     return found
 
 
-def media(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> Iterator[Media]:
+def media(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> Iterator[Media]:
     """Iterate over the images and audio clips in the order written, without keeping them in memory.
 
     Args:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tfproto._facade import _message_files
 from tfproto._io import _files, _paths
+from tfproto._io._paths import AnyPath
 from tfproto.errors import DecodeError, TruncatedError
 from tfproto.formats._shared import _recognise, _record_runs, _scanner
 from tfproto.formats._shared._record_runs import Part
@@ -17,7 +18,7 @@ class IncompleteLogWarning(UserWarning):
     """A log ends inside a record, as it may while it is being written, or has lost all its content."""
 
 
-def log_files(path: _files.Path) -> list[str]:
+def log_files(path: AnyPath) -> list[str]:
     """Return the event logs that a path names, in the order in which the readers take them.
 
     Under a folder or a pattern, a log is known by its content, whatever its name. A damaged log is

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from tfproto._io import _files, _paths
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, TruncatedError
 from tfproto.formats._shared import _recognise, _record_runs, _scanner
@@ -20,7 +21,7 @@ _MARK_SIZE = 64
 
 
 def read(
-    path: _files.Path, *, follow: bool = False, poll_interval: float = 0.25, max_size: int = MAX_SIZE
+    path: AnyPath, *, follow: bool = False, poll_interval: float = 0.25, max_size: int = MAX_SIZE
 ) -> Iterator[Event]:
     """Iterate over the events of a log file, or of all the logs under a folder, in order of path.
 

@@ -8,7 +8,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tfproto._io import _files, _paths
+from tfproto._io import _paths
+from tfproto._io._paths import AnyPath
 from tfproto.errors import Error
 from tfproto.formats._shared import _record_runs
 from tfproto.formats._shared._scanner import Batch
@@ -90,7 +91,7 @@ def _is_tensorflows(first: Event) -> bool:
     return writer.startswith("tensorflow.") if writer else first.wall_time.is_integer()
 
 
-def logs_by_run(logdir: _files.Path, max_size: int) -> list[tuple[Run, str]]:
+def logs_by_run(logdir: AnyPath, max_size: int) -> list[tuple[Run, str]]:
     logdir, max_size = _paths.of(logdir), operator.index(max_size)
     files = _logs.log_files(logdir)
     root = logdir if _paths.is_folder(logdir) else _common_folder(files)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfproto._io import _files
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.formats._shared import _raw
 from tfproto.formats._shared._dtypes import Array
@@ -54,7 +54,7 @@ class Overview(NamedTuple):
     hparams: dict[str, dict[str, HParam]]
 
 
-def scalars(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def scalars(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
     """Return every scalar, as columns that `pandas.DataFrame` takes.
 
     The columns are `run` (the log's folder within `logdir`, or "."), `tag`, `step`, `wall_time` and
@@ -80,7 +80,7 @@ def scalars(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> dict[str, Array
     return _scalar_columns(list(tally.series), tally.found)
 
 
-def overview(logdir: _files.Path, *, max_size: int = MAX_SIZE) -> Overview:
+def overview(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> Overview:
     """Return each tag with its kind, the scalars and the hyperparameters, from one pass over the logs.
 
     Args:

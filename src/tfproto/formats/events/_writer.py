@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 
 from tfproto._facade._builder import Builder
 from tfproto._io import _files, _paths
+from tfproto._io._paths import AnyPath
 from tfproto._wire._foreign import as_class
 from tfproto.formats._shared import _scanner
 from tfproto.pb.tensorflow import Event
@@ -46,7 +47,7 @@ class Writer:
 
     path: str
 
-    def __init__(self, logdir: _files.Path) -> None:
+    def __init__(self, logdir: AnyPath) -> None:
         self._folder = _paths.of(logdir)
         _paths.make_folder(self._folder)
         self._lock = threading.Lock()

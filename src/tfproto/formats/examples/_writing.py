@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, cast
 
 from tfproto._io import _commit, _files, _paths, _streams
+from tfproto._io._paths import AnyPath
+from tfproto._io._streams import Socket, Writable
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import LimitError
 from tfproto.formats._shared import _compression, _scanner
@@ -26,7 +28,7 @@ class ArrowStream(Protocol):
 
 
 def write(
-    path: _files.Path | _streams.Output,
+    path: AnyPath | Writable | Socket,
     data: Mapping[str, Any] | ArrowStream | Iterable[Mapping[str, Any] | ArrowStream],
     *,
     compression: str | None = None,
@@ -65,7 +67,7 @@ def write(
         raise ValueError(f"shards must be positive, not {shards}")
     if not _files.is_path(path):
         raise TypeError("shards are files, so they need a path rather than a stream")
-    prefix = _paths.of(cast("_files.Path", path))
+    prefix = _paths.of(cast("AnyPath", path))
     if not (name := _paths.name(prefix)):
         raise ValueError(f"shards need a name to start with, such as {_paths.join(prefix, 'train')}")
     paths = [_paths.with_name(prefix, f"{name}-{number:05d}-of-{shards:05d}") for number in range(shards)]

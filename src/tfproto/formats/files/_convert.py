@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 import tfproto
 from tfproto._facade import _message_files
 from tfproto._io import _files, _paths
-from tfproto._io._paths import Path
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE, _unknown, _varint
 from tfproto.errors import UnsupportedError, require_extra
 from tfproto.formats import checkpoints, examples, records
@@ -62,8 +62,8 @@ class _Losses(list[str]):
 
 
 def convert(
-    source: Path | Found,
-    target: Path,
+    source: AnyPath | Found,
+    target: AnyPath,
     *,
     to: str | None = None,
     compression: str | None = None,

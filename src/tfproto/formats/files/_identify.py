@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 import tfproto
 from tfproto import _wire
 from tfproto._io import _files, _paths
-from tfproto._io._paths import Path
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import TruncatedError
 from tfproto.formats import checkpoints, events
@@ -24,7 +24,7 @@ from tfproto.formats.files._probe import Probe
 
 
 def identify(
-    path: Path,
+    path: AnyPath,
     *,
     kind: Kind | str | None = None,
     message: type[Message] | str | None = None,
@@ -60,7 +60,7 @@ def identify(
 
 
 def walk(
-    folder: Path,
+    folder: AnyPath,
     *,
     message: type[Message] | str | None = None,
     ignore_unknown: bool = False,
@@ -92,7 +92,7 @@ def walk(
 
 
 def identify_all(
-    paths: Iterable[Path],
+    paths: Iterable[AnyPath],
     *,
     kind: Kind | str | None = None,
     message: type[Message] | str | None = None,
@@ -129,7 +129,7 @@ def identify_all(
     return list(dict.fromkeys(together.get(each.path) or look_at(each, kind) for each in given))
 
 
-def missing_shards(paths: Iterable[Path]) -> list[TruncatedError]:
+def missing_shards(paths: Iterable[AnyPath]) -> list[TruncatedError]:
     """Return an error for each `-0000i-of-0000N` set among some files whose folder lacks part of the set.
 
         >>> from tfproto.formats import files, records
@@ -144,7 +144,7 @@ def missing_shards(paths: Iterable[Path]) -> list[TruncatedError]:
     return _datasets.shard_gaps(map(_paths.of, paths))
 
 
-def resolved(path: Path | Found) -> Found:
+def resolved(path: AnyPath | Found) -> Found:
     """Return what a caller's path holds, if it is there to be read whole."""
     found = path if isinstance(path, Found) else identify(path)
     for fault in found.faults:
@@ -154,7 +154,9 @@ def resolved(path: Path | Found) -> Found:
     return found
 
 
-def as_given(path: Path, message: type[Message] | str | None, ignore_unknown: bool, max_size: int) -> Found:
+def as_given(
+    path: AnyPath, message: type[Message] | str | None, ignore_unknown: bool, max_size: int
+) -> Found:
     if max_size < 0:
         raise UsageError(f"max_size cannot be negative, as {max_size} is")
     if isinstance(message, str):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfproto._io import _paths
-from tfproto._io._paths import Path
+from tfproto._io._paths import AnyPath
 from tfproto.errors import without_secrets
 from tfproto.formats import checkpoints
 from tfproto.formats._shared._dtypes import Array
@@ -23,7 +23,7 @@ from tfproto.formats.models import Model
 
 
 def describe(
-    path: Path | Found, *, tags: str | None = None, progress: Progress | None = None
+    path: AnyPath | Found, *, tags: str | None = None, progress: Progress | None = None
 ) -> dict[str, Any]:
     """Summarise what a path holds, as the plain data that `tfproto show --json` prints.
 
@@ -70,7 +70,7 @@ def _entry(found: Found, folder: str | None) -> dict[str, Any]:
     }
 
 
-def read(path: Path | Found) -> Iterator[Any]:
+def read(path: AnyPath | Found) -> Iterator[Any]:
     """Iterate over a file's messages, a snapshot's elements, or a Parquet file's rows as dicts.
 
         >>> from tfproto.formats import examples, files, records
@@ -97,7 +97,7 @@ def read(path: Path | Found) -> Iterator[Any]:
     raise UsageError(f"name {'a tensor' if row.tensors else 'one thing in it'} to read", path=found.path)
 
 
-def open_tensors(path: Path | Found, *, weights: bool = False, tags: str | None = None) -> TensorSet:
+def open_tensors(path: AnyPath | Found, *, weights: bool = False, tags: str | None = None) -> TensorSet:
     """Open the tensors of a checkpoint, a model, or a safetensors or npz file, without reading them.
 
         >>> from tfproto.formats import checkpoints, files
@@ -124,7 +124,7 @@ def _selected(found: Found, selection: Selection) -> TensorSet:
 
 
 def read_tensor(
-    path: Path | Found, name: str, *, rows: int | None = None, tags: str | None = None
+    path: AnyPath | Found, name: str, *, rows: int | None = None, tags: str | None = None
 ) -> tuple[TensorInfo, Array]:
     """Return one tensor's description and values.
 
@@ -165,7 +165,7 @@ def _stored_name(checkpoint: checkpoints.Checkpoint, name: str) -> str:
         raise UsageError(error.args[0]) from None
 
 
-def graphs(path: Path | Found, *, tags: str | None = None) -> list[Model]:
+def graphs(path: AnyPath | Found, *, tags: str | None = None) -> list[Model]:
     """Return a Model for each graph of a model, or for the one that has a tag set.
 
         >>> import tfproto
@@ -186,7 +186,7 @@ def graphs(path: Path | Found, *, tags: str | None = None) -> list[Model]:
 
 
 def write_media(
-    logdir: Path | Found, folder: Path, *, limit: int | None = None, force: bool = False
+    logdir: AnyPath | Found, folder: AnyPath, *, limit: int | None = None, force: bool = False
 ) -> list[str]:
     """Write a log's images and audio as files named RUN_TAG_STEP_INDEX, and return their paths.
 

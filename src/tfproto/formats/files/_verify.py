@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from google.protobuf.message import Message
 
 from tfproto._io import _paths
-from tfproto._io._paths import Path
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error
 from tfproto.formats.files import _identify, _walk
@@ -38,7 +38,7 @@ class Verification:
 
 
 def verify(
-    path: Path | Found,
+    path: AnyPath | Found,
     *,
     kind: Kind | str | None = None,
     message: type[Message] | str | None = None,

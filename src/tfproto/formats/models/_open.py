@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tfproto._io import _files, _paths
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, UnsupportedError, without_secrets
 from tfproto.formats._shared import _recognise
@@ -14,7 +15,7 @@ from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
 
 
 def open(
-    path: _files.Path,
+    path: AnyPath,
     tags: str | Iterable[str] | None = None,
     *,
     ignore_unknown: bool = False,
@@ -56,7 +57,7 @@ def open(
     raise ValueError(f"{without_secrets(found[0].path)} {problem}; choose one of: {choices}")
 
 
-def open_all(path: _files.Path, *, ignore_unknown: bool = False, max_size: int = MAX_SIZE) -> list[Model]:
+def open_all(path: AnyPath, *, ignore_unknown: bool = False, max_size: int = MAX_SIZE) -> list[Model]:
     """Return a Model for each tag set.
 
     >>> import tfproto

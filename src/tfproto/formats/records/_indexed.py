@@ -14,8 +14,9 @@ from itertools import accumulate
 from typing import Any, TypeVar, overload
 
 from tfproto import _wire
-from tfproto._io import _files, _paths
+from tfproto._io import _paths
 from tfproto._io._files import OpenFiles, RandomFile
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError, without_secrets
 from tfproto.formats._shared import _compression, _datasets, _scanner
@@ -192,15 +193,11 @@ class _Frames(io.RawIOBase):
 
 @overload
 def open(
-    path: _files.Path | Iterable[_files.Path], M: None = None, *, max_size: int = MAX_SIZE
+    path: AnyPath | Iterable[AnyPath], M: None = None, *, max_size: int = MAX_SIZE
 ) -> RecordFiles[bytes]: ...
 @overload
-def open(
-    path: _files.Path | Iterable[_files.Path], M: type[M], *, max_size: int = MAX_SIZE
-) -> RecordFiles[M]: ...
-def open(
-    path: _files.Path | Iterable[_files.Path], M: Any = None, *, max_size: int = MAX_SIZE
-) -> RecordFiles[Any]:
+def open(path: AnyPath | Iterable[AnyPath], M: type[M], *, max_size: int = MAX_SIZE) -> RecordFiles[M]: ...
+def open(path: AnyPath | Iterable[AnyPath], M: Any = None, *, max_size: int = MAX_SIZE) -> RecordFiles[Any]:
     """Index plain TFRecord files, for `len`, indexing and slices. The index takes 12 bytes for each record.
 
         >>> from tfproto.formats import records
@@ -224,7 +221,7 @@ def open(
     return RecordFiles(_files_named(path), M, max_size)
 
 
-def split(paths: _files.Path | Iterable[_files.Path], *, part_size: int = 128 << 20) -> list[Part]:
+def split(paths: AnyPath | Iterable[AnyPath], *, part_size: int = 128 << 20) -> list[Part]:
     """Divide files into parts that together hold each record once, for `read` and `examples.read_batches`.
 
     A plain file larger than `part_size` bytes is cut at record boundaries, which are found by walking

@@ -13,7 +13,9 @@ from typing import Any, TypeAlias, TypeVar
 from google.protobuf.message import Message
 
 from tfproto._facade._builder import Builder
-from tfproto._io import _files, _streams
+from tfproto._io import _streams
+from tfproto._io._paths import AnyPath
+from tfproto._io._streams import Socket, Writable
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import without_secrets
 from tfproto.formats._shared import _compression, _scanner
@@ -42,7 +44,7 @@ class Writer:
         OSError: The file cannot be created.
     """
 
-    def __init__(self, path: _files.Path | _streams.Output, *, compression: str | None = None) -> None:
+    def __init__(self, path: AnyPath | Writable | Socket, *, compression: str | None = None) -> None:
         self._compressor = _compression.Compressor(_compression.named(compression))
         self._writing = _streams.writing(path)
         self._stream: Any = self._writing.__enter__()
@@ -132,9 +134,7 @@ def _warn_unclosed(writing: AbstractContextManager[Any], name: str | None, proce
         )
 
 
-def write(
-    path: _files.Path | _streams.Output, items: Iterable[Item], *, compression: str | None = None
-) -> int:
+def write(path: AnyPath | Writable | Socket, items: Iterable[Item], *, compression: str | None = None) -> int:
     """Write a TFRecord file from bytes or messages, and return how many there were.
 
         >>> write("memory://demo/two.tfrecord", [b"one", b"two"])

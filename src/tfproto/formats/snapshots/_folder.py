@@ -11,6 +11,7 @@ from typing import Any
 from tfproto import _wire
 from tfproto._facade import _message_files
 from tfproto._io import _files, _paths, _streams
+from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError, without_secrets
 from tfproto.formats._shared import _dtypes, _shapes
@@ -84,7 +85,7 @@ class Snapshot(Iterable[Any]):
         shards: The `Shard`s, in order.
     """
 
-    def __init__(self, path: _files.Path, *, max_size: int = MAX_SIZE) -> None:
+    def __init__(self, path: AnyPath, *, max_size: int = MAX_SIZE) -> None:
         self.path = _locate(_paths.of(path))
         self.metadata = read_metadata(_paths.join(self.path, SNAPSHOT_METADATA))
         dtypes, spec_path = tuple(self.metadata.dtype), _paths.join(self.path, SNAPSHOT_SPEC)
@@ -192,7 +193,7 @@ def read_metadata(path: str) -> SnapshotMetadataRecord:
     return metadata
 
 
-def open(path: _files.Path, *, max_size: int = MAX_SIZE) -> Snapshot:
+def open(path: AnyPath, *, max_size: int = MAX_SIZE) -> Snapshot:
     """Open a saved dataset. Its compression is found from its content.
 
         >>> from tfproto.formats import snapshots

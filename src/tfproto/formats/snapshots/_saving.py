@@ -10,6 +10,7 @@ from typing import Any
 
 from tfproto._facade import _message_files
 from tfproto._io import _commit, _files, _paths
+from tfproto._io._paths import AnyPath
 from tfproto.errors import Error, UnsupportedError
 from tfproto.formats import records
 from tfproto.formats._shared import _compression
@@ -22,9 +23,7 @@ from tfproto.pb.tensorflow import StructuredValue
 from tfproto.pb.tensorflow.data.experimental import SnapshotMetadataRecord
 
 
-def save(
-    path: _files.Path, elements: Iterable[Any], *, compression: str | None = None, spec: Any = None
-) -> int:
+def save(path: AnyPath, elements: Iterable[Any], *, compression: str | None = None, spec: Any = None) -> int:
     """Write elements as a folder that `tf.data.Dataset.load` reads, and return how many there were.
 
         >>> save("memory://demo/rows", ({"x": [n, n], "name": "row"} for n in range(2)), compression="GZIP")
