@@ -9,7 +9,7 @@ from typing import Any
 from tfproto._io import _streams
 from tfproto.errors import LimitError
 
-CHUNK = 1 << 20
+CHUNK = 1 << 21
 _TRUSTED = 1 << 21  # A size may be a false claim, so room for more is made only once this much has arrived.
 
 
