@@ -14,7 +14,7 @@ import numpy as np
 
 import tfproto
 from benchmarks.timing import drain, duration, python
-from tfproto.formats import checkpoints, events, examples, models, ops, records, snapshots, tensors
+from tfproto.formats import checkpoints, events, examples, files, models, ops, records, snapshots
 
 HEADER = (
     "| Job | Usual size | Time | Peak memory | Time at 10x | Peak memory at 10x |\n|---|---|--:|--:|--:|--:|"
@@ -44,37 +44,26 @@ EXAMPLE = examples.from_dict({"x": np.arange(240.0)}).to_bytes()
 JOBS = {
     "`write_delimited` | 100 MB": lambda scale: tfproto.write_delimited("data", repeat(OP, 100_000 * scale)),
     "`read_delimited` | 100 MB": lambda scale: drain(tfproto.read_delimited("data", tfproto.OpDef)),
-    "`read_delimited_batches` | 100 MB": lambda scale: drain(
-        tfproto.read_delimited_batches("data", tfproto.OpDef)
+    "`records.write` | 100 MB": lambda scale: records.write("plain", repeat(EXAMPLE, 100_000 * scale)),
+    "`records.open` | 100 MB": lambda scale: records.open("plain")[-1],
+    "`read_batches` | 100 MB": lambda scale: drain(examples.read_batches("plain")),
+    "`read_arrow` into `examples.write`, as gzip | 100 MB": lambda scale: examples.write(
+        "packed", examples.read_arrow("plain"), compression="GZIP"
     ),
-    "`records.write` | 100 MB": lambda scale: records.write("data", repeat(EXAMPLE, 100_000 * scale)),
-    "`records.read` | 100 MB": lambda scale: drain(records.read("data")),
-    "`records.open` | 100 MB": lambda scale: records.open("data")[-1],
-    "`read_batches` | 100 MB": lambda scale: drain(examples.read_batches("data")),
-    "`records.write`, gzip | 100 MB": lambda scale: records.write(
-        "data", records.read("data"), compression="GZIP"
+    "`read_batches` from gzip | 100 MB": lambda scale: drain(examples.read_batches("packed")),
+    "`checkpoints.save` | 25 tensors of 4 MB": lambda scale: checkpoints.save("model", weights(scale)),
+    "Read each tensor | 25 tensors of 4 MB": lambda scale: drain(checkpoints.open("model").values()),
+    "Make and save one tensor | 100 MB": lambda scale: checkpoints.save(
+        "large", {"w": np.ones(100 * MB * scale, "u1")}
     ),
-    "`records.read`, gzip | 100 MB": lambda scale: drain(records.read("data")),
-    "`checkpoints.save`, V1 | 25 tensors of 4 MB": lambda scale: checkpoints.save(
-        "data", weights(scale), version=1
-    ),
-    "read each tensor, V1 | 25 tensors of 4 MB": lambda scale: drain(checkpoints.open("data").values()),
-    "`checkpoints.save`, V2 | 25 tensors of 4 MB": lambda scale: checkpoints.save("data", weights(scale)),
-    "read each tensor, V2 | 25 tensors of 4 MB": lambda scale: drain(checkpoints.open("data").values()),
-    "make and save one tensor, V2 | 100 MB": lambda scale: checkpoints.save(
-        "data", {"w": np.ones(100 * MB * scale, "u1")}
-    ),
-    "read that tensor | 100 MB": lambda scale: checkpoints.open("data")["w"],
+    "`files.verify` that tensor | 100 MB": lambda scale: files.verify("large"),
     "`snapshots.save` | 100 MB": lambda scale: snapshots.save(
         "saved", repeat(np.ones(2500, "f4"), 10_000 * scale)
     ),
     "`snapshots.open` | 100 MB": lambda scale: drain(snapshots.open("saved")),
-    "make, `from_numpy`, `to_numpy` | 10 MB": lambda scale: tensors.to_numpy(
-        tensors.from_numpy(np.ones(10 * MB * scale, "u1"))
-    ),
     "`events.Writer` | 100,000 scalars": log,
     "`events.scalars` | 100,000 scalars": lambda scale: events.scalars("log"),
-    "make and `save` a graph | 10,000 nodes": graph,
+    "Make and `save` a graph | 10,000 nodes": graph,
     "`models.open` and `ops.check` | 10,000 nodes": lambda scale: ops.check(models.open("graph.pb")),
 }
 
