@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from tfproto.formats._shared import _dtypes, _shapes
+from tfproto.formats._shared import _composites, _dtypes, _shapes
 from tfproto.formats._shared._shapes import PartialShape
 from tfproto.formats.models._graph import VARIABLE_OPS, node_name
-from tfproto.pb.tensorflow import GraphDef, NodeDef, SignatureDef, TensorInfo, TypeSpecProto
+from tfproto.pb.tensorflow import GraphDef, NodeDef, SignatureDef, TensorInfo
 
 _PLACEHOLDERS = {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"}
 _LEFT_BY_FREEZING = "unused_control_flow_input"  # TensorFlow leaves several of these for each loop.
@@ -79,15 +79,16 @@ def _spec(info: TensorInfo) -> TensorSpec:
     if not info.HasField("composite_tensor"):
         return TensorSpec(info.name, dtype, shape)
     spec, components = info.composite_tensor.type_spec, list(map(_spec, info.composite_tensor.components))
-    kind, roles = "composite", [str(number) for number in range(len(components))]
-    state = spec.type_state.tuple_value.values
-    if spec.type_spec_class == TypeSpecProto.RAGGED_TENSOR_SPEC and components:
-        kind, roles = "ragged", ["values", *(f"splits_{level}" for level in range(len(components) - 1))]
-    elif spec.type_spec_class == TypeSpecProto.SPARSE_TENSOR_SPEC and len(components) == 3:
-        kind, roles = "sparse", ["indices", "values", "dense_shape"]
+    kind = _composites.KINDS.get(spec.type_spec_class, "composite")
+    if kind == "ragged" and components:
+        roles = ["values", *(f"splits_{level}" for level in range(len(components) - 1))]
+    elif kind == "sparse" and len(components) == 3:
+        roles = ["indices", "values", "dense_shape"]
+    else:
+        kind, roles = "composite", [str(number) for number in range(len(components))]
     shape = None
-    if kind != "composite" and len(state) >= 2:
-        dtype, shape = _dtype_name(state[1].tensor_dtype_value), _shapes.partial(state[0].tensor_shape_value)
+    if kind != "composite" and (state := _composites.state_of(spec)):
+        dtype, shape = _dtype_name(state.dtype), state.shape
     return TensorSpec("", dtype, shape, kind, dict(zip(roles, components, strict=True)))
 
 

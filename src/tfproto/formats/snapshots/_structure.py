@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from tfproto.errors import DecodeError, UnsupportedError
-from tfproto.formats._shared import _dtypes, _shapes
+from tfproto.formats._shared import _composites, _dtypes, _shapes
 from tfproto.formats._shared._arrays import as_array
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats._shared._layout import TENSOR_VARIANT
@@ -145,25 +145,17 @@ def decode_spec(proto: StructuredValue) -> Any:
 
 
 def _decode_composite(proto: TypeSpecProto) -> Spec | None:
-    state = proto.type_state.tuple_value.values
     if proto.type_spec_class_name == _NONE_SPEC:
         return None
     if proto.type_spec_class in (proto.OPTIONAL_SPEC, proto.DATA_DATASET_SPEC, proto.TENSOR_ARRAY_SPEC):
         return Spec("variant", (), "variant")
-    if proto.type_spec_class not in (proto.RAGGED_TENSOR_SPEC, proto.SPARSE_TENSOR_SPEC):
+    if proto.type_spec_class not in _composites.KINDS:
         raise UnsupportedError(f"elements of the type {proto.type_spec_class_name!r} cannot be read")
-    ragged = proto.type_spec_class == proto.RAGGED_TENSOR_SPEC
-    if len(state) != (4 if ragged else 2):
+    state = _composites.state_of(proto)
+    if state is None:
         raise DecodeError("the spec of a ragged or sparse component is malformed")
-    dtype, shape = (
-        _dtypes.stored(state[1].tensor_dtype_value).name,
-        _shapes.partial(state[0].tensor_shape_value),
-    )
-    if not ragged:
-        return Spec(dtype, shape, "sparse")
-    return Spec(
-        dtype, shape, "ragged", state[2].int64_value, _dtypes.stored(state[3].tensor_dtype_value).name
-    )
+    dtype, splits_dtype = _dtypes.stored(state.dtype).name, _dtypes.stored(state.splits_dtype).name
+    return Spec(dtype, state.shape, _composites.KINDS[proto.type_spec_class], state.ragged_rank, splits_dtype)
 
 
 def encode_spec(spec: Any) -> StructuredValue:
