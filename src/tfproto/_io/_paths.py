@@ -242,16 +242,8 @@ def matches(pattern: str) -> list[str]:
     return sorted(files + [path for path in folders if ask(place.entries, path) not in (None, [])])
 
 
-def expand(paths: object) -> list[Any]:
-    """Return the files that a path, a pattern or a list of them names. Other items pass through."""
-    found: list[Any] = []
-    is_list = isinstance(paths, Iterable) and not is_path(paths) and not hasattr(paths, "read")
-    items: Any = paths if is_list else [paths]
-    for item in items:
-        if not is_path(item):
-            found.append(item)
-        elif files := matches(of(item)):
-            found += files
-        else:
-            raise not_found(of(item))
-    return found
+def expand(pattern: str) -> list[str]:
+    """Like `matches`, for a path or pattern that must name something."""
+    if found := matches(pattern):
+        return found
+    raise not_found(pattern)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -51,6 +52,10 @@ class DType:
     @property
     def is_integer(self) -> bool:
         return "int" in self.name
+
+    def nbytes(self, shape: tuple[int, ...]) -> int | None:
+        """Return the size of a tensor's values, or None if they are not numbers."""
+        return math.prod(shape) * self.numpy.itemsize if self.is_numeric else None
 
 
 _NUMBERS = dict(DataType.items())

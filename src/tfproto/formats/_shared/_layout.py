@@ -7,6 +7,7 @@ VARIABLES = "variables/variables"
 
 INDEX = ".index"
 DATA_SUFFIX = re.compile(r"\.data-\d{5,}-of-\d{5,}$")
+V1_SHARD = re.compile(r"-(?:\d{5}|\?{5})-of-(\d{5})$")
 STATE = "checkpoint"
 """The file that names a folder's current checkpoint."""
 TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
@@ -19,3 +20,8 @@ SNAPSHOT_SPEC = "dataset_spec.pb"
 TENSOR_VARIANT = "tensorflow::Tensor"
 MAX_DEPTH = 32
 """How deeply variants may nest, by default."""
+
+
+def node_name(tensor: str) -> str:
+    """Return the node of an input such as `^a`, `a:1` or, in a function, `a:output:0`."""
+    return tensor.removeprefix("^").partition(":")[0]

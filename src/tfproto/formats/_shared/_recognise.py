@@ -93,6 +93,11 @@ def other_format(head: bytes) -> str | None:
     return next((name for name, magic in _OTHER_FORMATS.items() if re.match(magic, head, re.DOTALL)), None)
 
 
+def graph_file(folder: str) -> str | None:
+    """Return the file that makes a folder a SavedModel, if it has one."""
+    return next(filter(_paths.is_file, (_paths.join(folder, name) for name in _layout.MODEL_FILES)), None)
+
+
 def is_table(path: str) -> bool:
     """Tell whether a file ends as a V2 checkpoint's index and a V1 checkpoint do."""
     if not _paths.is_file(path):

@@ -48,7 +48,7 @@ def _described(head: bytes) -> tuple[str, Shape, int | None] | None:
         dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.shape)
     except Error:
         return None
-    return None if proto.slices else (dtype.name, shape, _store.nbytes(dtype, shape))
+    return None if proto.slices else (dtype.name, shape, dtype.nbytes(shape))
 
 
 class Bundle:

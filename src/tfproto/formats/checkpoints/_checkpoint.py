@@ -27,7 +27,6 @@ from tfproto.formats.checkpoints import (
     _object_graph,
     _slice_files,
     _slices,
-    _store,
     _weights,
 )
 from tfproto.formats.checkpoints._info import TensorInfo
@@ -76,7 +75,7 @@ class Checkpoint(Mapping[str, Array]):
         dtype, shape, pieces = self._entry(name)
         boxes = [piece.box for piece in pieces]
         slices = () if boxes == [_slices.whole(shape)] else tuple(_slices.index_of(box)[:-1] for box in boxes)
-        return TensorInfo(name, dtype.name, shape, _store.nbytes(dtype, shape), slices)
+        return TensorInfo(name, dtype.name, shape, dtype.nbytes(shape), slices)
 
     def read(self, name: str, index: Any = ...) -> Array:
         """Return `self[name][index]`, reading only the stored slices that it touches.

@@ -81,8 +81,7 @@ def _look_up(tensors: Mapping[str, Any], name: str) -> tuple[TensorInfo | None, 
         return tensors.info(name), tensors.scan(name)
     with about(f"tensor {name!r}"):
         array, dtype = as_array(tensors[name])
-    nbytes = array.nbytes if dtype.is_numeric else None
-    return TensorInfo(name, dtype.name, array.shape, nbytes, ()), iter([array.reshape(-1)])
+    return TensorInfo(name, dtype.name, array.shape, dtype.nbytes(array.shape), ()), iter([array.reshape(-1)])
 
 
 def _compare(name: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Difference | None:

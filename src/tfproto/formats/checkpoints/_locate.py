@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import closing
 
 from google.protobuf import text_format
@@ -12,12 +11,18 @@ from tfproto._io import _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE, too_large
 from tfproto.errors import DecodeError, without_secrets
-from tfproto.formats._shared._layout import DATA_SUFFIX, INDEX, MODEL_FILES, STATE, TABLE_MAGIC, VARIABLES
+from tfproto.formats._shared._layout import (
+    DATA_SUFFIX,
+    INDEX,
+    MODEL_FILES,
+    STATE,
+    TABLE_MAGIC,
+    V1_SHARD,
+    VARIABLES,
+)
 from tfproto.formats._shared._recognise import is_table
 from tfproto.formats.checkpoints._bundle import index_path
 from tfproto.pb.tensorflow import CheckpointState
-
-V1_SHARD = re.compile(r"-(?:\d{5}|\?{5})-of-(\d{5})$")
 
 
 def latest(directory: AnyPath) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, Protocol
 
@@ -59,10 +58,6 @@ class Store(Protocol):
         """Yield a piece's numbers as flat runs, and check them against their checksum."""
 
     def close(self) -> None: ...
-
-
-def nbytes(dtype: DType, shape: Shape) -> int | None:
-    return math.prod(shape) * dtype.numpy.itemsize if dtype.is_numeric else None
 
 
 def refuse_lfs_pointer(file: RandomFile) -> None:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tfproto import _wire
+from tfproto.formats._shared._layout import node_name
 from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import SLOT
 from tfproto.formats.checkpoints._object_paths import Node, Tree, shortest_tree
@@ -131,20 +132,16 @@ def by_graph(tensors: Mapping[str, TensorInfo], meta_graph: MetaGraphDef) -> dic
     return reasons | by_name(list(tensors.items()))
 
 
-def _node_name(tensor: str) -> str:
-    return tensor.partition(":")[0]
-
-
 def _collected(meta_graph: MetaGraphDef, name: str) -> Iterator[tuple[str, str]]:
     """Yield the node and the checkpoint key of each variable in a collection."""
     if name not in meta_graph.collection_def:
         return
     collection = meta_graph.collection_def[name]
     for tensor in collection.node_list.value:
-        yield _node_name(tensor), _node_name(tensor)
+        yield node_name(tensor), node_name(tensor)
     for data in collection.bytes_list.value:
         variable = _wire.parse(VariableDef, data)
-        node = _node_name(variable.variable_name)
+        node = node_name(variable.variable_name)
         yield node, variable.save_slice_info_def.full_name or node
 
 
@@ -152,14 +149,14 @@ def _optimizer_inputs(meta_graph: MetaGraphDef) -> set[str]:
     """Return the nodes that optimizers' ops use, other than the variables that they train."""
     nodes = meta_graph.graph_def.node
     reads = {
-        node.name: _node_name(node.input[0])
+        node.name: node_name(node.input[0])
         for node in nodes
         if node.op in ("Identity", "ReadVariableOp") and node.input
     }
     trained, used = set(), set()
     for node in nodes:
         if _APPLY.match(node.op):
-            sources = [reads.get(name, name) for name in map(_node_name, node.input)]
+            sources = [reads.get(name, name) for name in map(node_name, node.input)]
             trained.update(sources[:1])
             used.update(sources[1:])
     return used - trained

@@ -13,7 +13,8 @@ from tfproto._io import _paths
 from tfproto.errors import DecodeError, Error
 from tfproto.formats._shared import _recognise
 from tfproto.formats._shared._dtypes import Array
-from tfproto.formats.checkpoints import _locate, _object_graph, _training_state
+from tfproto.formats._shared._layout import V1_SHARD
+from tfproto.formats.checkpoints import _object_graph, _training_state
 from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._object_paths import children_of, paths_in, readable_paths
@@ -115,7 +116,7 @@ def select(
 
 
 def _meta_graph_beside(prefix: str) -> MetaGraphDef:
-    path = _paths.with_name(prefix, _locate.V1_SHARD.sub("", _paths.name(prefix)) + ".meta")
+    path = _paths.with_name(prefix, V1_SHARD.sub("", _paths.name(prefix)) + ".meta")
     if not _paths.is_file(path):
         return MetaGraphDef()
     found: MetaGraphDef | None = _recognise.load_any(path, [MetaGraphDef], ignore_unknown=True)

@@ -18,8 +18,6 @@ from tfproto.formats.files._probe import Probe
 from tfproto.formats.files._tensor_sets import Selection, Stored, TensorSet
 from tfproto.pb.tensorflow import BundleHeaderProto
 
-_V1_SHARD = re.compile(r"-(?:\d{5}|\?{5})(-of-\d{5})$")
-
 
 def recognise(probe: Probe) -> Found | None:
     if _layout.DATA_SUFFIX.search(probe.name):
@@ -61,12 +59,12 @@ def prefix_of(file: str) -> str:
         with suppress(Error, OSError), checkpoints.open(file) as named:
             if _paths.relative(_paths.parent(named.prefix), _paths.parent(file)) == ".":
                 return _paths.with_name(file, _paths.name(named.prefix))
-    return _paths.with_name(file, _V1_SHARD.sub(r"-?????\1", name))
+    return _paths.with_name(file, _layout.V1_SHARD.sub(r"-?????-of-\1", name))
 
 
 def files_at(prefix: str) -> list[str]:
     """Return the files of any checkpoint that has a prefix, whether or not they make up a whole one."""
-    own = re.escape(_V1_SHARD.sub("", _paths.name(prefix))) + r"(\.index|(\.data)?-\d{5,}-of-\d{5,})?"
+    own = re.escape(_layout.V1_SHARD.sub("", _paths.name(prefix))) + r"(\.index|(\.data)?-\d{5,}-of-\d{5,})?"
     names = (name for name in _paths.names(_paths.parent(prefix)) if re.fullmatch(own, name))
     return list(filter(_paths.is_file, (_paths.with_name(prefix, name) for name in names)))
 

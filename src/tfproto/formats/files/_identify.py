@@ -17,8 +17,8 @@ from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import TruncatedError
 from tfproto.formats import checkpoints, events
-from tfproto.formats._shared import _datasets, _layout
-from tfproto.formats.files import _checkpoint_files, _model_files, _record_files, _walk
+from tfproto.formats._shared import _datasets, _layout, _recognise
+from tfproto.formats.files import _checkpoint_files, _record_files, _walk
 from tfproto.formats.files._found import Found, Kind, UnrecognisedError, UsageError
 from tfproto.formats.files._probe import Probe
 
@@ -86,8 +86,7 @@ def walk(
         FileNotFoundError: There is nothing at the path.
     """
     given = as_given(folder, message, ignore_unknown, max_size)
-    if not _paths.matches(given.path):
-        raise _files.not_found(given.path)
+    _paths.expand(given.path)  # An empty folder yields nothing, but a missing one is an error.
     return iter(_walk.under(given))
 
 
@@ -226,7 +225,7 @@ def _of_kind(given: Found) -> Found:
 def _of_folder(given: Found) -> Found:
     """A folder is taken for the chief thing in it. Most have more, which `describe` lists and `verify` reads."""
     folder = given.path
-    if graph := _model_files.graph_file(folder):
+    if graph := _recognise.graph_file(folder):
         variables = _checkpoint_files.files_at(_paths.join(folder, _layout.VARIABLES))
         return replace(given, kind=Kind.MODEL, message=tfproto.SavedModel, files=(graph, *variables))
     state = replace(given, path=_paths.join(folder, _layout.STATE), message=None)

@@ -71,28 +71,24 @@ def recognise_damaged(probe: Probe) -> Found | None:
     )
 
 
-def graph_file(folder: str) -> str | None:
-    paths = (_paths.join(folder, name) for name in _layout.MODEL_FILES)
-    return next(filter(_paths.is_file, paths), None)
-
-
 def place_of(file: str) -> str:
     """Return the path under which a model is listed: a SavedModel's is its folder."""
-    is_saved_model = _paths.name(file) in _layout.MODEL_FILES and graph_file(_paths.parent(file)) == file
+    is_saved_model = (
+        _paths.name(file) in _layout.MODEL_FILES and _recognise.graph_file(_paths.parent(file)) == file
+    )
     return (_paths.parent(file) or ".") if is_saved_model else file
 
 
 def graphs(found: Found, tags: str | None = None) -> list[models.Model]:
     """Return the graph that has a tag set, or with none given every graph."""
-    every = models.open_all(found.path, ignore_unknown=found.ignore_unknown, max_size=found.max_size)
     if tags is None:
-        return every
-    wanted = set(filter(None, map(str.strip, tags.split(","))))
-    chosen = [model for model in every if set(model.tags) == wanted]
-    if not chosen:
-        choices = ", ".join(str(model.tags) for model in every)
-        raise UsageError(f"it has no tag set {sorted(wanted)}; choose one of: {choices}", path=found.path)
-    return chosen[:1]
+        return models.open_all(found.path, ignore_unknown=found.ignore_unknown, max_size=found.max_size)
+    try:
+        return [models.open(found.path, tags, ignore_unknown=found.ignore_unknown, max_size=found.max_size)]
+    except ValueError as error:
+        if "no tag set" not in str(error):
+            raise
+        raise UsageError(str(error)) from None
 
 
 def whole_message(found: Found) -> Message:

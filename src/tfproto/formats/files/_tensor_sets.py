@@ -85,9 +85,7 @@ class InMemory(Listed):
         self._arrays = arrays
         for name, array in arrays.items():
             dtype = _dtypes.of_numpy(array.dtype)
-            self._infos[name] = TensorInfo(
-                name, dtype.name, array.shape, array.nbytes if dtype.is_numeric else None, ()
-            )
+            self._infos[name] = TensorInfo(name, dtype.name, array.shape, dtype.nbytes(array.shape), ())
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]

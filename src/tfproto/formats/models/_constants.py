@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,8 +9,9 @@ from contextlib import contextmanager
 from tfproto.errors import DecodeError, Error, without_secrets
 from tfproto.formats._shared import _dtypes, _shapes
 from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._shared._layout import node_name
 from tfproto.formats.checkpoints import TensorInfo, Weights
-from tfproto.formats.models._graph import VARIABLE_OPS, node_name
+from tfproto.formats.models._graph import VARIABLE_OPS
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import GraphDef, NodeDef, TensorProto
 
@@ -47,8 +47,7 @@ class Constants:
     def info(self, name: str) -> TensorInfo:
         with self._value(name) as proto:
             dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.tensor_shape)
-        nbytes = math.prod(shape) * dtype.numpy.itemsize if dtype.is_numeric else None
-        return TensorInfo(name, dtype.name, shape, nbytes, ())
+        return TensorInfo(name, dtype.name, shape, dtype.nbytes(shape), ())
 
     def read(self, name: str, decoder: Decoder | None = None) -> Array:
         with self._value(name) as proto:

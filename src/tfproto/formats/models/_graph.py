@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
+from tfproto.formats._shared._layout import node_name
 from tfproto.formats.tensors import to_numpy
 from tfproto.pb.tensorflow import MetaGraphDef, NodeDef
 
 VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
 _RESTORE_OPS = {"Restore", "RestoreSlice", "RestoreV2"}  # The second input of each is what to read.
-
-
-def node_name(tensor: str) -> str:
-    """Return the node of an input such as `^a`, `a:1` or, in a function, `a:output:0`."""
-    return tensor.removeprefix("^").partition(":")[0]
 
 
 def restored_keys(meta_graph: MetaGraphDef) -> set[str]:

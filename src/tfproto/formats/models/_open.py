@@ -9,7 +9,6 @@ from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, UnsupportedError, without_secrets
 from tfproto.formats._shared import _recognise
-from tfproto.formats._shared._layout import MODEL_FILES
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
 
@@ -101,16 +100,12 @@ def _load(path: str, ignore_unknown: bool, max_size: int) -> list[Model]:
 def _file_within(path: str, error: Exception) -> str:
     """Return the file of the SavedModel at a path that gave an error as a file, or raise what says most."""
     try:
-        if file := _graph_file(path):
+        if file := _recognise.graph_file(path):
             return file
     except OSError as refusal:
         raise (refusal if isinstance(error, FileNotFoundError) else error) from None
     if not _paths.is_folder(path):
         raise error
-    versions = [name for name in _paths.names(path) if _graph_file(_paths.join(path, name))]
+    versions = [name for name in _paths.names(path) if _recognise.graph_file(_paths.join(path, name))]
     hint = f" (there are models in its folders {', '.join(versions)})" if versions else ""
     raise _files.not_found(path, f"No saved_model.pb or saved_model.pbtxt{hint} in") from None
-
-
-def _graph_file(folder: str) -> str | None:
-    return next(filter(_paths.is_file, (_paths.join(folder, name) for name in MODEL_FILES)), None)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from tfproto.formats._shared import _composites, _dtypes, _shapes
+from tfproto.formats._shared._layout import node_name
 from tfproto.formats._shared._shapes import PartialShape
-from tfproto.formats.models._graph import VARIABLE_OPS, node_name
+from tfproto.formats.models._graph import VARIABLE_OPS
 from tfproto.pb.tensorflow import GraphDef, NodeDef, SignatureDef, TensorInfo
 
 _PLACEHOLDERS = {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"}
