@@ -20,11 +20,8 @@ def collate(serialized: list[bytes]) -> dict[str, torch.Tensor]:
     """Runs in a worker, which parses a whole batch in one call."""
     batch = examples.parse(serialized, FEATURES)
     tokens = batch["tokens"]
-    arrays = {
-        "id": batch["id"],
-        "tokens": tokens.values,
-        "offsets": tokens.splits[0],
-    }  # As EmbeddingBag takes them.
+    # EmbeddingBag takes the tokens flat, with the offset of each row.
+    arrays = {"id": batch["id"], "tokens": tokens.values, "offsets": tokens.splits[0]}
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 

@@ -91,10 +91,10 @@ for _old, _new in {
 }.items():
     _sys.modules[f"tfproto.{_old}"] = _sys.modules[f"tfproto.{_new}"]
 
-# `import *` would hide a program's own `errors`, or the real UPath, of which ours is only the type.
 for _type in (Parser, Readable, Writable, Socket, UPath, UnknownFields):
     _type.__module__ = __name__  # As signatures show them.
 
+# `import *` would hide a program's own `errors`, or the real UPath, of which ours is only the type.
 _HAND_WRITTEN = [
     name for name in globals() if not name.startswith("_") and name not in ("errors", "AnyPath", "UPath")
 ]

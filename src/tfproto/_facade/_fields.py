@@ -60,7 +60,8 @@ class Field:
         if isinstance(index, bool) or not hasattr(index, "__index__"):
             raise TypeError(f"{self.label}: expected an int index, not {type(index).__name__}")
         index = operator.index(index)
-        if not -len(items) <= index < len(items) + inserting:
+        last = len(items) if inserting else len(items) - 1
+        if not -len(items) <= index <= last:
             raise IndexError(f"{self.label}: index {index} is out of range for {len(items)} items")
         return int(index + len(items) if index < 0 else index)
 

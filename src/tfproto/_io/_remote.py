@@ -164,7 +164,8 @@ class _RangedFile:
         # One request gives one version. Asking for a byte too many shows that it is the whole of it.
         data = self._get(start, stop + 1 if is_whole else stop)
         if self._pinned and not (is_whole and len(data) == stop):
-            self._check_version(*(*self._cache.blocks, (start, data))[0])
+            held = self._cache.blocks or [(start, data)]
+            self._check_version(*held[0])
         if self._pinned and not data:  # To a reader this would be the end of the file.
             reason = f"The server sent nothing from byte {start:,} of {self.stat.size:,}"
             raise OSError(errno.EIO, reason, without_secrets(self._url))
@@ -197,7 +198,8 @@ class _Download(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.stat.size)[whence]
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._file.stat.size}
+        self._position = origins[whence] + offset
         return self._position
 
     def readinto(self, buffer: Any) -> int:

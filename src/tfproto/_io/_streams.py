@@ -115,12 +115,14 @@ class Reader:
         stream, read = self._stream, self._read
         if getattr(type(stream), "read1", io.BufferedIOBase.read1) is not io.BufferedIOBase.read1:
             read = stream.read1
-        elif not (
-            isinstance(stream, io.RawIOBase) or hasattr(stream, "recv") or getattr(stream, "seekable", bool)()
-        ):
+        elif not (isinstance(stream, io.RawIOBase) or hasattr(stream, "recv") or _is_seekable(stream)):
             ahead = needed  # Its read() may well block until it has every byte asked for.
         while data := self._call(read, max(1, ahead(), needed())):
             yield data
+
+
+def _is_seekable(stream: Any) -> bool:
+    return hasattr(stream, "seekable") and stream.seekable()
 
 
 def _bytes_left(stream: Any) -> int:

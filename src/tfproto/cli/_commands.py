@@ -223,8 +223,9 @@ def verify(
         if [found.kind for found in result.found] == [Kind.CHECKPOINT] and path in result.found[0].files:
             done |= dict.fromkeys(result.checked, result)
         add(path, result)
-    for gap in files.missing_shards(shards) if len(paths) > 1 else ():
-        add(gap.path or "", files.Verification([gap], [], [], {}, []))
+    if len(paths) > 1:
+        for gap in files.missing_shards(shards):
+            add(gap.path or "", files.Verification([gap], [], [], {}, []))
     if json and verdicts:
         say_json(verdicts)
     if not all(verdict["ok"] for verdict in verdicts):

@@ -49,18 +49,20 @@ def symbols(files: list[FileDescriptorProto], *, services: bool = True, types: b
     found = [symbol for file in files for symbol in _declared(file) if types]
     taken = {symbol.name for symbol in found}
     for file in files:
-        for extension in file.extension if types else []:
-            usual = f"{extension.name.upper()}_FIELD_NUMBER"
-            arguments: tuple[str, ...] = (_schema.qualify(file.package, extension.name),)
-            found.append(
-                Symbol(_methods.claim(usual, taken), usual, file.name, "extension_number", arguments)
-            )
-        for service in file.service if services else []:
-            for function, pattern in _SERVICE_NAMES.items():
-                usual = pattern.format(service.name)
-                name = _methods.claim(usual, taken)
-                arguments = (_schema.qualify(file.package, service.name), name)
-                found.append(Symbol(name, usual, file.name, function, arguments))
+        if types:
+            for extension in file.extension:
+                usual = f"{extension.name.upper()}_FIELD_NUMBER"
+                arguments: tuple[str, ...] = (_schema.qualify(file.package, extension.name),)
+                found.append(
+                    Symbol(_methods.claim(usual, taken), usual, file.name, "extension_number", arguments)
+                )
+        if services:
+            for service in file.service:
+                for function, pattern in _SERVICE_NAMES.items():
+                    usual = pattern.format(service.name)
+                    name = _methods.claim(usual, taken)
+                    arguments = (_schema.qualify(file.package, service.name), name)
+                    found.append(Symbol(name, usual, file.name, function, arguments))
     return found
 
 
@@ -74,8 +76,9 @@ def _declared(file: FileDescriptorProto) -> Iterator[Symbol]:
         for part in parts:
             full_name = _schema.qualify(file.package, part.name)
             yield Symbol(part.name, part.name, file.name, function, (full_name,))
-            for value in part.value if function == "enum" else []:
-                yield Symbol(value.name, value.name, file.name, "member", (full_name, value.number))
+            if function == "enum":
+                for value in part.value:
+                    yield Symbol(value.name, value.name, file.name, "member", (full_name, value.number))
 
 
 def top_level(files: list[FileDescriptorProto]) -> dict[str, str]:

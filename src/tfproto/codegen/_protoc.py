@@ -50,7 +50,7 @@ class Compiled:
                 wanted.update(
                     [each.dependency[i] for i in each.public_dependency] if public else each.dependency
                 )
-        return found[:0:-1]
+        return list(reversed(found[1:]))  # The first is the file itself.
 
     def docs(self, files: Sequence[FileDescriptorProto]) -> dict[str, str]:
         """Return the comments of some files, without their margins."""

@@ -22,10 +22,8 @@ HEAD_SIZE = 12
 _WINDOW_BITS = {GZIP: 31, ZLIB: 15}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _SNAPPY_BLOCK = 262_144  # TensorFlow cannot read a block that expands to more.
-_FIRST_STEP, _LAST_STEP = (
-    1 << 12,
-    1 << 17,
-)  # The end of a member copies the unused input, so a step starts small.
+# The end of a member copies the unused input, so a step starts small.
+_FIRST_STEP, _LAST_STEP = 1 << 12, 1 << 17
 _FOREIGN = {
     "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
     "xz": rb"\xfd7zXZ\x00",

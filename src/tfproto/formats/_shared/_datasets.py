@@ -72,8 +72,8 @@ def _shards_in(folder: str) -> list[str]:
         folders = [name for name in _paths.names(folder) if _paths.is_folder(_paths.join(folder, name))]
         hint = f" (name one of its folders: {', '.join(folders[:_MOST_NAMED])})" if folders else ""
         raise _files.not_found(folder, f"No record file{hint} in")
-    for gap in shard_gaps(found):
-        raise gap
+    if gaps := shard_gaps(found):
+        raise gaps[0]
     if left_out := [_paths.name(path) for path in unknown if shard_set(path) not in sets]:
         names = ", ".join(map(repr, left_out[:_MOST_NAMED]))
         warnings.warn(f"files that do not start as records were not read: {names}", stacklevel=2)

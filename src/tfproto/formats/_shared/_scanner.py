@@ -24,9 +24,8 @@ OVERHEAD = _HEADER.size + _CHECKSUM.size
 
 # A length below 2**40 ends in three zero bytes. Its checksum follows, and is not all zeros.
 _ZEROS = re.compile(rb"\x00\x00\x00+")
-_HOLE = bytes(
-    1 << 12
-)  # Long runs of zeros are a common kind of damage, and quicker to compare than to search.
+# Long runs of zeros are a common kind of damage, and quicker to compare than to search.
+_HOLE = bytes(1 << 12)
 _UNCHECKED_REACH = 1 << 24  # A length that does not match its checksum is followed no further.
 
 

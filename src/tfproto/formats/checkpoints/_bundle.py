@@ -102,9 +102,8 @@ class Bundle:
         if piece.place not in self._slices:
             raise DecodeError(f"the index lacks the slice {_slices.spell(piece.box)}")
         proto = _wire.parse(BundleEntryProto, self._slices[piece.place])
-        if _dtypes.stored(proto.dtype) is not dtype or _shapes.known(proto.shape) != _slices.shape_of(
-            piece.box
-        ):
+        shape = _slices.shape_of(piece.box)
+        if _dtypes.stored(proto.dtype) is not dtype or _shapes.known(proto.shape) != shape:
             raise DecodeError(f"the slice {_slices.spell(piece.box)} is stored with another dtype or shape")
         return proto
 

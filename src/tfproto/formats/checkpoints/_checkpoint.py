@@ -69,9 +69,8 @@ class Checkpoint(Mapping[str, Array]):
         """Describe a tensor without reading it."""
         store = self._store
         if name in store.names and (found := store.describe(name)):
-            return tuple.__new__(
-                TensorInfo, (name, *found, ())
-            )  # TensorInfo() is half the cost of a listing.
+            # Calling TensorInfo() would be half the cost of a listing.
+            return tuple.__new__(TensorInfo, (name, *found, ()))
         dtype, shape, pieces = self._entry(name)
         boxes = [piece.box for piece in pieces]
         slices = () if boxes == [_slices.whole(shape)] else tuple(_slices.index_of(box)[:-1] for box in boxes)
@@ -141,8 +140,9 @@ class Checkpoint(Mapping[str, Array]):
         try:
             large, small = self._groups(entries, _WORTH_A_REQUEST if is_slow else _WORTH_A_THREAD)
             # Small local reads hold the interpreter's lock, so threads would only take turns at them.
-            futures = [pool.submit(read_all, group) for group in (large + small if is_slow else large)]
-            for group in () if is_slow else small:
+            pooled, here = (large + small, []) if is_slow else (large, small)
+            futures = [pool.submit(read_all, group) for group in pooled]
+            for group in here:
                 read_all(group)
             for future in futures:
                 future.result()
@@ -336,10 +336,10 @@ def _checked(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DTy
     for name, value in pairs:
         if not isinstance(name, str):
             raise TypeError(f"a tensor's name must be str, not {type(name).__name__}")
-        if name in seen or name[:1] in ("", "\0"):
-            raise ValueError(
-                f"the name {name!r} is given twice" if name in seen else f"{name!r} cannot name a tensor"
-            )
+        if name in seen:
+            raise ValueError(f"the name {name!r} is given twice")
+        if name[:1] in ("", "\0"):
+            raise ValueError(f"{name!r} cannot name a tensor")
         seen.add(name)
         with about(f"tensor {name!r}"):
             array, dtype = as_array(value)

@@ -332,7 +332,9 @@ class GraphEdit:
 
     def _key_paths(self, tree: Tree) -> dict[int, ObjectPath]:
         paths = paths_in(tree, _escape)
-        for optimizer in list(paths) if self._nodes else []:
+        if not self._nodes:
+            return paths
+        for optimizer in list(paths):
             for slot in self._nodes[optimizer].slot_variables:
                 if variable := paths.get(slot.original_variable_node_id):
                     path = ObjectPath(variable, SLOT, paths[optimizer], "/", _escape(slot.slot_name))

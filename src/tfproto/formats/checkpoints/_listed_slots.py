@@ -38,8 +38,9 @@ def _named_after_dropped(nodes: Sequence[Node], slots: set[int], kept: Collectio
     """Keras 2 does not list the variables, but ends a slot's name with its variable's, as in `Adam/m/out/bias`."""
     is_kept: dict[str, bool] = defaultdict(bool)
     for number, node in enumerate(nodes):
-        for attribute in () if number in slots else node.attributes:
-            is_kept[attribute.full_name] |= number in kept
+        if number not in slots:
+            for attribute in node.attributes:
+                is_kept[attribute.full_name] |= number in kept
     found = set()
     for slot in slots:
         for attribute in nodes[slot].attributes:

@@ -20,9 +20,8 @@ def _lengths_crc(lengths: Sequence[int], order: str) -> int:
     """The lengths are checksummed as 32-bit integers, or 64-bit where one needs it, not as they are stored."""
     if max(lengths, default=0) < 2**32:
         return int(crc(np.array(lengths, f"{order}u4").view(np.uint8)))
-    return int(
-        crc(b"".join(struct.pack(order + "IQ"[length >= 2**32], length % 2**64) for length in lengths))
-    )
+    packed = (struct.pack(order + ("I" if length < 2**32 else "Q"), length % 2**64) for length in lengths)
+    return int(crc(b"".join(packed)))
 
 
 def encode_strings(items: Sequence[bytes]) -> Iterator[tuple[bytes, int]]:

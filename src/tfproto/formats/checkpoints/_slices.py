@@ -145,6 +145,5 @@ def _points(part: Any, size: int, axis: int) -> tuple[range, Any]:
         raise IndexError(f"index {part} is out of range for axis {axis}, which has size {size}")
     points = points.astype(np.intp) % size
     first = int(points.min())
-    return range(first, int(points.max()) + 1), points - first if points.ndim else operator.index(
-        points - first
-    )
+    within = points - first if points.ndim else operator.index(points - first)
+    return range(first, int(points.max()) + 1), within

@@ -124,10 +124,9 @@ def parse_block(block: bytes, size: int) -> dict[bytes, bytes]:
     if end < 0:
         raise DecodeError("a table block is smaller than its restart list")
     key, position, allowance = b"", 0, _MAX_KEY_EXPANSION * size
-    entries: dict[bytes, bytes] = _kernel.loops and _kernel.loops.table_entries(block, end, allowance)
-    if entries:
-        return entries
-    entries = {}  # The kernel declines whatever is wrong, and this loop says what it is.
+    if _kernel.loops and (found := _kernel.loops.table_entries(block, end, allowance)):
+        return found  # type: ignore[no-any-return]
+    entries: dict[bytes, bytes] = {}  # The kernel declines whatever is wrong, and this loop says what it is.
     while position < end:
         shared, fresh, length = block[position : position + 3]
         if shared | fresh | length < 0x80:

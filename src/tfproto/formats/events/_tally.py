@@ -77,7 +77,8 @@ class Tally:
         self._only_scalars = only_scalars
         self._left_out = LeftOut()
         parts = [Found(np.empty(0, np.intp), np.empty(0, np.int64), np.empty(0), np.empty(0))]
-        for self._run, file in logs:
+        for run, file in logs:
+            self._run = run
             parts += self._read(file)
         self.found = Found(*map(np.concatenate, zip(*parts, strict=True)))
         self._left_out.warn()

@@ -191,9 +191,8 @@ def kinds_in(records: Sequence[bytes]) -> dict[str, int]:
     kinds, view = {}, _view_of(FEATURES)
     for record in records:
         with suppress(*_wire.PARSE_ERRORS):
-            for key, parts in {
-                entry.key: entry.value for entry in view.FromString(bytes(record)).map.entry
-            }.items():
+            last_entries = {entry.key: entry.value for entry in view.FromString(bytes(record)).map.entry}
+            for key, parts in last_entries.items():
                 if not kinds.setdefault(key.decode(), NO_KIND):
                     kinds[key.decode()] = _kind_in(parts)
     return kinds

@@ -122,10 +122,7 @@ def _about_column(name: str) -> Iterator[None]:
     with about(f"column {name!r}"):
         try:
             yield
-        except (
-            NotImplementedError,
-            OverflowError,
-        ) as error:  # From pyarrow, for values that it has no type for.
+        except (NotImplementedError, OverflowError) as error:  # pyarrow has no type for the values.
             raise TypeError(str(error)) from None
 
 
@@ -211,11 +208,11 @@ def _is_string(arrow_type: Any) -> bool:
 
 def _check_type(whole: Any) -> None:
     """Lists may nest only where they have fixed sizes, which whoever reads them can give as a shape."""
-    inner, depth = whole, 0
+    inner, is_in_list = whole, False
     while _is_wrapped(inner) or (
-        _is_list(inner) and (not depth or isinstance(inner, pyarrow.FixedSizeListType))
+        _is_list(inner) and (not is_in_list or isinstance(inner, pyarrow.FixedSizeListType))
     ):
-        depth += _is_list(inner)
+        is_in_list = is_in_list or _is_list(inner)
         inner = inner.value_type
     kinds = pyarrow.types
     if not any(

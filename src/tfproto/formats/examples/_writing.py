@@ -16,9 +16,8 @@ from tfproto.formats.examples import _columns, _tables
 from tfproto.formats.examples._columns import Column
 from tfproto.formats.examples._features import DTYPES
 
-_GROUP_BYTES = (
-    1 << 18
-)  # Rows are serialized in groups of about this size, which stay in the processor's cache.
+# Rows are serialized in groups of about this size, which stay in the processor's cache.
+_GROUP_BYTES = 1 << 18
 
 
 class ArrowStream(Protocol):

@@ -102,13 +102,12 @@ def whole_message(found: Found) -> Message:
 
 def describe(found: Found, meter: Meter, tags: str | None) -> dict[str, Any]:
     message = whole_message(found)
-    fields = {
-        field.name: len(value)
-        if isinstance(value, Sized) and not isinstance(value, (str, bytes, Message))
-        else 1
-        for field, value in message.ListFields()
-    }
+    fields = {field.name: _count(value) for field, value in message.ListFields()}
     return {"type": message.DESCRIPTOR.full_name, "bytes": message.ByteSize(), "fields": fields}
+
+
+def _count(value: object) -> int:
+    return len(value) if isinstance(value, Sized) and not isinstance(value, (str, bytes, Message)) else 1
 
 
 def verify(found: Found, checking: Checking) -> None:

@@ -36,10 +36,8 @@ def recognise_damaged(probe: Probe) -> Found | None:
         fits = not probe.head or any(map(_layout.DATA_SUFFIX.search, probe.neighbours))
     elif probe.name.endswith(_layout.INDEX) and not _recognise.is_checkpoint_part(probe.path, probe.head):
         # Other tools keep an index beside each record file, under that file's name.
-        if probe.is_listed and any(
-            probe.head
-        ):  # If it is a checkpoint's after all, the data files lead to it.
-            return None
+        if probe.is_listed and any(probe.head):
+            return None  # If it is a checkpoint's after all, the data files lead to it.
         stem = probe.name.removesuffix(_layout.INDEX)
         others = [name for name in probe.neighbours if name.startswith(stem)]
         has_data = any(_layout.DATA_SUFFIX.match(name, len(stem)) for name in others)
@@ -94,9 +92,8 @@ def describe(found: Found, meter: Meter, tags: str | None) -> dict[str, Any]:
             "tensors": _tensor_sets.listing(Stored(checkpoint, checkpoint)),
             "parameters": None,
         }
-        with suppress(
-            Error, OSError
-        ):  # The index can be listed without the object graph, which is in a data file.
+        # The index can be listed without the object graph, which is in a data file.
+        with suppress(Error, OSError):
             report["parameters"] = checkpoint.weights().parameter_count
         return report
 
@@ -119,10 +116,11 @@ def read_through(checkpoint: checkpoints.Checkpoint, checking: Checking) -> None
     checking.read_tensors(Stored(checkpoint, checkpoint), prefix)
     with checking.caught(prefix):
         graph = checkpoint.object_graph
-        for key in [] if graph is None else graph.missing:
-            checking.fault(
-                DecodeError(f"the object graph names a tensor that is missing: {key!r}", path=prefix)
-            )
+        if graph is not None:
+            for key in graph.missing:
+                checking.fault(
+                    DecodeError(f"the object graph names a tensor that is missing: {key!r}", path=prefix)
+                )
 
 
 def _files_of(checkpoint: checkpoints.Checkpoint) -> list[str]:

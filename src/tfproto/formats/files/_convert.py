@@ -208,8 +208,9 @@ def _check_target(path: str, format: str, force: bool) -> None:
         taken += under_prefix
     elif not _datasets.shard_set(path):
         taken += filter(_recognise.is_table, under_prefix)
-    if _paths.name(path) in _layout.MODEL_FILES[:1]:
-        taken += filter(_paths.is_file, [_paths.with_name(path, _layout.MODEL_FILES[1])])
+    binary, text = _layout.MODEL_FILES
+    if _paths.name(path) == binary and _paths.is_file(shadowed := _paths.with_name(path, text)):
+        taken.append(shadowed)
     if taken:
         raise exists_error(taken[0])
 
@@ -312,9 +313,10 @@ def _carried(tensors: TensorSet, format: str, losses: _Losses) -> dict[str, str]
     names: dict[str, str] = {}
     for name in tensors:
         info, new_name = tensors.info(name), _npz.member_name(name) if format == "npz" else name
-        if why := _why_not(tensors, name, format) or (
-            new_name != name and new_name in tensors and "its name is unsafe"
-        ):
+        why = _why_not(tensors, name, format)
+        if not why and new_name != name and new_name in tensors:
+            why = "its name is unsafe"
+        if why:
             losses.add(repr(name), f"left out, since {why}")
             continue
         names[name] = new_name

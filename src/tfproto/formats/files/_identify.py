@@ -146,8 +146,8 @@ def missing_shards(paths: Iterable[AnyPath]) -> list[TruncatedError]:
 def resolved(path: AnyPath | Found) -> Found:
     """Return what a caller's path holds, if it is there to be read whole."""
     found = path if isinstance(path, Found) else identify(path)
-    for fault in found.faults:
-        raise fault
+    if found.faults:
+        raise found.faults[0]
     if found.kind is None:
         raise UnrecognisedError(found.note, path=found.path)
     return found

@@ -159,11 +159,15 @@ def _verify_graph(model: models.Model, found: Found, checking: Checking) -> None
     prefix = _paths.with_name(model.path, name.removesuffix(".meta"))
     if not is_saved_model and (prefix == model.path or not _checkpoint_files.files_at(prefix)):
         return
-    for asset in model.meta_graph.asset_file_def if is_saved_model and model.meta_graph else ():
-        file = _paths.join(_paths.parent(model.path), "assets", asset.filename.lstrip("/"))
-        if not _paths.exists(file):
-            checking.fault(TruncatedError("this asset of the model is missing", path=file))
+    if is_saved_model and model.meta_graph:
+        for asset in model.meta_graph.asset_file_def:
+            file = _paths.join(_paths.parent(model.path), "assets", asset.filename.lstrip("/"))
+            if not _paths.exists(file):
+                checking.fault(TruncatedError("this asset of the model is missing", path=file))
     if isinstance(model.variables, checkpoints.Checkpoint):
         _checkpoint_files.read_through(model.variables, checking)
-    for key in model.missing_variables() if is_saved_model else ():
-        checking.fault(DecodeError(f"the graph restores {key!r}, which its variables lack", path=model.path))
+    if is_saved_model:
+        for key in model.missing_variables():
+            checking.fault(
+                DecodeError(f"the graph restores {key!r}, which its variables lack", path=model.path)
+            )

@@ -126,13 +126,9 @@ def _listed(given: Found) -> Found:
 def _with_damaged_shards(files: list[Found]) -> list[Found]:
     """A file in a set of shards is of the set's kind, however little is left of it. So is one that is empty."""
     is_empty = {found.path for found in files if _datasets.shard_set(found.path) and _is_empty(found)}
-    leaders = {
-        _datasets.shard_set(found.path): found
-        for found in sorted(
-            files, key=lambda found: found.kind in _SHARDED
-        )  # One that is read comes last, and wins.
-        if found.path not in is_empty
-    }
+    # One that is read comes last, and wins.
+    ranked = sorted(files, key=lambda found: found.kind in _SHARDED)
+    leaders = {_datasets.shard_set(found.path): found for found in ranked if found.path not in is_empty}
     leaders.pop(None, None)
     result = []
     for found in files:
@@ -162,11 +158,8 @@ def _merged(path: str, members: list[Found]) -> Found:
 def common_class(items: Iterable[Found]) -> type[Message] | None:
     """Return the class that the files' messages have, as far as they tell, unless they disagree."""
     classes = {found.message for found in items} - {None}
-    if classes == {
-        tfproto.Example,
-        tfproto.SequenceExample,
-    }:  # On the wire, the first is a case of the second.
-        return tfproto.SequenceExample
+    if classes == {tfproto.Example, tfproto.SequenceExample}:
+        return tfproto.SequenceExample  # On the wire, an Example is a case of this.
     return classes.pop() if len(classes) == 1 else None
 
 

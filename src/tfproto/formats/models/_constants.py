@@ -24,10 +24,11 @@ class Constants:
     def __init__(self, graph: GraphDef, path: str, *, functions: bool = False) -> None:
         self._graph, self._path = graph, path
         self._nodes = {node.name: node for node in graph.node if node.op == "Const"}
-        for function in graph.library.function if functions else ():
-            for node in function.node_def:
-                if node.op == "Const":
-                    self._nodes[f"{function.signature.name}/{node.name}"] = node
+        if functions:
+            for function in graph.library.function:
+                for node in function.node_def:
+                    if node.op == "Const":
+                        self._nodes[f"{function.signature.name}/{node.name}"] = node
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._nodes)

@@ -22,10 +22,13 @@ class Edges:
         self.faults: list[tuple[Finding, Site]] = []
         self._in_function = function is not None
         self._arguments: dict[str, bool] = {}  # Whether each is a list.
-        for argument in function.signature.input_arg if function is not None else ():
-            if argument.name in self._arguments:
-                self.faults.append((Finding("function", f"two arguments are named {argument.name!r}"), whole))
-            self._arguments[argument.name] = bool(sizing_attr(argument))
+        if function is not None:
+            for argument in function.signature.input_arg:
+                if argument.name in self._arguments:
+                    self.faults.append(
+                        (Finding("function", f"two arguments are named {argument.name!r}"), whole)
+                    )
+                self._arguments[argument.name] = bool(sizing_attr(argument))
 
         self._nodes: dict[str, Node] = {}
         for node in body:

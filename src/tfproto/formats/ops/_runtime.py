@@ -76,10 +76,8 @@ class Checker:
         """Tell whether the ops can do without all that stripping removes. An attr may have gained its default later."""
         for op in self._survey.usages.keys() & ops.keys() & self._producer_ops.keys():
             theirs = self._producer_ops[op]
-            required = set(OpSignature(OpDef.FromString(ops[op])).required) - set(
-                OpSignature(theirs).required
-            )
-            for name in required:
+            required = set(OpSignature(OpDef.FromString(ops[op])).required)
+            for name in required.difference(OpSignature(theirs).required):
                 values = (each.attrs[name] for each in self._survey.usages[op].values() if name in each.attrs)
                 if any(_graphs.is_default(theirs, name, value) for value in values):
                     return False

@@ -138,9 +138,9 @@ class RecordFiles(Sequence[T]):
         file = self._open_files.get(self._paths[number])
         file.require(start, offsets[first + 1] - start)
         data = file.read(start, min(size, file.size - start))
-        for position, checksum in enumerate(
-            self._checksums[number][first:stop] if self._checksums else (), first
-        ):
+        if not self._checksums:
+            return data
+        for position, checksum in enumerate(self._checksums[number][first:stop], first):
             end = offsets[position + 1] - start
             if end > len(data) or _CHECKSUM.unpack_from(data, end - _CHECKSUM.size)[0] != checksum:
                 if position == first:

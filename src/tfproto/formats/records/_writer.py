@@ -70,7 +70,8 @@ class Writer:
     def flush(self) -> None:
         """Pass what has been written on to the stream or temporary file."""
         self._put(self._flushed, False)
-        getattr(self._stream, "flush", bool)()
+        if hasattr(self._stream, "flush"):
+            self._stream.flush()
 
     def close(self) -> None:
         """Finish the file and put it in place."""

@@ -139,9 +139,8 @@ def _from_frames(path: str, version: int, dtypes: Sequence[int], max_size: int) 
             while window.need(1):
                 frame = _frame(window, max_size)
                 tensors = [] if with_snappy else list(_wire.parse(SnapshotRecord, frame).tensor)
-                if (
-                    index == 0 and version == 1
-                ):  # Read as a record, a snappy element's metadata has no dtypes.
+                if index == 0 and version == 1:
+                    # Read as a record, a snappy element's metadata has no dtypes.
                     with_snappy = not any(tensor.dtype for tensor in tensors)
                 if with_snappy:
                     yield _from_snappy(

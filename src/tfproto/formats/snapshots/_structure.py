@@ -36,10 +36,8 @@ class Sparse:
             as_array(part, "int64")[0] for part in (self.indices, self.dense_shape)
         )
         self.values = as_array(self.values)[0]
-        if (self.values.ndim, self.dense_shape.ndim) != (1, 1) or self.indices.shape != (
-            self.values.size,
-            self.dense_shape.size,
-        ):
+        are_vectors = self.values.ndim == self.dense_shape.ndim == 1
+        if not are_vectors or self.indices.shape != (self.values.size, self.dense_shape.size):
             raise ValueError(
                 "a sparse tensor needs n values, a shape of r sizes, and indices of shape [n, r]"
             )
