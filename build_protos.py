@@ -21,7 +21,7 @@ def get_build_hook() -> type:
     class GenerateBindings(BuildHookInterface):  # type: ignore[type-arg]
         def initialize(self, version: str, build_data: dict[str, Any]) -> None:
             _generate.build(ROOT)
-            kernel.build(ROOT, build_data)
+            kernel.compile_kernel(ROOT, build_data)
 
     return GenerateBindings
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import tfproto
 from tfproto.formats import models, ops
 from tfproto.formats.ops._compatibility import ranges
-from tfproto.formats.ops._releases import shipped
+from tfproto.formats.ops._releases import by_release
 from tfproto_codegen.registry import python_with
 
 RUNNER = Path(__file__).with_name("run_models.py")
@@ -75,7 +75,7 @@ def run_models(python, folder):
 
 def should_load(model, release):
     """Later releases drop an attr that they do not know, which `check` still reports."""
-    passable = ["unknown_attr"] if shipped()[release].ignores_unknown_attrs else []
+    passable = ["unknown_attr"] if by_release()[release].ignores_unknown_attrs else []
     return all(problem.kind in passable for problem in ops.check(model, release=release))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from tfproto.codegen import _names, _schema
-from tfproto_codegen.render import signature
+from tfproto_codegen.render import method_signature
 
 _WIRE = " [BREAKS WIRE FORMAT]"
 _NAME = " [BREAKS PUBLIC NAME]"
@@ -25,9 +25,9 @@ class _Declaration:
     members: dict[str, _Member] = field(default_factory=dict)
 
 
-def describe(old: list[FileDescriptorProto], new: list[FileDescriptorProto]) -> list[str]:
+def report(old: list[FileDescriptorProto], new: list[FileDescriptorProto]) -> list[str]:
     """Return one line for each message, field, enum, enum value, service or method that changed."""
-    before, after = _declarations(old), _declarations(new)
+    before, after = _declared_names(old), _declared_names(new)
     lines = []
     for name in sorted(before.keys() | after.keys()):
         if name not in before:
@@ -48,7 +48,7 @@ def describe(old: list[FileDescriptorProto], new: list[FileDescriptorProto]) -> 
     return lines
 
 
-def _declarations(files: Iterable[FileDescriptorProto]) -> dict[str, _Declaration]:
+def _declared_names(files: Iterable[FileDescriptorProto]) -> dict[str, _Declaration]:
     found = {}
     for file in files:
         for name, message in _schema.messages(file):
@@ -73,7 +73,7 @@ def _declarations(files: Iterable[FileDescriptorProto]) -> dict[str, _Declaratio
                 "enum", "enum value", {v.name: _Member(v.number, "") for v in enum.value}
             )
         for service in file.service:
-            methods = {m.name: _Member(None, signature(m)) for m in service.method}
+            methods = {m.name: _Member(None, method_signature(m)) for m in service.method}
             found[_schema.qualify(file.package, service.name)] = _Declaration("service", "method", methods)
     return found
 

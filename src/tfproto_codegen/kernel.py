@@ -40,7 +40,7 @@ def compile_into(sources: Path, target: Path, flags: Sequence[str] = ()) -> Path
     if sys.byteorder != "little" or sys.implementation.name != "cpython":
         raise CompileError("it needs CPython on a little-endian machine")
     name = "_loops" + sysconfig.get_config_var("EXT_SUFFIX")
-    fingerprint = runpy.run_path(str(sources / "_sources.py"))["fingerprint"](sources)
+    fingerprint = runpy.run_path(str(sources / "_fingerprint.py"))["fingerprint"](sources)
     with tempfile.TemporaryDirectory() as folder:
         for source in [*sources.glob("*.pyx"), *sources.glob("*.pxi")]:
             shutil.copy(source, folder)
@@ -54,7 +54,7 @@ def compile_into(sources: Path, target: Path, flags: Sequence[str] = ()) -> Path
         return draft.replace(target / name)
 
 
-def build(root: Path, build_data: dict[str, Any]) -> None:
+def compile_kernel(root: Path, build_data: dict[str, Any]) -> None:
     """Add the kernel to a wheel, and tag it for this platform. If that fails, the wheel stays pure Python.
 
     The module is put beside its sources, where an editable install finds it too.

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(root: Path, arguments: argparse.Namespace) -> str:
     path = root / _OUTPUT
-    stored = _read(path)
+    stored = _stored_releases(path)
     if not arguments.releases:
         return _store(path, stored, _probe_installed(root))
     releases = list(stored) if arguments.releases == ["all"] else arguments.releases
@@ -81,7 +81,7 @@ def _probe(python: list[str]) -> dict[str, Any]:
         return dict(json.loads(output.read_bytes()))
 
 
-def _read(path: Path) -> dict[str, dict[str, Any]]:
+def _stored_releases(path: Path) -> dict[str, dict[str, Any]]:
     """Return the stored releases, each with all its ops."""
     stored = json.loads(gzip.decompress(path.read_bytes())) if path.exists() else {}
     ops: dict[str, str] = {}

@@ -28,7 +28,7 @@ def render(file: FileDescriptorProto, comments: Mapping[str, str]) -> str:
     return _Renderer(file, comments).text()
 
 
-def signature(method: MethodDescriptorProto) -> str:
+def method_signature(method: MethodDescriptorProto) -> str:
     request = f"stream {method.input_type}" if method.client_streaming else method.input_type
     response = f"stream {method.output_type}" if method.server_streaming else method.output_type
     return f"({request}) returns ({response})"
@@ -133,7 +133,7 @@ class _Renderer:
     def _service(self, service: ServiceDescriptorProto) -> list[str]:
         body = _option_lines(service.options)
         for method in service.method:
-            rpc = f"rpc {method.name}{signature(method)}"
+            rpc = f"rpc {method.name}{method_signature(method)}"
             body += self._comment(_schema.qualify(self._file.package, service.name), method.name)
             # Braces, even empty ones, give the method an options message.
             body += _block(rpc, _option_lines(method.options)) if method.HasField("options") else [rpc + ";"]

@@ -35,13 +35,13 @@ def vendor(root: Path, sources: Iterable[tuple[str | None, str]]) -> list[str]:
         update = _Update(staged)
         for project, source in sources:
             if not Path(source).is_dir():
-                update.add_release(_release(project, source))
+                update.add_release(_schemas_from(project, source))
             elif not Path(source).samefile(protos):
                 update.add_folder(Path(source))
         compiled = update.finish()
         _generate.sources(root, compiled)  # What the generator cannot bind stops the update here.
         _swap(staged, protos, Path(scratch, "old"))
-    return changes.describe(accepted, read_accepted(protos)) + update.notes
+    return changes.report(accepted, read_accepted(protos)) + update.notes
 
 
 class _Update:
@@ -59,7 +59,7 @@ class _Update:
         accepted = {file.name: file for file in read_accepted(folder)}
         self._edited = {file.name for file in self._before.files if file != accepted.get(file.name, file)}
 
-    def add_release(self, release: wheels.Release) -> None:
+    def add_release(self, release: wheels.WheelSchemas) -> None:
         files = self._lock.files
         for name in [name for name, entry in files.items() if entry["source"] == release.source]:
             self._remove(name)
@@ -143,7 +143,7 @@ def _written(comments: dict[str, str]) -> dict[str, str]:
     return {name: text for name, text in comments.items() if text.strip()}
 
 
-def _release(project: str | None, source: str) -> wheels.Release:
+def _schemas_from(project: str | None, source: str) -> wheels.WheelSchemas:
     if Path(source).is_file():
         release = wheels.read(Path(source))
         if project not in (None, release.source):

@@ -37,7 +37,7 @@ PROJECTS = {
 
 
 @dataclass
-class Release:
+class WheelSchemas:
     source: str
     """Its key in the lock: one of `PROJECTS`, or `wheel:` and the name of another project."""
     distribution: str
@@ -64,7 +64,7 @@ def download(distribution: str, version: str, folder: Path) -> Path:
     return next(folder.glob("*.whl"))
 
 
-def read(wheel: Path) -> Release:
+def read(wheel: Path) -> WheelSchemas:
     """Return the schemas of a wheel. Its metadata says whose they are; its file name has no say."""
     try:
         with zipfile.ZipFile(wheel) as archive:
@@ -79,7 +79,7 @@ def read(wheel: Path) -> Release:
     return release
 
 
-def _identify(wheel: Path, archive: zipfile.ZipFile) -> Release:
+def _identify(wheel: Path, archive: zipfile.ZipFile) -> WheelSchemas:
     # A wheel may bundle other projects, with their metadata further down.
     found = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
     headers = email.message_from_bytes(archive.read(found[0]) if len(found) == 1 else b"")
@@ -87,10 +87,10 @@ def _identify(wheel: Path, archive: zipfile.ZipFile) -> Release:
         raise BuildError(f"{wheel} is not a wheel: it has no metadata with a name and a version")
     name = re.sub(r"[-_.]+", "-", headers["Name"].strip()).lower()
     known = (source for source, project in PROJECTS.items() if re.fullmatch(project.aliases, name))
-    return Release(next(known, f"wheel:{name}"), name, headers["Version"].strip())
+    return WheelSchemas(next(known, f"wheel:{name}"), name, headers["Version"].strip())
 
 
-def _add_modules(release: Release, archive: zipfile.ZipFile) -> None:
+def _add_modules(release: WheelSchemas, archive: zipfile.ZipFile) -> None:
     folder = PROJECTS[release.source].folder if release.source in PROJECTS else ""
     for module in archive.namelist():
         if not module.endswith("_pb2.py"):
@@ -101,7 +101,7 @@ def _add_modules(release: Release, archive: zipfile.ZipFile) -> None:
             release.files[file.name], release.found_in[file.name] = file, module
 
 
-def _add_libraries(release: Release, archive: zipfile.ZipFile) -> None:
+def _add_libraries(release: WheelSchemas, archive: zipfile.ZipFile) -> None:
     added = []
     for library in sorted(archive.namelist()):
         if not libraries.FILE_NAME.fullmatch(PurePosixPath(library).name):
@@ -117,7 +117,7 @@ def _add_libraries(release: Release, archive: zipfile.ZipFile) -> None:
             del release.files[name], release.found_in[name]
 
 
-def _lacks_import(name: str, release: Release) -> bool:
+def _lacks_import(name: str, release: WheelSchemas) -> bool:
     imports = release.files[name].dependency
     return any(each not in release.files and not each.startswith("google/protobuf/") for each in imports)
 

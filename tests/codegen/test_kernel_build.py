@@ -31,11 +31,11 @@ def state(folder, **variables):
 def test_without_a_working_compiler_the_wheel_stays_pure(tmp_path, monkeypatch, capsys, compiler):
     (tmp_path / kernel.FOLDER).mkdir(parents=True)
     (tmp_path / kernel.FOLDER / "_loops.pyx").write_text("FINGERPRINT = 0")
-    (tmp_path / kernel.FOLDER / "_sources.py").write_bytes(
-        (ROOT / kernel.FOLDER / "_sources.py").read_bytes()
+    (tmp_path / kernel.FOLDER / "_fingerprint.py").write_bytes(
+        (ROOT / kernel.FOLDER / "_fingerprint.py").read_bytes()
     )
     monkeypatch.setenv("CC", compiler)
-    kernel.build(tmp_path, build_data := {"artifacts": []})
+    kernel.compile_kernel(tmp_path, build_data := {"artifacts": []})
     assert build_data == {"artifacts": []}
     assert compiler in capsys.readouterr().err
 

@@ -89,7 +89,7 @@ def test_changes_are_listed_and_breaks_flagged(tmp_path):
         message M { int32 moved = 1; int32 typed = 2; int32 dropped = 3; int32 present = 4; }"""
     new = """syntax = "proto3"; message New {} enum E { A = 0; B = 5; D = 3; }
         message M { int32 moved = 9; string typed = 2; bytes reuser = 3; optional int32 present = 4; bool more = 5; }"""
-    assert changes.describe([compiled(tmp_path, old)], [compiled(tmp_path, new)]) == [
+    assert changes.report([compiled(tmp_path, old)], [compiled(tmp_path, new)]) == [
         "renumbered enum value E.B: 1 -> 5 [BREAKS WIRE FORMAT]",
         "removed enum value E.C [BREAKS PUBLIC NAME]",
         "added enum value E.D = 3",
@@ -113,11 +113,11 @@ def test_changes_beyond_names_and_numbers_are_listed_too(tmp_path):
         .replace("(M);", "(stream M);")
     )
     before, after = compiled(tmp_path, old), compiled(tmp_path, new)
-    assert [line.split(":")[0] for line in changes.describe([before], [after])] == [
+    assert [line.split(":")[0] for line in changes.report([before], [after])] == [
         "retyped field M.a",
         "retyped field M.b",
         "retyped method S.Call",
     ]
     after.CopyFrom(before)
     after.options.java_package = "other"
-    assert changes.describe([before], [after]) == ["changed a.proto, but none of its fields"]
+    assert changes.report([before], [after]) == ["changed a.proto, but none of its fields"]

@@ -209,11 +209,11 @@ def _name_on(cls: Any, common: str) -> str:
 def builder_class(cls: Any) -> type:
     """Return the Builder class of a message class, which is made on the first call."""
     with _pool.LOCK:
-        return _make_class(cls)
+        return _make_builder_class(cls)
 
 
 @functools.cache
-def _make_class(cls: Any) -> type:
+def _make_builder_class(cls: Any) -> type:
     descriptor, name = cls.DESCRIPTOR, _name_on(cls, "Builder")
     qualname = f"{cls.__qualname__}.{name}"
     summary = f"Builds a {descriptor.full_name}. Get one from `new_builder()` or `to_builder()`."

@@ -28,7 +28,7 @@ def _prepare_class(descriptor: Descriptor, module: str, qualname: str) -> type[M
     # protobuf's classes cannot be subclassed, and parsing makes instances of these very ones. So they gain a base.
     cls.__bases__ = (Message, *(base for base in cls.__bases__ if base is not Message))
     cls.__module__, cls.__qualname__ = module, qualname
-    cls.__doc__ = _methods.describe(
+    cls.__doc__ = _methods.class_docstring(
         "message", descriptor.full_name, "Fields", [field.name for field in descriptor.fields], _pool.COMMENTS
     )
     # The pure-Python back end defines these on each class, where they would hide a base's.

@@ -53,7 +53,7 @@ def read_delimited(
         [OpDef(name='Add'), OpDef()]
     """
     _wire.check_class(cls)
-    return _opened(_messages(source, cls, Framer(max_size)))
+    return _started(_messages(source, cls, Framer(max_size)))
 
 
 def read_delimited_batches(
@@ -81,10 +81,10 @@ def read_delimited_batches(
         [[OpDef(name='Add'), OpDef()]]
     """
     _wire.check_class(cls)
-    return _opened(_batches(source, cls, Framer(max_size, keep_prefix=True)))
+    return _started(_batches(source, cls, Framer(max_size, keep_prefix=True)))
 
 
-def _opened(reader: Iterator[Any]) -> Iterator[Any]:
+def _started(reader: Iterator[Any]) -> Iterator[Any]:
     """Run a reader to its first, empty yield, so that a bad source fails now. Dropping it closes its file."""
     next(reader)
     return reader
@@ -228,7 +228,7 @@ def write_delimited(
     return count
 
 
-def payloads(source: Any, max_size: int = MAX_SIZE) -> Iterator[bytes]:
+def unparsed(source: Any, max_size: int = MAX_SIZE) -> Iterator[bytes]:
     """Iterate over a stream's messages without parsing them."""
     with _streams.reading(source) as stream:
         for frames in _frames(_streams.Reader(stream), Framer(max_size)):

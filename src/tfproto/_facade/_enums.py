@@ -75,11 +75,11 @@ def enum_class(descriptor: EnumDescriptor) -> Any:
     """Return the class of an enum, which is made on the first call."""
     with _pool.LOCK:
         if descriptor.full_name not in _classes:
-            _classes[descriptor.full_name] = _make_class(descriptor)
+            _classes[descriptor.full_name] = _make_enum_class(descriptor)
         return _classes[descriptor.full_name]
 
 
-def _make_class(descriptor: EnumDescriptor) -> Any:
+def _make_enum_class(descriptor: EnumDescriptor) -> Any:
     names, full_name = member_names(descriptor), descriptor.full_name
     cls: Any = Enum(  # type: ignore[call-arg]
         descriptor.name,  # type: ignore[arg-type]
@@ -88,5 +88,5 @@ def _make_class(descriptor: EnumDescriptor) -> Any:
         qualname=full_name.removeprefix(f"{descriptor.file.package}."),
     )
     cls.DESCRIPTOR, cls.ValueType = descriptor, int
-    cls.__doc__ = _methods.describe("enum", full_name, "Values", names, _pool.COMMENTS)
+    cls.__doc__ = _methods.class_docstring("enum", full_name, "Values", names, _pool.COMMENTS)
     return cls

@@ -214,7 +214,7 @@ def layout(message: Descriptor, common: Collection[str], *, builder: bool) -> La
     return Layout(renamed, methods)
 
 
-def describe(
+def class_docstring(
     kind: str, full_name: str, title: str, members: Collection[str], comments: Mapping[str, str]
 ) -> str:
     """Return the docstring of a message, enum or service: its comment, then each member with its own."""

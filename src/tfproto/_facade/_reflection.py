@@ -101,7 +101,11 @@ def _descriptor(owner: Any) -> Descriptor:
 def find_field(owner: MessageOrBuilder, given: Any, *traits: str) -> FieldDescriptor:
     """Look up a field that must have some traits. A descriptor may come from another pool."""
     message = _descriptor(owner)
-    name = f"[{given.full_name}]" if getattr(given, "is_extension", False) else _name(message, given, "field")
+    name = (
+        f"[{given.full_name}]"
+        if getattr(given, "is_extension", False)
+        else _member_name(message, given, "field")
+    )
     field = _fields.named(message, name)
     if traits and not _methods.traits(field).issuperset(traits):
         raise TypeError(f"{field.full_name} is not a {' '.join(traits)} field")
@@ -110,13 +114,13 @@ def find_field(owner: MessageOrBuilder, given: Any, *traits: str) -> FieldDescri
 
 def find_oneof(owner: MessageOrBuilder, given: Any) -> OneofDescriptor:
     message = _descriptor(owner)
-    name = _name(message, given, "oneof")
+    name = _member_name(message, given, "oneof")
     if name not in message.oneofs_by_name:
         raise ValueError(f"{message.full_name} has no oneof {name!r}")
     return message.oneofs_by_name[name]
 
 
-def _name(message: Descriptor, given: Any, kind: str) -> str:
+def _member_name(message: Descriptor, given: Any, kind: str) -> str:
     if isinstance(given, str):
         return given
     if not hasattr(given, "containing_type"):

@@ -81,7 +81,7 @@ def _serializer(descriptor: Any) -> Callable[[Any], Any]:
 
 def _describe(service: ServiceDescriptor) -> str:
     calls = [method.name for method in service.methods]
-    return _methods.describe("service", service.full_name, "Calls", calls, _pool.COMMENTS)
+    return _methods.class_docstring("service", service.full_name, "Calls", calls, _pool.COMMENTS)
 
 
 def _module_of(service: ServiceDescriptor) -> str:

@@ -33,7 +33,7 @@ def _native(path: str) -> str:
     return path
 
 
-def _described(found: os.stat_result) -> Stat:
+def _as_stat(found: os.stat_result) -> Stat:
     if stat.S_ISREG(found.st_mode):
         return Stat("file", found.st_size, (found.st_ino, found.st_mtime_ns))
     return Stat("folder" if stat.S_ISDIR(found.st_mode) else "other", 0)
@@ -45,7 +45,7 @@ class _OpenFile:
         self._file = io.FileIO(path)
         self._lock = threading.Lock()
         self.close = weakref.finalize(self, self._file.close)
-        found = _described(os.fstat(self._file.fileno()))
+        found = _as_stat(os.fstat(self._file.fileno()))
         self.stat = found if found.kind == "file" else found._replace(size=self._file.seek(0, os.SEEK_END))
         _open_files[id(self)] = self
 
@@ -86,7 +86,7 @@ class LocalStorage:
 
     def stat(self, path: str) -> Stat | None:
         try:
-            return _described(os.stat(_native(path)))
+            return _as_stat(os.stat(_native(path)))
         except OSError as error:
             if error.errno not in _NO_SUCH_NAME:
                 raise

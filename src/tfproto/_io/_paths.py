@@ -36,7 +36,7 @@ _LOCAL = _local.LocalStorage()
 
 def storage(path: str) -> Storage:
     """Choose the back end. This is the one place that does."""
-    if "://" not in path or path.startswith(_local.SCHEMES) or not _urls.split(path):
+    if "://" not in path or path.startswith(_local.SCHEMES) or not _urls.parts_of(path):
         return _LOCAL
     require_extra("formats", "fsspec")
     from tfproto._io._remote import RemoteStorage
@@ -65,12 +65,12 @@ def not_found(path: str, reason: str = "No such file or directory") -> FileNotFo
 
 def _bare(path: str) -> tuple[str, ModuleType]:
     """Return a path without a URL's scheme and query, and the module that knows its separators."""
-    parts = _urls.split(path)
+    parts = _urls.parts_of(path)
     return (parts.path, posixpath) if parts else (path, os.path)
 
 
 def _moved(path: str, bare: str) -> str:
-    parts = _urls.split(path)
+    parts = _urls.parts_of(path)
     return parts.at(bare) if parts else bare
 
 
@@ -118,7 +118,7 @@ def meanings(written: str, folder: str) -> list[str]:
     unless it is still inside the folder, its ending is tried there first. It never leads to another server.
     """
     steps = re.split(r"[/\\]", _bare(written)[0])
-    if not (_urls.split(written) or ntpath.isabs(written) or written.startswith("/")):
+    if not (_urls.parts_of(written) or ntpath.isabs(written) or written.startswith("/")):
         return [join(folder, written), join(folder, steps[-1])]
     place, above = storage(folder), written
     is_here = type(storage(written)) is type(place)
@@ -242,7 +242,7 @@ def matches(pattern: str) -> list[str]:
     return sorted(files + [path for path in folders if ask(place.entries, path) not in (None, [])])
 
 
-def expand(pattern: str) -> list[str]:
+def require_matches(pattern: str) -> list[str]:
     """Like `matches`, for a path or pattern that must name something."""
     if found := matches(pattern):
         return found

@@ -38,7 +38,7 @@ def _unquoted(link: str) -> str:
 
 def _connect(url: str) -> tuple[Any, str]:
     """Return a URL's file system and its path there. fsspec keeps one for each process, so ours are never kept."""
-    parts, options = _urls.split(url), _urls.options_of(url)
+    parts, options = _urls.parts_of(url), _urls.options_of(url)
     assert parts
     if _is_http(url):
         from yarl import URL
@@ -253,7 +253,7 @@ class RemoteStorage:
         return Stat("file", info["size"] or 0)
 
     def entries(self, folder: str) -> list[tuple[str, bool]]:
-        parts = _urls.split(folder)
+        parts = _urls.parts_of(folder)
         if parts and _is_http(folder):  # Links are relative to the folder, and would be joined to its query.
             folder = parts._replace(tail="").at(parts.path)
         try:
@@ -333,7 +333,7 @@ class RemoteStorage:
                 system.makedirs(inner, exist_ok=True)
 
     def remove_folder(self, folder: str) -> None:
-        parts = _urls.split(folder)
+        parts = _urls.parts_of(folder)
         assert parts
         with suppress(OSError):
             for name, is_folder in self.entries(folder):

@@ -44,7 +44,7 @@ class Parts(NamedTuple):
         return with_options(self.root + path + self.tail, self.options)
 
 
-def split(url: str) -> Parts | None:
+def parts_of(url: str) -> Parts | None:
     """Return the parts of a URL, or None for a plain path."""
     root = _ROOT.match(url)
     if root is None:

@@ -35,7 +35,7 @@ def from_text(cls: type[M], text: str, ignore_unknown: bool) -> M:
     pool = _pool_of(cls)
     try:
         return text_format.Parse(
-            _checked(text), cls(), descriptor_pool=pool, allow_unknown_field=ignore_unknown
+            _without_bom(text), cls(), descriptor_pool=pool, allow_unknown_field=ignore_unknown
         )
     except (text_format.ParseError, ValueError, OverflowError, RecursionError) as error:
         raise _translate(cls, "text", error) from None
@@ -44,7 +44,7 @@ def from_text(cls: type[M], text: str, ignore_unknown: bool) -> M:
 def from_json(cls: type[M], text: str, ignore_unknown: bool) -> M:
     # A comment leaves its line breaks behind, so that errors give the right line.
     text = _JSON_STRING_OR_COMMENT.sub(
-        lambda match: match[1] or " " + "\n" * match[0].count("\n"), _checked(text)
+        lambda match: match[1] or " " + "\n" * match[0].count("\n"), _without_bom(text)
     )
     try:
         message = json_format.Parse(text, cls(), ignore_unknown, descriptor_pool=_pool_of(cls))
@@ -56,7 +56,7 @@ def from_json(cls: type[M], text: str, ignore_unknown: bool) -> M:
     return message
 
 
-def _checked(text: str) -> str:
+def _without_bom(text: str) -> str:
     if not isinstance(text, str):
         raise TypeError(f"expected str, not {type(text).__name__}")
     return text.removeprefix("\ufeff")

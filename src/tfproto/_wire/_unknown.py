@@ -34,7 +34,7 @@ class UnknownFields(tuple[UnknownField, ...]):
 
     def __new__(cls, fields: Iterable[Any] = ()) -> UnknownFields:
         """Take a snapshot of `UnknownField`s, or of protobuf's `UnknownFieldSet`."""
-        return super().__new__(cls, map(_snapshot, fields))
+        return super().__new__(cls, map(_frozen, fields))
 
     def to_bytes(self) -> bytes:
         """Return the fields as they are on the wire."""
@@ -43,7 +43,7 @@ class UnknownFields(tuple[UnknownField, ...]):
     __bytes__ = to_bytes
 
 
-def _snapshot(field: Any) -> UnknownField:
+def _frozen(field: Any) -> UnknownField:
     if not hasattr(field, "wire_type"):
         raise TypeError(f"expected unknown fields, not {type(field).__name__} items")
     data = field.data

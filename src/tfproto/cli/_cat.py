@@ -17,7 +17,7 @@ import numpy as np
 import numpy.typing as npt
 
 import tfproto
-from tfproto.cli._terminal import csv_text, printable, say, say_wrapped, spelled, to_json, warn, width
+from tfproto.cli._terminal import csv_text, json_text, printable, say, say_wrapped, spelled, warn, width
 from tfproto.formats.checkpoints import TensorInfo
 from tfproto.formats.tensors import Ragged
 
@@ -75,9 +75,9 @@ class Printer:
 
     def _element(self, element: Any) -> None:
         if self._is_short:
-            say_wrapped(to_json(self._shortened(_plain(element))), "")
+            say_wrapped(json_text(self._shortened(_jsonable(element))), "")
         else:
-            print(to_json(_plain(element)))
+            print(json_text(_jsonable(element)))
 
     def _shortened(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -94,7 +94,7 @@ class Printer:
     def tensor(self, info: TensorInfo, values: npt.NDArray[Any]) -> None:
         if self._as_json:
             _check_empty_rows(values)
-            sys.stdout.write(to_json({"name": info.name, "dtype": info.dtype, "shape": info.shape})[:-1])
+            sys.stdout.write(json_text({"name": info.name, "dtype": info.dtype, "shape": info.shape})[:-1])
             sys.stdout.write(', "values": ')
             sys.stdout.writelines(_json_pieces(values))
             print("}")
@@ -128,7 +128,7 @@ def _octal(character: str) -> str:
     return "".join(f"\\{byte:03o}" for byte in character.encode())
 
 
-def scalars(columns: dict[str, npt.NDArray[Any]], limit: int | None) -> None:
+def write_csv(columns: dict[str, npt.NDArray[Any]], limit: int | None) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
     for run, tag, *numbers in zip(*(column[:limit].tolist() for column in columns.values()), strict=True):
@@ -138,13 +138,13 @@ def scalars(columns: dict[str, npt.NDArray[Any]], limit: int | None) -> None:
 def _json_pieces(array: npt.NDArray[Any]) -> Iterator[str]:
     """Yield an array as JSON, a part at a time: as Python's lists it would take ten times its size."""
     if array.size <= _RUN:
-        yield to_json(_plain(array))
+        yield json_text(_jsonable(array))
         return
     step = _RUN * len(array) // array.size
     for first in range(0, len(array), max(step, 1)):
         yield ", " if first else "["
         yield from (
-            [to_json(_plain(array[first : first + step]))[1:-1]] if step else _json_pieces(array[first])
+            [json_text(_jsonable(array[first : first + step]))[1:-1]] if step else _json_pieces(array[first])
         )
     yield "]"
 
@@ -163,22 +163,22 @@ def _widened(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
     return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
 
 
-def _plain(value: Any) -> Any:
+def _jsonable(value: Any) -> Any:
     """Return a value as JSON's types. Bytes that are not UTF-8 become {"b64": ...}, as in TensorFlow Serving."""
     if isinstance(value, np.ndarray):
         _check_empty_rows(value)
         items = _widened(value).tolist()
-        return _plain(items) if value.dtype.kind in "Oc" else items
+        return _jsonable(items) if value.dtype.kind in "Oc" else items
     if isinstance(value, Ragged):
-        return _plain(Ragged(value.splits, _widened(value.values)).to_list())
+        return _jsonable(Ragged(value.splits, _widened(value.values)).to_list())
     if isinstance(value, tfproto.Message):
         return json.loads(value.to_json())
     if isinstance(value, dict) or dataclasses.is_dataclass(value):
         return {
-            key: _plain(item) for key, item in (value if isinstance(value, dict) else vars(value)).items()
+            key: _jsonable(item) for key, item in (value if isinstance(value, dict) else vars(value)).items()
         }
     if isinstance(value, (list, tuple)):
-        return list(map(_plain, value))
+        return list(map(_jsonable, value))
     if isinstance(value, bytes):
         text = value.decode(errors="replace")
         return text if text.encode() == value else {"b64": base64.b64encode(value).decode()}

@@ -142,16 +142,16 @@ def cat(
     printer = _cat.Printer(json, is_short=sys.stdout.isatty() and not whole)
     with reader_may_leave():
         if out:
-            written = files.write_media(_log(path, how, "--out"), out, limit=limit, force=force)
+            written = files.write_media(_log_at(path, how, "--out"), out, limit=limit, force=force)
             warn(f"wrote {counted(len(written), 'file')} to {without_secrets(out)}")
         elif csv:
-            _cat.scalars(events.scalars(_log(path, how, "--csv").path, max_size=max_size), limit)
+            _cat.write_csv(events.scalars(_log_at(path, how, "--csv").path, max_size=max_size), limit)
         else:
             _print(printer, path, names, how, tags, limit)
         printer.finish()
 
 
-def _log(path: str, how: dict[str, Any], flag: str) -> files.Found:
+def _log_at(path: str, how: dict[str, Any], flag: str) -> files.Found:
     found = files.identify(_input(path), **how)
     if found.kind is Kind.EVENTS:
         return found

@@ -13,7 +13,7 @@ _SIZE = re.compile(rf"(\d+(?:\.\d+)?) ?(?:([{_PREFIXES}])(i?))?b?", re.IGNORECAS
 DEFAULT_MAX_SIZE = 2**31 - 1
 
 
-def _bytes(size: object) -> int:
+def _parse_size(size: object) -> int:
     match = _SIZE.fullmatch(str(size))
     if not match:
         raise typer.BadParameter("give a number of bytes, or a size such as 64MB or 1GiB")
@@ -44,7 +44,7 @@ IgnoreUnknown = Annotated[
 MaxSize = Annotated[
     int,
     typer.Option(
-        parser=_bytes,
+        parser=_parse_size,
         metavar="SIZE",
         show_default=False,
         help="The most bytes in one message or record, such as 64MB. By default 2GiB, which is protobuf's limit.",

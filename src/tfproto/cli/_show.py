@@ -109,7 +109,7 @@ def _records(summary: Summary) -> None:
         table([("feature", "type", "length", "records"), *rows], right=[3])
 
 
-def _columns(summary: Summary) -> None:
+def _parquet(summary: Summary) -> None:
     _heading(
         summary,
         summary["kind"],
@@ -193,7 +193,7 @@ _WRITERS: dict[str, Callable[[Summary], None]] = {
     "tensors": _tensors,
     "graphs": _model,
     "features": _records,
-    "columns": _columns,
+    "columns": _parquet,
     "scalars": _log,
     "components": _snapshot,
     "fields": _fields,

@@ -57,10 +57,10 @@ def warn(text: str) -> None:
 
 
 def say_json(value: Any) -> None:
-    _line(to_json(value, indent=2))
+    _line(json_text(value, indent=2))
 
 
-def to_json(value: Any, indent: int | None = None) -> str:
+def json_text(value: Any, indent: int | None = None) -> str:
     return json.dumps(_finite(value), indent=indent, default=str)
 
 

@@ -64,11 +64,11 @@ def sources(root: Path, compiled: Compiled) -> dict[str, bytes]:
             packages.setdefault(".".join(parts[:end]), [])
         packages.setdefault(file.package, []).append(file)
     symbols = {package: _names.symbols(files) for package, files in packages.items()}
-    texts = _index(compiled) | _packages(compiled, symbols) | _compat(compiled, symbols)
+    texts = _descriptor_modules(compiled) | _packages(compiled, symbols) | _compat(compiled, symbols)
     return {name: "\n".join([_HEADER, *lines, ""]).encode() for name, lines in texts.items()}
 
 
-def _index(compiled: Compiled) -> Texts:
+def _descriptor_modules(compiled: Compiled) -> Texts:
     files, exports = compiled.files, _names.top_level(compiled.files)
     messages = {
         name: file.name

@@ -11,10 +11,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tfproto.formats._kernel._sources import fingerprint
+from tfproto.formats._kernel._fingerprint import fingerprint
 
 
-def _load() -> Any:
+def _import_loops() -> Any:
     if os.environ.get("TFPROTO_NO_KERNEL", "") not in ("", "0"):
         return None
     try:
@@ -25,5 +25,5 @@ def _load() -> Any:
     return module if fingerprint(Path(__file__).parent) == module.FINGERPRINT else None
 
 
-loops: Any = _load()
+loops: Any = _import_loops()
 """The compiled module, or None if it is missing, out of date or switched off."""

@@ -56,7 +56,7 @@ def as_array(value: Any, dtype: Any = None, max_size: int | None = None) -> tupl
         size = array.size * (wanted or found).numpy.itemsize
         # Each string takes two bytes or more; their lengths are counted once they are bytes.
         if size > max_size and ((wanted or found).is_numeric or array.size * 2 > max_size):
-            raise too_large(size)
+            raise past_protobuf_limit(size)
     if found is _dtypes.STRING:
         array, found = _from_objects(array, wanted)
     elif array.dtype is not found.numpy:
@@ -81,7 +81,7 @@ def about(subject: str) -> Iterator[None]:
         raise ValueError(f"{subject}: {error}") from None
 
 
-def too_large(size: int) -> LimitError:
+def past_protobuf_limit(size: int) -> LimitError:
     return LimitError(
         f"a tensor of {size:,} bytes is past protobuf's limit of 2 GiB for one message; "
         "tfproto.formats.checkpoints stores tensors of any size"
@@ -94,9 +94,9 @@ def _from_python(value: Any) -> Array:
         leaf = leaf[0]
     if isinstance(leaf, _STRINGS):
         # Left to itself, NumPy would drop trailing NULs, pad to the longest, and take a buffer for numbers.
-        return np.array(_leaves(value), object)
+        return np.array(_python_values(value), object)
     if type(leaf).__name__ == "MaskedArray":
-        value = _leaves(value)
+        value = _python_values(value)
     array = np.asarray(value)
     if not isinstance(value, (list, tuple)):
         return array
@@ -104,13 +104,15 @@ def _from_python(value: Any) -> Array:
     rounded = array.dtype == np.float64 and (
         isinstance(leaf, numbers.Integral) or (np.abs(array) >= 2**53).any()
     )
-    return np.array(_leaves(value), object) if rounded or array.dtype.kind in "SU" else array
+    return np.array(_python_values(value), object) if rounded or array.dtype.kind in "SU" else array
 
 
-def _leaves(value: Any) -> Any:
+def _python_values(value: Any) -> Any:
     """Return nested lists with each buffer as bytes and each NumPy scalar as Python's."""
     if isinstance(value, (list, tuple)):
-        return value if set(map(type, value)) <= {str, bytes, int, float} else list(map(_leaves, value))
+        return (
+            value if set(map(type, value)) <= {str, bytes, int, float} else list(map(_python_values, value))
+        )
     if isinstance(value, (bytearray, memoryview)):
         return bytes(value)
     if type(value).__name__ == "MaskedArray" and value.mask.any():

@@ -40,7 +40,7 @@ def throw(error: DecodeError) -> None:
     raise error
 
 
-def named(compression: str | None) -> str | None:
+def checked_name(compression: str | None) -> str | None:
     """Check a caller's choice, in any letter case."""
     name = str(compression or "NONE").upper()
     if name not in ("NONE", GZIP, ZLIB, SNAPPY):
@@ -48,7 +48,7 @@ def named(compression: str | None) -> str | None:
     return None if name == "NONE" else name
 
 
-def recognise(head: bytes) -> str | None:
+def by_head(head: bytes) -> str | None:
     """Name the compression that a file's first HEAD_SIZE bytes fit. A plain file may fit too: rule that out first."""
     if head.startswith(_GZIP_MAGIC):
         return GZIP
@@ -78,7 +78,7 @@ def foreign(head: bytes) -> str | None:
     # Hadoop puts the expanded size of a group of blocks before what would be TensorFlow's framing.
     # A group has a second block only if its first fills Hadoop's buffer.
     group, first = int.from_bytes(head[:4], "big"), _snappy_size(head[4:])
-    if (0 < first == group or 1 << 14 < first < group) and not recognise(head[:HEAD_SIZE]):
+    if (0 < first == group or 1 << 14 < first < group) and not by_head(head[:HEAD_SIZE]):
         return "Hadoop's snappy"
     return None
 

@@ -36,7 +36,7 @@ def record_files(sources: object) -> list[Any]:
 
 
 def _named_by(path: str) -> list[str]:
-    matches = _paths.expand(path)
+    matches = _paths.require_matches(path)
     if matches != [path]:
         matches = [
             match
@@ -113,7 +113,7 @@ def _may_be_damaged_records(path: str, head: bytes) -> bool:
         or _recognise.is_checkpoint_part(path, head)
     ):
         return False
-    is_compressed = _compression.recognise(head[: _compression.HEAD_SIZE])
+    is_compressed = _compression.by_head(head[: _compression.HEAD_SIZE])
     return not (is_compressed or _recognise.is_text(head) or _recognise.other_format(head))
 
 

@@ -83,7 +83,7 @@ def decode_lengths(data: bytes, count: int) -> tuple[Sequence[int], int]:
     return lengths, position
 
 
-def split(data: bytes, start: int, lengths: Sequence[int]) -> list[bytes]:
+def cut_pieces(data: bytes, start: int, lengths: Sequence[int]) -> list[bytes]:
     """Cut the rest of `data` into pieces, which must use it up."""
     if start + sum(lengths) != len(data):
         raise DecodeError(

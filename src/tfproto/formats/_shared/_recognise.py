@@ -266,7 +266,7 @@ def starts_event_log(path: str, start: RecordStart) -> bool:
     return fits_schema(event) and (has_log_name(path) or bool(event.wall_time and event.HasField("summary")))
 
 
-def format_of(
+def format_and_class(
     path: str, head: bytes, classes: Sequence[type[Message]]
 ) -> tuple[Format, type[Message] | None]:
     """Return a message file's format and, for text and JSON, the first class that has its first field."""
@@ -285,7 +285,7 @@ def format_of(
 
 def class_by_start(path: str, head: bytes) -> type[Message] | None:
     """Return the class of a model or an OpList whose first bytes are unmistakable. The rest may be damaged."""
-    found = format_of(path, head, (*MODELS, OpList))[1]
+    found = format_and_class(path, head, (*MODELS, OpList))[1]
     if found is None:
         return next((cls for cls, start in _STARTS.items() if re.match(start, head, re.DOTALL)), None)
     # YAML and JSON of other kinds may well start with `version` or `node`.
@@ -314,7 +314,7 @@ def load_any(
     with _streams.reading(path) as file:
         data = _streams.read_whole(file, max_size)
         _message_files.refuse_lfs_pointer(data)
-        format, found = format_of(path, data, classes)
+        format, found = format_and_class(path, data, classes)
         if format != "binary" and (found or data.startswith(_UTF_16)):
             text = _message_files.decode_text(data)  # Of UTF-16, this says how to save the file.
             return found and _message_files.parse_text(found, text, format, ignore_unknown)

@@ -65,7 +65,7 @@ def batches(
     max_size: int = MAX_SIZE,
 ) -> Iterator[Batch]:
     """Check the arguments now, and return an iterator over the records in runs, with their places."""
-    compression = compression if compression == "auto" else _compression.named(compression)
+    compression = compression if compression == "auto" else _compression.checked_name(compression)
     return (batch for source in resolve(sources) for batch in _scan(source, compression, report, max_size))
 
 

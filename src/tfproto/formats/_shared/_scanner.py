@@ -55,9 +55,7 @@ LENGTHS = _Lengths()
 
 def compression_of(head: bytes) -> str | None:
     """Tell a file's compression from its first bytes. A length can look like gzip's magic, so it is tried first."""
-    return (
-        None if LENGTHS[head[:HEADER_SIZE]] >= 0 else _compression.recognise(head[: _compression.HEAD_SIZE])
-    )
+    return None if LENGTHS[head[:HEADER_SIZE]] >= 0 else _compression.by_head(head[: _compression.HEAD_SIZE])
 
 
 def header_fault(head: bytes, offset: int) -> DecodeError:
@@ -68,7 +66,7 @@ def header_fault(head: bytes, offset: int) -> DecodeError:
     if offset == 0:
         _message_files.refuse_lfs_pointer(head)
         _compression.refuse_foreign(head)
-        looks = _compression.recognise(head[: _compression.HEAD_SIZE])
+        looks = _compression.by_head(head[: _compression.HEAD_SIZE])
         reason += f"; the data looks {looks}-compressed" if looks else "; this may not be a TFRecord file"
     return ChecksumError(reason)
 

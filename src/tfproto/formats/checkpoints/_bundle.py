@@ -147,7 +147,7 @@ class Bundle:
                     run = data[start : start + file.run_size]
                     file.read_into(run, offset + start)
                     running = crc(run, running)
-                _check(running, proto)
+                _compare_checksum(running, proto)
                 self._settled(out, dtype)
             else:  # All must be read for the checksum, however few are wanted.
                 for part, values in self._runs(file, proto, piece.box, dtype):
@@ -173,7 +173,7 @@ class Bundle:
             file.read_into(stored, offset)
             offset, running = offset + stored.size, crc(stored, running)
             yield part, self._settled(stored.view(dtype.numpy), dtype)
-        _check(running, proto)
+        _compare_checksum(running, proto)
 
     def _settled(self, values: Array, dtype: DType) -> Array:
         if dtype is _dtypes.BOOL:  # Here, unlike in a TensorProto, TensorFlow takes any byte but 0 for True.
@@ -182,7 +182,7 @@ class Bundle:
         return _raw.settle(values, dtype, big_endian=self._big_endian)
 
     def _explained(self, error: Error, file: RandomFile, offset: int) -> Error:
-        _store.refuse_lfs_pointer(file)
+        _store.refuse_lfs_file(file)
         with suppress(OSError), closing(RandomFile(index_path(self._prefix))) as index:
             if index.stat != self._index_stat:
                 error.reason += "; the checkpoint was saved again after it was opened"
@@ -192,10 +192,10 @@ class Bundle:
         count = math.prod(_shapes.known(proto.shape))
         if dtype is _dtypes.STRING:
             items, running = _payloads.decode_strings(data, count, self._big_endian)
-            _check(running, proto)
+            _compare_checksum(running, proto)
             return items
         items, running = _payloads.decode_variants(data, count)
-        _check(running, proto)
+        _compare_checksum(running, proto)
         decoder = self._decoder()
         return [decoder.variant(_wire.parse(VariantTensorDataProto, item)) for item in items]
 
@@ -203,6 +203,6 @@ class Bundle:
         self._files.close()
 
 
-def _check(running: int, proto: BundleEntryProto) -> None:
+def _compare_checksum(running: int, proto: BundleEntryProto) -> None:
     if mask(running) != proto.crc32c:
         raise ChecksumError("the stored bytes do not match their checksum")

@@ -43,10 +43,10 @@ def write(prefix: str, tensors: Iterable[tuple[str, Array, DType]], max_shard_si
             del array, parts  # Before the caller's iterator makes the next one.
         shards[-1].file.close()
         with _commit.alone(prefix):
-            _put_in_place(prefix, shards, sorted(entries.items()), drafts)
+            _commit_shards(prefix, shards, sorted(entries.items()), drafts)
 
 
-def _put_in_place(
+def _commit_shards(
     prefix: str, shards: list[Draft], entries: list[tuple[bytes, bytes]], drafts: _commit.Drafts
 ) -> None:
     """Data files are named by the index's count of shards, so those under another count are seen by nobody."""

@@ -179,7 +179,7 @@ class Checkpoint(Mapping[str, Array]):
         Raises:
             DecodeError: The object graph or the .meta file is damaged.
         """
-        return _weights.select(self, self.prefix, self.object_graph, meta_graph)
+        return _weights.weights_of(self, self.prefix, self.object_graph, meta_graph)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "object_graph"}
@@ -319,9 +319,9 @@ def save(
     pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
     _paths.make_folder(_paths.parent(prefix))
     if version == 2:
-        _bundle_writer.write(prefix, _checked(pairs), max_shard_size)
+        _bundle_writer.write(prefix, _as_arrays(pairs), max_shard_size)
     else:
-        _slice_files.write(prefix, _checked(pairs))
+        _slice_files.write(prefix, _as_arrays(pairs))
         with _commit.alone(prefix):
             if _locate.is_bundle(prefix):  # Every reader would take the old V2 checkpoint over the new one.
                 for path in (prefix, _paths.parent(prefix)):
@@ -331,7 +331,7 @@ def save(
     return prefix
 
 
-def _checked(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DType]]:
+def _as_arrays(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DType]]:
     seen, graph = set(), None
     for name, value in pairs:
         if not isinstance(name, str):

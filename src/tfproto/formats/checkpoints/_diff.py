@@ -95,7 +95,7 @@ def _compare(name: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Differenc
         largest = float(np.max([0.0, *(_largest_gap(*pair) for pair in _aligned(old, new))]))
         changed = largest != 0
     else:
-        changed = retyped or any(_plain(one) != _plain(other) for one, other in _aligned(old, new))
+        changed = retyped or any(_comparable(one) != _comparable(other) for one, other in _aligned(old, new))
     if retyped or changed:
         return Difference(name, "retyped" if retyped else "changed", largest, before, after)
     return None
@@ -115,7 +115,7 @@ def _aligned(first: Iterator[Array], second: Iterator[Array]) -> Iterator[tuple[
         pass
 
 
-def _plain(objects: Array) -> list[Any]:
+def _comparable(objects: Array) -> list[Any]:
     """Return strings as they are, and variants as their stored bytes, in which NaN equals NaN."""
     return [item if isinstance(item, bytes) else from_numpy(item).SerializeToString() for item in objects]
 
@@ -129,7 +129,7 @@ def _largest_gap(one: Array, other: Array) -> float:
         gaps = np.maximum(one, other).astype(np.uint64) - np.minimum(one, other).astype(np.uint64)
         return float(gaps.max())
     with np.errstate(all="ignore"):
-        one, other = _widened(one), _widened(other)
+        one, other = _as_64_bits(one), _as_64_bits(other)
         equal = (one.real == other.real) | (np.isnan(one.real) & np.isnan(other.real))
         gaps = np.where(equal, 0, np.abs(one.real - other.real))
         if np.iscomplexobj(one) or np.iscomplexobj(other):
@@ -138,7 +138,7 @@ def _largest_gap(one: Array, other: Array) -> float:
         return float(gaps.max())
 
 
-def _widened(values: Array) -> Array:
+def _as_64_bits(values: Array) -> Array:
     if _dtypes.of_numpy(values.dtype).is_narrow:
         values = values.astype(np.float32)
     return values.astype(np.complex128 if np.iscomplexobj(values) else np.float64)

@@ -46,7 +46,7 @@ def decode_strings(data: bytes, count: int, big_endian: bool) -> tuple[list[byte
     running = _lengths_crc(lengths, order)
     if data[position : position + 4] != struct.pack(f"{order}I", mask(running)):
         raise ChecksumError("the lengths of the strings do not match their checksum")
-    return _raw.split(data, position + 4, lengths), crc(memoryview(data)[position:], running)
+    return _raw.cut_pieces(data, position + 4, lengths), crc(memoryview(data)[position:], running)
 
 
 def encode_variants(messages: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:

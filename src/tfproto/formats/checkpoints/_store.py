@@ -60,7 +60,7 @@ class Store(Protocol):
     def close(self) -> None: ...
 
 
-def refuse_lfs_pointer(file: RandomFile) -> None:
+def refuse_lfs_file(file: RandomFile) -> None:
     _message_files.refuse_lfs_pointer(file.read(0, min(file.size, 64)), file.path)
 
 

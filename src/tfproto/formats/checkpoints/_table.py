@@ -53,7 +53,7 @@ class Table:
         size = self._file.size
         footer = self._file.read(max(0, size - _FOOTER_SIZE), min(size, _FOOTER_SIZE))
         if len(footer) < _FOOTER_SIZE or not footer.endswith(MAGIC):
-            _store.refuse_lfs_pointer(self._file)
+            _store.refuse_lfs_file(self._file)
             if (
                 sum(a != b for a, b in zip(footer[-8:], MAGIC, strict=False)) == 1
                 and len(footer) == _FOOTER_SIZE

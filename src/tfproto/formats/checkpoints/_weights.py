@@ -99,7 +99,7 @@ class Weights(Mapping[str, Array]):
         return f"<Weights, {len(self)} tensors, {self.parameter_count:,} parameters>"
 
 
-def select(
+def weights_of(
     checkpoint: Tensors, prefix: str, graph: ObjectGraph | None, meta_graph: MetaGraphDef | None
 ) -> Weights:
     """Choose and name the weights among a checkpoint's tensors."""

@@ -94,19 +94,19 @@ def _defaults(fields: Mapping[int, _Field], used: Any = None) -> dict[str, Any]:
     }
 
 
-def _leaves(fields: Mapping[int, _Field], merged: Any) -> Iterator[tuple[str, tuple[Any, Any]]]:
+def _scalar_fields(fields: Mapping[int, _Field], merged: Any) -> Iterator[tuple[str, tuple[Any, Any]]]:
     for name, kind, default in fields.values():
         if isinstance(kind, str):
             yield name, (getattr(merged, name), default)
         else:
-            yield from _leaves(kind, getattr(merged, name))
+            yield from _scalar_fields(kind, getattr(merged, name))
 
 
 class Columns:
     """The fields of some messages, by name. A field that none of them has gives its default."""
 
     def __init__(self, fields: Mapping[int, _Field], merged: Any, count: int) -> None:
-        self._leaves = dict(_leaves(fields, merged))
+        self._leaves = dict(_scalar_fields(fields, merged))
         self._count = count
 
     def __contains__(self, name: str) -> bool:
@@ -170,7 +170,7 @@ class Values(NamedTuple):
     fields: Columns
 
 
-def values_of(records: list[bytes]) -> Values:
+def summary_values(records: list[bytes]) -> Values:
     """Return the values in serialized Events. A record that is no Event raises one of protobuf's errors."""
     of_events, of_values = _transposers()
     events = of_events.columns(records)

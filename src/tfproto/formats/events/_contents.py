@@ -14,17 +14,17 @@ from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error
 from tfproto.formats._shared import _raw, _record_runs
 from tfproto.formats._shared._dtypes import Array
-from tfproto.formats.events import _runs, _values
+from tfproto.formats.events import _runs, _summaries
 from tfproto.formats.events._runs import LeftOut, Run, Series
-from tfproto.formats.events._values import HParam
+from tfproto.formats.events._summaries import HParam
 from tfproto.pb.tensorflow import Event
 
 _DECODERS: dict[str, Callable[[Any], Sequence[Any]]] = {
-    "histogram": lambda value: [_values.buckets(value)],
-    "image": _values.encoded_images,
-    "audio": _values.encoded_clips,
-    "text": _values.decoded_texts,
-    "hparams": lambda value: [_values.session_hparams(value)],
+    "histogram": lambda value: [_summaries.buckets(value)],
+    "image": _summaries.encoded_images,
+    "audio": _summaries.encoded_clips,
+    "text": _summaries.decoded_texts,
+    "hparams": lambda value: [_summaries.session_hparams(value)],
 }
 
 # A log does not say how an image is encoded, so the first bytes must tell.

@@ -38,7 +38,7 @@ def log_files(path: AnyPath) -> list[str]:
         True
     """
     path = _paths.of(path)
-    found = files_under(_paths.expand(path))
+    found = files_under(_paths.require_matches(path))
     logs = [file for file in found if file == path or is_log(file)]
     if not logs:
         raise _files.not_found(path, "No event log (such as events.out.tfevents.*) under")

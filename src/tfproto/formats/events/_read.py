@@ -50,7 +50,7 @@ def read(
     if follow:
         if not poll_interval >= 0:
             raise ValueError(f"poll_interval must be 0 or more, not {poll_interval}")
-        _paths.expand(path)  # A mistyped path would be waited for in vain.
+        _paths.require_matches(path)  # A mistyped path would be waited for in vain.
         found = _followed(path, poll_interval, max_size)
     else:
         found = (batch for file in _logs.log_files(path) for batch in _logs.whole_records(file, max_size))

@@ -13,8 +13,8 @@ from tfproto.formats._shared import _raw
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats.events import _runs
 from tfproto.formats.events._runs import Series
-from tfproto.formats.events._tally import Found, Tally
-from tfproto.formats.events._values import HParam
+from tfproto.formats.events._summaries import HParam
+from tfproto.formats.events._tally import Tallied, Tally
 
 
 class Tag(NamedTuple):
@@ -107,7 +107,7 @@ def overview(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> Overview:
     )
 
 
-def _scalar_columns(series: list[Series], found: Found) -> dict[str, Array]:
+def _scalar_columns(series: list[Series], found: Tallied) -> dict[str, Array]:
     return {
         "run": _raw.objects([each.run for each in series])[found.series],
         "tag": _raw.objects([each.tag for each in series])[found.series],
@@ -117,7 +117,7 @@ def _scalar_columns(series: list[Series], found: Found) -> dict[str, Array]:
     }
 
 
-def _tags(series: list[Series], found: Found) -> list[Tag]:
+def _tags(series: list[Series], found: Tallied) -> list[Tag]:
     counts = np.bincount(found.series, minlength=len(series))
     steps_of = np.split(found.steps[found.series.argsort(kind="stable")], counts.cumsum())
     spellings: dict[tuple[str, str, str], dict[str, Array]] = defaultdict(dict)

@@ -14,9 +14,9 @@ from tfproto.errors import Error
 from tfproto.formats._shared import _dtypes, _raw, _record_runs
 from tfproto.formats._shared._dtypes import Array
 from tfproto.formats._shared._scanner import Batch
-from tfproto.formats.events import _bulk, _values
+from tfproto.formats.events import _bulk, _summaries
 from tfproto.formats.events._runs import LeftOut, Run, Series
-from tfproto.formats.events._values import HParam
+from tfproto.formats.events._summaries import HParam
 from tfproto.pb.tensorflow import Event, Summary, TensorShapeProto
 
 # So many bytes of events spread the fixed costs, and still fit in the processor's cache.
@@ -34,7 +34,7 @@ _UNCLEAR = -6
 _LEFT_OUT = -1  # In place of a series.
 
 
-class Found(NamedTuple):
+class Tallied(NamedTuple):
     """Columns with an element for each value. `series` holds positions in `Tally.series`."""
 
     series: Array
@@ -42,8 +42,8 @@ class Found(NamedTuple):
     wall_times: Array
     numbers: Array
 
-    def where(self, wanted: Array) -> Found:
-        return self if wanted.all() else Found(*(column[wanted] for column in self))
+    def where(self, wanted: Array) -> Tallied:
+        return self if wanted.all() else Tallied(*(column[wanted] for column in self))
 
 
 class _Codes(dict[Any, int]):
@@ -76,18 +76,18 @@ class Tally:
         self.hparams: dict[str, dict[str, HParam]] = {}
         self._only_scalars = only_scalars
         self._left_out = LeftOut()
-        parts = [Found(np.empty(0, np.intp), np.empty(0, np.int64), np.empty(0), np.empty(0))]
+        parts = [Tallied(np.empty(0, np.intp), np.empty(0, np.int64), np.empty(0), np.empty(0))]
         for run, file in logs:
             self._run = run
             parts += self._read(file)
-        self.found = Found(*map(np.concatenate, zip(*parts, strict=True)))
+        self.found = Tallied(*map(np.concatenate, zip(*parts, strict=True)))
         self._left_out.warn()
 
-    def _read(self, file: str) -> Iterator[Found]:
+    def _read(self, file: str) -> Iterator[Tallied]:
         codes = _Codes(self._code)
         for records in _groups(self._run.batches(file)):
             try:
-                found = self._found_in(_bulk.values_of(records), codes)
+                found = self._found_in(_bulk.summary_values(records), codes)
             except _wire.PARSE_ERRORS as error:
                 # Only parsing the records one by one tells which it was.
                 for batch in self._run.batches(file):
@@ -95,7 +95,7 @@ class Tally:
                 raise _wire.parse_error(Event, error).at(file) from None
             yield found.where(found.series != _LEFT_OUT)
 
-    def _found_in(self, values: _bulk.Values, codes: _Codes) -> Found:
+    def _found_in(self, values: _bulk.Values, codes: _Codes) -> Tallied:
         fields, count = values.fields, len(values.serialized)
         simple = fields.array("simple_value", np.uint32)
         forms = _forms(fields, simple != _bulk.NO_SIMPLE_VALUE)
@@ -109,7 +109,7 @@ class Tally:
                 actions[_take_numbers(fields, forms, is_tensor, numbers)] = _PARSE
         for row in np.flatnonzero(actions == _PARSE).tolist():
             series[row], numbers[row] = self._parse(values.serialized[row], values.steps[row])
-        return Found(series, values.steps, values.wall_times, numbers)
+        return Tallied(series, values.steps, values.wall_times, numbers)
 
     def _code(self, tag: bytes, plugin: bytes, data_class: int, shape: bytes, form: int) -> tuple[int, bool]:
         """Return the code of a layout, and whether later values cannot change it."""
@@ -125,7 +125,9 @@ class Tally:
         elif field == "simple_value":
             action = _TAKE_SIMPLE
         else:
-            action = _TAKE_TENSOR if _values.has_one_element(TensorShapeProto.FromString(shape)) else _PARSE
+            action = (
+                _TAKE_TENSOR if _summaries.has_one_element(TensorShapeProto.FromString(shape)) else _PARSE
+            )
         position = self._position(self._run.series(tag.decode(), field, kind))
         return position * _ACTIONS + action, kind is not None
 
@@ -140,9 +142,9 @@ class Tally:
         series, number = self._run.series_of(value, self._run.kind_of(value)), 0.0
         try:
             if series.kind == "scalar":
-                number = _values.number(value)
+                number = _summaries.number(value)
             elif series.kind == "hparams" and not self._only_scalars:
-                found = _values.session_hparams(value)
+                found = _summaries.session_hparams(value)
                 if found is not None:
                     self.hparams.setdefault(series.run, found)
         except Error as error:
@@ -238,7 +240,7 @@ def _lightened(record: bytes) -> bytes:
             tensor = value.tensor
             if tensor.dtype == _dtypes.STRING.number:
                 tensor.ClearField("string_val")
-            elif not _values.has_one_element(tensor.tensor_shape):
+            elif not _summaries.has_one_element(tensor.tensor_shape):
                 tensor.ClearField("tensor_content")
         elif field in _OLD_FIELDS:
             getattr(value, field).Clear()

@@ -130,7 +130,7 @@ class _Table:
         self._size = -1
 
     def locate(self, records: list[bytes]) -> Any:
-        return _columns.locate(records, self._wants, arrow=True)
+        return _columns.find_values(records, self._wants, arrow=True)
 
     def parse(self, records: list[bytes], located: Any = None) -> Any:
         size = len(records)

@@ -105,17 +105,17 @@ def wants_of(features: Mapping[str, Fixed | Variable], argument: str = "features
     return wants
 
 
-def _ragged(splits: list[Any], values: Array) -> Ragged:
+def _unchecked_ragged(splits: list[Any], values: Array) -> Ragged:
     # The constructor would check each split and each string, which takes as long as decoding them did.
     ragged = Ragged.__new__(Ragged)
     ragged.splits, ragged.values = splits, values
     return ragged
 
 
-def _shaped(column: Column, spec: Fixed | Variable, size: int) -> Array | Ragged:
+def _as_specified(column: Column, spec: Fixed | Variable, size: int) -> Array | Ragged:
     if isinstance(spec, Fixed):
         return column.values.reshape(size, *spec.shape)
-    return _ragged([column.splits], column.values)
+    return _unchecked_ragged([column.splits], column.values)
 
 
 class _Inferred:
@@ -134,7 +134,9 @@ class _Inferred:
             batch = {name: None if name in found else _blank(kind, size) for name, kind in self.kinds.items()}
         else:
             batch = dict(self._shared_blanks(new, size))
-        batch.update((name, _ragged([column.splits], column.values)) for name, column in found.items())
+        batch.update(
+            (name, _unchecked_ragged([column.splits], column.values)) for name, column in found.items()
+        )
         return batch
 
     def _shared_blanks(self, new: dict[str, int], size: int) -> dict[str, Ragged]:
@@ -149,10 +151,10 @@ class _Inferred:
 
 
 def _blank(kind: int, size: int) -> Ragged:
-    return _ragged([np.zeros(size + 1, np.int64)], np.empty(0, DTYPES[kind].numpy))
+    return _unchecked_ragged([np.zeros(size + 1, np.int64)], np.empty(0, DTYPES[kind].numpy))
 
 
-class _Parser:
+class _ColumnMaker:
     def __init__(
         self,
         features: Mapping[str, Fixed | Variable] | None,
@@ -166,7 +168,7 @@ class _Parser:
         self.inferred = _Inferred() if features is None else None
 
     def locate(self, records: list[bytes]) -> Any:
-        return _columns.locate(records, self._wants)
+        return _columns.find_values(records, self._wants)
 
     def parse(self, records: list[bytes], located: Any = None) -> dict[str, Any]:
         known = self.inferred.kinds if self.inferred else None
@@ -175,7 +177,9 @@ class _Parser:
         if self.inferred:
             context = self.inferred.batch(columns, len(records))
         else:
-            context = {name: _shaped(columns[name], spec, len(records)) for name, spec in self._specs.items()}
+            context = {
+                name: _as_specified(columns[name], spec, len(records)) for name, spec in self._specs.items()
+            }
         return context if lists is None else {"context": context, "feature_lists": lists}
 
     def _feature_lists(self, records: list[bytes], wants: list[Want]) -> dict[str, Ragged]:
@@ -186,13 +190,13 @@ class _Parser:
             steps, splits = serialized[name].values.tolist(), serialized[name].splits
             assert splits is not None
             try:
-                inner = _shaped(_columns.decode(steps, [want], STEPS)[name], spec, len(steps))
+                inner = _as_specified(_columns.decode(steps, [want], STEPS)[name], spec, len(steps))
             except RowError as fault:
                 raise RowError(int(splits.searchsorted(fault.row, "right")) - 1, fault.error) from None
             if isinstance(inner, Ragged):
-                lists[name] = _ragged([splits, *inner.splits], inner.values)
+                lists[name] = _unchecked_ragged([splits, *inner.splits], inner.values)
             else:
-                lists[name] = _ragged([splits], inner)
+                lists[name] = _unchecked_ragged([splits], inner)
         return lists
 
 
@@ -223,7 +227,7 @@ def parse(
         raise TypeError(
             "expected a list of serialized Examples; for one, use to_dict, and for a file read_batches"
         )
-    parser = _Parser(features, sequence_features)
+    parser = _ColumnMaker(features, sequence_features)
     rows = [record if type(record) is bytes else _record_bytes(record) for record in records]
     if parser.inferred:
         parser.inferred.kinds = dict(sorted(_columns.kinds_in(rows).items()))
@@ -279,10 +283,14 @@ def read_batches(
         [[1, 2], [3]]
     """
     _sources.check_batch_size(batch_size)
-    return _read(_Parser(features, sequence_features), _record_runs.resolve(paths), batch_size, max_size)
+    return _surveyed_batches(
+        _ColumnMaker(features, sequence_features), _record_runs.resolve(paths), batch_size, max_size
+    )
 
 
-def _read(parser: _Parser, sources: list[Any], batch_size: int, max_size: int) -> Iterator[dict[str, Any]]:
+def _surveyed_batches(
+    parser: _ColumnMaker, sources: list[Any], batch_size: int, max_size: int
+) -> Iterator[dict[str, Any]]:
     if parser.inferred and all(map(_sources.can_read_twice, sources)):
         parser.inferred.kinds = _sources.survey(sources, max_size)
     yield from _sources.parsed_groups(sources, batch_size, max_size, parser)

@@ -53,7 +53,7 @@ class RowError(Exception):
         self.error = error
 
 
-def locate(
+def find_values(
     records: Sequence[bytes], wanted: Sequence[Want] | None, layout: int = FEATURES, *, arrow: bool = False
 ) -> Any:
     """Do the first half of `decode`, which makes no Python objects and so can run beside the second half of another."""
@@ -75,7 +75,7 @@ def decode(
         RowError: For the first record that is malformed, or disagrees with `wanted`, `known` or an earlier one.
     """
     known = known or {}
-    located = located or locate(records, wanted, layout, arrow=arrow)
+    located = located or find_values(records, wanted, layout, arrow=arrow)
     if located and (found := located.result()) is not None:
         columns = {name: Column._make(fields) for name, fields in found.items()}
         if not known or all(

@@ -53,7 +53,7 @@ def survey(sources: list[Any], max_size: int) -> dict[str, int]:
     return dict(sorted(kinds.items()))
 
 
-class Parser(Protocol[T]):
+class BatchMaker(Protocol[T]):
     """Makes batches with `_columns.locate` and `_columns.decode`. The first may be called from another thread."""
 
     def locate(self, records: list[bytes]) -> Any: ...
@@ -68,7 +68,7 @@ class _Group:
     located: Any = None
 
 
-def parsed_groups(sources: list[Any], size: int, max_size: int, parser: Parser[T]) -> Iterator[T]:
+def parsed_groups(sources: list[Any], size: int, max_size: int, parser: BatchMaker[T]) -> Iterator[T]:
     """Parse the records `size` at a time. Those before a fault come first, as a short group."""
     last, made, started = _Group(), 0, 0
 
@@ -103,7 +103,7 @@ def parsed_groups(sources: list[Any], size: int, max_size: int, parser: Parser[T
     yield from _up_to_fault(last, parser)
 
 
-def _up_to_fault(group: _Group, parser: Parser[T]) -> Iterator[T]:
+def _up_to_fault(group: _Group, parser: BatchMaker[T]) -> Iterator[T]:
     if not group.records:
         return
     try:

@@ -57,7 +57,7 @@ def write(
         >>> [list(examples.to_dict(record)) for record in records.read("memory://write/train-00001-of-00002")]
         [['id']]
     """
-    compression = _compression.named(compression)
+    compression = _compression.checked_name(compression)
     groups = _serialized(_tables.tables_in(data))
     if shards is None:
         with _streams.writing(path) as file:

@@ -183,7 +183,7 @@ def _compression_for(path: str, format: str, given: str | None) -> str | None:
             raise UsageError("compression= is for TFRecord files")
         return None
     try:
-        return _compression.named(given or _COMPRESSIONS.get(_extension(path)))
+        return _compression.checked_name(given or _COMPRESSIONS.get(_extension(path)))
     except ValueError as error:
         raise UsageError(str(error)) from None
 
@@ -313,7 +313,7 @@ def _carried(tensors: TensorSet, format: str, losses: _Losses) -> dict[str, str]
     names: dict[str, str] = {}
     for name in tensors:
         info, new_name = tensors.info(name), _npz.member_name(name) if format == "npz" else name
-        why = _why_not(tensors, name, format)
+        why = _why_not_carried(tensors, name, format)
         if not why and new_name != name and new_name in tensors:
             why = "its name is unsafe"
         if why:
@@ -333,7 +333,7 @@ def _carried(tensors: TensorSet, format: str, losses: _Losses) -> dict[str, str]
     return names
 
 
-def _why_not(tensors: TensorSet, name: str, format: str) -> str | None:
+def _why_not_carried(tensors: TensorSet, name: str, format: str) -> str | None:
     if is_partial(tensors.info(name)):
         return "the checkpoint has only one slice of it"
     dtype = _dtypes.BY_NAME[tensors.info(name).dtype]

@@ -86,7 +86,7 @@ def walk(
         FileNotFoundError: There is nothing at the path.
     """
     given = as_given(folder, message, ignore_unknown, max_size)
-    _paths.expand(given.path)  # An empty folder yields nothing, but a missing one is an error.
+    _paths.require_matches(given.path)  # An empty folder yields nothing, but a missing one is an error.
     return iter(_walk.under(given))
 
 

@@ -62,19 +62,19 @@ class Row:
     targets: tuple[str, ...] = ()
 
 
-def _opened(found: Found) -> TensorSet:
+def _tensors_of(found: Found) -> TensorSet:
     read = ROWS[found.kind].tensors
     assert read is not None
     return read(found, Selection())
 
 
 def _list_tensors(found: Found, meter: Meter, tags: str | None) -> dict[str, Any]:
-    with _opened(found) as tensors:
+    with _tensors_of(found) as tensors:
         return {"tensors": _tensor_sets.listing(tensors), "metadata": tensors.metadata}
 
 
 def _read_tensors(found: Found, checking: Checking) -> None:
-    with _opened(found) as tensors:
+    with _tensors_of(found) as tensors:
         checking.read_tensors(tensors, found.path)
 
 
@@ -138,7 +138,7 @@ ROWS: dict[Kind | None, Row] = {
         describe=_parquet.describe,
         verify=_parquet.verify,
         items=_parquet.items,
-        table=_parquet.table,
+        table=_parquet.arrow_batches,
         targets=("tfrecord",),
     ),
     Kind.MODEL: Row(

@@ -36,7 +36,7 @@ def recognise(probe: Probe) -> Found | None:
 
 def _class_by_parsing(probe: Probe) -> type[Message] | None:
     classes = [*_recognise.MODELS, OpList]
-    if _recognise.format_of(probe.path, probe.head, classes)[1] is None and (
+    if _recognise.format_and_class(probe.path, probe.head, classes)[1] is None and (
         _recognise.is_text(probe.head) or not probe.head.startswith(_FIRST_TAGS)
     ):
         return None
@@ -61,7 +61,7 @@ def recognise_damaged(probe: Probe) -> Found | None:
         if not any(probe.head) or b"\x12\x05Const" in probe.head or stem + _layout.INDEX in probe.neighbours:
             return probe.holds(Kind.MODEL, MetaGraphDef)
     if probe.name.lower().endswith(".pbtxt"):
-        cls = _recognise.format_of(probe.path, probe.head, _recognise.MODELS)[1]
+        cls = _recognise.format_and_class(probe.path, probe.head, _recognise.MODELS)[1]
         if cls and not probe.is_listed:
             return probe.holds(Kind.MODEL, cls)
     return (

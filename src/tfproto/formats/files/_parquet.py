@@ -45,7 +45,7 @@ def _opened(path: str) -> Iterator[Any]:
             raise DecodeError(f"not a valid Parquet file: {str(error).strip()}", path=path) from None
 
 
-def _batches(path: str, meter: Meter) -> Iterator[Any]:
+def _record_batches(path: str, meter: Meter) -> Iterator[Any]:
     with _opened(path) as file:
         rows, stored = max(file.metadata.num_rows, 1), size_of([path])
         groups = map(file.metadata.row_group, range(file.num_row_groups))
@@ -55,12 +55,12 @@ def _batches(path: str, meter: Meter) -> Iterator[Any]:
             yield batch
 
 
-def table(found: Found, meter: Meter) -> Iterator[Any]:
-    return chain.from_iterable(_batches(file, meter) for file in found.files)
+def arrow_batches(found: Found, meter: Meter) -> Iterator[Any]:
+    return chain.from_iterable(_record_batches(file, meter) for file in found.files)
 
 
 def items(found: Found) -> Iterator[dict[str, Any]]:
-    return (row for batch in table(found, Meter()) for row in batch.to_pylist())
+    return (row for batch in arrow_batches(found, Meter()) for row in batch.to_pylist())
 
 
 def describe(found: Found, meter: Meter, tags: str | None) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def verify(found: Found, checking: Checking) -> None:
             with _files.open_read(path) as file:
                 if file.read(len(_MAGIC)) != _MAGIC:  # pyarrow looks only at the end.
                     raise DecodeError("not a valid Parquet file: it does not start with PAR1")
-            for _ in _batches(path, checking.meter):
+            for _ in _record_batches(path, checking.meter):
                 pass
 
 

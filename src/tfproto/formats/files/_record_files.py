@@ -96,7 +96,7 @@ def payloads(found: Found, meter: Meter) -> Iterator[bytes]:
     for file in found.files:
         with meter.reading(file) as source:
             if found.kind is Kind.DELIMITED:
-                yield from _delimited.payloads(source, found.max_size)
+                yield from _delimited.unparsed(source, found.max_size)
             else:
                 yield from records.read(source, max_size=found.max_size)
 

@@ -75,13 +75,13 @@ def verify(
     if isinstance(path, Found):
         items = list(path.contents) if path.kind is Kind.FOLDER else [path]
     else:
-        items = _items(_identify.as_given(path, message, ignore_unknown, max_size), kind)
+        items = _to_verify(_identify.as_given(path, message, ignore_unknown, max_size), kind)
     checking = Checking(Meter(progress, _walk.files_of(found for found in items if found.kind)), finite)
     for found in items:
         for fault in found.faults:
             checking.fault(fault)
         if found.kind is not None:
-            _read(found, checking, is_alone=len(items) == 1)
+            _verify_one(found, checking, is_alone=len(items) == 1)
         elif not found.faults:
             checking.skipped |= dict.fromkeys(found.files, found.note)
     checked = [file for file in checking.files if file not in checking.skipped]
@@ -90,7 +90,7 @@ def verify(
     )
 
 
-def _items(given: Found, kind: Kind | str | None) -> list[Found]:
+def _to_verify(given: Found, kind: Kind | str | None) -> list[Found]:
     if kind is None and _paths.is_folder(given.path):
         return _walk.under(given)
     try:
@@ -102,7 +102,7 @@ def _items(given: Found, kind: Kind | str | None) -> list[Found]:
     return list(found.contents) if found.contents and kind in (None, Kind.FOLDER) else [found]
 
 
-def _read(found: Found, checking: Checking, is_alone: bool) -> None:
+def _verify_one(found: Found, checking: Checking, is_alone: bool) -> None:
     try:
         with checking.meter.section(found.files), checking.caught(found.path):
             ROWS[found.kind].verify(found, checking)

@@ -103,7 +103,7 @@ def grouped(paths: Iterable[str], given: Found) -> list[Found]:
     for kind, path in list(groups):
         if kind is Kind.MODEL:
             groups[kind, path] += groups.pop((Kind.CHECKPOINT, _paths.join(path, _layout.VARIABLES)), [])
-    merged = [_merged(path, members) for (_, path), members in groups.items() if members]
+    merged = [_as_group(path, members) for (_, path), members in groups.items() if members]
     return _with_gaps(_with_snapshot_data(merged))
 
 
@@ -148,7 +148,7 @@ def _is_empty(found: Found) -> bool:
     return start is not None and start.is_empty
 
 
-def _merged(path: str, members: list[Found]) -> Found:
+def _as_group(path: str, members: list[Found]) -> Found:
     first = members[0]
     if len(members) == 1 and first.kind in (Kind.RECORDS, Kind.PARQUET):
         return first

@@ -62,7 +62,7 @@ class Constants:
         for node in self._graph.node:
             for tensor in node.input:
                 users[node_name(tensor)].append(node)
-        reasons = {name: _why_not(self.info(name), users[name]) for name in self}
+        reasons = {name: _why_no_weight(self.info(name), users[name]) for name in self}
         left_out = {name: reason for name, reason in reasons.items() if reason}
         for node in self._graph.node:
             if node.op in VARIABLE_OPS:
@@ -73,7 +73,7 @@ class Constants:
         return Constants, (self._graph, self._path)
 
 
-def _why_not(info: TensorInfo, users: list[NodeDef]) -> str | None:
+def _why_no_weight(info: TensorInfo, users: list[NodeDef]) -> str | None:
     """Return why a constant is not a weight, or None if it is one."""
     if info.nbytes is None:
         return "not numbers"

@@ -55,7 +55,7 @@ def compatibility(graph: Graph) -> Compatibility:
         >>> print(compatibility(GraphDef(node=[{"name": "none", "op": "DummyMemoryCache"}])))
         its ops are in TensorFlow 2.2 to 2...; 2.1 lacks DummyMemoryCache
     """
-    checker, shipped = Checker(_graphs.holder(graph)), _releases.shipped()
+    checker, shipped = Checker(_graphs.holder(graph)), _releases.by_release()
     passed, after_stripping, failed = [], [], {}
     if checker.faults:
         return Compatibility([], [], "the graph itself is faulty, whatever the release of TensorFlow")

@@ -154,11 +154,11 @@ def strip_default_attrs(graph: Graph, op_list: Ops = None) -> GraphDef | MetaGra
 def is_default(op: OpDef, name: str, value: AttrValue) -> bool:
     for attr in op.attr:
         if attr.name == name:
-            return attr.HasField("default_value") and _same(attr.default_value, value)
+            return attr.HasField("default_value") and _same_value(attr.default_value, value)
     return False
 
 
-def _same(one: AttrValue, other: AttrValue) -> bool:
+def _same_value(one: AttrValue, other: AttrValue) -> bool:
     if one.to_bytes(deterministic=True) == other.to_bytes(deterministic=True):
         return True
     if not (one.HasField("tensor") and other.HasField("tensor")):

@@ -29,7 +29,7 @@ class Release:
 
 
 @functools.cache
-def shipped() -> dict[str, Release]:
+def by_release() -> dict[str, Release]:
     stored = resources.files("tfproto.formats.ops").joinpath("releases.json.gz").read_bytes()
     found = {}
     ops: dict[str, bytes] = {}
@@ -43,13 +43,13 @@ def shipped() -> dict[str, Release]:
 def find(release: str | None) -> Release:
     names = releases()
     if release is None:
-        return shipped()[names[-1]]
+        return by_release()[names[-1]]
     if not isinstance(release, str):  # As a number, 2.10 would be 2.1.
         raise TypeError(f"a release is a string such as '2.10', not {release!r}")
     name = ".".join(release.split(".")[:2])
     if name not in names:
         raise ValueError(f"there is no op list for TensorFlow {release!r}, only for {', '.join(names)}")
-    return shipped()[name]
+    return by_release()[name]
 
 
 def releases() -> list[str]:
@@ -59,7 +59,7 @@ def releases() -> list[str]:
         >>> releases()[:3]
         ['1.15', '2.0', '2.1']
     """
-    return list(shipped())
+    return list(by_release())
 
 
 def registry(release: str | None = None) -> OpList:

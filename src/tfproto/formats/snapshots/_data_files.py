@@ -45,7 +45,7 @@ def _value(proto: TensorProto, dtype: int | None, decoder: Decoder) -> Any:
         name = _dtypes.stored(proto.dtype).name
         raise DecodeError(f"a component is {name}, but the metadata lists another dtype")
     array = decoder.tensor(proto)
-    return _structure.opened(array) if proto.dtype == _dtypes.VARIANT.number else array
+    return _structure.from_variants(array) if proto.dtype == _dtypes.VARIANT.number else array
 
 
 class _Component:
@@ -132,7 +132,7 @@ def _from_frames(path: str, version: int, dtypes: Sequence[int], max_size: int) 
         window = Window.over(stream)
         head = window.peek(_compression.HEAD_SIZE)
         # gzip's header reads as a plausible length, but it is not followed by the tag of field 1.
-        if head[4:9] != b"\0\0\0\0\x0a" and (compression := _compression.recognise(head)):
+        if head[4:9] != b"\0\0\0\0\x0a" and (compression := _compression.by_head(head)):
             window = Window(_compression.expand(window, compression, max_size))
         index, offset, with_snappy = 0, 0, False
         try:
@@ -180,16 +180,16 @@ def _from_snappy(frame: bytes, block: bytes, dtypes: Sequence[int], max_size: in
     sizes = [each.tensor_size_bytes for each in described]
     if min(sizes) < 0:
         raise DecodeError("a component has a negative size")
-    pieces = _raw.split(block, 0, sizes)
+    pieces = _raw.cut_pieces(block, 0, sizes)
     return [
-        _numbers(piece, dtype, each.tensor_shape)
+        _from_raw(piece, dtype, each.tensor_shape)
         if dtype.is_numeric
         else _value(_wire.parse(TensorProto, piece), dtype.number, Decoder(max_size))
         for piece, dtype, each in zip(pieces, map(_dtypes.stored, dtypes), described, strict=True)
     ]
 
 
-def _numbers(data: bytes, dtype: DType, shape_proto: Any) -> Array:
+def _from_raw(data: bytes, dtype: DType, shape_proto: Any) -> Array:
     shape = _shapes.known(shape_proto)
     _raw.check_size(dtype, shape, math.prod(shape), len(data))
     return _raw.from_bytes(data, dtype, shape)

@@ -38,7 +38,7 @@ def save(path: AnyPath, elements: Iterable[Any], *, compression: str | None = No
     Raises:
         ValueError: The elements differ in their nesting or dtypes, or do not fit `spec`.
     """
-    path, compression = _paths.absolute(_paths.of(path)), _compression.named(compression)
+    path, compression = _paths.absolute(_paths.of(path)), _compression.checked_name(compression)
     metadata = SnapshotMetadataRecord(
         run_id=str(int.from_bytes(os.urandom(8), "little")), version=2, finalized=True
     )
@@ -59,11 +59,11 @@ def save(path: AnyPath, elements: Iterable[Any], *, compression: str | None = No
         _paths.remove_folder(run)
         raise
     with _commit.alone(_paths.join(path, SNAPSHOT_METADATA)):
-        _put_in_place(path, metadata, encoded)
+        _commit_run(path, metadata, encoded)
     return metadata.num_elements
 
 
-def _put_in_place(folder: str, metadata: SnapshotMetadataRecord, spec: StructuredValue) -> None:
+def _commit_run(folder: str, metadata: SnapshotMetadataRecord, spec: StructuredValue) -> None:
     """The metadata names the run, and the spec says how its components nest, so the two must change together."""
     contents = {SNAPSHOT_SPEC: spec.SerializeToString(), SNAPSHOT_METADATA: metadata.SerializeToString()}
     spec_path, metadata_path = (_paths.join(folder, name) for name in contents)
@@ -116,7 +116,7 @@ def _write_elements(writer: records.Writer, elements: Iterable[Any], given: Any)
                         specs[number] = wider
                     elif found.kind == "dense" and wider != specs[number]:
                         raise ValueError(f"a component is {found}, but the spec has {specs[number]}")
-                writer.write(_structure.to_proto(value))
+                writer.write(_structure.to_tensor(value))
         count += 1
     if not specs:
         raise ValueError("a dataset needs one component or more; with no elements, pass spec=")

@@ -189,7 +189,7 @@ def _composite(number: int, name: str, state: list[dict[str, Any]], components: 
     return StructuredValue(type_spec_value=spec)
 
 
-def opened(variants: Array) -> Any:
+def from_variants(variants: Array) -> Any:
     """Return the Ragged, Sparse or other value that a component of variants stands for.
 
     Each time that a dataset was batched, its variants gained a leading dimension.
@@ -257,7 +257,7 @@ def widened(spec: Spec, other: Spec) -> Spec:
     )
 
 
-def to_proto(value: Any) -> TensorProto:
+def to_tensor(value: Any) -> TensorProto:
     if isinstance(value, Sparse):
         parts = (value.indices, value.values, value.dense_shape)
         value = [

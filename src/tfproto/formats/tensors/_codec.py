@@ -110,7 +110,7 @@ class Decoder:
         items: list[Any]
         if content:
             lengths, start = _raw.decode_lengths(content, count)
-            pieces: list[Any] = _raw.split(content, start, lengths)
+            pieces: list[Any] = _raw.cut_pieces(content, start, lengths)
             items = [_wire.parse(cls, piece) for piece in pieces] if cls else pieces
         else:
             items = getattr(proto, dtype.field)[:count]
@@ -224,4 +224,4 @@ def _header(dtype: int, shape: Shape) -> bytes:
 
 def _check_room(size: int) -> None:
     if size > _ROOM:
-        raise _arrays.too_large(size)
+        raise _arrays.past_protobuf_limit(size)

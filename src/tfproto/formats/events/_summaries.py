@@ -103,14 +103,14 @@ def session_hparams(value: Any) -> dict[str, HParam] | None:
 
 
 def _plain_fields(fields: Any) -> dict[str, HParam]:
-    return {name: _plain(fields[name]) for name in sorted(fields)}
+    return {name: _unwrapped_value(fields[name]) for name in sorted(fields)}
 
 
-def _plain(value: Any) -> HParam:
+def _unwrapped_value(value: Any) -> HParam:
     """Unwrap a google.protobuf.Value. protobuf's own conversion is for JSON, and refuses infinity."""
     field = value.WhichOneof("kind")
     if field == "list_value":
-        return [_plain(item) for item in value.list_value.values]
+        return [_unwrapped_value(item) for item in value.list_value.values]
     if field == "struct_value":
         return _plain_fields(value.struct_value.fields)
     return None if field in (None, "null_value") else getattr(value, field)
