@@ -336,7 +336,7 @@ def test_diff_compares_a_slot_of_which_one_slice_is_stored(command):
 
 
 def test_feature_lists_that_start_late_are_not_hidden(command):
-    late = tfproto.SequenceExample(feature_lists={"feature_list": {"steps": {}}})
+    late = tfproto.SequenceExample.from_dict({"feature_lists": {"feature_list": {"steps": {}}}})
     records.write("late", [examples.from_dict({"x": 1})] * 40 + [late] * 2)
     assert "42 records of tensorflow.SequenceExample" in command("show late")
     assert len(command("cat late --json").splitlines()) == 42

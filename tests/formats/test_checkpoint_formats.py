@@ -176,6 +176,11 @@ def test_a_bool_byte_other_than_0_or_1_is_true(tmp_path):
     assert checkpoint.read("flags", slice(2, 4)).tobytes() == b"\1\1"
 
 
+def test_so_is_that_of_a_scalar(tmp_path):
+    prefix = bundle(tmp_path, {b"flag": entry("BOOL", [], b"\2")}, b"\2")
+    assert checkpoints.open(prefix)["flag"].tobytes() == b"\1"
+
+
 @pytest.mark.live
 def test_tensorflow_takes_such_a_byte_for_true_too(tmp_path, tf):
     assert tf.train.load_variable(str(odd_bools(tmp_path)), "flags").tolist() == [False, True, True, True]

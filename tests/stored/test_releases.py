@@ -9,6 +9,7 @@ import pytest
 
 import tfproto
 from tests.programs import run
+from tests.stored import numpy_names
 from tests.stored.store import OPS, TENSORS, URL
 from tfproto.formats import checkpoints, events, examples, models, ops, records, snapshots, tensors
 
@@ -23,6 +24,7 @@ def release(request):
 @pytest.fixture
 def stored(release):
     """Return a function that loads a pickle, with the files that pickles name in their place."""
+    numpy_names.allow_numpy_2_pickles()
     memory = fsspec.filesystem("memory")
     memory.put(f"{release}/files/", URL, recursive=True)
     yield lambda name: pickle.loads((release / "pickles" / f"{name}.pickle").read_bytes())
@@ -42,9 +44,8 @@ POINTS = [(0, [[0], [2, 3]]), (1, [[1], [2, 3]])]
 
 def test_files(release):
     files = release / "files"
-    assert [tfproto.load(files / name, tfproto.OpDef) for name in ("op.pb", "op.pbtxt", "op.json")] == OPS[
-        :1
-    ] * 3
+    for name in ("op.pb", "op.pbtxt", "op.json"):
+        assert tfproto.load(files / name, tfproto.OpDef) == OPS[0]
     assert list(tfproto.read_delimited(files / "ops.bin", tfproto.OpDef)) == OPS
     for prefix in ("v1", "v2"):
         np.testing.assert_equal(checkpoints.open(files / prefix).load(), TENSORS)
@@ -59,7 +60,8 @@ def test_each_pickle_loads_before_anything_of_ours_is_imported(release, tmp_path
     # A fork for each is a fresh process that need not import NumPy again.
     program = tmp_path / "load.py"
     program.write_text(f"""
-import multiprocessing, pathlib, pickle, numpy
+import multiprocessing, pathlib, pickle, runpy, numpy
+runpy.run_path({numpy_names.__file__!r})["allow_numpy_2_pickles"]()
 def load(path):
     return type(pickle.loads(path.read_bytes())).__name__
 if __name__ == "__main__":

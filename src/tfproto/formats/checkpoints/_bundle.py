@@ -178,7 +178,7 @@ class Bundle:
     def _settled(self, values: Array, dtype: DType) -> Array:
         if dtype is _dtypes.BOOL:  # Here, unlike in a TensorProto, TensorFlow takes any byte but 0 for True.
             stored = values.view(np.uint8)
-            np.minimum(stored, 1, out=stored)
+            np.minimum(stored, np.uint8(1), out=stored)
         return _raw.settle(values, dtype, big_endian=self._big_endian)
 
     def _explained(self, error: Error, file: RandomFile, offset: int) -> Error:

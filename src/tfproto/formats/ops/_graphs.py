@@ -136,7 +136,7 @@ def strip_default_attrs(graph: Graph, op_list: Ops = None) -> GraphDef | MetaGra
 
     Examples:
         >>> node = {"name": "a", "op": "Cast", "attr": {"DstT": {"type": 1}, "Truncate": {"b": False}}}
-        >>> list(strip_default_attrs(GraphDef(node=[node])).node[0].attr)
+        >>> list(strip_default_attrs(GraphDef.from_dict({"node": [node]})).node[0].attr)
         ['DstT']
     """
     stripped = copy(holder(graph))
