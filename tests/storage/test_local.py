@@ -17,7 +17,7 @@ import tfproto
 from tests.formats.handmade import record
 from tests.programs import run
 from tfproto._io import _commit, _paths
-from tfproto.formats import checkpoints, records
+from tfproto.formats import checkpoints, examples, records
 
 
 @pytest.mark.parametrize("compression", [None, "GZIP", "SNAPPY"])
@@ -123,7 +123,20 @@ print(sum(checkpoints.open("m").load().values()))
     assert int(run("-c", program, cwd=tmp_path).stdout) == sum(range(5000))
 
 
-def test_so_do_those_of_version_1(tmp_path):
+def test_so_does_writing_shards_of_examples(tmp_path):
+    program = """
+import resource
+from tfproto.formats import examples
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+examples.write("d", {"n": list(range(1200)), "text": ["x" * 20_000] * 1200}, shards=300)
+"""
+    run("-c", program, cwd=tmp_path)
+    assert len(os.listdir(tmp_path)) == 300
+    batch = next(examples.read_batches(tmp_path, {"n": examples.Fixed("int64")}, batch_size=2000))
+    assert batch["n"].tolist() == [row for shard in range(300) for row in range(shard, 1200, 300)]
+
+
+def test_so_do_shards_of_version_1(tmp_path):
     for number in range(100):
         checkpoints.save(tmp_path / f"m-{number:05d}-of-00100", {f"t{number}": number}, version=1)
     before, checkpoint = len(os.listdir("/dev/fd")), checkpoints.open(tmp_path / "m")

@@ -11,6 +11,8 @@ from tfproto._io import _files, _paths
 from tfproto._io._files import Draft
 from tfproto._io._storage import DRAFT_PREFIX
 
+_MOST_OPEN = 64
+
 
 def alone(path: str) -> AbstractContextManager[object]:
     """Wait until no other process or thread is committing under a name. An object store has no such locks."""
@@ -21,8 +23,8 @@ def alone(path: str) -> AbstractContextManager[object]:
 class Drafts(ExitStack):
     """Makes drafts, and on exit removes those that were not committed."""
 
-    def new(self, path: str, like: str | None = None) -> Draft:
-        draft = Draft(path, like)
+    def new(self, path: str, like: str | None = None, *, one_of_many: bool = False) -> Draft:
+        draft = Draft(path, like, one_of_many=one_of_many)
         self.callback(draft.discard)
         return draft
 
@@ -65,7 +67,7 @@ def all_or_none(paths: Sequence[str]) -> Iterator[list[BinaryIO]]:
         return
     storage, paths = _paths.storage(paths[0]), list(map(_paths.absolute, paths))
     with Drafts() as drafts:
-        made = [drafts.new(path) for path in paths]
+        made = [drafts.new(path, one_of_many=len(paths) > _MOST_OPEN) for path in paths]
         yield [draft.file for draft in made]
         with alone(paths[0]), ExitStack() as undo:
             aside = {path: _files.draft_beside(path) for path in paths if _paths.exists(path)}

@@ -121,18 +121,21 @@ class Draft:
         path: The final name, or one in the same folder.
         like: The file whose permissions it gets, by default the one that it replaces.
         follow_links: If the path is a link, replace the file that it leads to, and not the link.
+        one_of_many: As for `Storage.create`.
 
     Attributes:
         path: Where it is until then.
     """
 
-    def __init__(self, path: str, like: str | None = None, *, follow_links: bool = False) -> None:
+    def __init__(
+        self, path: str, like: str | None = None, *, follow_links: bool = False, one_of_many: bool = False
+    ) -> None:
         self._storage = _paths.storage(path)
         self._target = self._storage.resolved(path) if follow_links else self._storage.absolute(path)
         self._is_ours = True
         self.path = draft_beside(self._target)
         try:
-            self.file = self._storage.create(self.path, like or path)
+            self.file = self._storage.create(self.path, like or path, one_of_many=one_of_many)
         except OSError as error:
             error.filename = without_secrets(path)
             raise

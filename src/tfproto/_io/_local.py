@@ -24,6 +24,7 @@ _LARGEST_READ = 1 << 30  # macOS refuses a read of 2 GiB.
 _NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL)
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP)  # As on some mounts.
 _MOST_LINKS = 40
+_APPENDED_AT_ONCE = 1 << 15
 
 
 def _native(path: str) -> str:
@@ -60,6 +61,21 @@ class _OpenFile:
 
 
 _open_files: weakref.WeakValueDictionary[int, _OpenFile] = weakref.WeakValueDictionary()
+
+
+class _Appender(io.RawIOBase):
+    """Opens its file anew for each write."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        with open(self._path, "r+b") as file:  # Mode "ab" would start afresh if the file were gone.
+            file.seek(0, os.SEEK_END)
+            return file.write(data)
 
 
 def _after_closing(action: Callable[..., None], *paths: str) -> None:
@@ -124,13 +140,16 @@ class LocalStorage:
             link = os.path.join(folder, os.readlink(link))
         return open(path, "wb") if os.path.exists(path) and not os.path.isfile(path) else None
 
-    def create(self, path: str, like: str | None = None) -> BinaryIO:
+    def create(self, path: str, like: str | None = None, *, one_of_many: bool = False) -> BinaryIO:
         file = open(_native(path), "wb")  # noqa: SIM115
         if like is not None:
             with suppress(FileNotFoundError, PermissionError):  # Some file systems have no permissions.
                 shutil.copymode(_native(like), _native(path))
                 if hasattr(os, "fchown"):
                     os.fchown(file.fileno(), -1, os.stat(_native(like)).st_gid)
+        if one_of_many:
+            file.close()
+            return io.BufferedWriter(_Appender(_native(path)), _APPENDED_AT_ONCE)
         return file
 
     def abandon(self, file: Any) -> None:

@@ -281,7 +281,7 @@ class RemoteStorage:
     def device(self, path: str) -> None:
         return None
 
-    def create(self, path: str, like: str | None = None) -> BinaryIO:
+    def create(self, path: str, like: str | None = None, *, one_of_many: bool = False) -> BinaryIO:
         if _is_http(path):
             raise OSError(errno.EROFS, "Files cannot be written over HTTP", without_secrets(path))
         with _failures(like or path):

@@ -53,8 +53,11 @@ class Storage(Protocol):
     def device(self, path: str) -> BinaryIO | None:
         """Open a pipe, device or inherited descriptor for writing. Return None for a path that can be replaced."""
 
-    def create(self, path: str, like: str | None = None) -> BinaryIO:
-        """Open a new file for writing, with the permissions of another if that exists."""
+    def create(self, path: str, like: str | None = None, *, one_of_many: bool = False) -> BinaryIO:
+        """Open a new file for writing, with the permissions of another if that exists.
+
+        With `one_of_many`, it holds no descriptor between writes, since a process may have only so many.
+        """
 
     def abandon(self, file: BinaryIO) -> None:
         """Close a file that `create` made in the parent process, and write nothing of its buffer."""
