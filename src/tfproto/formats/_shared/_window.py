@@ -10,6 +10,9 @@ from tfproto._io import _streams
 from tfproto.errors import LimitError
 
 CHUNK = 1 << 21
+# Reads of this size stay in the processor's cache. They grow to CHUNK if items are large, so that few lie across two.
+_FIRST_CHUNK = 1 << 19
+_ITEMS_PER_CHUNK = 32
 _TRUSTED = 1 << 21  # A size may be a false claim, so room for more is made only once this much has arrived.
 
 
@@ -24,13 +27,14 @@ class Window:
         self._base = offset
         self._end: int | None = None
         self._missing = 0
+        self._ahead = _FIRST_CHUNK
 
     @classmethod
     def over(
         cls, stream: Any, offset: int = 0, wrap: Callable[[Iterator[bytes]], Iterator[bytes]] = iter
     ) -> Window:
         window: Window = cls(
-            wrap(_streams.Reader(stream).chunks(lambda: window._missing, lambda: CHUNK)), offset
+            wrap(_streams.Reader(stream).chunks(lambda: window._missing, lambda: window._ahead)), offset
         )
         return window
 
@@ -86,6 +90,7 @@ class Window:
         if size <= self.available:
             self.position += size
             return self.data[self.position - size : self.position]
+        self._ahead = min(max(self._ahead, _ITEMS_PER_CHUNK * size), CHUNK)
         head = b"".join(self._pieces(min(size, _TRUSTED)))
         if size <= _TRUSTED or len(head) < _TRUSTED:
             return head
