@@ -12,7 +12,7 @@ import pytest
 
 from tests.formats.handmade import record
 from tests.formats.test_events import START, simple
-from tfproto import Event
+from tfproto import Event, TruncatedError
 from tfproto.formats import events
 
 FOLLOWED = pytest.mark.parametrize("place", ["local", "memory"], indirect=True)
@@ -78,10 +78,25 @@ def test_a_replaced_log_is_followed_from_its_start(folder, steps):
 
 @FOLLOWED
 def test_a_log_that_is_copied_again_repeats_nothing(folder):
-    folder.put("run/a.tfevents", b"")
-    assert folder.news() == []
+    whole = b"".join(map(simple, [1, 2, 3]))
+    folder.put("run/a.tfevents", whole[:-1])
+    assert folder.news() == [2]
+    for size in (0, 5, len(simple(1))):
+        folder.put("run/a.tfevents", whole[:size])
+        assert folder.news() == []
+    folder.put("run/a.tfevents", whole)
+    assert folder.news() == [3]
+
+
+@pytest.mark.parametrize("left", [b"", simple(1)], ids=["nothing", "an event"])
+@FOLLOWED
+def test_a_log_that_stays_cut_is_an_error(folder, left):
     folder.put("run/a.tfevents", simple(1) + simple(2))
     assert folder.news() == [2]
+    folder.put("run/a.tfevents", left)
+    seconds = mock.patch("time.monotonic", itertools.count().__next__)
+    with seconds, pytest.raises(TruncatedError, match=f"cut to {len(left)} bytes"):
+        next(folder.arriving)
 
 
 @FOLLOWED

@@ -18,6 +18,7 @@ from tfproto.formats.events import _logs
 from tfproto.pb.tensorflow import Event
 
 _MARK_SIZE = 64
+_PATIENCE = 2.0  # Seconds. A log that is being copied over itself is a cut one for a moment.
 
 
 def read(
@@ -37,7 +38,7 @@ def read(
 
     Raises:
         FileNotFoundError: There is no log there. When following, an empty folder will do.
-        DecodeError: A log is damaged. The events before the damage are given first.
+        DecodeError: A log is damaged, or is cut while it is followed. The events before that are given first.
 
     Example:
         >>> from tfproto.formats import events
@@ -98,17 +99,23 @@ class _FollowedLog:
 
     An object store or `rsync` replaces a file to make it grow, so only its bytes can tell whether it
     is still the same log. The last ones read are kept as a mark: they end with an event's checksum.
+    The first ones, which have the time at which it began, tell a log that was cut from a shorter new one.
     """
 
     def __init__(self, path: str, max_size: int) -> None:
         self._path = path
         self._max_size = max_size
         self._unread = Part(path)
-        self._mark = b""
+        self._head = self._mark = b""
         self._size = 0
+        self._cut_to: tuple[int, float] | None = None  # A size, and when the file was first seen with it.
 
     def new_records(self) -> Iterator[Batch]:
         size, is_same = self._look()
+        if size < self._unread.start and self._starts_as_before():
+            self._wait_while_cut(size)
+            return
+        self._cut_to = None
         if not size or (is_same and size == self._size):  # A file that is written anew is empty at first.
             return
         try:
@@ -120,6 +127,16 @@ class _FollowedLog:
                 raise
             size = 0  # The file changed under the reader, so the fault may not be its own.
         self._size = size
+
+    def _starts_as_before(self) -> bool:
+        return self._head.startswith(_recognise.head_of(self._path)[: len(self._head)])
+
+    def _wait_while_cut(self, size: int) -> None:
+        if self._cut_to is None or self._cut_to[0] != size:
+            self._cut_to = size, time.monotonic()
+        elif time.monotonic() - self._cut_to[1] > _PATIENCE:
+            reason = f"the log was cut to {size:,} bytes, after {self._unread.start:,} had been read"
+            raise TruncatedError(reason, path=self._path)
 
     def _look(self) -> tuple[int, bool]:
         """Return the file's size, and whether it has the mark where it was."""
@@ -139,6 +156,8 @@ class _FollowedLog:
         for batch in _record_runs.batches(start, max_size=self._max_size):
             count = len(batch.records)
             if not is_compressed:
+                if batch.first == 0:
+                    self._head = _scanner.frame(batch.records[0])[:_MARK_SIZE]
                 self._unread = Part(self._path, batch.offset_of(count), None, batch.first + count)
                 self._mark = _scanner.frame(batch.records[-1])[-_MARK_SIZE:]
                 yield batch
