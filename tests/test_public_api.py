@@ -98,7 +98,8 @@ def test_the_hints_of_each_function_and_method_resolve():
         for name, member in members:
             is_ours = getattr(member, "__module__", "") and member.__module__.startswith("tfproto")
             if inspect.isroutine(member) and is_ours and (name == "__init__" or not name.startswith("_")):
-                resolved += bool(typing.get_type_hints(member))
+                function = getattr(member, "func", member)  # From 3.13, a cached property gets this far.
+                resolved += bool(typing.get_type_hints(function))
     assert resolved > 100
 
 
