@@ -54,7 +54,7 @@ def survey(sources: list[Any], max_size: int) -> dict[str, int]:
 
 
 class BatchMaker(Protocol[T]):
-    """Makes batches with `_columns.locate` and `_columns.decode`. The first may be called from another thread."""
+    """Makes batches with `_columns.find_values` and `_columns.decode`. The first may run on another thread."""
 
     def locate(self, records: list[bytes]) -> Any: ...
     def parse(self, records: list[bytes], located: Any = None) -> T: ...

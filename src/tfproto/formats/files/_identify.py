@@ -86,8 +86,10 @@ def walk(
         FileNotFoundError: There is nothing at the path.
     """
     given = as_given(folder, message, ignore_unknown, max_size)
-    _paths.require_matches(given.path)  # An empty folder yields nothing, but a missing one is an error.
-    return iter(_walk.under(given))
+    contents = _walk.under(given)
+    if not contents:
+        _paths.require_matches(given.path)  # An empty folder yields nothing, but a missing one is an error.
+    return iter(contents)
 
 
 def identify_all(
@@ -211,8 +213,7 @@ def _of_kind(given: Found) -> Found:
             for file in filter(_paths.is_file, files)
         )
         return replace(given, message=given.message or next(filter(None, guesses), None), files=files)
-    if not _paths.matches(path):
-        raise _files.not_found(path)
+    _paths.require_matches(path)
     if given.kind in (Kind.FOLDER, Kind.PARQUET) and not _paths.is_file(path):
         contents = _walk.under(replace(given, kind=None))
         own = [found for found in contents if given.kind in (Kind.FOLDER, found.kind)]

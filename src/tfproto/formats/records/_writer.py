@@ -45,13 +45,14 @@ class Writer:
     """
 
     def __init__(self, path: AnyPath | Writable | Socket, *, compression: str | None = None) -> None:
-        self._compressor = _compression.Compressor(_compression.checked_name(compression))
+        compression = _compression.checked_name(compression)
+        self._compressor = _compression.Compressor(compression)
         self._writing = _streams.writing(path)
         self._stream: Any = self._writing.__enter__()
         self._write = _streams.write_method(self._stream)
         self._process = os.getpid()
         self._lock = threading.RLock()  # A signal handler may close the writer in the middle of a write.
-        self._is_compressed = _compression.checked_name(compression) is not None
+        self._is_compressed = compression is not None
         self._is_compressing = self._is_closed = self._failed = False
         name = None if self._stream is path else without_secrets(str(path))
         self._unclosed = weakref.finalize(self, _warn_unclosed, self._writing, name, self._process)
