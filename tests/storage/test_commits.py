@@ -106,6 +106,18 @@ def test_and_so_it_is_to_tensorflow(tmp_path, change, tf):
     assert {which({name: reader.get_tensor(name) for name in OLD}, OLD, NEW) for reader in readers} == {0, 1}
 
 
+@pytest.mark.parametrize("hard_links", [True, False])
+def test_a_shard_that_is_replaced_is_never_missing(tmp_path, monkeypatch, hard_links):
+    def refuse(*arguments):
+        raise PermissionError
+
+    if not hard_links:
+        monkeypatch.setattr("tfproto._io._local.os.link", refuse)
+    for folder in stopped_checkpoints(tmp_path, ("two", "two")):
+        assert len(list(folder.glob("m.data-*-of-00002"))) == 2
+        which(checkpoints.open(folder / "m").load(), OLD, NEW)
+
+
 def scalars(rows):
     (row,) = rows
     return {name: np.asarray(value)[()] for name, value in row.items()}
@@ -201,15 +213,23 @@ def test_saving_over_links_leaves_what_they_lead_to_and_keeps_permissions(tmp_pa
 
 
 def test_what_replaces_data_is_synced_before_its_rename_and_a_first_save_is_not(tmp_path, monkeypatch):
-    synced, unsynced, replace = set(), [], os.replace
+    synced, unsynced, replace, link = set(), [], os.replace, os.link
+
+    def checked_link(source, target):
+        if source in synced:  # Both names have the same bytes on the disk.
+            synced.add(target)
+        link(source, target)
 
     def checked_replace(source, target):
-        if source not in synced:
+        if source in synced:
+            synced.add(target)
+        else:
             unsynced.append(target)
         replace(source, target)
 
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.path.realpath(f"/dev/fd/{descriptor}")))
     monkeypatch.setattr(os, "replace", checked_replace)
+    monkeypatch.setattr(os, "link", checked_link)
     checkpoints.save(tmp_path / "m", OLD)
     assert not synced
     unsynced.clear()

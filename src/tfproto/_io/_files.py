@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from tfproto._io import _paths
 from tfproto._io._paths import is_path as is_path
 from tfproto._io._paths import not_found as not_found
-from tfproto._io._storage import DRAFT_PREFIX, Stat, Storage
+from tfproto._io._storage import Stat, Storage, draft_name
 from tfproto.errors import TruncatedError, without_secrets
 
 
@@ -111,7 +111,7 @@ class OpenFiles:
 
 def draft_beside(path: str) -> str:
     """Return an unused name in a file's folder."""
-    return _paths.with_name(path, f"{DRAFT_PREFIX}{os.urandom(8).hex()}.tmp")
+    return _paths.with_name(path, draft_name())
 
 
 class Draft:

@@ -174,11 +174,16 @@ class LocalStorage:
 
     def duplicate(self, source: str, target: str) -> None:
         source, target = _native(source), _native(target)
+        draft = os.path.join(os.path.dirname(target), _storage.draft_name())
         try:
-            os.link(source, target)
-        except OSError:  # FAT, and many network file systems, have no hard links.
-            shutil.copy(source, target)
-            self.sync(target)
+            try:
+                os.link(source, draft)
+            except OSError:  # FAT, and many network file systems, have no hard links.
+                shutil.copy(source, draft)
+                self.sync(draft)
+            self.replace(draft, target)
+        finally:
+            self.remove(draft)
 
     def symlink(self, target: str, link: str) -> bool:
         if os.name == "nt":  # It cannot rename one link to a folder over another.

@@ -308,6 +308,7 @@ class RemoteStorage:
             self.remove(source)
 
     def duplicate(self, source: str, target: str) -> None:
+        self.remove(target)  # A copy would write through a link.
         with _request(target) as (system, inner):
             try:
                 system.cp_file(_connect(source)[1], inner)

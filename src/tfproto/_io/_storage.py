@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Literal, NamedTuple, Protocol
 
@@ -69,7 +70,7 @@ class Storage(Protocol):
         """Rename a file. The target is at every moment its old or its new self."""
 
     def duplicate(self, source: str, target: str) -> None:
-        """Give a file's bytes a second, unused name."""
+        """Give a file's bytes a second name, in place of any file or link that has it."""
 
     def symlink(self, target: str, link: str) -> bool:
         """Make a symbolic link, or return False if there are none here."""
@@ -84,6 +85,10 @@ class Storage(Protocol):
 
     def lock(self, path: str) -> AbstractContextManager[object]:
         """Wait for, and hold, a lock of this name, if there are locks here."""
+
+
+def draft_name() -> str:
+    return f"{DRAFT_PREFIX}{os.urandom(8).hex()}.tmp"
 
 
 def changed(path: str) -> OSError:

@@ -71,7 +71,6 @@ def _commit_shards(
         padding = [drafts.new(prefix, like=shards[0].path) for _ in spare[len(shards) :]]
         _commit.switch(dict(zip(spare, shards + padding, strict=True)), index, index_for(total))
         for source, target in zip(spare, final, strict=False):
-            storage.remove(target)
             storage.duplicate(source, target)
         _commit.switch({}, index, final_index)
     else:
