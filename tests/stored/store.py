@@ -10,9 +10,10 @@ from pathlib import Path
 
 import fsspec
 import numpy as np
+from upath import UPath
 
 import tfproto
-from tfproto.formats import checkpoints, events, examples, models, ops, records, snapshots, tensors
+from tfproto.formats import checkpoints, events, examples, files, models, ops, records, snapshots, tensors
 
 # Pickles hold paths, and this one means the same on every machine.
 URL = "memory://stored"
@@ -40,6 +41,10 @@ def write_files():
     }
     meta = {"graph_def": {"node": [{"name": "x", "op": "Custom"}]}, "signature_def": {"run": signature}}
     tfproto.save(tfproto.SavedModel(meta_graphs=[meta]), f"{URL}/model/saved_model.pb")
+    examples.write(f"{URL}/table/train", {"n": np.arange(4)}, shards=2)
+    for extension in ("safetensors", "npz"):
+        files.convert(checkpoints.save(f"{URL}/w", {"a": TENSORS["a"]}), f"{URL}/w.{extension}")
+    files.convert(f"{URL}/none.tfrecord", f"{URL}/rows.parquet")
 
 
 def values():
@@ -74,6 +79,18 @@ def values():
         "signature": model.signatures["run"],
         "model": model,
         "problem": ops.check(model)[0],
+        "compatibility": ops.compatibility(model),
+        "enum_member": tfproto.DT_FLOAT,
+        "difference": checkpoints.diff({"a": np.float32([1])}, {"a": np.float32([3])})[0],
+        "overview": events.overview(f"{URL}/logs"),
+        "media": events.Media(".", "x", "image", 1, 2.0, 0, "image/png", b"png"),
+        "found": files.identify(f"{URL}/table"),
+        "walk": list(files.walk(f"{URL}/model")),
+        "verification": files.verify(f"{URL}/table"),
+        "conversion": files.convert(f"{URL}/op.pb", "memory://other/op.json", message=tfproto.OpDef),
+        "file_errors": [files.UsageError("why", path="p"), files.UnrecognisedError("why", path="p")],
+        "more_warnings": [files.LossWarning("lost"), events.OddValueWarning("odd")],
+        "part_with_options": records.split(UPath(f"{URL}/none.tfrecord", skip_instance_cache=True)),
     }
 
 

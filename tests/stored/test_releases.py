@@ -11,7 +11,7 @@ import tfproto
 from tests.programs import run
 from tests.stored import numpy_names
 from tests.stored.store import OPS, TENSORS, URL
-from tfproto.formats import checkpoints, events, examples, models, ops, records, snapshots, tensors
+from tfproto.formats import checkpoints, events, examples, files, models, ops, records, snapshots, tensors
 
 RELEASES = sorted(Path(__file__).parent.glob("release_*"))
 
@@ -118,3 +118,33 @@ def test_models(stored):
     signature = models.Signature("", {"x": models.TensorSpec("x:0", "float32", (None,))}, {})
     assert stored("signature") == stored("model").signatures["run"] == signature
     assert [stored("problem")] == ops.check(stored("model"))
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda folder: folder.name)
+class TestFromRelease2On:
+    def test_files(self, release):
+        folder = release / "files"
+        assert numbers(records.read(folder / "table", tfproto.Example)) == [0, 2, 1, 3]
+        for name in ("w.safetensors", "w.npz"):
+            np.testing.assert_equal(files.read_tensor(folder / name, "a"), TENSORS["a"])
+        assert list(files.read(folder / "rows.parquet")) == [{"n": [0]}, {"n": [1]}, {"n": [2]}]
+
+    def test_results_of_files(self, stored):
+        shards = [f"{URL}/table/train-0000{number}-of-00002" for number in range(2)]
+        found, verification = stored("found"), stored("verification")
+        assert (found.kind, found.message, list(found.files)) == ("records", tfproto.Example, shards)
+        assert numbers(files.read(found)) == [0, 2, 1, 3]
+        assert files.verify(stored("walk")[0]).checked == [f"{URL}/model/saved_model.pb"]
+        assert (verification.faults, verification.checked) == ([], shards)
+        assert stored("conversion") == files.Conversion("memory://other/op.json", "json", 1, None, [])
+        assert [type(error) for error in stored("file_errors")] == [files.UsageError, files.UnrecognisedError]
+        assert {str(error) for error in stored("file_errors")} == {"p: why"}
+
+    def test_other_values(self, stored):
+        assert stored("enum_member") is tfproto.DT_FLOAT
+        assert (stored("difference").name, stored("difference").max_abs) == ("a", 2.0)
+        assert "2.22 lacks Custom" in str(stored("compatibility"))
+        assert stored("overview").tags == [events.Tag(".", "loss", "scalar", 1, 3, 3, ("loss",))]
+        assert stored("media").extension == ".png"
+        assert [type(each) for each in stored("more_warnings")] == [files.LossWarning, events.OddValueWarning]
+        assert numbers(records.read(stored("part_with_options"), tfproto.Example)) == [0, 1, 2]
