@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent
-sys.path.insert(0, str(ROOT / "src"))
+sys.path[:0] = [str(ROOT), str(ROOT / "src")]
 
 from tfproto.codegen import _generate  # noqa: E402
-from tfproto_codegen import command, kernel  # noqa: E402
+from tools import command, kernel  # noqa: E402
 
 
 def get_build_hook() -> type:

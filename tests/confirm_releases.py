@@ -16,7 +16,7 @@ import tfproto
 from tfproto.formats import models, ops
 from tfproto.formats.ops._compatibility import ranges
 from tfproto.formats.ops._releases import by_release
-from tfproto_codegen.registry import python_with
+from tools.registry import python_with
 
 RUNNER = Path(__file__).with_name("run_models.py")
 

@@ -1,17 +1,15 @@
 import os
-import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.checkout import Checkout
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# The generator is not in the wheel. It goes last, so that the installed tfproto is the one under test.
-sys.path.append(str(Path(__file__).parent.parent / "src"))
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +18,8 @@ def tf():
     import tensorflow
 
     return tensorflow
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    return Checkout(tmp_path / "checkout")

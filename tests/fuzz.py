@@ -23,7 +23,7 @@ if "TFPROTO_FUZZ_TARGET" in os.environ:
     import atheris
 
     if sanitized := os.environ.get("TFPROTO_FUZZ_KERNEL"):
-        spec = importlib.util.spec_from_file_location("tfproto.formats._kernel._loops", sanitized)
+        spec = importlib.util.spec_from_file_location("tfproto._kernel._loops", sanitized)
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     with atheris.instrument_imports(include=["tfproto"]):
@@ -33,12 +33,13 @@ if "TFPROTO_FUZZ_TARGET" in os.environ:
 import numpy as np
 
 import tfproto
+from tests._kernel.both_paths import agree
 from tests.formats import handmade
-from tests.formats.both_paths import agree
+from tfproto import _kernel
 from tfproto._wire import _varint
-from tfproto.formats import _kernel, checkpoints, examples, records, tensors
-from tfproto.formats._shared import _compression
-from tfproto.formats._shared._window import Window
+from tfproto.formats import checkpoints, examples, records, tensors
+from tfproto.formats._recordio import _compression
+from tfproto.formats._recordio._window import Window
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _table
 from tfproto.formats.examples import Fixed, Variable, _columns
 
@@ -217,8 +218,7 @@ def fuzz(name):
 
 
 def sanitized_environment(folder):
-    sys.path.append(str(Path(__file__).parent.parent / "src"))  # The build is not in the wheel.
-    from tfproto_codegen import kernel
+    from tools import kernel
 
     os.environ["CC"] = "gcc"
     # gcc's own runtime would take over libFuzzer's hooks and leave it blind, so atheris's is used instead.

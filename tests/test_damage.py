@@ -13,7 +13,7 @@ import pytest
 import tfproto
 from tests import corpus
 from tests.formats import describe
-from tests.formats.test_snapshots import flat
+from tests.formats.snapshots.test_snapshots import flat
 from tfproto.formats import checkpoints, events, examples, models, ops, records, snapshots, tensors
 
 FLIPS = (0x01, 0x80, 0xFF)

@@ -11,7 +11,7 @@ from pathlib import Path
 import typer
 
 import tfproto
-from tests.core import every_message
+from tests._facade import every_message
 from tfproto._facade import _methods
 from tfproto.cli._commands import app
 

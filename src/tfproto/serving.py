@@ -19,7 +19,7 @@ from tfproto._io._paths import AnyPath
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
 from tfproto.errors import DecodeError, Error, without_secrets
 from tfproto.formats import records, tensors
-from tfproto.formats._shared._arrays import about
+from tfproto.formats._arrays._coercion import about
 from tfproto.pb.tensorflow import TensorProto
 from tfproto.pb.tensorflow.serving import (
     ClassificationRequest,

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.codegen.conftest import Checkout
+from tests.checkout import Checkout
 from tests.codegen.test_own_protos import ANSWERS, HERE, OWN
 from tests.programs import run
-from tfproto_codegen import wheels
-from tfproto_codegen.render import render
+from tools import wheels
+from tools.render import render
 
 pytestmark = pytest.mark.install
 MYPY = ["-m", "mypy", "--strict", "--python-executable=venv/bin/python", "--explicit-package-bases"]

@@ -108,12 +108,12 @@ def _packages(compiled: Compiled, symbols: dict[str, list[Symbol]]) -> Texts:
         title = f"The proto package {package}." if package else "One module for each proto package."
         texts[f"{stem}.py"] = [
             f'"""{title}"""',
-            "from tfproto import _packages",
+            "from tfproto import _lazy_modules",
             "_NAMES = {",
             *(f"    {each.name!r}: {(each.function, *each.arguments)!r}," for each in members),
             "}",
             f"__all__ = {[each.name for each in members if _names.declarable(each.name)]!r}",
-            f"__getattr__, __dir__ = _packages.on_first_use(globals(), _NAMES, {children!r})",
+            f"__getattr__, __dir__ = _lazy_modules.on_first_use(globals(), _NAMES, {children!r})",
         ]
         imports = [f"from . import {child} as {child}" for child in children]
         texts[f"{stem}.pyi"] = StubWriter(pool, docs, modules.get).module(members, imports)

@@ -11,6 +11,6 @@ from tfproto.errors import require_extra as _require_extra
 
 _require_extra("formats", "numpy", "ml_dtypes", "fastcrc", "cramjam", "zlib_ng")
 
-from tfproto.formats import _kernel  # noqa: E402
+from tfproto import _kernel  # noqa: E402
 
 compiled: bool = _kernel.loops is not None

@@ -16,11 +16,11 @@ from tfproto import _wire
 from tfproto._io import _paths
 from tfproto._io._files import OpenFiles, RandomFile
 from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError
-from tfproto.formats._shared import _dtypes, _raw, _shapes
-from tfproto.formats._shared._crc import crc, mask
-from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats._shared._layout import INDEX
-from tfproto.formats._shared._shapes import Shape
+from tfproto.formats._arrays import _dtypes, _raw, _shapes
+from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._arrays._shapes import Shape
+from tfproto.formats._layout import INDEX
+from tfproto.formats._recordio._crc import crc, mask
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table
 from tfproto.formats.checkpoints._slices import Box
 from tfproto.formats.checkpoints._store import Entry, Piece

@@ -9,10 +9,10 @@ from typing import Any
 from tfproto._io import _commit, _files, _paths
 from tfproto._io._files import Draft
 from tfproto.errors import UnsupportedError
-from tfproto.formats._shared import _dtypes, _raw, _shapes
-from tfproto.formats._shared._crc import crc, mask
-from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats._shared._layout import DATA_SUFFIX
+from tfproto.formats._arrays import _dtypes, _raw, _shapes
+from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._layout import DATA_SUFFIX
+from tfproto.formats._recordio._crc import crc, mask
 from tfproto.formats.checkpoints import _payloads, _slices, _store, _table
 from tfproto.formats.checkpoints._bundle import index_path, shard_path
 from tfproto.formats.tensors import from_numpy

@@ -16,10 +16,10 @@ from tfproto._io import _commit, _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, without_secrets
-from tfproto.formats._shared import _raw
-from tfproto.formats._shared._arrays import about, as_array
-from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats._shared._layout import INDEX, MAX_DEPTH
+from tfproto.formats._arrays import _raw
+from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._layout import INDEX, MAX_DEPTH
 from tfproto.formats.checkpoints import (
     _bundle,
     _bundle_writer,

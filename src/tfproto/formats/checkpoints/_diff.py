@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from tfproto._io._paths import AnyPath
-from tfproto.formats._shared import _dtypes
-from tfproto.formats._shared._arrays import about, as_array
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _dtypes
+from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.checkpoints._checkpoint import Checkpoint
 from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._weights import Weights

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from tfproto._io import _paths
 from tfproto._io._paths import AnyPath
 from tfproto.errors import without_secrets
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.checkpoints import _object_graph, _training_state
 from tfproto.formats.checkpoints._checkpoint import Checkpoint, save
 from tfproto.formats.checkpoints._graph_edit import GraphEdit, Patterns

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tfproto.formats._shared._shapes import Shape
+from tfproto.formats._arrays._shapes import Shape
 
 
 class TensorInfo(NamedTuple):

@@ -11,7 +11,7 @@ from tfproto._io import _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE, too_large
 from tfproto.errors import DecodeError, without_secrets
-from tfproto.formats._shared._layout import (
+from tfproto.formats._layout import (
     DATA_SUFFIX,
     INDEX,
     MODEL_FILES,
@@ -20,7 +20,7 @@ from tfproto.formats._shared._layout import (
     V1_SHARD,
     VARIABLES,
 )
-from tfproto.formats._shared._recognise import is_table
+from tfproto.formats._recognise import is_table
 from tfproto.formats.checkpoints._bundle import index_path
 from tfproto.pb.tensorflow import CheckpointState
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tfproto import _wire
 from tfproto.errors import DecodeError
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.checkpoints._object_paths import ObjectPath, readable_paths
 from tfproto.pb.tensorflow import TrackableObjectGraph
 

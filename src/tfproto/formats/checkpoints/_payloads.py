@@ -9,8 +9,8 @@ import numpy as np
 
 from tfproto._wire import _varint
 from tfproto.errors import ChecksumError, DecodeError
-from tfproto.formats._shared import _raw
-from tfproto.formats._shared._crc import crc, mask
+from tfproto.formats._arrays import _raw
+from tfproto.formats._recordio._crc import crc, mask
 
 _CHECKSUM = struct.Struct("<I")
 _JOINED = 4096  # Strings are written this many at a time.

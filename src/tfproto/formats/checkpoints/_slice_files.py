@@ -10,9 +10,10 @@ from tfproto import _wire
 from tfproto._io import _files, _paths
 from tfproto._io._files import OpenFiles
 from tfproto.errors import DecodeError, Error, UnsupportedError
-from tfproto.formats._shared import _dtypes, _raw, _shapes, _snappy, _typed_fields
-from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats._shared._layout import V1_DTYPES
+from tfproto.formats._arrays import _dtypes, _raw, _shapes, _typed_fields
+from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._layout import V1_DTYPES
+from tfproto.formats._recordio import _snappy
 from tfproto.formats.checkpoints import _ordered_code, _slices, _store, _table
 from tfproto.formats.checkpoints._slices import Box
 from tfproto.formats.checkpoints._store import Entry, Piece

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfproto.errors import DecodeError
-from tfproto.formats._shared._dtypes import Array
-from tfproto.formats._shared._shapes import Shape
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._arrays._shapes import Shape
 from tfproto.pb.tensorflow import TensorSliceProto
 
 Box: TypeAlias = tuple[range, ...]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 from tfproto._facade import _message_files
 from tfproto._io._files import RandomFile
 from tfproto.errors import UnsupportedError
-from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats._shared._shapes import Shape
+from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._arrays._shapes import Shape
 from tfproto.formats.checkpoints._slices import Box
 from tfproto.pb.tensorflow import VersionDef
 

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterable
 from os.path import commonprefix
 from typing import BinaryIO
 
-from tfproto import _wire
+from tfproto import _kernel, _wire
 from tfproto._io._files import RandomFile
 from tfproto._wire import _varint
 from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
-from tfproto.formats import _kernel
-from tfproto.formats._shared import _crc, _snappy
-from tfproto.formats._shared._layout import TABLE_MAGIC as MAGIC
+from tfproto.formats._layout import TABLE_MAGIC as MAGIC
+from tfproto.formats._recordio import _crc, _snappy
 from tfproto.formats.checkpoints import _store
 
 _FOOTER_SIZE = 48

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tfproto import _wire
-from tfproto.formats._shared._layout import node_name
+from tfproto.formats._layout import node_name
 from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import SLOT
 from tfproto.formats.checkpoints._object_paths import Node, Tree, shortest_tree

@@ -11,9 +11,9 @@ from typing import Protocol
 
 from tfproto._io import _paths
 from tfproto.errors import DecodeError, Error
-from tfproto.formats._shared import _recognise
-from tfproto.formats._shared._dtypes import Array
-from tfproto.formats._shared._layout import V1_SHARD
+from tfproto.formats import _recognise
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._layout import V1_SHARD
 from tfproto.formats.checkpoints import _object_graph, _training_state
 from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import ObjectGraph

@@ -18,8 +18,8 @@ import numpy as np
 from tfproto._facade import _views
 from tfproto._wire import _varint
 from tfproto.errors import DecodeError
-from tfproto.formats._shared import _typed_fields
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _typed_fields
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.pb.tensorflow import Int64List
 
 # These defaults show that a field was absent. A value that really has one looks empty, and is parsed singly.

@@ -12,8 +12,9 @@ import numpy as np
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error
-from tfproto.formats._shared import _raw, _record_runs
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _raw
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._recordio import _record_runs
 from tfproto.formats.events import _runs, _summaries
 from tfproto.formats.events._runs import LeftOut, Run, Series
 from tfproto.formats.events._summaries import HParam

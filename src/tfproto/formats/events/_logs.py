@@ -9,9 +9,10 @@ from tfproto._facade import _message_files
 from tfproto._io import _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto.errors import DecodeError, TruncatedError
-from tfproto.formats._shared import _recognise, _record_runs, _scanner
-from tfproto.formats._shared._record_runs import Part
-from tfproto.formats._shared._scanner import Batch
+from tfproto.formats import _recognise
+from tfproto.formats._recordio import _record_runs, _scanner
+from tfproto.formats._recordio._record_runs import Part
+from tfproto.formats._recordio._scanner import Batch
 
 
 class IncompleteLogWarning(UserWarning):

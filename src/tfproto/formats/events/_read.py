@@ -11,9 +11,10 @@ from tfproto._io import _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, TruncatedError
-from tfproto.formats._shared import _recognise, _record_runs, _scanner
-from tfproto.formats._shared._record_runs import Part
-from tfproto.formats._shared._scanner import Batch
+from tfproto.formats import _recognise
+from tfproto.formats._recordio import _record_runs, _scanner
+from tfproto.formats._recordio._record_runs import Part
+from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.events import _logs
 from tfproto.pb.tensorflow import Event
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from tfproto._io import _paths
 from tfproto._io._paths import AnyPath
 from tfproto.errors import Error
-from tfproto.formats._shared import _record_runs
-from tfproto.formats._shared._scanner import Batch
+from tfproto.formats._recordio import _record_runs
+from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.events import _logs
 from tfproto.pb.tensorflow import DATA_CLASS_SCALAR, Event
 

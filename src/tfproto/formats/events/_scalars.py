@@ -9,8 +9,8 @@ import numpy as np
 
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
-from tfproto.formats._shared import _raw
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _raw
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.events import _runs
 from tfproto.formats.events._runs import Series
 from tfproto.formats.events._summaries import HParam

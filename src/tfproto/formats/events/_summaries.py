@@ -8,8 +8,8 @@ import numpy as np
 
 from tfproto import _wire
 from tfproto.errors import DecodeError
-from tfproto.formats._shared import _dtypes, _shapes
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _dtypes, _shapes
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.tensors import to_numpy
 
 HParam: TypeAlias = bool | float | str | list[Any] | dict[str, Any] | None

@@ -11,9 +11,10 @@ import numpy as np
 
 from tfproto import _wire
 from tfproto.errors import Error
-from tfproto.formats._shared import _dtypes, _raw, _record_runs
-from tfproto.formats._shared._dtypes import Array
-from tfproto.formats._shared._scanner import Batch
+from tfproto.formats._arrays import _dtypes, _raw
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._recordio import _record_runs
+from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.events import _bulk, _summaries
 from tfproto.formats.events._runs import LeftOut, Run, Series
 from tfproto.formats.events._summaries import HParam

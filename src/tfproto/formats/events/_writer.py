@@ -16,7 +16,7 @@ from tfproto._facade._builder import Builder
 from tfproto._io import _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto._wire._foreign import as_class
-from tfproto.formats._shared import _scanner
+from tfproto.formats._recordio import _scanner
 from tfproto.pb.tensorflow import Event
 
 

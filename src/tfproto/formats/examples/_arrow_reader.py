@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from tfproto._io import _files, _paths, _streams
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, require_extra
-from tfproto.formats._shared import _record_runs
-from tfproto.formats._shared._record_runs import Sources
-from tfproto.formats._shared._window import CHUNK
+from tfproto.formats._recordio import _record_runs
+from tfproto.formats._recordio._record_runs import Sources
+from tfproto.formats._recordio._window import CHUNK
 from tfproto.formats.examples import _columns, _sources
 from tfproto.formats.examples._batches import Fixed, Variable, wants_of
 from tfproto.formats.examples._columns import Column, RowError

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from tfproto._wire import MAX_SIZE
-from tfproto.formats._shared import _dtypes, _record_runs
-from tfproto.formats._shared._arrays import about, as_array
-from tfproto.formats._shared._dtypes import Array
-from tfproto.formats._shared._record_runs import Sources
+from tfproto.formats._arrays import _dtypes
+from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._recordio import _record_runs
+from tfproto.formats._recordio._record_runs import Sources
 from tfproto.formats.examples import _columns, _sources
 from tfproto.formats.examples._columns import FEATURE_LISTS, STEPS, Column, RowError, Want
 from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, feature_of

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfproto import _wire
+from tfproto import _kernel, _wire
 from tfproto._facade import _views
 from tfproto._wire import _varint
 from tfproto.errors import DecodeError
-from tfproto.formats import _kernel
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.examples._features import BYTES, DTYPES, FIELDS, NO_KIND, feature_of, kind_of, values_of
 from tfproto.pb.tensorflow import Example, Feature, Features, SequenceExample
 

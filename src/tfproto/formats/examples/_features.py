@@ -8,13 +8,12 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from tfproto import Builder, _wire
+from tfproto import Builder, _kernel, _wire
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
 from tfproto.errors import DecodeError
-from tfproto.formats import _kernel
-from tfproto.formats._shared import _dtypes, _raw, _typed_fields
-from tfproto.formats._shared._arrays import about, as_array
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _dtypes, _raw, _typed_fields
+from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.pb.tensorflow import Example, Feature, SequenceExample
 
 # A kind is the number of its field in Feature.

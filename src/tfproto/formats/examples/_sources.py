@@ -11,8 +11,8 @@ from typing import Any, Protocol, TypeVar
 
 from tfproto._io import _files, _paths
 from tfproto.errors import Error
-from tfproto.formats._shared import _record_runs
-from tfproto.formats._shared._scanner import Batch
+from tfproto.formats._recordio import _record_runs
+from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.examples import _columns
 from tfproto.formats.examples._columns import RowError
 

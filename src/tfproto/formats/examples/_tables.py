@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tfproto.formats._shared._arrays import about, as_array
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.examples._arrow_reader import pyarrow
 from tfproto.formats.examples._columns import Column, arrow_form, splits_of
 from tfproto.formats.examples._features import BYTES, NO_KIND, stored_values

@@ -11,7 +11,7 @@ from tfproto._io._paths import AnyPath
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import LimitError
-from tfproto.formats._shared import _compression, _scanner
+from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats.examples import _columns, _tables
 from tfproto.formats.examples._columns import Column
 from tfproto.formats.examples._features import DTYPES

@@ -15,7 +15,7 @@ import tfproto
 from tfproto import _wire
 from tfproto._wire import _unknown
 from tfproto.errors import DecodeError
-from tfproto.formats._shared import _recognise
+from tfproto.formats import _recognise
 from tfproto.formats.files._checking import Checking
 from tfproto.formats.files._found import Found, Kind, UsageError, message_class
 from tfproto.formats.files._meter import Meter

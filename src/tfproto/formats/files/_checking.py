@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tfproto.errors import Error
-from tfproto.formats._shared import _dtypes
+from tfproto.formats._arrays import _dtypes
 from tfproto.formats.files._found import UsageError
 from tfproto.formats.files._meter import Meter
 from tfproto.formats.files._tensor_sets import TensorSet

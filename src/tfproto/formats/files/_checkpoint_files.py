@@ -8,8 +8,7 @@ from typing import Any
 
 from tfproto._io import _paths
 from tfproto.errors import DecodeError, Error
-from tfproto.formats import checkpoints
-from tfproto.formats._shared import _layout, _recognise
+from tfproto.formats import _layout, _recognise, checkpoints
 from tfproto.formats.files import _tensor_sets
 from tfproto.formats.files._checking import Checking
 from tfproto.formats.files._found import Found, Kind, UsageError

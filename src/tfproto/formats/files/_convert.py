@@ -16,9 +16,10 @@ from tfproto._io import _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE, _unknown, _varint
 from tfproto.errors import UnsupportedError, require_extra
-from tfproto.formats import checkpoints, examples, records
-from tfproto.formats._shared import _compression, _datasets, _dtypes, _layout, _recognise
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats import _layout, _recognise, checkpoints, examples, records
+from tfproto.formats._arrays import _dtypes
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._recordio import _compression, _datasets
 from tfproto.formats.files import _checkpoint_files, _npz, _parquet, _record_files, _safetensors
 from tfproto.formats.files._found import Found, Kind, LossWarning, UsageError, exists_error, passed_over
 from tfproto.formats.files._identify import identify, resolved, spooled

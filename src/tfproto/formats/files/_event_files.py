@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from tfproto._io import _files, _paths
-from tfproto.formats import events
-from tfproto.formats._shared import _recognise
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats import _recognise, events
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.files._found import Found, Kind, exists_error
 from tfproto.formats.files._meter import Meter
 from tfproto.formats.files._probe import Probe

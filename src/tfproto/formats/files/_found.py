@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, UnsupportedError, without_secrets
-from tfproto.formats._shared import _datasets
+from tfproto.formats._recordio import _datasets
 
 
 class UsageError(Error, ValueError):

@@ -16,8 +16,8 @@ from tfproto._io import _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import TruncatedError
-from tfproto.formats import checkpoints, events
-from tfproto.formats._shared import _datasets, _layout, _recognise
+from tfproto.formats import _layout, _recognise, checkpoints, events
+from tfproto.formats._recordio import _datasets
 from tfproto.formats.files import _checkpoint_files, _record_files, _walk
 from tfproto.formats.files._found import Found, Kind, UnrecognisedError, UsageError
 from tfproto.formats.files._probe import Probe

@@ -11,7 +11,7 @@ from tfproto._io import _paths
 from tfproto._io._paths import AnyPath
 from tfproto.errors import without_secrets
 from tfproto.formats import checkpoints
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.checkpoints import TensorInfo
 from tfproto.formats.files import _event_files, _model_files, _walk
 from tfproto.formats.files._found import Found, Kind, LossWarning, UsageError, passed_over

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from google.protobuf.message import Message
 
 from tfproto._io import _paths
-from tfproto.formats._shared import _datasets
+from tfproto.formats._recordio import _datasets
 from tfproto.formats.files import (
     _bare_messages,
     _checkpoint_files,

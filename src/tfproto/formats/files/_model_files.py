@@ -10,8 +10,8 @@ from google.protobuf.message import Message
 
 from tfproto._io import _paths
 from tfproto.errors import DecodeError, Error, TruncatedError
-from tfproto.formats import checkpoints, models, ops
-from tfproto.formats._shared import _layout, _recognise, _shapes
+from tfproto.formats import _layout, _recognise, checkpoints, models, ops
+from tfproto.formats._arrays import _shapes
 from tfproto.formats.files import _checkpoint_files
 from tfproto.formats.files._checking import Checking
 from tfproto.formats.files._found import Found, Kind, UsageError

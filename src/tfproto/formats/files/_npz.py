@@ -19,9 +19,9 @@ from numpy.lib import format as npy
 
 from tfproto._io import _files
 from tfproto.errors import ChecksumError, DecodeError, LimitError
-from tfproto.formats._shared import _dtypes, _raw, _shapes
-from tfproto.formats._shared._arrays import as_array
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _dtypes, _raw, _shapes
+from tfproto.formats._arrays._coercion import as_array
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.checkpoints import TensorInfo
 from tfproto.formats.files._checking import Checking
 from tfproto.formats.files._found import Found, Kind

@@ -9,7 +9,7 @@ from dataclasses import replace
 from google.protobuf.message import Message
 
 from tfproto._io import _files, _paths
-from tfproto.formats._shared import _recognise
+from tfproto.formats import _recognise
 from tfproto.formats.files._found import Found, Kind
 
 

@@ -18,8 +18,8 @@ from tfproto._facade import _delimited
 from tfproto._io import _paths
 from tfproto._wire import _unknown, _varint
 from tfproto.errors import DecodeError, Error, LimitError, without_secrets
-from tfproto.formats import records
-from tfproto.formats._shared import _datasets, _recognise
+from tfproto.formats import _recognise, records
+from tfproto.formats._recordio import _datasets
 from tfproto.formats.files._checking import Checking
 from tfproto.formats.files._found import Found, Kind, LossWarning, UsageError, message_class
 from tfproto.formats.files._meter import Meter

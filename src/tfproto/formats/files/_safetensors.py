@@ -16,8 +16,8 @@ import numpy as np
 from tfproto import _wire
 from tfproto._io import _files
 from tfproto.errors import DecodeError
-from tfproto.formats._shared import _dtypes, _raw, _shapes
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _dtypes, _raw, _shapes
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.checkpoints import TensorInfo
 from tfproto.formats.files._found import Found, Kind
 from tfproto.formats.files._meter import Meter

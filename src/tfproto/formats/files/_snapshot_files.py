@@ -9,8 +9,7 @@ from typing import Any
 
 from tfproto._io import _paths
 from tfproto.errors import Error
-from tfproto.formats import snapshots
-from tfproto.formats._shared import _layout
+from tfproto.formats import _layout, snapshots
 from tfproto.formats.files._checking import Checking
 from tfproto.formats.files._found import Found, Kind, UsageError
 from tfproto.formats.files._meter import Meter

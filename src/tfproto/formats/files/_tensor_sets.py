@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tfproto.formats._shared import _dtypes
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _dtypes
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.checkpoints import Checkpoint, TensorInfo, Weights
 
 RUN_SIZE = 1 << 22

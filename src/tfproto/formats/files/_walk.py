@@ -12,7 +12,8 @@ import tfproto
 from tfproto._facade import _message_files
 from tfproto._io import _files, _paths
 from tfproto.errors import Error
-from tfproto.formats._shared import _compression, _datasets, _layout, _recognise
+from tfproto.formats import _layout, _recognise
+from tfproto.formats._recordio import _compression, _datasets
 from tfproto.formats.files import _bare_messages, _snapshot_files
 from tfproto.formats.files._found import Found, Kind, UsageError
 from tfproto.formats.files._kinds import ROWS

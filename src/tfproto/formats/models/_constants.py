@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tfproto.errors import DecodeError, Error, without_secrets
-from tfproto.formats._shared import _dtypes, _shapes
-from tfproto.formats._shared._dtypes import Array
-from tfproto.formats._shared._layout import node_name
+from tfproto.formats._arrays import _dtypes, _shapes
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._layout import node_name
 from tfproto.formats.checkpoints import TensorInfo, Weights
 from tfproto.formats.models._graph import VARIABLE_OPS
 from tfproto.formats.tensors import Decoder

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tfproto.formats._shared._layout import node_name
+from tfproto.formats._layout import node_name
 from tfproto.formats.tensors import to_numpy
 from tfproto.pb.tensorflow import MetaGraphDef, NodeDef
 

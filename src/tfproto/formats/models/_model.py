@@ -11,8 +11,8 @@ from tfproto._io import _paths
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, without_secrets
 from tfproto.formats import checkpoints
-from tfproto.formats._shared._dtypes import Array
-from tfproto.formats._shared._layout import VARIABLES
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._layout import VARIABLES
 from tfproto.formats.models import _graph, _signatures
 from tfproto.formats.models._constants import Constants
 from tfproto.formats.models._signatures import Signature, TensorSpec  # Stored pickles look for them here.

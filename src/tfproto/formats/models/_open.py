@@ -8,7 +8,7 @@ from tfproto._io import _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, UnsupportedError, without_secrets
-from tfproto.formats._shared import _recognise
+from tfproto.formats import _recognise
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from tfproto.formats._shared import _composites, _dtypes, _shapes
-from tfproto.formats._shared._layout import node_name
-from tfproto.formats._shared._shapes import PartialShape
+from tfproto.formats._arrays import _composites, _dtypes, _shapes
+from tfproto.formats._arrays._shapes import PartialShape
+from tfproto.formats._layout import node_name
 from tfproto.formats.models._graph import VARIABLE_OPS
 from tfproto.pb.tensorflow import GraphDef, NodeDef, SignatureDef, TensorInfo
 

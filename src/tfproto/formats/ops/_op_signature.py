@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from tfproto.formats._shared import _dtypes
+from tfproto.formats._arrays import _dtypes
 from tfproto.pb.tensorflow import AttrValue, OpDef
 
 Kind: TypeAlias = Literal[

@@ -19,8 +19,8 @@ from tfproto._io._files import OpenFiles, RandomFile
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError, without_secrets
-from tfproto.formats._shared import _compression, _datasets, _scanner
-from tfproto.formats._shared._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
+from tfproto.formats._recordio import _compression, _datasets, _scanner
+from tfproto.formats._recordio._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
 from tfproto.formats.records._reader import Part, read
 
 T = TypeVar("T")

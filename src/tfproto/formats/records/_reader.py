@@ -7,11 +7,11 @@ from typing import Any, overload
 
 from tfproto import _wire
 from tfproto._wire import MAX_SIZE, M
-from tfproto.formats._shared import _compression
-from tfproto.formats._shared._compression import Report
-from tfproto.formats._shared._record_runs import OnError, Sources, batches, parsed
-from tfproto.formats._shared._record_runs import Part as Part  # Stored pickles name it here.
-from tfproto.formats._shared._scanner import Batch
+from tfproto.formats._recordio import _compression
+from tfproto.formats._recordio._compression import Report
+from tfproto.formats._recordio._record_runs import OnError, Sources, batches, parsed
+from tfproto.formats._recordio._record_runs import Part as Part  # Stored pickles name it here.
+from tfproto.formats._recordio._scanner import Batch
 
 
 @overload

@@ -18,7 +18,7 @@ from tfproto._io._paths import AnyPath
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import without_secrets
-from tfproto.formats._shared import _compression, _scanner
+from tfproto.formats._recordio import _compression, _scanner
 
 T = TypeVar("T")
 Item: TypeAlias = _streams.BytesLike | Message | Builder[Any]

@@ -14,11 +14,12 @@ from tfproto import _wire
 from tfproto._io import _streams
 from tfproto._wire import _varint
 from tfproto.errors import DecodeError, Error, TruncatedError
-from tfproto.formats._shared import _compression, _dtypes, _raw, _record_runs, _shapes, _snappy
-from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats._shared._record_runs import Part
-from tfproto.formats._shared._shapes import Shape
-from tfproto.formats._shared._window import Window
+from tfproto.formats._arrays import _dtypes, _raw, _shapes
+from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._arrays._shapes import Shape
+from tfproto.formats._recordio import _compression, _record_runs, _snappy
+from tfproto.formats._recordio._record_runs import Part
+from tfproto.formats._recordio._window import Window
 from tfproto.formats.snapshots import _structure
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import TensorProto

@@ -14,8 +14,8 @@ from tfproto._io import _files, _paths, _streams
 from tfproto._io._paths import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError, without_secrets
-from tfproto.formats._shared import _dtypes, _shapes
-from tfproto.formats._shared._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
+from tfproto.formats._arrays import _dtypes, _shapes
+from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats.snapshots import _data_files, _structure
 from tfproto.formats.snapshots._structure import Spec
 from tfproto.pb.tensorflow import StructuredValue

@@ -13,9 +13,9 @@ from tfproto._io import _commit, _files, _paths
 from tfproto._io._paths import AnyPath
 from tfproto.errors import Error, UnsupportedError
 from tfproto.formats import records
-from tfproto.formats._shared import _compression
-from tfproto.formats._shared._arrays import about, as_array
-from tfproto.formats._shared._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
+from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
+from tfproto.formats._recordio import _compression
 from tfproto.formats.snapshots import _folder, _structure
 from tfproto.formats.snapshots._structure import Sparse, Spec
 from tfproto.formats.tensors import Ragged

@@ -12,11 +12,11 @@ from typing import Any, cast
 import numpy as np
 
 from tfproto.errors import DecodeError, UnsupportedError
-from tfproto.formats._shared import _composites, _dtypes, _shapes
-from tfproto.formats._shared._arrays import as_array
-from tfproto.formats._shared._dtypes import Array
-from tfproto.formats._shared._layout import TENSOR_VARIANT
-from tfproto.formats._shared._shapes import PartialShape
+from tfproto.formats._arrays import _composites, _dtypes, _shapes
+from tfproto.formats._arrays._coercion import as_array
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._arrays._shapes import PartialShape
+from tfproto.formats._layout import TENSOR_VARIANT
 from tfproto.formats.tensors import Ragged, from_numpy, to_numpy
 from tfproto.pb.tensorflow import StructuredValue, TensorProto, TypeSpecProto, VariantTensorDataProto
 

@@ -15,10 +15,10 @@ from tfproto import Builder, _wire, convert
 from tfproto._wire import MAX_SIZE
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import DecodeError, LimitError
-from tfproto.formats._shared import _arrays, _dtypes, _raw, _shapes, _typed_fields
-from tfproto.formats._shared._dtypes import Array, DType
-from tfproto.formats._shared._layout import MAX_DEPTH
-from tfproto.formats._shared._shapes import Shape
+from tfproto.formats._arrays import _coercion, _dtypes, _raw, _shapes, _typed_fields
+from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._arrays._shapes import Shape
+from tfproto.formats._layout import MAX_DEPTH
 from tfproto.formats.tensors import _variants
 from tfproto.formats.tensors._values import OptionalValue, Ragged, TensorList
 from tfproto.pb.tensorflow import ResourceHandleProto, TensorProto, VariantTensorDataProto
@@ -171,7 +171,7 @@ def from_numpy(
         >>> to_numpy(from_numpy(b"JPEG", shape=[1]))
         array([b'JPEG'], dtype=object)
     """
-    array, found = _arrays.as_array(array, dtype, _ROOM)
+    array, found = _coercion.as_array(array, dtype, _ROOM)
     if shape is not None:
         array = _shaped(array, shape)
     proto = TensorProto.FromString(_header(found.number, array.shape))
@@ -224,4 +224,4 @@ def _header(dtype: int, shape: Shape) -> bytes:
 
 def _check_room(size: int) -> None:
     if size > _ROOM:
-        raise _arrays.past_protobuf_limit(size)
+        raise _coercion.past_protobuf_limit(size)

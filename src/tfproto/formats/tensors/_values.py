@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from tfproto.formats._shared._arrays import Variant, as_array
-from tfproto.formats._shared._dtypes import Array
-from tfproto.formats._shared._shapes import PartialShape
+from tfproto.formats._arrays._coercion import Variant, as_array
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._arrays._shapes import PartialShape
 
 
 @dataclass(eq=False)

@@ -10,9 +10,9 @@ import numpy as np
 from tfproto import _wire, convert
 from tfproto._wire import _varint
 from tfproto.errors import DecodeError
-from tfproto.formats._shared import _dtypes, _shapes
-from tfproto.formats._shared._arrays import as_array
-from tfproto.formats._shared._dtypes import Array
+from tfproto.formats._arrays import _dtypes, _shapes
+from tfproto.formats._arrays._coercion import as_array
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.tensors._values import OptionalValue, Ragged, TensorList
 from tfproto.pb.tensorflow import TensorProto, TensorShapeProto, VariantTensorDataProto
 

@@ -1,0 +1,1 @@
+"""What every format knows of tensors: dtypes, shapes, and elements as bytes."""

@@ -1,0 +1,207 @@
+"""Turn what people have into an array of one of TensorFlow's dtypes, without losing values."""
+
+from __future__ import annotations
+
+import importlib
+import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import Message
+
+from tfproto._wire._foreign import canonical_name
+from tfproto.errors import LimitError
+from tfproto.formats._arrays import _dtypes, _raw
+from tfproto.formats._arrays._dtypes import Array, DType
+
+_STRINGS = (str, bytes, bytearray, memoryview)
+_MESSAGES = {
+    "tensorflow.VariantTensorDataProto": _dtypes.VARIANT,
+    "tensorflow.ResourceHandleProto": _dtypes.RESOURCE,
+}
+
+
+class Variant:
+    """One element of a variant tensor."""
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
+        # Makes NumPy take this as a scalar, even where it has a length and items.
+        return _raw.objects([self], ())
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and _same(list(vars(self).values()), list(vars(other).values()))
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return bool(np.array_equal(one, other))
+    if isinstance(one, (list, tuple)) and isinstance(other, (list, tuple)):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return bool(one == other)
+
+
+def as_array(value: Any, dtype: Any = None, max_size: int | None = None) -> tuple[Array, DType]:
+    """Return a native array, copied only if it must be, with its dtype. Strings become `bytes` objects.
+
+    Raises:
+        ValueError: A value would wrap, truncate or overflow in `dtype`.
+        LimitError: The result would be over `max_size` bytes. This is found before any cast.
+    """
+    array = value if type(value) is np.ndarray else _from_python(value)
+    wanted = None if dtype is None else _dtypes.given(dtype)
+    found = _dtypes.of_numpy(array.dtype)
+    if max_size is not None:
+        size = array.size * (wanted or found).numpy.itemsize
+        # Each string takes two bytes or more; their lengths are counted once they are bytes.
+        if size > max_size and ((wanted or found).is_numeric or array.size * 2 > max_size):
+            raise past_protobuf_limit(size)
+    if found is _dtypes.STRING:
+        array, found = _from_objects(array, wanted)
+    elif array.dtype is not found.numpy:
+        array = (array[array.dtype.names[0]] if array.dtype.names else array).astype(found.numpy, copy=False)
+    if wanted is None or wanted is found:
+        return array, found
+    if not array.size:
+        return np.empty(array.shape, wanted.numpy), wanted
+    if not (found.is_numeric and wanted.is_numeric):
+        raise TypeError(f"cannot make a {wanted.name} tensor from {found.name} values")
+    return _cast(array, found, wanted), wanted
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Say in the errors of `as_array` which of the caller's values they are about."""
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"{subject}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{subject}: {error}") from None
+
+
+def past_protobuf_limit(size: int) -> LimitError:
+    return LimitError(
+        f"a tensor of {size:,} bytes is past protobuf's limit of 2 GiB for one message; "
+        "tfproto.formats.checkpoints stores tensors of any size"
+    )
+
+
+def _from_python(value: Any) -> Array:
+    leaf = value
+    while isinstance(leaf, (list, tuple)) and leaf:
+        leaf = leaf[0]
+    if isinstance(leaf, _STRINGS):
+        # Left to itself, NumPy would drop trailing NULs, pad to the longest, and take a buffer for numbers.
+        return np.array(_python_values(value), object)
+    if type(leaf).__name__ == "MaskedArray":
+        value = _python_values(value)
+    array = np.asarray(value)
+    if not isinstance(value, (list, tuple)):
+        return array
+    # It would also write numbers as text beside a string, and round integers that fit no one type.
+    rounded = array.dtype == np.float64 and (
+        isinstance(leaf, numbers.Integral) or (np.abs(array) >= 2**53).any()
+    )
+    return np.array(_python_values(value), object) if rounded or array.dtype.kind in "SU" else array
+
+
+def _python_values(value: Any) -> Any:
+    """Return nested lists with each buffer as bytes and each NumPy scalar as Python's."""
+    if isinstance(value, (list, tuple)):
+        return (
+            value if set(map(type, value)) <= {str, bytes, int, float} else list(map(_python_values, value))
+        )
+    if isinstance(value, (bytearray, memoryview)):
+        return bytes(value)
+    if type(value).__name__ == "MaskedArray" and value.mask.any():
+        raise ValueError("a tensor has no mask; fill the masked values first")
+    return value.item() if isinstance(value, (np.number, np.ndarray)) and not value.ndim else value
+
+
+def _from_objects(array: Array, wanted: DType | None) -> tuple[Array, DType]:
+    items = array.reshape(-1).tolist()
+    kinds = set(map(type, items))
+    if kinds <= {bytes} and array.dtype == object:
+        return array, _dtypes.STRING
+    if all(issubclass(kind, _STRINGS) for kind in kinds):
+        encoded = [item.encode() if isinstance(item, str) else bytes(memoryview(item)) for item in items]
+        return _raw.objects(encoded, array.shape), _dtypes.STRING
+    if all(issubclass(kind, (numbers.Number, np.bool_)) for kind in kinds):
+        return as_array(_numbers(items, wanted).reshape(array.shape))
+    dtypes = {_dtypes.VARIANT if issubclass(kind, Variant) else _message_dtype(kind) for kind in kinds}
+    if len(dtypes) == 1 and (dtype := dtypes.pop()):
+        return array, dtype
+    names = ", ".join(sorted(kind.__name__ for kind in kinds))
+    raise TypeError(f"a tensor holds numbers, strings or variants, in rows of equal length; not: {names}")
+
+
+def _message_dtype(kind: type) -> DType | None:
+    return _MESSAGES.get(canonical_name(kind)) if issubclass(kind, Message) else None
+
+
+def _whole(number: Any) -> Any:
+    """Return a whole number of any type as an int, and any other as it is."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if int(number.real) == number:
+            return int(number.real)
+    return number
+
+
+def _numbers(items: list[Any], wanted: DType | None) -> Array:
+    to_integers = wanted and wanted.is_integer
+    if to_integers:
+        items = list(map(_whole, items))
+    if not all(isinstance(item, numbers.Integral) for item in items) or (wanted and not to_integers):
+        try:
+            return np.array(items, complex if any(map(np.iscomplexobj, items)) else float)
+        except OverflowError:
+            raise ValueError("a number is too large for any float") from None
+    if all(isinstance(item, bool) for item in items):
+        return np.array(items)
+    least, most = int(min(items)), int(max(items))
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max:
+            return np.array(items, dtype)
+    raise ValueError(f"no integer dtype holds both {least} and {most}")
+
+
+def _limits(dtype: DType) -> Any:
+    library: Any = importlib.import_module("ml_dtypes") if dtype.is_narrow else np
+    return (library.iinfo if dtype.is_integer else library.finfo)(dtype.numpy.type)
+
+
+def _cast(array: Array, found: DType, wanted: DType) -> Array:
+    """Cast, allowing floats to round and nothing else to change."""
+
+    def refuse(what: str) -> ValueError:
+        return ValueError(f"cannot cast {found.name} to {wanted.name}: {what}")
+
+    # NumPy does little with the narrow types.
+    if array.dtype.kind not in "biuc" and array.dtype.itemsize < 4:
+        array = array.astype(np.int8 if found.is_integer else np.float32)
+    if array.dtype.kind == "c" and wanted.numpy.kind != "c":
+        if array.imag.any():
+            raise refuse("the imaginary parts would be lost")
+        array = array.real
+    with np.errstate(all="ignore"):
+        if wanted.is_integer or wanted is _dtypes.BOOL:
+            if array.dtype.kind == "f" and not (np.isfinite(array) & (np.trunc(array) == array)).all():
+                raise refuse("a value is not a whole number")
+            limits = _limits(wanted) if wanted.is_integer else None
+            for value in (int(array.min()), int(array.max())):
+                if not (int(limits.min) <= value <= int(limits.max) if limits else 0 <= value <= 1):
+                    raise refuse(f"{value} is out of range")
+            return (array.astype(np.int8) if wanted.bits else array).astype(wanted.numpy)
+        result = array.astype(wanted.numpy)
+        back = result.astype(np.float32) if result.dtype.itemsize < 4 else result
+        # float4 has no infinity, so it saturates.
+        saturates = wanted.bits and (np.abs(array.astype(float)) > float(_limits(wanted).max)).any()
+        if (
+            saturates
+            or (np.isfinite(back) != np.isfinite(array)).any()
+            or (np.isnan(back) != np.isnan(array)).any()
+        ):
+            raise refuse("a value is out of range")
+        return result

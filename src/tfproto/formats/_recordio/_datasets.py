@@ -1,0 +1,168 @@
+"""Which files make up a dataset of records."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from tfproto._io import _files, _paths
+from tfproto.errors import TruncatedError
+from tfproto.formats import _recognise
+from tfproto.formats._layout import STATE
+from tfproto.formats._recordio import _compression
+
+_COUNTED = re.compile(r"(?P<stem>.*[-_.]|)(?P<number>[0-9]+)(?P<of>-of-(?P<count>[0-9]+))(?P<rest>.*)")
+_HADOOP_PART = re.compile(r"(?P<stem>part-(?:[mr]-)?)(?P<number>[0-9]+)(?P<of>)(?P<rest>.*)")
+_HASH = re.compile(r"^-[0-9a-f]{8,}(?=\.|$)")
+_CODEC = r"\.(?:gz|gzip|zz|zlib|deflate|snappy|bz2)"
+# The word has to end the name: data.tfrecord.idx and make_tfrecords.py are other things.
+_RECORD_NAME = re.compile(
+    rf"(?:\.(?:tfrecords?|tfrec|tfr|record)|_tfrecords?(?=-))(?:[-_.]\d+(?:-of-\d+)?)?(?:{_CODEC})?$",
+    re.IGNORECASE,
+)
+_OTHER_EXTENSION = re.compile(rf"(?!{_CODEC})\.[a-z]+$", re.IGNORECASE)
+_MOST_NAMED = 5
+
+
+def record_files(sources: object) -> list[Any]:
+    """Return the files that a path, a folder, a pattern or a list of them names. Streams and parts pass through."""
+    found: list[Any] = []
+    is_list = isinstance(sources, Iterable) and not _files.is_path(sources) and not hasattr(sources, "read")
+    for source in sources if is_list else [sources]:  # type: ignore[attr-defined]
+        found += _named_by(_paths.of(source)) if _files.is_path(source) else [source]
+    return found
+
+
+def _named_by(path: str) -> list[str]:
+    matches = _paths.require_matches(path)
+    if matches != [path]:
+        matches = [
+            match
+            for match in matches
+            if not (_recognise.is_companion(match) or _recognise.is_draft_folder(_paths.name(match)))
+        ]
+    if not matches:
+        raise _files.not_found(path, "No record file matches")
+    return [file for match in matches for file in (_shards_in(match) if _paths.is_folder(match) else [match])]
+
+
+def _shards_in(folder: str) -> list[str]:
+    """Return the record files in a folder. Its other folders are other datasets, such as `train` and `eval`."""
+    paths = _candidates(folder)
+    sets: set[str | None] = set()
+    shards, logs, unknown = set(), [], []
+    for path in paths:
+        if shard_set(path) in sets:
+            continue
+        head = _recognise.head_of(path)
+        start = _recognise.record_start(path, head)
+        if start and _recognise.starts_event_log(path, start):
+            logs.append(path)
+        elif _is_shard(path, head, start):
+            shards.add(path)
+            if shard_set(path) and not (start and start.is_empty):
+                sets.add(shard_set(path))
+        elif _may_be_damaged_records(path, head):
+            unknown.append(path)
+    # A member of a set is kept whatever it holds, so that its damage is reported.
+    found = [path for path in paths if path in shards or shard_set(path) in sets] or logs
+    if not found:
+        folders = [name for name in _paths.names(folder) if _paths.is_folder(_paths.join(folder, name))]
+        hint = f" (name one of its folders: {', '.join(folders[:_MOST_NAMED])})" if folders else ""
+        raise _files.not_found(folder, f"No record file{hint} in")
+    if gaps := shard_gaps(found):
+        raise gaps[0]
+    if left_out := [_paths.name(path) for path in unknown if shard_set(path) not in sets]:
+        names = ", ".join(map(repr, left_out[:_MOST_NAMED]))
+        warnings.warn(f"files that do not start as records were not read: {names}", stacklevel=2)
+    return found
+
+
+def _candidates(folder: str) -> list[str]:
+    paths = []
+    for name in _paths.names(folder):
+        path = _paths.join(folder, name)
+        if _recognise.is_companion(path):
+            continue
+        if _paths.is_file(path):
+            paths.append(path)
+        elif is_partition(name):
+            paths += _candidates(path)
+        elif is_shard_name(path) and not _paths.exists(path):
+            raise _files.not_found(path, "A link leads nowhere")
+    return paths
+
+
+def _is_shard(path: str, head: bytes, start: _recognise.RecordStart | None) -> bool:
+    if not head:
+        return is_shard_name(path)
+    if start:
+        return start.is_intact or not _recognise.is_checkpoint_part(path, head)
+    return has_record_name(path) or bool(shard_set(path) and _compression.foreign(head))
+
+
+def _may_be_damaged_records(path: str, head: bytes) -> bool:
+    """Tell whether nothing in a file's name or start says that it is something else."""
+    name = _paths.name(path)
+    if (
+        not head
+        or name == STATE
+        or _OTHER_EXTENSION.search(name)
+        or _recognise.is_checkpoint_part(path, head)
+    ):
+        return False
+    is_compressed = _compression.by_head(head[: _compression.HEAD_SIZE])
+    return not (is_compressed or _recognise.is_text(head) or _recognise.other_format(head))
+
+
+def is_partition(name: str) -> bool:
+    """Tell whether a folder is one of those, such as `year=2020`, among which Spark deals one dataset."""
+    return "=" in name[1:]
+
+
+def has_record_name(path: str) -> bool:
+    return bool(_RECORD_NAME.search(_paths.name(path)))
+
+
+def is_shard_name(path: str) -> bool:
+    return has_record_name(path) or bool(shard_set(path) and not _OTHER_EXTENSION.search(_paths.name(path)))
+
+
+def shard_set(path: str) -> str | None:
+    """Return the pattern that a shard has in common with the rest of its set, or None for another name."""
+    name = _paths.name(path)
+    match = _COUNTED.fullmatch(name) or _HADOOP_PART.fullmatch(name)
+    if match is None:
+        return None
+    number = "?????" if len(match["number"]) == 5 else "*"
+    return _paths.with_name(path, match["stem"] + number + match["of"] + _HASH.sub("-*", match["rest"]))
+
+
+def shard_gaps(paths: Iterable[str]) -> list[TruncatedError]:
+    """Return an error for each `-0000i-of-0000N` set among some files that has shards missing from its folder."""
+    gaps = []
+    for pattern, example in {shard_set(path): path for path in paths}.items():
+        match = _COUNTED.fullmatch(_paths.name(example))
+        if match is None:
+            continue
+        count = int(match["count"])
+        present = {
+            int(other["number"])
+            for other in map(_COUNTED.fullmatch, _paths.names(_paths.parent(example)))
+            if other and shard_set(_paths.with_name(example, other[0])) == pattern
+        } | {int(match["number"])}
+        first = 1 if count in present and 0 not in present else 0  # Some tools count from 1.
+        wanted = range(first, first + count)
+        absent = count - sum(number in wanted for number in present)
+        if absent:
+            numbers = islice((number for number in wanted if number not in present), _MOST_NAMED)
+            names = [
+                f"{match['stem']}{n:0{len(match['number'])}d}{match['of']}{match['rest']}" for n in numbers
+            ]
+            listed = ", ".join([*names, "..."] if absent > len(names) else names)
+            reason = f"{absent:,} of {count:,} shards {'is' if absent == 1 else 'are'} missing: {listed}"
+            gaps.append(TruncatedError(reason, path=pattern))
+    return gaps

@@ -1,1 +1,0 @@
-"""What several formats need: dtypes, shapes, raw elements, checksums, compression and the record scanner."""

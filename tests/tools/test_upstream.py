@@ -1,0 +1,87 @@
+"""The vendored schemas, against the projects that they come from."""
+
+import importlib.metadata
+import mmap
+
+import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+
+import tfproto
+from tests.corpus import ROOT
+from tfproto.pb._descriptors import FILES
+from tools import wheels
+from tools.lock import Lock
+
+LOCK = Lock.read(ROOT / "protos")
+OURS = {FileDescriptorProto.FromString(data).name: data for data in FILES}
+DOCUMENTED = """SavedTensorSlices TensorProto BundleHeaderProto BundleEntryProto TensorMetadata OpList GraphDef
+    SignatureDef Example SequenceExample Event PredictRequest PredictResponse ModelServerConfig"""
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("source", wheels.PROJECTS)
+def test_every_python_descriptor_is_ours_byte_for_byte(source):
+    project, theirs = wheels.PROJECTS[source], {}
+    for path in importlib.metadata.files(project.distribution):
+        if path.name.endswith("_pb2.py"):
+            file = wheels.embedded_descriptor(path.name, path.read_binary())
+            if file and file.name.startswith(project.folder):
+                theirs[file.name] = file.SerializeToString()
+    entries = {name: entry for name, entry in LOCK.files.items() if entry["source"] == source}
+    assert {name: OURS[name] for name in entries if entries[name]["found_in"].endswith(".py")} == theirs
+
+
+@pytest.mark.live
+def test_every_other_descriptor_is_in_tensorflows_libraries_byte_for_byte():
+    tensorflow, checked = importlib.metadata.distribution("tensorflow-cpu"), 0
+    for library in ("tensorflow/libtensorflow_cc.so.2", "tensorflow/libtensorflow_framework.so.2"):
+        with open(tensorflow.locate_file(library), "rb") as stream:
+            data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        for name, entry in LOCK.files.items():
+            if entry.get("found_in") == library:
+                assert data.find(OURS[name] + b"\0") >= 0, name
+                checked += 1
+    assert checked == sum(".so" in entry.get("found_in", "") for entry in LOCK.files.values()) > 60
+
+
+@pytest.mark.live
+def test_a_tf_data_dispatcher_answers_our_stub(tf, monkeypatch):
+    import grpc
+
+    monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
+    dispatcher = tf.data.experimental.service.DispatchServer()
+    with grpc.insecure_channel(f"127.0.0.1:{dispatcher.target.rpartition(':')[2]}") as channel:
+        answer = tfproto.DispatcherServiceStub(channel).GetVersion(tfproto.GetVersionRequest(), timeout=60)
+    dispatcher.stop()
+    assert answer.version > 0
+
+
+def test_every_file_has_a_stated_source():
+    assert LOCK.files.keys() == {name for name in OURS if not name.startswith("google/protobuf/")}
+    notice = (ROOT / "protos/NOTICE").read_text()
+    for name, entry in LOCK.files.items():
+        source = LOCK.sources[entry["source"]]
+        assert (name if "repository" in source else f"{source['distribution']} {source['version']}") in notice
+    assert not [name for name in OURS if "testdata" in name]
+
+
+def test_names_that_came_first_keep_their_meaning():
+    assert tfproto.WorkerHeartbeatRequest.DESCRIPTOR.full_name == "tensorflow.WorkerHeartbeatRequest"
+    assert tfproto.TensorMetadata.DESCRIPTOR.full_name == "tensorflow.data.experimental.TensorMetadata"
+
+
+def test_the_messages_that_people_touch_are_documented_throughout():
+    from tfproto.pb._descriptors import COMMENTS
+
+    pending, seen = [getattr(tfproto, name).DESCRIPTOR for name in DOCUMENTED.split()], set()
+    while pending:
+        message = pending.pop()
+        if message.full_name in seen or message.full_name.startswith("google."):
+            continue
+        seen.add(message.full_name)
+        pending += [field.message_type for field in message.fields if field.message_type]
+        if not message.GetOptions().map_entry:
+            enums = [field.enum_type for field in message.fields if field.enum_type]
+            parts = [message, *message.fields, *enums]
+            assert not [part.full_name for part in parts if part.full_name not in COMMENTS]
+    assert len(seen) > 80
