@@ -51,8 +51,8 @@ from tfproto._facade._message_files import load as load
 from tfproto._facade._message_files import save as save
 from tfproto._facade._parser import Parser as Parser
 from tfproto._facade._reflection import MessageOrBuilder as MessageOrBuilder
-from tfproto._io._paths import AnyPath as AnyPath
-from tfproto._io._paths import UPath as UPath
+from tfproto._io._location import AnyPath as AnyPath
+from tfproto._io._location import UPath as UPath
 from tfproto._io._streams import Readable as Readable
 from tfproto._io._streams import Socket as Socket
 from tfproto._io._streams import Writable as Writable

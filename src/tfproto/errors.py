@@ -1,10 +1,11 @@
-"""The errors that bad or unsupported input raises."""
+"""Every error and warning of tfproto, with its facts as attributes."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from google.protobuf import message
 
@@ -12,9 +13,12 @@ __all__ = [
     "ChecksumError",
     "DecodeError",
     "Error",
+    "ExistsError",
     "LimitError",
+    "Remedy",
     "TruncatedError",
     "UnsupportedError",
+    "UsageError",
     "without_secrets",
 ]
 
@@ -34,6 +38,27 @@ def without_secrets(text: str) -> str:
     return re.sub(r"(https?://(?:-\?{5}-of-|[^?\n])*)\?(?!\?{4}-of-)[^\s'\"]*(?<![:,;])", r"\1", text)
 
 
+class Remedy(NamedTuple):
+    """An argument that gets a call past an error.
+
+    Attributes:
+        argument: Its name.
+        value: What to pass, or `...` where the caller has to choose.
+        purpose: What that does, as the end of a sentence.
+
+    Example:
+        >>> print(Error("it exists", remedies=[Remedy("force", True, "to replace it")]))
+        it exists; pass force=True to replace it
+    """
+
+    argument: str
+    value: object = ...
+    purpose: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.argument}={'' if self.value is ... else repr(self.value)}"
+
+
 class Error(Exception):
     """The base of tfproto's errors.
 
@@ -43,9 +68,11 @@ class Error(Exception):
         index: The position of the message, record or element in it, from 0, if known.
         offset: The byte at which that item starts, if known. In a compressed file it counts expanded bytes.
         end: Where reading went on, for a damaged span that `on_error` is told of.
+        remedies: The arguments, any one of which may help. `reason` never names an argument.
     """
 
     end: int | None = None
+    remedies: tuple[Remedy, ...] = ()
 
     def __init__(
         self,
@@ -54,12 +81,14 @@ class Error(Exception):
         path: str | None = None,
         index: int | None = None,
         offset: int | None = None,
+        remedies: Iterable[Remedy] = (),
     ) -> None:
         self.reason = without_secrets(reason)
         super().__init__(self.reason)
         self.path = path and without_secrets(path)
         self.index = index
         self.offset = offset
+        self.remedies = tuple(remedies)
 
     def at(self: _E, path: str | None = None, *, index: int | None = None, offset: int | None = None) -> _E:
         """Fill in the parts of the place that are not yet known, and return this error."""
@@ -70,9 +99,17 @@ class Error(Exception):
         return self
 
     def __str__(self) -> str:
+        return self.sentence(str)
+
+    def sentence(self, spell: Callable[[Remedy], str | None]) -> str:
+        """Word the error. `spell` gives each remedy as the caller would type it, or None if it is not on offer."""
+        offered = [f"{typed} {each.purpose}".rstrip() for each in self.remedies if (typed := spell(each))]
+        advice = f"; pass {', or '.join(offered)}" if offered else ""
         parts = (("index", self.index), ("offset", self.offset))
         place = ", ".join(f"{name} {value}" for name, value in parts if value is not None)
-        return (f"{self.path}: " if self.path else "") + self.reason + (f" ({place})" if place else "")
+        return (
+            (f"{self.path}: " if self.path else "") + self.reason + advice + (f" ({place})" if place else "")
+        )
 
 
 class DecodeError(Error, message.DecodeError):
@@ -93,6 +130,14 @@ class LimitError(DecodeError):
 
 class UnsupportedError(Error):
     """The input is valid, but tfproto cannot handle it."""
+
+
+class UsageError(Error, ValueError):
+    """The request does not suit the files, or leaves a choice open. The files themselves may be sound."""
+
+
+class ExistsError(Error, FileExistsError):
+    """Writing would replace or shadow something."""
 
 
 def require_extra(extra: str, *packages: str) -> None:

@@ -13,8 +13,8 @@ from google.protobuf.message import Message
 from tfproto import _wire
 from tfproto._facade import _views
 from tfproto._facade._builder import Builder
-from tfproto._io import _streams
-from tfproto._io._paths import UPath
+from tfproto._io import _files, _streams
+from tfproto._io._location import UPath
 from tfproto._io._streams import Readable, Socket, Writable
 from tfproto._wire import MAX_SIZE, M, _varint
 from tfproto._wire._foreign import unwrap
@@ -91,7 +91,7 @@ def _started(reader: Iterator[Any]) -> Iterator[Any]:
 
 
 def _messages(source: Any, cls: type[Message], framer: Framer) -> Iterator[Any]:
-    with _streams.reading(source) as stream:
+    with _files.reading(source) as stream:
         reader = _streams.Reader(stream)
         yield None
         for payloads in _frames(reader, framer):
@@ -105,7 +105,7 @@ def _messages(source: Any, cls: type[Message], framer: Framer) -> Iterator[Any]:
 
 def _batches(source: Any, cls: type[Message], framer: Framer) -> Iterator[Any]:
     list_class = _views.list_of(cls)
-    with _streams.reading(source) as stream:
+    with _files.reading(source) as stream:
         reader = _streams.Reader(stream)
         yield None
         for frames in _frames(reader, framer):
@@ -212,7 +212,7 @@ def write_delimited(
     count = 0
     one_byte, encode = _varint.ONE_BYTE, _varint.encode
     message: Any
-    with _streams.writing(target) as stream:
+    with _files.writing(target) as stream:
         write = _streams.write_method(stream)
         for message in messages:
             try:
@@ -230,7 +230,7 @@ def write_delimited(
 
 def unparsed(source: Any, max_size: int = MAX_SIZE) -> Iterator[bytes]:
     """Iterate over a stream's messages without parsing them."""
-    with _streams.reading(source) as stream:
+    with _files.reading(source) as stream:
         for frames in _frames(_streams.Reader(stream), Framer(max_size)):
             yield from frames
 

@@ -10,8 +10,8 @@ from google.protobuf.message import Message
 
 from tfproto import _wire
 from tfproto._facade._builder import Builder
-from tfproto._io import _files, _paths, _streams
-from tfproto._io._paths import AnyPath
+from tfproto._io import _files, _streams
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE, M
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import DecodeError
@@ -33,7 +33,7 @@ _LFS_POINTER = b"version https://git-lfs"
 def format_of(path: AnyPath, given: Format | None = None) -> Format:
     if given not in (None, "binary", "text", "json"):
         raise ValueError(f"format must be 'binary', 'text' or 'json', not {given!r}")
-    return given or _EXTENSIONS.get(os.path.splitext(_paths.name(_paths.of(path)))[1].lower(), "binary")
+    return given or _EXTENSIONS.get(os.path.splitext(Location(path).name)[1].lower(), "binary")
 
 
 def refuse_lfs_pointer(head: bytes, path: str | None = None) -> None:
@@ -69,7 +69,7 @@ def load(
     """
     _wire.check_class(cls)
     format = format_of(path, format)
-    with _streams.reading(_paths.of(path)) as file:
+    with _files.reading(path) as file:
         data = _streams.read_whole(file, max_size)
         refuse_lfs_pointer(data)
         if format == "binary":
@@ -115,5 +115,5 @@ def save(message: Message | Builder[Any], path: AnyPath, *, format: Format | Non
         from tfproto._wire import _text
 
         data = (_text.to_text(message) if format == "text" else _text.to_json(message) + "\n").encode()
-    with _files.atomic_write(_paths.of(path)) as file:
+    with _files.writing(path) as file:
         file.write(data)

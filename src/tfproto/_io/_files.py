@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
+import io
 import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from tfproto._io import _paths
+from tfproto._io import _paths, _streams
 from tfproto._io._paths import is_path as is_path
 from tfproto._io._paths import not_found as not_found
 from tfproto._io._storage import Stat, Storage, draft_name
-from tfproto.errors import TruncatedError, without_secrets
+from tfproto.errors import Error, TruncatedError, without_secrets
 
 
 def open_read(path: str) -> BinaryIO:
@@ -199,3 +200,36 @@ def atomic_write(path: str, *, follow_links: bool = True) -> Iterator[BinaryIO]:
         draft.commit()
     finally:
         draft.discard()
+
+
+@contextmanager
+def reading(source: Any) -> Iterator[Any]:
+    """Give a stream for a path, a bytes-like object or a stream, and name its file in tfproto's errors."""
+    name = _paths.of(source) if is_path(source) else _streams.name_of(source)
+    try:
+        if name is not None and is_path(source):
+            with open_read(name) as file:
+                yield file
+        else:
+            data = None if hasattr(source, "read") else _streams.as_bytes(source)
+            yield source if data is None else io.BytesIO(data)
+    except Error as error:
+        error.at(name)
+        raise
+
+
+@contextmanager
+def writing(target: Any, *, compress: bool = True) -> Iterator[Any]:
+    """Give a stream for a stream, or for a path, which is written atomically and compressed if it ends in .gz."""
+    if not is_path(target):
+        yield target
+        return
+    with atomic_write(_paths.of(target)) as file:
+        if not (compress and _paths.name(_paths.of(target)).lower().endswith(".gz")):
+            yield file
+            return
+        import gzip
+
+        # Without a name and a time, equal contents give equal files.
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) as compressed:
+            yield compressed

@@ -7,12 +7,10 @@ import io
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, Protocol, TypeAlias
 
 from tfproto import _wire
-from tfproto._io import _files, _paths
-from tfproto.errors import ChecksumError, DecodeError, Error, TruncatedError
+from tfproto.errors import ChecksumError, DecodeError, TruncatedError
 
 CHUNK = 1 << 16
 _LARGEST_READ = 1 << 22
@@ -61,7 +59,7 @@ def _method(stream: Any, *names: str) -> Callable[..., Any]:
     for name in names:
         if method := getattr(stream, name, None):
             return method  # type: ignore[no-any-return]
-    hint = "; open the file first" if _files.is_path(stream) else ""
+    hint = "; open the file first" if isinstance(stream, (str, os.PathLike)) else ""
     raise TypeError(f"expected a binary stream, not {type(stream).__name__}{hint}")
 
 
@@ -143,32 +141,6 @@ def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
     if len(data) > max_size:
         raise _wire.too_large(len(data), max_size)
     return data
-
-
-@contextmanager
-def reading(source: Any) -> Iterator[Any]:
-    """Give a stream for a path, a bytes-like object or a stream, and name its file in tfproto's errors."""
-    name = _paths.of(source) if _files.is_path(source) else name_of(source)
-    try:
-        if name is not None and _files.is_path(source):
-            with _files.open_read(name) as file:
-                yield file
-        else:
-            data = None if hasattr(source, "read") else as_bytes(source)
-            yield source if data is None else io.BytesIO(data)
-    except Error as error:
-        error.at(name)
-        raise
-
-
-@contextmanager
-def writing(target: Any) -> Iterator[Any]:
-    """Give a stream for a stream, or for a path that is written atomically."""
-    if _files.is_path(target):
-        with _files.atomic_write(_paths.of(target)) as file:
-            yield file
-    else:
-        yield target
 
 
 def write_method(stream: Any) -> Callable[[bytes], Any]:

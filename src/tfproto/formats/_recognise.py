@@ -300,7 +300,7 @@ def is_broken_graph(path: str, head: bytes, max_size: int) -> bool:
     starts_so = _paths.name(path).endswith((".pb", ".meta")) and re.match(rb"\x0a%b[\x0a\x12]" % _SIZE, head)
     if is_text(head) or not (starts_so or re.search(_NODE, head)):
         return False
-    with _streams.reading(path) as file:
+    with _files.reading(path) as file:
         data = _streams.read_whole(file, max_size)
     with suppress(DecodeError):
         _wire.parse(Empty, data)  # With no fields, it takes any message that is well formed.
@@ -312,7 +312,7 @@ def load_any(
     path: str, classes: Sequence[type[Message]], *, ignore_unknown: bool = False, max_size: int = MAX_SIZE
 ) -> Any:
     """Return the message in a file, as the first of the classes that it fits, or None if it fits none."""
-    with _streams.reading(path) as file:
+    with _files.reading(path) as file:
         data = _streams.read_whole(file, max_size)
         _message_files.refuse_lfs_pointer(data)
         format, found = format_and_class(path, data, classes)

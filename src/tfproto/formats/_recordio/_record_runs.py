@@ -99,7 +99,7 @@ def _scan(
     part = source if isinstance(source, Part) else None
     source = part.path if part else source
     path = _paths.of(source) if _files.is_path(source) else _streams.name_of(source)
-    with _streams.reading(source) as stream:
+    with _files.reading(source) as stream:
         if part and (part.start or part.stop is not None):
             stream.seek(part.start)
             window = Window.over(stream, part.start, lambda chunks: _up_to_stop(chunks, part))

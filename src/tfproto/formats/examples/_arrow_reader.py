@@ -92,7 +92,7 @@ def read_arrow(
 
 def _spooled(source: Any, stack: ExitStack) -> Any:
     copy: Any = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    with _streams.reading(source) as stream:
+    with _files.reading(source) as stream:
         copy.writelines(_streams.Reader(stream).chunks(lambda: CHUNK))
     copy.seek(0)
     copy.raw.name = _paths.of(source) if _files.is_path(source) else _streams.name_of(source)  # For errors.

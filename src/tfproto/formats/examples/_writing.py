@@ -60,7 +60,7 @@ def write(
     compression = _compression.checked_name(compression)
     groups = _serialized(_tables.tables_in(data))
     if shards is None:
-        with _streams.writing(path) as file:
+        with _files.writing(path, compress=False) as file:
             return _deal(groups, [file], compression)
     if operator.index(shards) < 1:
         raise ValueError(f"shards must be positive, not {shards}")

@@ -9,11 +9,8 @@ from google.protobuf.message import Message
 
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, UnsupportedError, without_secrets
+from tfproto.errors import UsageError as UsageError
 from tfproto.formats._recordio import _datasets
-
-
-class UsageError(Error, ValueError):
-    """The request does not suit the files, or leaves a choice open. The files themselves may be sound."""
 
 
 class UnrecognisedError(UsageError, UnsupportedError):

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 from google.protobuf.message import Message
 
 from tfproto._facade._builder import Builder
-from tfproto._io import _streams
+from tfproto._io import _files, _streams
 from tfproto._io._paths import AnyPath
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire._foreign import unwrap
@@ -47,7 +47,7 @@ class Writer:
     def __init__(self, path: AnyPath | Writable | Socket, *, compression: str | None = None) -> None:
         compression = _compression.checked_name(compression)
         self._compressor = _compression.Compressor(compression)
-        self._writing = _streams.writing(path)
+        self._writing = _files.writing(path, compress=False)
         self._stream: Any = self._writing.__enter__()
         self._write = _streams.write_method(self._stream)
         self._process = os.getpid()

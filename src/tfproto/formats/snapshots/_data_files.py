@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfproto import _wire
-from tfproto._io import _streams
+from tfproto._io import _files
 from tfproto._wire import _varint
 from tfproto.errors import DecodeError, Error, TruncatedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
@@ -129,7 +129,7 @@ def _from_records(path: str, dtypes: Sequence[int], max_size: int) -> Iterator[l
 
 
 def _from_frames(path: str, version: int, dtypes: Sequence[int], max_size: int) -> Iterator[list[Any]]:
-    with _streams.reading(path) as stream:
+    with _files.reading(path) as stream:
         window = Window.over(stream)
         head = window.peek(_compression.HEAD_SIZE)
         # gzip's header reads as a plausible length, but it is not followed by the tag of field 1.

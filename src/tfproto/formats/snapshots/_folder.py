@@ -174,7 +174,7 @@ def _locate(path: str) -> str:
 
 
 def read_metadata(path: str) -> SnapshotMetadataRecord:
-    with _streams.reading(path) as file:
+    with _files.reading(path) as file:
         data = _streams.read_whole(file, MAX_SIZE)
         _message_files.refuse_lfs_pointer(data)
         if re.match(rb"(element_spec|compression): ", data):
