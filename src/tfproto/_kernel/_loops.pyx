@@ -1,5 +1,8 @@
-# cython: language_level=3, auto_pickle=False, binding=False
-"""The byte loops. They are built only for little-endian machines."""
+# cython: language_level=3, auto_pickle=False, binding=False, freethreading_compatible=True
+"""The byte loops. They are built only for little-endian machines.
+
+There may be no GIL. So a loop keeps nothing in globals, and it walks a caller's list or dict only through a copy.
+"""
 
 cimport cython
 from cpython.bool cimport bool
@@ -14,14 +17,33 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.stdlib cimport calloc, free, malloc, qsort, realloc
 from libc.string cimport memcmp, memcpy
 
-import numpy as np
-
 cdef extern from "Python.h":
     const unsigned long TFPROTO_FINGERPRINT
     void* PyEval_SaveThread()
     void PyEval_RestoreThread(void*)
 
 FINGERPRINT = TFPROTO_FINGERPRINT
+
+@cython.final
+cdef class NumPy:
+    """What the loops need of NumPy. The core runs without it, so it is imported on first use, by `numpy()`."""
+    cdef object empty, zeros, ndarray, int64, uint8
+    cdef tuple dtypes  # By kind.
+    cdef frozenset numbers
+
+    def __init__(self):
+        import numpy as np
+        self.empty, self.zeros, self.ndarray = np.empty, np.zeros, np.ndarray
+        self.int64, self.uint8 = np.dtype(np.int64), np.dtype(np.uint8)
+        self.dtypes = (np.dtype(np.float32), np.dtype(object), np.dtype(np.float32), self.int64)
+        self.numbers = frozenset([np.dtype(code).type for code in "?bhilqBHILQefd"])
+
+cdef list imported = []  # Threads can append to a list safely, where they could not assign to a global.
+
+cdef NumPy numpy():
+    if not imported:
+        imported.append(NumPy())
+    return imported[0]
 
 # Everything in an Example is a length-delimited field 1, 2 or 3. A kind is its field's number in Feature.
 cdef enum:

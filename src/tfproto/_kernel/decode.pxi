@@ -36,9 +36,6 @@ cdef struct Entry:
     Cursor values
     int32_t column, row
 
-cdef object empty = np.empty, zeros = np.zeros
-cdef object INT64 = np.dtype(np.int64), UINT8 = np.dtype(np.uint8)
-cdef tuple DTYPES = (np.dtype(np.float32), np.dtype(object), np.dtype(np.float32), INT64)
 cdef uint64_t SEED = <uint64_t><int64_t>hash(b"tfproto")  # Differs between processes, as Python's hashes do.
 
 cdef inline uint64_t mixed(uint64_t state, uint64_t word) noexcept nogil:

@@ -6,8 +6,15 @@ cdef extern from "Python.h":
     PyObject* PyList_GET_ITEM(object, Py_ssize_t)
     double PyFloat_AS_DOUBLE(PyObject*)
 
-cdef object ndarray = np.ndarray
-cdef frozenset NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
+cdef extern from *:
+    """
+    #ifdef Py_GIL_DISABLED
+    #define FREE_THREADED 1
+    #else
+    #define FREE_THREADED 0
+    #endif
+    """
+    const bint FREE_THREADED
 
 cdef struct Source:  # The buffers of an `examples._columns.Column` in Arrow's form.
     Cursor key, values, splits, offsets, validity
@@ -136,7 +143,7 @@ cdef class Encoder:
                 self.front = put_string(self.front, over_bytes(string))
             return BYTES
 
-        # No Python code runs from here on, so the list cannot change.
+        # The list cannot change: no Python code runs from here on, and without a GIL it is a private copy.
         self.reserve(number * VARINT_ROOM)
         cdef uint8_t* front = self.front
         cdef int kind = FLOATS if type(values[0]) is float else INTS
@@ -195,17 +202,18 @@ cdef class Encoder:
 def example(dict mapping not None):
     """Return a serialized Example, or None unless every value is of the commonest types."""
     cdef Encoder encoder = Encoder()
+    cdef NumPy np = numpy()
     cdef Py_ssize_t mark
     cdef int kind
     for name, value in reversed(list(mapping.items())):
-        if type(value) is ndarray:
+        if type(value) is np.ndarray:
             if not value.size or value.dtype.kind not in "biufO":
                 return None
             value = value.ravel().tolist()
-        elif type(value) is tuple:
+        elif type(value) is tuple or (FREE_THREADED and type(value) is list):
             value = list(value)
         elif type(value) is not list:
-            value = [] if value is None else [value.item() if type(value) in NUMPY_NUMBERS else value]
+            value = [] if value is None else [value.item() if type(value) in np.numbers else value]
         mark = encoder.size()
         try:
             kind = encoder.put_objects(value)

@@ -1,24 +1,27 @@
 # TFRecord frames and table blocks.
 
-# Lengths recur, so each checksum of one is worked out once. A slot holds a length plus one, and its checksum.
-cdef enum:
-    LENGTH_SLOTS = 8192
-cdef uint64_t[LENGTH_SLOTS] known_lengths
-cdef uint32_t[LENGTH_SLOTS] known_checksums
-
 cdef enum:
     VIEW_SIZE = 1 << 13  # From this size on, a view of a record is quicker to make than a copy.
 
-cdef inline uint32_t masked(crc, data) except? 0:
-    cdef uint32_t plain = crc(data)
+# A length is too short to be worth a call of `crc`, so its CRC-32C is worked out here, a byte at a time.
+cdef uint32_t[256] CRC_OF_BYTE
+
+cdef uint32_t crc_of_byte(uint32_t value) noexcept:
+    for _ in range(8):
+        value = value >> 1 ^ (0x82F63B78U if value & 1 else 0)
+    return value
+
+CRC_OF_BYTE[:] = [crc_of_byte(value) for value in range(256)]
+
+cdef inline uint32_t masked(uint32_t plain) noexcept:
     return (plain >> 15 | plain << 17) + 0xA282EAD8U
 
-cdef inline uint32_t checksum_of_length(crc, uint64_t length) except? 0:
-    cdef uint64_t slot = length % LENGTH_SLOTS
-    if known_lengths[slot] != length + 1:
-        known_checksums[slot] = masked(crc, as_bytes(over(&length, 8)))
-        known_lengths[slot] = length + 1
-    return known_checksums[slot]
+cdef inline uint32_t checksum_of_length(uint64_t length) noexcept:
+    cdef uint32_t state = 0xFFFFFFFFU
+    cdef int number
+    for number in range(8):
+        state = CRC_OF_BYTE[(state ^ length >> (8 * number)) & 0xFF] ^ state >> 8
+    return masked(~state)
 
 def intact_records(bytes data not None, Py_ssize_t position, uint64_t max_size, crc, bint views):
     """Return the whole, undamaged records from `position` on, and the position after them."""
@@ -35,7 +38,7 @@ def intact_records(bytes data not None, Py_ssize_t position, uint64_t max_size, 
             record = memoryview(data)[position + 12 : position + 12 + length]
         else:
             record = as_bytes(body)
-        if checksum_of_length(crc, length) != of_length or masked(crc, record) != of_data:
+        if checksum_of_length(length) != of_length or masked(crc(record)) != of_data:
             break
         records.append(record)
         position = len(data) - left(rest)
@@ -52,11 +55,11 @@ def frames(records, crc):
     cdef char* target = PyBytes_AS_STRING(framed)
     for record in fixed:
         length = left(over_bytes(record))
-        checksum = checksum_of_length(crc, length)
+        checksum = checksum_of_length(length)
         memcpy(target, &length, 8)
         memcpy(target + 8, &checksum, 4)
         copy_all(over_bytes(record), target + 12)
-        checksum = masked(crc, record)
+        checksum = masked(crc(record))
         memcpy(target + 12 + length, &checksum, 4)
         target += length + 16
     return framed

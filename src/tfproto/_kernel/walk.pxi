@@ -178,21 +178,22 @@ cdef class Walk:
 
     cdef object allocate(self, Column* column):
         """Return the fields of an `examples._columns.Column`, or for VALUES only the values."""
+        cdef NumPy np = numpy()
         splits = offsets = validity = None
         if self.form == ARROW and column.kind == BYTES:
-            values, offsets = empty(column.size, UINT8), empty(column.count + 1, INT64)
+            values, offsets = np.empty(column.size, np.uint8), np.empty(column.count + 1, np.int64)
             column.offsets = <int64_t*>address(offsets)
             column.offsets[0] = 0
         else:
-            values = empty(column.count, DTYPES[column.kind])
+            values = np.empty(column.count, np.dtypes[column.kind])
         column.values = address(values)
         if self.form == VALUES:
             return values if column.kind else None
         if column.width < 0:
-            splits = empty(self.row_count + 1, INT64)
+            splits = np.empty(self.row_count + 1, np.int64)
             column.splits = <int64_t*>address(splits)
             if self.form == ARROW:
-                validity = zeros((self.row_count + 7) >> 3, UINT8)
+                validity = np.zeros((self.row_count + 7) >> 3, np.uint8)
                 column.validity = <uint8_t*>address(validity)
         return column.kind, values, splits, offsets, validity
 
