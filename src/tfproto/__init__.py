@@ -33,7 +33,7 @@ import os as _os
 import sys as _sys
 import typing as _typing
 
-from tfproto import _pool
+from tfproto import _moved, _pool
 from tfproto import errors as errors
 from tfproto._facade._builder import Builder as Builder
 from tfproto._facade._builder import convert as convert
@@ -81,18 +81,10 @@ def get_include() -> str:
 
 _pool.ON_LOAD.append(_prepare)
 
-# Stored pickles name these modules by the places that they had in release 1.
-for _old, _new in {
-    "_errors": "errors",
-    "_unknown": "_wire._unknown",
-    "_framing": "_wire._framing",
-    "_message": "_facade._parser",
-    "_delimited": "_facade._delimited",
-}.items():
-    _sys.modules[f"tfproto.{_old}"] = _sys.modules[f"tfproto.{_new}"]
+_moved.install()
 
-for _type in (Parser, Readable, Writable, Socket, UPath, UnknownFields):
-    _type.__module__ = __name__  # As signatures show them.
+for _type in (Parser, Readable, Writable, Socket, UPath, UnknownField, UnknownFields, DelimitedDecoder):
+    _type.__module__ = __name__  # As signatures show them, and pickles name them.
 
 # `import *` would hide a program's own `errors`, or the real UPath, of which ours is only the type.
 _HAND_WRITTEN = [

@@ -78,22 +78,22 @@ class Error(Exception):
         self,
         reason: str = "",
         *,
-        path: str | None = None,
+        path: object = None,
         index: int | None = None,
         offset: int | None = None,
         remedies: Iterable[Remedy] = (),
     ) -> None:
         self.reason = without_secrets(reason)
         super().__init__(self.reason)
-        self.path = path and without_secrets(path)
+        self.path = None if path is None else without_secrets(str(path))
         self.index = index
         self.offset = offset
         self.remedies = tuple(remedies)
 
-    def at(self: _E, path: str | None = None, *, index: int | None = None, offset: int | None = None) -> _E:
+    def at(self: _E, path: object = None, *, index: int | None = None, offset: int | None = None) -> _E:
         """Fill in the parts of the place that are not yet known, and return this error."""
         if self.path is None and path is not None:
-            self.path = without_secrets(path)
+            self.path = without_secrets(str(path))
         self.index = index if self.index is None else self.index
         self.offset = offset if self.offset is None else self.offset
         return self

@@ -14,10 +14,9 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from tfproto import Builder
-from tfproto._io import _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
-from tfproto.errors import DecodeError, Error, without_secrets
+from tfproto.errors import DecodeError, Error
 from tfproto.formats import records, tensors
 from tfproto.formats._arrays._coercion import about
 from tfproto.pb.tensorflow import TensorProto
@@ -38,7 +37,7 @@ _Request: TypeAlias = (
     PredictRequest | ClassificationRequest | RegressionRequest | MultiInferenceRequest | SessionRunRequest
 )
 
-_WARMUP_FILE = ("assets.extra", "tf_serving_warmup_requests")
+_WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 _MAX_WARMUP_REQUESTS = 1000  # With more, the server refuses to load the model.
 _LOG_FIELDS = {
     "tensorflow.serving.PredictRequest": "predict_log",
@@ -145,8 +144,8 @@ def write_warmup(model_folder: AnyPath, requests: Iterable[Message | Builder[Any
         if len(logs) == _MAX_WARMUP_REQUESTS:
             raise ValueError(f"TensorFlow Serving refuses more than {_MAX_WARMUP_REQUESTS:,} warmup requests")
         logs.append(_as_log(unwrap(request)).SerializeToString())
-    path = _paths.join(folder, *_WARMUP_FILE)
-    _paths.make_folder(_paths.parent(path))
+    path = folder / _WARMUP_FILE
+    path.parent.make_folder()
     return records.write(path, logs)
 
 
@@ -166,7 +165,7 @@ def read_warmup(model_folder: AnyPath) -> list[_Request]:
         >>> [request.model_spec.name for request in read_warmup("memory://models/greeter/2")]
         ['greeter']
     """
-    path = _paths.join(_version_folder(model_folder), *_WARMUP_FILE)
+    path = _version_folder(model_folder) / _WARMUP_FILE
     requests: list[_Request] = []
     for index, log in enumerate(records.read(path, PredictionLog)):
         kind = log.WhichOneof("log_type")
@@ -190,13 +189,11 @@ def _as_log(request: Message) -> PredictionLog:
     return log
 
 
-def _version_folder(model_folder: AnyPath) -> str:
+def _version_folder(model_folder: AnyPath) -> Location:
     """Refuse a model's base path, where the server would never look for the file."""
-    folder = _paths.of(model_folder)
-    for name in _paths.names(folder):
-        if name.isdigit() and _paths.exists(_paths.join(folder, name, "saved_model.pb")):
-            version = _paths.join(folder, name)
-            raise ValueError(
-                without_secrets(f"{folder} holds the versions of a model; name one, such as {version}")
-            )
+    folder = Location(model_folder)
+    for name in folder.names():
+        if name.isdigit() and (folder / name / "saved_model.pb").exists():
+            version = folder / name
+            raise ValueError(f"{folder} holds the versions of a model; name one, such as {version}")
     return folder

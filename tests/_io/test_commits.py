@@ -10,6 +10,7 @@ import pytest
 import s3fs
 
 from tfproto._io import _commit
+from tfproto._io._location import Location
 from tfproto.formats import checkpoints, snapshots
 
 STEPS = ("replace", "link", "symlink", "unlink", "rmdir")
@@ -177,7 +178,7 @@ def test_on_s3_any_request_may_be_refused(bucket, monkeypatch, kind):
 
 
 def write_set(folder, text):
-    with _commit.all_or_none([str(folder / f"s-{number}") for number in range(3)]) as files:
+    with _commit.all_or_none([Location(folder / f"s-{number}") for number in range(3)]) as files:
         for file in files:
             file.write(text)
 

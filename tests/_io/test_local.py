@@ -16,7 +16,8 @@ import pytest
 import tfproto
 from tests.formats.handmade import record
 from tests.programs import run
-from tfproto._io import _commit, _paths
+from tfproto._io import _commit
+from tfproto._io._location import Location
 from tfproto.formats import checkpoints, examples, records
 
 
@@ -99,7 +100,11 @@ def test_a_pattern_passes_over_folders_that_cannot_be_listed(ordinary_user):
 
 def test_another_users_lock_file_is_no_obstacle(ordinary_user):
     os.close(os.open("lock", os.O_CREAT, 0o444))
-    with _paths.storage("lock").lock("lock"), open("lock") as file, pytest.raises(BlockingIOError):
+    with (
+        Location("lock").storage.lock(Location("lock")),
+        open("lock") as file,
+        pytest.raises(BlockingIOError),
+    ):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     assert not os.path.exists("lock")
 
@@ -165,7 +170,7 @@ def test_where_an_open_file_cannot_be_replaced_ours_are_closed(tmp_path, monkeyp
     for path in shards:
         records.write(path, [b"old"])
     source = records.open(shards)
-    with _commit.all_or_none(shards) as files:
+    with _commit.all_or_none(list(map(Location, shards))) as files:
         for file, item in zip(files, source, strict=True):
             file.write(record(item.upper()))
     assert list(records.read(shards)) == [b"OLD", b"OLD"]
@@ -177,7 +182,7 @@ def test_one_read_stays_below_2_gib(tmp_path, monkeypatch):
     (tmp_path / "a").touch()
     sizes = []
     monkeypatch.setattr(os, "preadv", lambda _, views, offset: sizes.append(len(views[0])) or sizes[-1])
-    RandomFile(str(tmp_path / "a")).read_into(np.empty(2**31 + 1, np.uint8), 0)
+    RandomFile(Location(str(tmp_path / "a"))).read_into(np.empty(2**31 + 1, np.uint8), 0)
     assert max(sizes) < 2**31 < sum(sizes)
 
 

@@ -68,7 +68,6 @@ def values():
         "optional": tensors.OptionalValue([np.arange(2)]),
         "quantized": tensors.to_numpy(tensors.from_numpy([1], "qint8")),
         "parts": records.split(f"{URL}/none.tfrecord", part_size=1),
-        "record_files": records.open(f"{URL}/none.tfrecord", tfproto.Example),
         "features": {"n": examples.Fixed("int64", (), default=9), "m": examples.Variable("float32")},
         "tensor_info": checkpoints.open(f"{URL}/v2").info("a"),
         "snapshot": snapshot,

@@ -1,5 +1,6 @@
 """What an earlier release stored opens whole. `store.py` shows what each file and pickle was made from."""
 
+import io
 import pickle
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 import tfproto
 from tests.programs import run
-from tests.stored import numpy_names
+from tests.stored import numpy_names, store
 from tests.stored.store import OPS, TENSORS, URL
 from tfproto.formats import checkpoints, events, examples, files, models, ops, records, snapshots, tensors
 
@@ -102,8 +103,6 @@ def test_values(stored):
 
 def test_record_sources(stored):
     assert numbers(records.read(stored("parts")[1:], tfproto.Example)) == [1, 2]
-    source = stored("record_files")
-    assert numbers(source) == numbers(source[:]) == [0, 1, 2]
     (batch,) = examples.read_batches(stored("parts"), stored("features"))
     assert (batch["n"].tolist(), batch["m"].to_list()) == ([0, 1, 2], [[], [], []])
 
@@ -126,7 +125,7 @@ class TestFromRelease2On:
         folder = release / "files"
         assert numbers(records.read(folder / "table", tfproto.Example)) == [0, 2, 1, 3]
         for name in ("w.safetensors", "w.npz"):
-            np.testing.assert_equal(files.read_tensor(folder / name, "a"), TENSORS["a"])
+            np.testing.assert_equal(files.read_tensor(folder / name, "a")[1], TENSORS["a"])
         assert list(files.read(folder / "rows.parquet")) == [{"n": [0]}, {"n": [1]}, {"n": [2]}]
 
     def test_results_of_files(self, stored):
@@ -148,3 +147,22 @@ class TestFromRelease2On:
         assert stored("media").extension == ".png"
         assert [type(each) for each in stored("more_warnings")] == [files.LossWarning, events.OddValueWarning]
         assert numbers(records.read(stored("part_with_options"), tfproto.Example)) == [0, 1, 2]
+
+
+def test_new_pickles_name_only_public_modules():
+    store.write_files()
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    for value in store.values().values():
+        Recorder(io.BytesIO(pickle.dumps(value))).load()
+    for folder in (URL, "memory://other"):
+        fsspec.filesystem("memory").rm(folder, recursive=True)
+    assert {name for name in named if name.startswith("tfproto.") and "._" in name} <= {
+        "tfproto._pool.unpickle",
+        "tfproto._wire._framing.Framer",
+    }

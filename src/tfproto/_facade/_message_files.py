@@ -36,7 +36,7 @@ def format_of(path: AnyPath, given: Format | None = None) -> Format:
     return given or _EXTENSIONS.get(os.path.splitext(Location(path).name)[1].lower(), "binary")
 
 
-def refuse_lfs_pointer(head: bytes, path: str | None = None) -> None:
+def refuse_lfs_pointer(head: bytes, path: object = None) -> None:
     if head.startswith(_LFS_POINTER):
         raise DecodeError("this is a Git LFS pointer, not the file itself; run `git lfs pull`", path=path)
 

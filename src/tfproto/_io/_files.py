@@ -10,25 +10,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from tfproto._io import _paths, _streams
-from tfproto._io._paths import is_path as is_path
-from tfproto._io._paths import not_found as not_found
+from tfproto._io import _streams
+from tfproto._io._location import Location, is_path
 from tfproto._io._storage import Stat, Storage, draft_name
-from tfproto.errors import Error, TruncatedError, without_secrets
+from tfproto.errors import Error, TruncatedError
 
 
-def open_read(path: str) -> BinaryIO:
-    return _paths.storage(path).stream(path)
+def open_read(path: Location) -> BinaryIO:
+    return path.storage.stream(path)
 
 
-def open_write(path: str) -> BinaryIO:
+def open_write(path: Location) -> BinaryIO:
     """Open a file that others may read while it grows."""
-    return _paths.storage(path).create(path)
-
-
-def remove(path: str) -> None:
-    """Remove a file, if it is there."""
-    _paths.storage(path).remove(path)
+    return path.storage.create(path)
 
 
 class RandomFile:
@@ -39,8 +33,8 @@ class RandomFile:
         long_gap: From how many unwanted bytes on it costs less to ask again than to read through them.
     """
 
-    def __init__(self, path: str, known: Stat | None = None, *, pinned: bool = True) -> None:
-        storage = _paths.storage(path)
+    def __init__(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> None:
+        storage = path.storage
         self.path = path
         self._handle = storage.open(path, known, pinned=pinned)
         self.stat = self._handle.stat
@@ -82,24 +76,24 @@ class OpenFiles:
         pinned: Refuse a file that was replaced. A caller that holds its contents' checksums has no need to.
     """
 
-    def __init__(self, example: str, *, pinned: bool) -> None:
+    def __init__(self, example: Location, *, pinned: bool) -> None:
         self._pinned = pinned
-        self._known: dict[str, Stat] = {}
+        self._known: dict[Location, Stat] = {}
         # A local file takes a descriptor. A remote one takes the memory of what was read ahead.
-        self._most = 8 if _paths.storage(example).is_slow else 64
+        self._most = 8 if example.storage.is_slow else 64
 
     @functools.cached_property
     def _cached(self) -> functools._lru_cache_wrapper[RandomFile]:
         known, pinned = self._known, self._pinned
 
-        def opened(path: str) -> RandomFile:
+        def opened(path: Location) -> RandomFile:
             file = RandomFile(path, known.get(path), pinned=pinned)
             known[path] = file.stat
             return file
 
         return functools.lru_cache(self._most)(opened)
 
-    def get(self, path: str) -> RandomFile:
+    def get(self, path: Location) -> RandomFile:
         """Return the file at a path. One that drops out of the cache closes when its last reader is done."""
         return self._cached(path)
 
@@ -110,9 +104,9 @@ class OpenFiles:
         return {name: value for name, value in vars(self).items() if name != "_cached"}
 
 
-def draft_beside(path: str) -> str:
+def draft_beside(path: Location) -> Location:
     """Return an unused name in a file's folder."""
-    return _paths.with_name(path, draft_name())
+    return path.with_name(draft_name())
 
 
 class Draft:
@@ -129,16 +123,21 @@ class Draft:
     """
 
     def __init__(
-        self, path: str, like: str | None = None, *, follow_links: bool = False, one_of_many: bool = False
+        self,
+        path: Location,
+        like: Location | None = None,
+        *,
+        follow_links: bool = False,
+        one_of_many: bool = False,
     ) -> None:
-        self._storage = _paths.storage(path)
-        self._target = self._storage.resolved(path) if follow_links else self._storage.absolute(path)
+        self._storage = path.storage
+        self._target = path.resolved() if follow_links else Location(path.absolute().text)
         self._is_ours = True
         self.path = draft_beside(self._target)
         try:
             self.file = self._storage.create(self.path, like or path, one_of_many=one_of_many)
         except OSError as error:
-            error.filename = without_secrets(path)
+            error.filename = str(path)
             raise
         _drafts.add(self)
 
@@ -147,11 +146,11 @@ class Draft:
         if sync:
             self._storage.sync(self.path)
 
-    def commit(self, path: str | None = None) -> None:
+    def commit(self, path: Location | None = None) -> None:
         """Put the file in place. If it replaces one, it is synced first, so that a power cut cannot cost both."""
         if self._is_ours:
             target = path or self._target
-            self.finish(sync=not self._storage.is_slow and _paths.exists(target))
+            self.finish(sync=not self._storage.is_slow and target.exists())
             self._storage.replace(self.path, target)
             self._is_ours = False
 
@@ -186,9 +185,9 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def atomic_write(path: str, *, follow_links: bool = True) -> Iterator[BinaryIO]:
+def atomic_write(path: Location, *, follow_links: bool = True) -> Iterator[BinaryIO]:
     """Write a file so that a failure leaves what was there. A pipe or device is simply written to."""
-    storage = _paths.storage(path)
+    storage = path.storage
     if device := storage.device(path):
         _devices[device] = storage
         with device:
@@ -205,9 +204,9 @@ def atomic_write(path: str, *, follow_links: bool = True) -> Iterator[BinaryIO]:
 @contextmanager
 def reading(source: Any) -> Iterator[Any]:
     """Give a stream for a path, a bytes-like object or a stream, and name its file in tfproto's errors."""
-    name = _paths.of(source) if is_path(source) else _streams.name_of(source)
+    name = Location(source) if is_path(source) else _streams.name_of(source)
     try:
-        if name is not None and is_path(source):
+        if isinstance(name, Location):
             with open_read(name) as file:
                 yield file
         else:
@@ -224,8 +223,8 @@ def writing(target: Any, *, compress: bool = True) -> Iterator[Any]:
     if not is_path(target):
         yield target
         return
-    with atomic_write(_paths.of(target)) as file:
-        if not (compress and _paths.name(_paths.of(target)).lower().endswith(".gz")):
+    with atomic_write(Location(target)) as file:
+        if not (compress and Location(target).name.lower().endswith(".gz")):
             yield file
             return
         import gzip

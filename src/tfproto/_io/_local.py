@@ -13,10 +13,13 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from tfproto._io import _storage
 from tfproto._io._storage import Stat
+
+if TYPE_CHECKING:
+    from tfproto._io._location import Location
 
 SCHEMES = ("file://", "local://")
 
@@ -27,7 +30,8 @@ _MOST_LINKS = 40
 _APPENDED_AT_ONCE = 1 << 15
 
 
-def _native(path: str) -> str:
+def _native(place: Location) -> str:
+    path = place.text
     if path.startswith(SCHEMES):
         # As in TensorFlow and fsspec, nothing is unquoted. On Windows, a drive follows the third slash.
         path = os.path.expanduser(re.sub(r"^\w+://(localhost(?=/))?(/(?=[A-Za-z]:/))?", "", path))
@@ -40,10 +44,17 @@ def _as_stat(found: os.stat_result) -> Stat:
     return Stat("folder" if stat.S_ISDIR(found.st_mode) else "other", 0)
 
 
+def _listed(entry: os.DirEntry[str]) -> Stat | None:
+    try:
+        return _as_stat(os.stat(entry))
+    except OSError:  # Whoever needs the file will ask again, and be told why.
+        return None
+
+
 class _OpenFile:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = path
-        self._file = io.FileIO(path)
+        self._file = io.FileIO(_native(path))
         self._lock = threading.Lock()
         self.close = weakref.finalize(self, self._file.close)
         found = _as_stat(os.fstat(self._file.fileno()))
@@ -85,7 +96,7 @@ def _after_closing(action: Callable[..., None], *paths: str) -> None:
     except PermissionError:
         real = set(map(os.path.realpath, paths))
         for reference in _open_files.valuerefs():
-            if (file := reference()) and os.path.realpath(file.path) in real:
+            if (file := reference()) and os.path.realpath(_native(file.path)) in real:
                 file.close()
         action(*paths)
 
@@ -93,14 +104,14 @@ def _after_closing(action: Callable[..., None], *paths: str) -> None:
 class LocalStorage:
     is_slow = False
 
-    def absolute(self, path: str) -> str:
-        path = _native(path)
-        return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    def absolute(self, path: Location) -> str:
+        native = _native(path)
+        return native if os.path.isabs(native) else os.path.join(os.getcwd(), native)
 
-    def resolved(self, path: str) -> str:
+    def resolved(self, path: Location) -> str:
         return os.path.realpath(_native(path))
 
-    def stat(self, path: str) -> Stat | None:
+    def stat(self, path: Location) -> Stat | None:
         try:
             return _as_stat(os.stat(_native(path)))
         except OSError as error:
@@ -108,28 +119,26 @@ class LocalStorage:
                 raise
             return None
 
-    def entries(self, folder: str) -> list[tuple[str, bool]]:
+    def entries(self, folder: Location) -> list[tuple[str, Stat | None]]:
         try:
             with os.scandir(_native(folder) or ".") as found:
-                return [
-                    (each.name, os.path.isdir(each) if each.is_symlink() else each.is_dir()) for each in found
-                ]
+                return [(each.name, _listed(each)) for each in found]
         except OSError as error:
             if error.errno not in _NO_SUCH_NAME:
                 raise
             return []
 
-    def open(self, path: str, known: Stat | None = None, *, pinned: bool = True) -> Any:
-        file = _OpenFile(_native(path))
+    def open(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> Any:
+        file = _OpenFile(path)
         if pinned and known not in (None, file.stat):
             raise _storage.changed(path)
         return file
 
-    def stream(self, path: str) -> BinaryIO:
+    def stream(self, path: Location) -> BinaryIO:
         return open(_native(path), "rb")
 
-    def device(self, path: str) -> BinaryIO | None:
-        link = path = _native(path)
+    def device(self, place: Location) -> BinaryIO | None:
+        link = path = _native(place)
         for _ in range(_MOST_LINKS):
             folder, name = os.path.split(link)
             # /dev/stdout leads here. Opened by name, a file that the shell appends to would be emptied.
@@ -140,7 +149,7 @@ class LocalStorage:
             link = os.path.join(folder, os.readlink(link))
         return open(path, "wb") if os.path.exists(path) and not os.path.isfile(path) else None
 
-    def create(self, path: str, like: str | None = None, *, one_of_many: bool = False) -> BinaryIO:
+    def create(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> BinaryIO:
         file = open(_native(path), "wb")  # noqa: SIM115
         if like is not None:
             with suppress(FileNotFoundError, PermissionError):  # Some file systems have no permissions.
@@ -155,8 +164,8 @@ class LocalStorage:
     def abandon(self, file: Any) -> None:
         file.raw.close()
 
-    def sync(self, path: str) -> None:
-        path = _native(path) or "."
+    def sync(self, place: Location) -> None:
+        path = _native(place) or "."
         if os.name == "nt" and os.path.isdir(path):  # It cannot open a folder.
             return
         try:
@@ -169,23 +178,22 @@ class LocalStorage:
             if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):  # It is not offered here.
                 raise
 
-    def replace(self, source: str, target: str) -> None:
+    def replace(self, source: Location, target: Location) -> None:
         _after_closing(os.replace, _native(source), _native(target))
 
-    def duplicate(self, source: str, target: str) -> None:
-        source, target = _native(source), _native(target)
-        draft = os.path.join(os.path.dirname(target), _storage.draft_name())
+    def duplicate(self, source: Location, target: Location) -> None:
+        draft = target.with_name(_storage.draft_name())
         try:
             try:
-                os.link(source, draft)
+                os.link(_native(source), _native(draft))
             except OSError:  # FAT, and many network file systems, have no hard links.
-                shutil.copy(source, draft)
+                shutil.copy(_native(source), _native(draft))
                 self.sync(draft)
             self.replace(draft, target)
         finally:
             self.remove(draft)
 
-    def symlink(self, target: str, link: str) -> bool:
+    def symlink(self, target: str, link: Location) -> bool:
         if os.name == "nt":  # It cannot rename one link to a folder over another.
             return False
         try:
@@ -196,17 +204,17 @@ class LocalStorage:
             return False
         return True
 
-    def remove(self, path: str) -> None:
+    def remove(self, path: Location) -> None:
         with suppress(FileNotFoundError):
             _after_closing(os.unlink, _native(path))
 
-    def make_folder(self, folder: str) -> None:
+    def make_folder(self, folder: Location) -> None:
         os.makedirs(_native(folder) or ".", exist_ok=True)
 
-    def remove_folder(self, folder: str) -> None:
+    def remove_folder(self, folder: Location) -> None:
         shutil.rmtree(_native(folder), ignore_errors=True)
 
-    def lock(self, path: str) -> AbstractContextManager[object]:
+    def lock(self, path: Location) -> AbstractContextManager[object]:
         if sys.platform == "win32":
             from filelock import FileLock
 

@@ -1,26 +1,226 @@
-"""A place where a file or folder may be."""
+"""A place where a file or folder may be, alike for plain paths and URLs."""
 
 from __future__ import annotations
 
-from tfproto._io import _paths
-from tfproto._io._paths import AnyPath as AnyPath
-from tfproto._io._paths import UPath as UPath
-from tfproto._io._paths import is_path as is_path
+import errno
+import os
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
+from typing import Any, Protocol, TypeAlias
+
+from tfproto._io import _local, _urls
+from tfproto._io._storage import UNTOLD, Stat, Storage
+from tfproto.errors import require_extra, without_secrets
+
+
+class UPath(Protocol):
+    """A path of universal_pathlib, which is a URL with storage options."""
+
+    @property
+    def protocol(self) -> str: ...
+
+    @property
+    def storage_options(self) -> Mapping[str, Any]: ...
+
+
+AnyPath: TypeAlias = str | os.PathLike[str] | UPath
+"""Whatever names a file: a path, a URL or a UPath."""
+
+_LOCAL = _local.LocalStorage()
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, (str, Location, os.PathLike)) or (
+        hasattr(value, "storage_options") and hasattr(value, "joinpath")
+    )
 
 
 class Location:
-    """A path or URL, made once where a caller's path comes in."""
+    """An immutable path or URL. Make one where a caller's path comes in. Its `str` and `repr` show no secret.
 
-    def __init__(self, path: AnyPath) -> None:
-        self._text = _paths.of(path)
+    Attributes:
+        text: The string that a public result holds, from which the same place can be made again.
+        listed: What the listing that it came from said of it. Questions about it are answered from this.
+    """
+
+    __slots__ = ("_url", "listed", "text")
+    text: str
+    listed: Stat | None
+    _url: _urls.Parts | None
+
+    def __init__(self, path: AnyPath, listed: Stat | None = None) -> None:
+        if isinstance(path, Location):
+            text, listed = path.text, listed or path.listed
+        elif isinstance(path, str):
+            text = path
+        elif is_path(path) and getattr(path, "protocol", "") not in ("", "file", "local"):
+            text = _urls.with_options(str(path), path.storage_options)  # type: ignore[union-attr]
+        else:
+            text = os.fsdecode(path)  # type: ignore[arg-type]
+        url = _urls.parts_of(text)
+        object.__setattr__(self, "text", url.at(url.path) if url else text)
+        object.__setattr__(self, "listed", listed)
+        object.__setattr__(self, "_url", url)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a Location is immutable")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Location, (self.text, self.listed)
+
+    def __str__(self) -> str:
+        return without_secrets(self.text)
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Location) and self.text == other.text
+
+    def __lt__(self, other: Location) -> bool:
+        return self.text < other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    # Names. These ask nothing of the storage.
+
+    @property
+    def protocol(self) -> str:
+        """A URL's scheme, or nothing for a plain path."""
+        return self._url.root.removesuffix("://") if self._url else ""
+
+    @property
+    def storage_options(self) -> Mapping[str, Any]:
+        return self._url.options if self._url else {}
+
+    @property
+    def bare(self) -> str:
+        """The path without a URL's scheme and query."""
+        return self._url.path if self._url else self.text
+
+    @property
+    def _rules(self) -> ModuleType:
+        return posixpath if self._url else os.path
+
+    def _at(self, bare: str, listed: Stat | None = None) -> Location:
+        return Location(self._url.at(bare) if self._url else bare, listed)
+
+    def __truediv__(self, name: str) -> Location:
+        return self._at(self._rules.join(self.bare, name))
+
+    @property
+    def parent(self) -> Location:
+        return self._at(self._rules.dirname(self.bare))
 
     @property
     def name(self) -> str:
         """The last part of the path."""
-        return _paths.name(self._text)
+        return str(self._rules.basename(self.bare))
+
+    def with_name(self, name: str) -> Location:
+        """Return the place of another file in the same folder."""
+        return self._at(self.bare.removesuffix(self.name) + name)
+
+    def with_ending(self, ending: str) -> Location:
+        """Return the place whose name goes on with more text."""
+        return self._at(self.bare + ending)
+
+    def relative_to(self, folder: Location) -> str:
+        """Return where this lies within a folder, with "/" between the parts, or "." for the folder itself."""
+        return str(self._rules.relpath(self.bare or ".", folder.bare or ".").replace(self._rules.sep, "/"))
+
+    def not_found(self, reason: str = "No such file or directory") -> FileNotFoundError:
+        return FileNotFoundError(errno.ENOENT, without_secrets(reason), str(self))
+
+    # Questions to the storage.
+
+    @property
+    def is_remote(self) -> bool:
+        return self._url is not None and not self.text.startswith(_local.SCHEMES)
+
+    @property
+    def storage(self) -> Storage:
+        """The back end. This is the one place that chooses it."""
+        if not self.is_remote:
+            return _LOCAL
+        require_extra("formats", "fsspec")
+        from tfproto._io._remote import RemoteStorage
+
+        return RemoteStorage()
 
     @property
     def native(self) -> str | None:
         """The path that the operating system takes, or None if the place is not on this machine."""
-        storage = _paths.storage(self._text)
-        return None if storage.is_slow else storage.absolute(self._text)
+        return None if self.is_remote else _LOCAL.absolute(self)
+
+    def absolute(self) -> Location:
+        """Return the place as a process with another working directory would name it."""
+        return Location(self.storage.absolute(self), self.listed)
+
+    def resolved(self) -> Location:
+        """Return the one name of a place that links may give several."""
+        return Location(self.storage.resolved(self))
+
+    def stat(self) -> Stat | None:
+        return self.listed or self.storage.stat(self)
+
+    def exists(self) -> bool:
+        return self.stat() is not None
+
+    def is_folder(self) -> bool:
+        return (found := self.stat()) is not None and found.kind == "folder"
+
+    def is_file(self) -> bool:
+        return (found := self.stat()) is not None and found.kind == "file"
+
+    def size(self) -> int:
+        found = self.listed if self.listed and self.listed.size != UNTOLD else self.storage.stat(self)
+        if found is None:
+            raise self.not_found()
+        return found.size
+
+    def children(self) -> list[Location]:
+        """List a folder, in order of name. What is no folder has none. A link that leads nowhere is not `listed`."""
+        entries = sorted(self.storage.entries(self), key=lambda entry: entry[0])
+        return [self._at(self._rules.join(self.bare, name), listed) for name, listed in entries]
+
+    def names(self) -> list[str]:
+        """Return the sorted names in a folder."""
+        return sorted({name for name, _ in self.storage.entries(self)})
+
+    def walk(self, on_error: Callable[[OSError], object] | None = None) -> Iterator[Location]:
+        """Yield every file under a folder, following links to folders once each.
+
+        `on_error` is told of each folder that cannot be listed, and the walk then goes on.
+        """
+        pending, seen = [self], set()
+        while pending:
+            folder = pending.pop()
+            if (real := folder.resolved()) not in seen:
+                seen.add(real)
+                try:
+                    children = folder.children()
+                except OSError as error:
+                    if on_error is None:
+                        raise
+                    on_error(error)
+                    continue
+                yield from (child for child in children if not child.is_folder())
+                pending += [child for child in reversed(children) if child.is_folder()]
+
+    def make_folder(self) -> None:
+        self.storage.make_folder(self)
+
+    def remove_folder(self) -> None:
+        """Remove a folder of our own making, with its contents."""
+        self.storage.remove_folder(self)
+
+    def remove(self) -> None:
+        """Remove a file, if it is there."""
+        self.storage.remove(self)
+
+    def sync(self) -> None:
+        """Make a file's bytes, or a folder's names, outlast a power cut."""
+        self.storage.sync(self)

@@ -1,13 +1,16 @@
-"""TensorFlow's language of file patterns, for one name at a time."""
+"""TensorFlow's language of file patterns."""
 
 from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
+from tfproto._io._location import Location
 from tfproto._io._storage import DRAFT_PREFIX
 
+T = TypeVar("T")
 _ESCAPE_OR_SET = re.compile(r"\\(.)|\[([!^]?)(\]?(?:\\.|[^\]])*)\]|\[")
 
 
@@ -15,11 +18,11 @@ def is_pattern(text: str) -> bool:
     return any(character in text for character in "*?[")
 
 
-def is_literal(step: str) -> bool:
+def _is_literal(step: str) -> bool:
     return not is_pattern(step) and "\\" not in step
 
 
-def matcher(pattern: str, plain_brackets: bool) -> Callable[[str], bool]:
+def _matcher(pattern: str, plain_brackets: bool) -> Callable[[str], bool]:
     """Return a test of names. As in a shell, only a dot matches a leading dot. Nothing matches a draft."""
 
     def respelled(match: re.Match[str]) -> str:
@@ -33,3 +36,62 @@ def matcher(pattern: str, plain_brackets: bool) -> Callable[[str], bool]:
     fits = re.compile(fnmatch.translate(_ESCAPE_OR_SET.sub(respelled, pattern))).match
     hidden = DRAFT_PREFIX if pattern.startswith(".") else "."
     return lambda name: not name.startswith(hidden) and bool(fits(name))
+
+
+def matches(pattern: Location) -> list[Location]:
+    """Return the sorted paths that a pattern names. Brackets are tried as themselves before as a pattern."""
+    if pattern.exists():
+        return [pattern]
+    top, steps = pattern, list[str]()
+    while is_pattern(top.bare) and top.parent != top:
+        steps[:0] = filter(None, [top.name])
+        top = top.parent
+    if not steps:
+        return []
+
+    def ask(question: Callable[[Location], T], place: Location) -> T | None:
+        try:
+            return question(place)
+        except PermissionError:
+            if place == top or place.is_remote:
+                raise
+            return None  # As in TensorFlow and the shell, a pattern passes over lost+found and its like.
+
+    def inside(folders: Iterable[Location], step: str) -> list[Location]:
+        listed = [child for folder in folders for child in ask(Location.children, folder) or ()]
+        for plain_brackets in (True, False):
+            fits = _matcher(step, plain_brackets)
+            if fitting := [child for child in listed if fits(child.name)]:
+                return fitting
+        return []
+
+    def may_be_folder(place: Location) -> bool:
+        return place.listed is None or place.is_folder()
+
+    found = [top]
+    for step in steps:
+        folders = list(filter(may_be_folder, found))
+        if step == "**":
+            found, seen = list(folders), set(map(Location.resolved, folders))
+            while below := inside(folders, "*"):
+                found += below
+                real = {place.resolved(): place for place in below if place.is_folder()}
+                folders = [real[place] for place in real.keys() - seen]
+                seen.update(real)
+        elif _is_literal(step):  # It needs no listing, which may be forbidden, and has no "..".
+            found = [folder / step for folder in folders]
+        else:
+            found = inside(folders, step)
+    if _is_literal(steps[-1]):
+        found = [Location(place, stat) for place in found if (stat := ask(Location.stat, place))]
+    files = [place for place in found if not place.is_folder()] if pattern.name else []
+    folders = [] if steps[-1] == "**" and pattern.name else list(filter(Location.is_folder, found))
+    # On an object store, an empty folder is only a marker.
+    return sorted({*files, *(place for place in folders if ask(Location.names, place))})
+
+
+def require_matches(pattern: Location) -> list[Location]:
+    """Like `matches`, for a path or pattern that must name something."""
+    if found := matches(pattern):
+        return found
+    raise pattern.not_found()

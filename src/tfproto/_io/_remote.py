@@ -17,6 +17,7 @@ from urllib.parse import unquote
 from fsspec.core import url_to_fs
 
 from tfproto._io import _storage, _urls
+from tfproto._io._location import Location
 from tfproto._io._range_cache import RangeCache
 from tfproto._io._storage import Stat
 from tfproto.errors import Error, UnsupportedError, without_secrets
@@ -27,8 +28,8 @@ _STAND_IN = "\ufdd0"  # Unicode keeps it for such uses, so it is in no name.
 _BUFFER = 1 << 16
 
 
-def _is_http(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
+def _is_http(url: Location) -> bool:
+    return url.protocol in ("http", "https")
 
 
 def _unquoted(link: str) -> str:
@@ -36,11 +37,11 @@ def _unquoted(link: str) -> str:
     return unquote(re.sub("%(25|3F|23|2F|2B)", r"%25\1", link, flags=re.IGNORECASE))
 
 
-def _connect(url: str) -> tuple[Any, str]:
+def _connect(place: Location) -> tuple[Any, str]:
     """Return a URL's file system and its path there. fsspec keeps one for each process, so ours are never kept."""
-    parts, options = _urls.parts_of(url), _urls.options_of(url)
+    parts, options = _urls.parts_of(place.text), place.storage_options
     assert parts
-    if _is_http(url):
+    if _is_http(place):
         from yarl import URL
 
         # Left to aiohttp, a signed query would be spelled anew, and lose its signature.
@@ -73,7 +74,7 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def _failures(url: str) -> Iterator[None]:
+def _failures(url: Location) -> Iterator[None]:
     """Each back end has errors of its own. Make them OSErrors that name the URL and the cause, and no secret."""
     try:
         yield
@@ -81,12 +82,14 @@ def _failures(url: str) -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, ValueError) and "Protocol not known" in str(error):
-            raise io.UnsupportedOperation(f"{error}, in {without_secrets(url)}") from None
+            raise io.UnsupportedOperation(f"{error}, in {url!s}") from None
         # fsspec calls every failure of an HTTP server a missing file.
         cause = (
-            error.__cause__ if isinstance(error, FileNotFoundError) and re.search("https?://", url) else None
+            error.__cause__
+            if isinstance(error, FileNotFoundError) and re.search("https?://", url.text)
+            else None
         )
-        raise OSError(*_explained(cause or error), without_secrets(url)) from None
+        raise OSError(*_explained(cause or error), str(url)) from None
 
 
 def _explained(error: BaseException) -> tuple[int, str]:
@@ -108,21 +111,21 @@ def _explained(error: BaseException) -> tuple[int, str]:
 
 
 @contextmanager
-def _request(url: str) -> Iterator[tuple[Any, str]]:
+def _request(url: Location) -> Iterator[tuple[Any, str]]:
     with _failures(url):
         yield _connect(url)
 
 
-def _info(url: str) -> dict[str, Any]:
+def _info(url: Location) -> dict[str, Any]:
     with _request(url) as (system, inner):
         info: dict[str, Any] = system.info(inner)
         return info
 
 
-def _file_stat(url: str) -> Stat:
+def _file_stat(url: Location) -> Stat:
     info = _info(url)
     if info["type"] == "directory":
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), without_secrets(url))
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(url))
     if info["size"] is None:
         raise UnsupportedError("the server does not give the file's size; download it first", path=url)
     return Stat("file", info["size"], tuple(str(info.get(key)) for key in _VERSION_KEYS))
@@ -131,7 +134,7 @@ def _file_stat(url: str) -> Stat:
 class _RangedFile:
     """Reads a URL by ranges. Each is a request of its own, so the file can be replaced between two."""
 
-    def __init__(self, url: str, known: Stat | None, pinned: bool, *, in_order: bool = False) -> None:
+    def __init__(self, url: Location, known: Stat | None, pinned: bool, *, in_order: bool = False) -> None:
         self.stat = known or _file_stat(url)
         self._url = url
         self._pinned = pinned
@@ -168,7 +171,7 @@ class _RangedFile:
             self._check_version(*held[0])
         if self._pinned and not data:  # To a reader this would be the end of the file.
             reason = f"The server sent nothing from byte {start:,} of {self.stat.size:,}"
-            raise OSError(errno.EIO, reason, without_secrets(self._url))
+            raise OSError(errno.EIO, reason, str(self._url))
         return data
 
     def _check_version(self, start: int, earlier: bytes) -> None:
@@ -177,7 +180,7 @@ class _RangedFile:
             return
         has_grown = self._may_grow and now.size > self.stat.size
         if not has_grown or self._get(start, start + len(earlier)) != earlier:
-            raise _storage.changed(without_secrets(self._url))
+            raise _storage.changed(self._url)
         self.stat = now
 
     def close(self) -> None:
@@ -185,11 +188,11 @@ class _RangedFile:
 
 
 class _Download(io.RawIOBase):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: Location) -> None:
         self._file = _RangedFile(url, None, True, in_order=True)
         self._position = 0
         self.stored_size = self._file.stat.size
-        self.name = url
+        self.name = url.text
 
     def readable(self) -> bool:
         return True
@@ -214,7 +217,7 @@ class _Download(io.RawIOBase):
 
 
 class _Upload(io.RawIOBase):
-    def __init__(self, url: str, file: Any) -> None:
+    def __init__(self, url: Location, file: Any) -> None:
         self.url = url
         self.file = file
 
@@ -236,13 +239,13 @@ class _Upload(io.RawIOBase):
 class RemoteStorage:
     is_slow = True
 
-    def absolute(self, path: str) -> str:
-        return path
+    def absolute(self, path: Location) -> str:
+        return path.text
 
-    def resolved(self, path: str) -> str:
-        return path
+    def resolved(self, path: Location) -> str:
+        return path.text
 
-    def stat(self, path: str) -> Stat | None:
+    def stat(self, path: Location) -> Stat | None:
         try:
             info = _info(path)
         except FileNotFoundError:
@@ -252,16 +255,17 @@ class RemoteStorage:
             return Stat("folder", 0)
         return Stat("file", info["size"] or 0)
 
-    def entries(self, folder: str) -> list[tuple[str, bool]]:
-        parts = _urls.parts_of(folder)
+    def entries(self, folder: Location) -> list[tuple[str, Stat | None]]:
+        parts = _urls.parts_of(folder.text)
         if parts and _is_http(folder):  # Links are relative to the folder, and would be joined to its query.
-            folder = parts._replace(tail="").at(parts.path)
+            folder = Location(parts._replace(tail="").at(parts.path))
         try:
             with _request(folder) as (system, inner):
                 listed = system.ls(inner, detail=True)
         except (FileNotFoundError, NotADirectoryError):
             return []
-        found, start = set(), inner.strip("/") + "/" if inner.strip("/") else ""
+        found: set[tuple[str, Stat | None]] = set()
+        start = inner.strip("/") + "/" if inner.strip("/") else ""
         for entry in listed:
             path = entry["name"].strip("/")
             name = path[len(start) :]
@@ -269,21 +273,23 @@ class RemoteStorage:
             # Consoles mark a folder with an empty object of its own name, and Hadoop adds a suffix to that.
             is_marker = not name or name.endswith("_$folder$")
             if path.startswith(start) and "/" not in name and not (is_link_elsewhere or is_marker):
-                found.add((_unquoted(name) if _is_http(folder) else name, entry["type"] == "directory"))
+                size = _storage.UNTOLD if entry.get("size") is None else entry["size"]
+                stat = Stat("folder", 0) if entry["type"] == "directory" else Stat("file", size)
+                found.add((_unquoted(name) if _is_http(folder) else name, stat))
         return list(found)
 
-    def open(self, path: str, known: Stat | None = None, *, pinned: bool = True) -> _RangedFile:
+    def open(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> _RangedFile:
         return _RangedFile(path, known, pinned)
 
-    def stream(self, path: str) -> BinaryIO:
+    def stream(self, path: Location) -> BinaryIO:
         return io.BufferedReader(_Download(path), _BUFFER)
 
-    def device(self, path: str) -> None:
+    def device(self, place: Location) -> None:
         return None
 
-    def create(self, path: str, like: str | None = None, *, one_of_many: bool = False) -> BinaryIO:
+    def create(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> BinaryIO:
         if _is_http(path):
-            raise OSError(errno.EROFS, "Files cannot be written over HTTP", without_secrets(path))
+            raise OSError(errno.EROFS, "Files cannot be written over HTTP", str(path))
         with _failures(like or path):
             system, inner = _connect(path)
             return io.BufferedWriter(_Upload(like or path, system.open(inner, "wb")), _BUFFER)
@@ -293,10 +299,10 @@ class RemoteStorage:
             file.raw.file.closed = True  # Or fsspec would finish the upload when it collects the file.
         io.RawIOBase.close(file.raw)
 
-    def sync(self, path: str) -> None:
+    def sync(self, place: Location) -> None:
         pass
 
-    def replace(self, source: str, target: str) -> None:
+    def replace(self, source: Location, target: Location) -> None:
         with _request(target) as (system, inner):
             try:
                 # On an object store, mv() is this copy, but would read brackets in a name as a pattern.
@@ -307,7 +313,7 @@ class RemoteStorage:
         with suppress(OSError):  # The target is in place, so a draft that stays behind is no failure.
             self.remove(source)
 
-    def duplicate(self, source: str, target: str) -> None:
+    def duplicate(self, source: Location, target: Location) -> None:
         self.remove(target)  # A copy would write through a link.
         with _request(target) as (system, inner):
             try:
@@ -316,10 +322,10 @@ class RemoteStorage:
                 with self.stream(source) as original, self.create(target) as copy:
                     shutil.copyfileobj(original, copy)
 
-    def symlink(self, target: str, link: str) -> bool:
+    def symlink(self, target: str, link: Location) -> bool:
         return False
 
-    def remove(self, path: str) -> None:
+    def remove(self, path: Location) -> None:
         try:
             with _request(path) as (system, inner):
                 system.rm_file(inner)
@@ -327,21 +333,20 @@ class RemoteStorage:
             if self.stat(path):
                 raise
 
-    def make_folder(self, folder: str) -> None:
+    def make_folder(self, folder: Location) -> None:
         with _request(folder) as (system, inner):
             # A path that starts with a bucket needs no folders, and fsspec would create a mistyped bucket.
             if inner.startswith("/"):
                 system.makedirs(inner, exist_ok=True)
 
-    def remove_folder(self, folder: str) -> None:
-        parts = _urls.parts_of(folder)
-        assert parts
+    def remove_folder(self, folder: Location) -> None:
         with suppress(OSError):
-            for name, is_folder in self.entries(folder):
-                (self.remove_folder if is_folder else self.remove)(parts.at(f"{parts.path}/{name}"))
+            for name, stat in self.entries(folder):
+                is_folder = stat and stat.kind == "folder"
+                (self.remove_folder if is_folder else self.remove)(folder / name)
             with _request(folder) as (system, inner):
                 if inner.startswith("/"):
                     system.rmdir(inner)
 
-    def lock(self, path: str) -> AbstractContextManager[object]:
+    def lock(self, path: Location) -> AbstractContextManager[object]:
         return nullcontext()

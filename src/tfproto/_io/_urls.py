@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tfproto.errors import without_secrets
+
 _ROOT = re.compile(r"[^/]+://")
 # The question marks in the pattern of a V1 checkpoint's shards do not start a query.
 _HTTP_PATH = re.compile(r"(?:-\?{5}-of-|[^?#])*")
@@ -14,13 +16,16 @@ _OTHER_TAIL = re.compile(r"::|\?versionId=|\?\w+=[^/]*$")
 
 
 class Url(str):
-    """A URL with the storage options of the `UPath` that it came from. Stored pickles name this class."""
+    """A URL in a public result. It keeps the options of the `UPath` that it came from, and its repr has no secret."""
 
     options: Mapping[str, Any]
 
+    def __repr__(self) -> str:
+        return repr(without_secrets(str(self)))
+
 
 def with_options(url: str, options: Mapping[str, Any]) -> str:
-    if not options:
+    if not options and without_secrets(url) == url:
         return url
     carrier = Url(url)
     carrier.options = dict(options)

@@ -11,6 +11,10 @@ from tfproto.errors import require_extra as _require_extra
 
 _require_extra("formats", "numpy", "ml_dtypes", "fastcrc", "cramjam", "zlib_ng")
 
-from tfproto import _kernel  # noqa: E402
+from tfproto import _kernel, _moved  # noqa: E402
+from tfproto._io._urls import Url  # noqa: E402
+
+__all__ = ["Url", "compiled"]
 
 compiled: bool = _kernel.loops is not None
+_moved.publish(globals())

@@ -14,7 +14,8 @@ from google.protobuf.message import Message
 from tfproto import _wire
 from tfproto._facade import _message_files
 from tfproto._facade._message_files import Format
-from tfproto._io import _files, _paths, _streams
+from tfproto._io import _files, _streams
+from tfproto._io._location import Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError
 from tfproto.formats import _layout
@@ -70,9 +71,9 @@ _TEXT_BLOCK = re.compile(rb"[{<]|:\s*[{<\[]")
 _TABLE_START = re.compile(rb"\x00\x00%b(?:\x08.{1,5}\x1a|\x0a%b[\x0a\x12])" % (_SIZE, _SIZE), re.DOTALL)
 
 
-def is_companion(path: str) -> bool:
+def is_companion(path: Location) -> bool:
     """Tell whether a file is one that Hadoop, an operating system or a write of ours leaves beside the data."""
-    return bool(_COMPANION.fullmatch(_paths.name(path)))
+    return bool(_COMPANION.fullmatch(path.name))
 
 
 def is_draft_folder(name: str) -> bool:
@@ -80,7 +81,7 @@ def is_draft_folder(name: str) -> bool:
     return bool(_DRAFT_FOLDER.fullmatch(name))
 
 
-def head_of(path: str) -> bytes:
+def head_of(path: Location) -> bytes:
     with closing(_files.RandomFile(path, pinned=False)) as file:
         return file.read(0, min(file.size, HEAD_SIZE))
 
@@ -94,23 +95,23 @@ def other_format(head: bytes) -> str | None:
     return next((name for name, magic in _OTHER_FORMATS.items() if re.match(magic, head, re.DOTALL)), None)
 
 
-def graph_file(folder: str) -> str | None:
+def graph_file(folder: Location) -> Location | None:
     """Return the file that makes a folder a SavedModel, if it has one."""
-    return next(filter(_paths.is_file, (_paths.join(folder, name) for name in _layout.MODEL_FILES)), None)
+    return next(filter(Location.is_file, ((folder / name) for name in _layout.MODEL_FILES)), None)
 
 
-def is_table(path: str) -> bool:
+def is_table(path: Location) -> bool:
     """Tell whether a file ends as a V2 checkpoint's index and a V1 checkpoint do."""
-    if not _paths.is_file(path):
+    if not path.is_file():
         return False
     with closing(_files.RandomFile(path, pinned=False)) as file:
         size = len(_layout.TABLE_MAGIC)
         return file.size >= size and file.read(file.size - size, size) == _layout.TABLE_MAGIC
 
 
-def is_checkpoint_part(path: str, head: bytes) -> bool:
+def is_checkpoint_part(path: Location, head: bytes) -> bool:
     """Tell whether a file is a table, even one that has lost its footer, or is named as a V2 data file."""
-    return bool(_layout.DATA_SUFFIX.search(_paths.name(path)) or _TABLE_START.match(head)) or is_table(path)
+    return bool(_layout.DATA_SUFFIX.search(path.name) or _TABLE_START.match(head)) or is_table(path)
 
 
 class RecordStart(NamedTuple):
@@ -135,7 +136,7 @@ class RecordStart(NamedTuple):
             offset = start + (1 if record is None else len(record) + _scanner.OVERHEAD)
 
 
-def record_start(path: str, head: bytes) -> RecordStart | None:
+def record_start(path: Location, head: bytes) -> RecordStart | None:
     """Return the start of a file if it holds records, even with its first bytes damaged, and otherwise None."""
     if not head or _is_header(head):
         return RecordStart(head, True)
@@ -187,7 +188,7 @@ def _shows_records(data: bytes) -> bool:
     return any(map(_is_header, mended))
 
 
-def _has_far_header(path: str, head: bytes) -> bool:
+def _has_far_header(path: Location, head: bytes) -> bool:
     """Tell whether the first length, whose checksum is damaged, leads beyond the head to a header or the end."""
     end = int.from_bytes(head[:8], "little") + _scanner.OVERHEAD
     with closing(_files.RandomFile(path, pinned=False)) as file:
@@ -196,7 +197,7 @@ def _has_far_header(path: str, head: bytes) -> bool:
         return end == file.size or _is_header(file.read(end, min(file.size - end, _scanner.HEADER_SIZE)))
 
 
-def _expanded_start(path: str, compression: str) -> tuple[bytes, bool]:
+def _expanded_start(path: Location, compression: str) -> tuple[bytes, bool]:
     """Return the first expanded bytes, and whether the compressed data was found to be damaged."""
     data = b""
     with _files.open_read(path) as file:
@@ -211,7 +212,7 @@ def _expanded_start(path: str, compression: str) -> tuple[bytes, bool]:
     return data, False
 
 
-def _is_surely_compressed(path: str, head: bytes, compression: str) -> bool:
+def _is_surely_compressed(path: Location, head: bytes, compression: str) -> bool:
     """Many files start as zlib or snappy data might, so a failure to expand them is not yet damage."""
     if compression != _compression.SNAPPY:
         return head.startswith((b"\x1f\x8b", *_ZLIB_MAGIC))
@@ -237,9 +238,9 @@ def _behind_damaged_magic(head: bytes) -> bytes:
     return b""
 
 
-def is_event_log(path: str) -> bool:
+def is_event_log(path: Location) -> bool:
     """Tell whether a file is an event log, whatever its name. One that is cut or damaged still is."""
-    if is_companion(path) or not _paths.is_file(path):
+    if is_companion(path) or not path.is_file():
         return False
     head = head_of(path)
     start = record_start(path, head)
@@ -248,11 +249,11 @@ def is_event_log(path: str) -> bool:
     return starts_event_log(path, start)
 
 
-def has_log_name(path: str) -> bool:
-    return "tfevents" in _paths.name(path).lower()
+def has_log_name(path: Location) -> bool:
+    return "tfevents" in path.name.lower()
 
 
-def starts_event_log(path: str, start: RecordStart) -> bool:
+def starts_event_log(path: Location, start: RecordStart) -> bool:
     """Tell whether a record file's records are Events. Its name counts only where they leave that open."""
     first = next(start.records(), None)
     if first is None:
@@ -268,7 +269,7 @@ def starts_event_log(path: str, start: RecordStart) -> bool:
 
 
 def format_and_class(
-    path: str, head: bytes, classes: Sequence[type[Message]]
+    path: Location, head: bytes, classes: Sequence[type[Message]]
 ) -> tuple[Format, type[Message] | None]:
     """Return a message file's format and, for text and JSON, the first class that has its first field."""
     match = _FIRST_FIELD.match(head, 0, 1 << 20)
@@ -284,7 +285,7 @@ def format_and_class(
     return format if is_text(head[:HEAD_SIZE]) else "binary", None
 
 
-def class_by_start(path: str, head: bytes) -> type[Message] | None:
+def class_by_start(path: Location, head: bytes) -> type[Message] | None:
     """Return the class of a model or an OpList whose first bytes are unmistakable. The rest may be damaged."""
     found = format_and_class(path, head, (*MODELS, OpList))[1]
     if found is None:
@@ -295,9 +296,9 @@ def class_by_start(path: str, head: bytes) -> type[Message] | None:
     return found if _TEXT_OP.search(head) and (opens_block or found is SavedModel) else None
 
 
-def is_broken_graph(path: str, head: bytes, max_size: int) -> bool:
+def is_broken_graph(path: Location, head: bytes, max_size: int) -> bool:
     """Tell whether a file has a graph's nodes in it, or its name and first tags, yet is no protobuf message at all."""
-    starts_so = _paths.name(path).endswith((".pb", ".meta")) and re.match(rb"\x0a%b[\x0a\x12]" % _SIZE, head)
+    starts_so = path.name.endswith((".pb", ".meta")) and re.match(rb"\x0a%b[\x0a\x12]" % _SIZE, head)
     if is_text(head) or not (starts_so or re.search(_NODE, head)):
         return False
     with _files.reading(path) as file:
@@ -309,7 +310,11 @@ def is_broken_graph(path: str, head: bytes, max_size: int) -> bool:
 
 
 def load_any(
-    path: str, classes: Sequence[type[Message]], *, ignore_unknown: bool = False, max_size: int = MAX_SIZE
+    path: Location,
+    classes: Sequence[type[Message]],
+    *,
+    ignore_unknown: bool = False,
+    max_size: int = MAX_SIZE,
 ) -> Any:
     """Return the message in a file, as the first of the classes that it fits, or None if it fits none."""
     with _files.reading(path) as file:

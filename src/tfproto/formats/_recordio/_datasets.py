@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from tfproto._io import _files, _paths
+from tfproto._io import _patterns
+from tfproto._io._location import Location, is_path
 from tfproto.errors import TruncatedError
 from tfproto.formats import _recognise
 from tfproto.formats._layout import STATE
@@ -30,29 +31,29 @@ _MOST_NAMED = 5
 def record_files(sources: object) -> list[Any]:
     """Return the files that a path, a folder, a pattern or a list of them names. Streams and parts pass through."""
     found: list[Any] = []
-    is_list = isinstance(sources, Iterable) and not _files.is_path(sources) and not hasattr(sources, "read")
+    is_list = isinstance(sources, Iterable) and not is_path(sources) and not hasattr(sources, "read")
     for source in sources if is_list else [sources]:  # type: ignore[attr-defined]
-        found += _named_by(_paths.of(source)) if _files.is_path(source) else [source]
+        found += _named_by(Location(source)) if is_path(source) else [source]
     return found
 
 
-def _named_by(path: str) -> list[str]:
-    matches = _paths.require_matches(path)
+def _named_by(path: Location) -> list[Location]:
+    matches = _patterns.require_matches(path)
     if matches != [path]:
         matches = [
             match
             for match in matches
-            if not (_recognise.is_companion(match) or _recognise.is_draft_folder(_paths.name(match)))
+            if not (_recognise.is_companion(match) or _recognise.is_draft_folder(match.name))
         ]
     if not matches:
-        raise _files.not_found(path, "No record file matches")
-    return [file for match in matches for file in (_shards_in(match) if _paths.is_folder(match) else [match])]
+        raise path.not_found("No record file matches")
+    return [file for match in matches for file in (_shards_in(match) if match.is_folder() else [match])]
 
 
-def _shards_in(folder: str) -> list[str]:
+def _shards_in(folder: Location) -> list[Location]:
     """Return the record files in a folder. Its other folders are other datasets, such as `train` and `eval`."""
     paths = _candidates(folder)
-    sets: set[str | None] = set()
+    sets: set[Location | None] = set()
     shards, logs, unknown = set(), [], []
     for path in paths:
         if shard_set(path) in sets:
@@ -70,33 +71,33 @@ def _shards_in(folder: str) -> list[str]:
     # A member of a set is kept whatever it holds, so that its damage is reported.
     found = [path for path in paths if path in shards or shard_set(path) in sets] or logs
     if not found:
-        folders = [name for name in _paths.names(folder) if _paths.is_folder(_paths.join(folder, name))]
+        folders = [name for name in folder.names() if (folder / name).is_folder()]
         hint = f" (name one of its folders: {', '.join(folders[:_MOST_NAMED])})" if folders else ""
-        raise _files.not_found(folder, f"No record file{hint} in")
+        raise folder.not_found(f"No record file{hint} in")
     if gaps := shard_gaps(found):
         raise gaps[0]
-    if left_out := [_paths.name(path) for path in unknown if shard_set(path) not in sets]:
+    if left_out := [path.name for path in unknown if shard_set(path) not in sets]:
         names = ", ".join(map(repr, left_out[:_MOST_NAMED]))
         warnings.warn(f"files that do not start as records were not read: {names}", stacklevel=2)
     return found
 
 
-def _candidates(folder: str) -> list[str]:
+def _candidates(folder: Location) -> list[Location]:
     paths = []
-    for name in _paths.names(folder):
-        path = _paths.join(folder, name)
+    for name in folder.names():
+        path = folder / name
         if _recognise.is_companion(path):
             continue
-        if _paths.is_file(path):
+        if path.is_file():
             paths.append(path)
         elif is_partition(name):
             paths += _candidates(path)
-        elif is_shard_name(path) and not _paths.exists(path):
-            raise _files.not_found(path, "A link leads nowhere")
+        elif is_shard_name(path) and not path.exists():
+            raise path.not_found("A link leads nowhere")
     return paths
 
 
-def _is_shard(path: str, head: bytes, start: _recognise.RecordStart | None) -> bool:
+def _is_shard(path: Location, head: bytes, start: _recognise.RecordStart | None) -> bool:
     if not head:
         return is_shard_name(path)
     if start:
@@ -104,9 +105,9 @@ def _is_shard(path: str, head: bytes, start: _recognise.RecordStart | None) -> b
     return has_record_name(path) or bool(shard_set(path) and _compression.foreign(head))
 
 
-def _may_be_damaged_records(path: str, head: bytes) -> bool:
+def _may_be_damaged_records(path: Location, head: bytes) -> bool:
     """Tell whether nothing in a file's name or start says that it is something else."""
-    name = _paths.name(path)
+    name = path.name
     if (
         not head
         or name == STATE
@@ -123,36 +124,36 @@ def is_partition(name: str) -> bool:
     return "=" in name[1:]
 
 
-def has_record_name(path: str) -> bool:
-    return bool(_RECORD_NAME.search(_paths.name(path)))
+def has_record_name(path: Location) -> bool:
+    return bool(_RECORD_NAME.search(path.name))
 
 
-def is_shard_name(path: str) -> bool:
-    return has_record_name(path) or bool(shard_set(path) and not _OTHER_EXTENSION.search(_paths.name(path)))
+def is_shard_name(path: Location) -> bool:
+    return has_record_name(path) or bool(shard_set(path) and not _OTHER_EXTENSION.search(path.name))
 
 
-def shard_set(path: str) -> str | None:
+def shard_set(path: Location) -> Location | None:
     """Return the pattern that a shard has in common with the rest of its set, or None for another name."""
-    name = _paths.name(path)
+    name = path.name
     match = _COUNTED.fullmatch(name) or _HADOOP_PART.fullmatch(name)
     if match is None:
         return None
     number = "?????" if len(match["number"]) == 5 else "*"
-    return _paths.with_name(path, match["stem"] + number + match["of"] + _HASH.sub("-*", match["rest"]))
+    return path.with_name(match["stem"] + number + match["of"] + _HASH.sub("-*", match["rest"]))
 
 
-def shard_gaps(paths: Iterable[str]) -> list[TruncatedError]:
+def shard_gaps(paths: Iterable[Location]) -> list[TruncatedError]:
     """Return an error for each `-0000i-of-0000N` set among some files that has shards missing from its folder."""
     gaps = []
     for pattern, example in {shard_set(path): path for path in paths}.items():
-        match = _COUNTED.fullmatch(_paths.name(example))
+        match = _COUNTED.fullmatch(example.name)
         if match is None:
             continue
         count = int(match["count"])
         present = {
             int(other["number"])
-            for other in map(_COUNTED.fullmatch, _paths.names(_paths.parent(example)))
-            if other and shard_set(_paths.with_name(example, other[0])) == pattern
+            for other in map(_COUNTED.fullmatch, example.parent.names())
+            if other and shard_set(example.with_name(other[0])) == pattern
         } | {int(match["number"])}
         first = 1 if count in present and 0 not in present else 0  # Some tools count from 1.
         wanted = range(first, first + count)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from tfproto import _wire
-from tfproto._io import _files, _paths, _streams
-from tfproto._io._paths import AnyPath
+from tfproto._io import _files, _streams
+from tfproto._io._location import AnyPath, Location, is_path
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
 from tfproto.formats._recordio import _compression, _datasets, _read_ahead, _scanner
@@ -75,7 +75,7 @@ def resolve(sources: Sources) -> list[Any]:
         raise TypeError("expected a path or a stream; for bytes in memory, pass io.BytesIO(data)")
     found = _datasets.record_files(sources)
     for source in found:
-        if not (_files.is_path(source) or isinstance(source, (Part, bytes, bytearray, memoryview))):
+        if not (is_path(source) or isinstance(source, (Part, bytes, bytearray, memoryview))):
             _streams.Reader(source)  # Refuses what is not a binary stream.
     return found
 
@@ -98,7 +98,7 @@ def _scan(
 ) -> Iterator[Any]:
     part = source if isinstance(source, Part) else None
     source = part.path if part else source
-    path = _paths.of(source) if _files.is_path(source) else _streams.name_of(source)
+    path = Location(source).text if is_path(source) else _streams.name_of(source)
     with _files.reading(source) as stream:
         if part and (part.start or part.stop is not None):
             stream.seek(part.start)
@@ -114,7 +114,7 @@ def _scan(
             (stage(batch) if stage else batch, batch.size()) for batch in scanner.batches(views=bool(stage))
         )
         # A pipe may never answer, a caller's stream is not ours to run ahead in, and `report` expects this thread.
-        if _files.is_path(source) and stream.seekable() and report is _compression.throw:
+        if is_path(source) and stream.seekable() and report is _compression.throw:
             yield from _read_ahead.ahead(sized)
         else:
             yield from (item for item, _ in sized)

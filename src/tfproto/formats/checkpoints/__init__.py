@@ -7,6 +7,7 @@
 [1, 2]
 """
 
+from tfproto import _moved
 from tfproto.formats.checkpoints._checkpoint import Checkpoint, open, save
 from tfproto.formats.checkpoints._diff import Difference, diff
 from tfproto.formats.checkpoints._edit import edit
@@ -27,3 +28,4 @@ __all__ = [
     "open",
     "save",
 ]
+_moved.publish(globals())

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from tfproto import _wire
-from tfproto._io import _paths
 from tfproto._io._files import OpenFiles, RandomFile
+from tfproto._io._location import Location
 from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
@@ -32,12 +32,12 @@ _VARINT = rb"[\x80-\xff]{0,8}[\x00-\x7f]"
 _PLACE = re.compile(rb"(?:\x18%b)?(?:\x20%b)?(?:\x28%b)?\x35...." % ((_VARINT,) * 3), re.DOTALL)
 
 
-def index_path(prefix: str) -> str:
-    return _paths.with_ending(prefix, INDEX)
+def index_path(prefix: Location) -> Location:
+    return prefix.with_ending(INDEX)
 
 
-def shard_path(prefix: str, number: int, count: int) -> str:
-    return _paths.with_ending(prefix, f".data-{number:05d}-of-{count:05d}")
+def shard_path(prefix: Location, number: int, count: int) -> Location:
+    return prefix.with_ending(f".data-{number:05d}-of-{count:05d}")
 
 
 @functools.lru_cache(1 << 14)
@@ -54,11 +54,11 @@ def _described(head: bytes) -> tuple[str, Shape, int | None] | None:
 class Bundle:
     """Reads a V2 checkpoint. The index is read at once, and each data file is opened on first use."""
 
-    def __init__(self, prefix: str, max_size: int, decoder: Callable[[], Decoder]) -> None:
-        self._prefix = _paths.absolute(prefix)
+    def __init__(self, prefix: Location, max_size: int, decoder: Callable[[], Decoder]) -> None:
+        self._prefix = prefix.absolute()
         self._decoder = decoder
         self._files = OpenFiles(prefix, pinned=False)  # The index has the checksum of every tensor.
-        self._shard_paths: dict[int, str] = {}
+        self._shard_paths: dict[int, Location] = {}
         index = index_path(prefix)
         with closing(RandomFile(index)) as file:
             self._index_stat = file.stat

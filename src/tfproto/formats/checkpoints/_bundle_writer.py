@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from tfproto._io import _commit, _files, _paths
+from tfproto._io import _commit
 from tfproto._io._files import Draft
+from tfproto._io._location import Location
 from tfproto.errors import UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
@@ -21,8 +22,8 @@ from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VersionDe
 _RUN = 1 << 20  # Bytes that are checksummed, then written while they are still in the cache.
 
 
-def write(prefix: str, tensors: Iterable[tuple[str, Array, DType]], max_shard_size: int | None) -> None:
-    prefix = _paths.absolute(prefix)  # The caller's iterator may change the working directory.
+def write(prefix: Location, tensors: Iterable[tuple[str, Array, DType]], max_shard_size: int | None) -> None:
+    prefix = prefix.absolute()  # The caller's iterator may change the working directory.
     entries: dict[bytes, bytes] = {}
     old = shards_at(prefix) or [index_path(prefix)]
     with _commit.Drafts() as drafts:
@@ -47,10 +48,10 @@ def write(prefix: str, tensors: Iterable[tuple[str, Array, DType]], max_shard_si
 
 
 def _commit_shards(
-    prefix: str, shards: list[Draft], entries: list[tuple[bytes, bytes]], drafts: _commit.Drafts
+    prefix: Location, shards: list[Draft], entries: list[tuple[bytes, bytes]], drafts: _commit.Drafts
 ) -> None:
     """Data files are named by the index's count of shards, so those under another count are seen by nobody."""
-    storage, index = _paths.storage(prefix), index_path(prefix)
+    storage, index = prefix.storage, index_path(prefix)
 
     def index_for(total: int) -> Draft:
         header = BundleHeaderProto(num_shards=total, version=VersionDef(producer=_store.FORMAT_VERSION))
@@ -59,12 +60,12 @@ def _commit_shards(
         draft.file.close()
         return draft
 
-    def names(total: int) -> list[str]:
+    def names(total: int) -> list[Location]:
         return [shard_path(prefix, number, total) for number in range(total)]
 
     final, final_index = names(len(shards)), index_for(len(shards))
-    taken = {int(_paths.name(path).rpartition("-")[2]) for path in shards_at(prefix)}
-    if len(shards) in taken and _paths.exists(index):
+    taken = {int(path.name.rpartition("-")[2]) for path in shards_at(prefix)}
+    if len(shards) in taken and index.exists():
         # The old index may name the final files. So first make the new checkpoint current under a spare count.
         total = next(total for total in count(len(shards)) if total not in taken)
         spare = names(total)
@@ -78,19 +79,19 @@ def _commit_shards(
     remove_shards(prefix, keep=final)
 
 
-def shards_at(prefix: str) -> list[str]:
+def shards_at(prefix: Location) -> list[Location]:
     """Return the data files that are at a prefix, under any count."""
-    stem = _paths.name(prefix)
+    stem = prefix.name
     return [
-        _paths.with_name(prefix, name)
-        for name in _paths.names(_paths.parent(prefix))
+        prefix.with_name(name)
+        for name in prefix.parent.names()
         if name.startswith(stem) and DATA_SUFFIX.match(name, len(stem))
     ]
 
 
-def remove_shards(prefix: str, keep: Iterable[str] = ()) -> None:
+def remove_shards(prefix: Location, keep: Iterable[Location] = ()) -> None:
     for path in sorted(set(shards_at(prefix)).difference(keep)):
-        _files.remove(path)
+        path.remove()
 
 
 def _payload(name: str, array: Array, dtype: DType) -> Iterator[tuple[Any, int]]:

@@ -12,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
 
-from tfproto._io import _commit, _files, _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io import _commit
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import Error, without_secrets
+from tfproto.errors import Error
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array, DType
@@ -53,15 +53,16 @@ class Checkpoint(Mapping[str, Array]):
     """
 
     def __init__(self, path: AnyPath, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> None:
-        self.prefix = _locate.locate(_paths.of(path))
-        self.version = 2 if _locate.is_bundle(self.prefix) else 1
+        self._place = _locate.locate(Location(path))
+        self.prefix = self._place.text
+        self.version = 2 if _locate.is_bundle(self._place) else 1
         self._store: Store
         if self.version == 2:
             self._store = _bundle.Bundle(
-                self.prefix, max_size, functools.partial(Decoder, max_size, max_depth)
+                self._place, max_size, functools.partial(Decoder, max_size, max_depth)
             )
         else:
-            self._store = _slice_files.SliceFiles(_locate.v1_files(self.prefix), max_size)
+            self._store = _slice_files.SliceFiles(_locate.v1_files(self._place), max_size)
         self.header: BundleHeaderProto | SavedTensorSliceMeta = self._store.header
         self._closed = False
 
@@ -130,7 +131,7 @@ class Checkpoint(Mapping[str, Array]):
         if isinstance(names, str):
             raise TypeError("names is a list of names; for one tensor, use checkpoint[name]")
         entries = {name: self._entry(name) for name in (self if names is None else names)}
-        is_slow = _paths.storage(self.prefix).is_slow
+        is_slow = self._place.is_remote
         found: dict[str, Array] = {}
 
         def read_all(group: list[str]) -> None:
@@ -179,7 +180,7 @@ class Checkpoint(Mapping[str, Array]):
         Raises:
             DecodeError: The object graph or the .meta file is damaged.
         """
-        return _weights.weights_of(self, self.prefix, self.object_graph, meta_graph)
+        return _weights.weights_of(self, self._place, self.object_graph, meta_graph)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "object_graph"}
@@ -197,7 +198,7 @@ class Checkpoint(Mapping[str, Array]):
 
     def _entry(self, name: str) -> Entry:
         if name not in self._store.names:
-            raise KeyError(f"no tensor {name!r} in {without_secrets(self.prefix)}{self._suggestion(name)}")
+            raise KeyError(f"no tensor {name!r} in {self._place}{self._suggestion(name)}")
         try:
             return self._store.entry(name)
         except Error as error:
@@ -205,7 +206,7 @@ class Checkpoint(Mapping[str, Array]):
 
     def _about(self, name: str, error: Error) -> Error:
         error.reason = f"tensor {name!r}: {error.reason}"
-        return error.at(self.prefix)
+        return error.at(self._place)
 
     def _suggestion(self, name: object) -> str:
         if not isinstance(name, str):
@@ -252,7 +253,7 @@ class Checkpoint(Mapping[str, Array]):
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Checkpoint {without_secrets(self.prefix)!r}, version {self.version}, {len(self)} tensors>"
+        return f"<Checkpoint {self._place!r}, version {self.version}, {len(self)} tensors>"
 
 
 def open(path: AnyPath, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Checkpoint:
@@ -302,33 +303,31 @@ def save(
     Raises:
         UnsupportedError: The version cannot hold one of the tensors.
     """
-    prefix = _paths.of(prefix)
-    prefix = _paths.with_name(prefix, _paths.name(prefix).removesuffix(INDEX))
-    if "-?????-of-" in _paths.name(prefix):
+    place = Location(prefix)
+    place = place.with_name(place.name.removesuffix(INDEX))
+    if "-?????-of-" in place.name:
         raise ValueError(
-            f"{_paths.name(prefix)} is a pattern of V1 shards, which cannot be replaced as one; save to a new prefix"
+            f"{place.name} is a pattern of V1 shards, which cannot be replaced as one; save to a new prefix"
         )
     if version not in (1, 2):
         raise ValueError(f"version must be 1 or 2, not {version!r}")
     if max_shard_size is not None and (version == 1 or max_shard_size < 1):
         raise ValueError("max_shard_size must be positive, and is for version 2 only")
-    if not _paths.name(prefix):
-        raise ValueError(
-            f"the prefix {without_secrets(prefix)!r} needs a name after the folder, as in 'folder/model'"
-        )
+    if not place.name:
+        raise ValueError(f"the prefix {place!r} needs a name after the folder, as in 'folder/model'")
     pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
-    _paths.make_folder(_paths.parent(prefix))
+    place.parent.make_folder()
     if version == 2:
-        _bundle_writer.write(prefix, _as_arrays(pairs), max_shard_size)
+        _bundle_writer.write(place, _as_arrays(pairs), max_shard_size)
     else:
-        _slice_files.write(prefix, _as_arrays(pairs))
-        with _commit.alone(prefix):
-            if _locate.is_bundle(prefix):  # Every reader would take the old V2 checkpoint over the new one.
-                for path in (prefix, _paths.parent(prefix)):
-                    _paths.storage(path).sync(path)
-                _files.remove(_bundle.index_path(prefix))
-                _bundle_writer.remove_shards(prefix)
-    return prefix
+        _slice_files.write(place, _as_arrays(pairs))
+        with _commit.alone(place):
+            if _locate.is_bundle(place):  # Every reader would take the old V2 checkpoint over the new one.
+                for path in (place, place.parent):
+                    path.sync()
+                _bundle.index_path(place).remove()
+                _bundle_writer.remove_shards(place)
+    return place.text
 
 
 def _as_arrays(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DType]]:

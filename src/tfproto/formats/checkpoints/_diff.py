@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath
 from tfproto.formats._arrays import _dtypes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array

@@ -6,8 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 
-from tfproto._io import _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath, Location
 from tfproto.errors import without_secrets
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.checkpoints import _object_graph, _training_state
@@ -56,15 +55,14 @@ def edit(
     renames, patterns = dict(rename or {}), Patterns([drop] if isinstance(drop, str) else drop or ())
     if not all(isinstance(name, str) for name in (*renames, *renames.values(), *patterns.given)):
         raise TypeError("the names in rename and the patterns in drop must be str")
-    prefix = _paths.of(target)
+    prefix = Location(target)
     with ExitStack() as opened:
         if isinstance(source, Checkpoint):
             checkpoint = source
         else:
             checkpoint = opened.enter_context(Checkpoint(source))
-            old, new = (_paths.storage(path).resolved(path) for path in (_paths.of(source), prefix))
-            if old == new:
-                prefix = checkpoint.prefix  # The source may be a folder, or one file of several.
+            if Location(source).resolved() == prefix.resolved():
+                prefix = Location(checkpoint.prefix)  # The source may be a folder, or one file of several.
         keys, graph = _plan(checkpoint, renames, patterns)
         if idle := ", ".join(repr(pattern) for pattern in patterns.given if pattern not in patterns.used):
             problem = f"nothing in {without_secrets(checkpoint.prefix)} matches {idle}"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import ntpath
+import re
 from contextlib import closing
 
 from google.protobuf import text_format
 
 from tfproto._facade import _message_files
-from tfproto._io import _files, _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io import _files, _patterns
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE, too_large
-from tfproto.errors import DecodeError, without_secrets
+from tfproto.errors import DecodeError
 from tfproto.formats._layout import (
     DATA_SUFFIX,
     INDEX,
@@ -42,77 +44,81 @@ def latest(directory: AnyPath) -> str | None:
         FileNotFoundError: The state file names a checkpoint that is gone.
         ValueError: There are several, and no state file.
     """
-    folder = _paths.of(directory)
-    if found := _from_state(_paths.join(folder, STATE)):
+    found = _latest_in(Location(directory))
+    return found.text if found else None
+
+
+def _latest_in(folder: Location) -> Location | None:
+    if found := _from_state(folder / STATE):
         return found
-    files = [_paths.join(folder, name) for name in _paths.names(folder) if not name.startswith(".")]
+    files = [file for file in folder.children() if not file.name.startswith(".")]
     return _only(folder, _prefixes_among(files))
 
 
-def locate(path: str) -> str:
+def locate(path: Location) -> Location:
     """Return a V2 prefix, a V1 file, or a pattern of the form PREFIX-?????-of-00004 for V1 shards."""
     refusal = None
     # What a folder would hold is tried before the folder itself, for which a web server may not answer.
-    for guess in (_as_bundle, _as_model, lambda path: _from_state(_paths.join(path, STATE)), _as_what_it_is):
+    for guess in (_as_bundle, _as_model, lambda path: _from_state(path / STATE), _as_what_it_is):
         try:
             if found := guess(path):
                 return found
         except PermissionError as error:  # A server that hides its listings refuses what it does not have.
             refusal = error
-    raise refusal or _files.not_found(path, "No checkpoint")
+    raise refusal or path.not_found("No checkpoint")
 
 
-def _as_bundle(path: str) -> str | None:
-    if _paths.name(path).endswith(INDEX) and _paths.is_file(path):
+def _as_bundle(path: Location) -> Location | None:
+    if path.name.endswith(INDEX) and path.is_file():
         return _prefix_of(path)
     return path if is_bundle(path) else None
 
 
-def _as_model(path: str) -> str | None:
-    if _paths.name(path) in MODEL_FILES and _paths.exists(path):
-        return locate(_paths.parent(path) or ".")
-    variables = _paths.join(path, VARIABLES)
+def _as_model(path: Location) -> Location | None:
+    if path.name in MODEL_FILES and path.exists():
+        return locate(path.parent)
+    variables = path / VARIABLES
     return variables if is_bundle(variables) else None
 
 
-def _as_what_it_is(path: str) -> str | None:
-    name = _paths.name(path)
+def _as_what_it_is(path: Location) -> Location | None:
+    name = path.name
     if "-?????-of-" in name and V1_SHARD.search(name):
         return path
-    there = _paths.storage(path).stat(path)
+    there = path.stat()
     if there and there.kind == "folder":
-        return latest(path)
+        return _latest_in(path)
     if name == STATE and (found := _from_state(path)):
         return found
     if name.endswith(".meta") and not is_table(path):
-        return _by_prefix(_paths.with_name(path, name.removesuffix(".meta")))
+        return _by_prefix(path.with_name(name.removesuffix(".meta")))
     if V1_SHARD.search(name) or (there and there.kind == "file"):
         return _prefix_of(path)
-    return _only(path, _prefixes_among(_paths.matches(path))) or _by_prefix(path)
+    return _only(path, _prefixes_among(_patterns.matches(path))) or _by_prefix(path)
 
 
-def is_bundle(prefix: str) -> bool:
+def is_bundle(prefix: Location) -> bool:
     try:
-        return _paths.is_file(index_path(prefix))
+        return index_path(prefix).is_file()
     except PermissionError:  # A signed URL of a V1 file is good for that file alone.
-        if _paths.is_file(v1_files(prefix)[0]):
+        if v1_files(prefix)[0].is_file():
             return False
         raise
 
 
-def v1_files(location: str) -> list[str]:
+def v1_files(location: Location) -> list[Location]:
     """Return every file that a V1 checkpoint should have, there or not."""
-    name = _paths.name(location)
+    name = location.name
     match = V1_SHARD.search(name)
     if not match or not int(match[1]):
         return [location]
     stem = name[: match.start()]
-    return [_paths.with_name(location, f"{stem}-{n:05d}-of-{match[1]}") for n in range(int(match[1]))]
+    return [location.with_name(f"{stem}-{n:05d}-of-{match[1]}") for n in range(int(match[1]))]
 
 
-def _prefixes_among(files: list[str]) -> set[str]:
+def _prefixes_among(files: list[Location]) -> set[Location]:
     """Other tools keep `.index` files too. A checkpoint's is a table or, if it is damaged, has data beside it."""
-    names = {file: _paths.name(file) for file in files}
+    names = {file: file.name for file in files}
     indexes = {DATA_SUFFIX.sub(INDEX, name) for name in names.values() if DATA_SUFFIX.search(name)}
     return {
         _prefix_of(file)
@@ -121,35 +127,35 @@ def _prefixes_among(files: list[str]) -> set[str]:
     }
 
 
-def _prefix_of(file: str) -> str:
-    name = _paths.name(file)
+def _prefix_of(file: Location) -> Location:
+    name = file.name
     if name.endswith(INDEX):
-        return _paths.with_name(file, name.removesuffix(INDEX))
+        return file.with_name(name.removesuffix(INDEX))
     if not DATA_SUFFIX.search(name):
-        return _paths.with_name(file, V1_SHARD.sub(r"-?????-of-\1", name))
-    prefix = _paths.with_name(file, DATA_SUFFIX.sub("", name))
+        return file.with_name(V1_SHARD.sub(r"-?????-of-\1", name))
+    prefix = file.with_name(DATA_SUFFIX.sub("", name))
     if not is_bundle(prefix):
-        raise _files.not_found(index_path(prefix), "The checkpoint has no index")
+        raise index_path(prefix).not_found("The checkpoint has no index")
     return prefix
 
 
-def _by_prefix(prefix: str) -> str | None:
+def _by_prefix(prefix: Location) -> Location | None:
     """Find a checkpoint by the exact name that it was saved under."""
-    if is_bundle(prefix) or _paths.is_file(v1_files(prefix)[0] if "?????" in prefix else prefix):
+    if is_bundle(prefix) or (v1_files(prefix)[0] if "?????" in prefix.name else prefix).is_file():
         return prefix
-    stem = V1_SHARD.sub("", _paths.name(prefix))
+    stem = V1_SHARD.sub("", prefix.name)
     own = (
         name
-        for name in _paths.names(_paths.parent(prefix))
+        for name in prefix.parent.names()
         if name.startswith(stem) and (V1_SHARD.match(name, len(stem)) or DATA_SUFFIX.match(name, len(stem)))
     )
-    found = {_prefix_of(_paths.with_name(prefix, name)) for name in own}
+    found = {_prefix_of(prefix.with_name(name)) for name in own}
     return prefix if prefix in found else _only(prefix, found)
 
 
-def _from_state(state: str) -> str | None:
+def _from_state(state: Location) -> Location | None:
     """Return the checkpoint that a state file names, or None if there is no state file at that path."""
-    if not _paths.is_file(state):
+    if not state.is_file():
         return None
     with closing(_files.RandomFile(state)) as file:
         if (
@@ -172,15 +178,36 @@ def _from_state(state: str) -> str | None:
     named = parsed.model_checkpoint_path
     if not named:
         raise DecodeError("the state file names no checkpoint", path=state)
-    for candidate in _paths.meanings(named, _paths.parent(state)):
+    for candidate in _places_named(named, state.parent):
         if found := _by_prefix(candidate):
             return found
-    raise _files.not_found(named, f"The checkpoint that {state} names is not in its folder")
+    raise Location(named).not_found(f"The checkpoint that {state} names is not in its folder")
 
 
-def _only(where: str, prefixes: set[str]) -> str | None:
+def _places_named(text: str, folder: Location) -> list[Location]:
+    """Return where a path that was written in a folder's state file may lead, likeliest first.
+
+    An absolute path goes stale when its folder is moved, and leads to the wrong files when it is copied. So
+    unless it is still inside the folder, its ending is tried there first. It never leads to another server.
+    """
+    above = written = Location(text)
+    steps = re.split(r"[/\\]", written.bare)
+    if not (written.protocol or ntpath.isabs(text) or text.startswith("/")):
+        return [folder / text, folder / steps[-1]]
+    is_here, own = written.is_remote == folder.is_remote, folder.resolved().bare.rstrip("/")
+    while is_here and above.parent != above:
+        above = above.parent
+        if above.resolved().bare == own:
+            return [folder / written.relative_to(above)]
+    own_name = re.split(r"[/\\]", own)[-1]
+    starts = sorted(range(1, len(steps)), key=lambda start: (steps[start - 1] != own_name, -start))
+    inside = [folder / "/".join(steps[start:]) for start in starts if ".." not in steps[start:]]
+    return [*inside, written] if is_here and not folder.is_remote else inside
+
+
+def _only(where: Location, prefixes: set[Location]) -> Location | None:
     if len(prefixes) > 1:
-        listed = ", ".join(sorted(map(_paths.name, prefixes)))
+        listed = ", ".join(sorted(prefix.name for prefix in prefixes))
         problem = "has several checkpoints and no state file to choose by"
-        raise ValueError(f"{without_secrets(where)} {problem}; open one of: {listed}")
+        raise ValueError(f"{where} {problem}; open one of: {listed}")
     return prefixes.pop() if prefixes else None

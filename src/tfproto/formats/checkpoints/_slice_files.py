@@ -7,8 +7,9 @@ import tempfile
 from collections.abc import Iterable, Iterator
 
 from tfproto import _wire
-from tfproto._io import _files, _paths
+from tfproto._io import _files
 from tfproto._io._files import OpenFiles
+from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error, UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._arrays._dtypes import Array, DType
@@ -24,13 +25,13 @@ from tfproto.pb.tensorflow import SavedSliceMeta, SavedTensorSliceMeta, SavedTen
 class SliceFiles:
     """Reads a V1 checkpoint. Each shard lists its own tensors, so all are read at once."""
 
-    def __init__(self, paths: list[str], max_size: int) -> None:
+    def __init__(self, paths: list[Location], max_size: int) -> None:
         self.header = SavedTensorSliceMeta()
         self._files = OpenFiles(paths[0], pinned=True)
         self._tables: list[_table.Table] = []
         listed: dict[str, list[tuple[int, SavedSliceMeta]]] = {}
         for number, path in enumerate(paths):
-            self._tables.append(_table.Table(_paths.absolute(path), self._files.get, max_size))
+            self._tables.append(_table.Table(path.absolute(), self._files.get, max_size))
             first = self._record(number, b"")
             if not first.HasField("meta"):
                 raise DecodeError(
@@ -97,9 +98,9 @@ class SliceFiles:
         self._files.close()
 
 
-def write(path: str, tensors: Iterable[tuple[str, Array, DType]]) -> None:
+def write(path: Location, tensors: Iterable[tuple[str, Array, DType]]) -> None:
     """Write one shard. The list comes first and the keys are sorted, so the values wait in a temporary file."""
-    path = _paths.absolute(path)  # The caller's iterator may change the working directory.
+    path = path.absolute()  # The caller's iterator may change the working directory.
     first = SavedTensorSlices()
     first.meta.versions.producer = _store.FORMAT_VERSION
     places: dict[bytes, tuple[int, int]] = {}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tfproto._facade import _message_files
 from tfproto._io._files import RandomFile
+from tfproto._io._location import Location
 from tfproto.errors import UnsupportedError
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._shapes import Shape
@@ -64,7 +65,7 @@ def refuse_lfs_file(file: RandomFile) -> None:
     _message_files.refuse_lfs_pointer(file.read(0, min(file.size, 64)), file.path)
 
 
-def check_versions(versions: VersionDef, path: str) -> None:
+def check_versions(versions: VersionDef, path: Location) -> None:
     if versions.min_consumer > FORMAT_VERSION or FORMAT_VERSION in versions.bad_consumers:
         rule = f"min_consumer {versions.min_consumer}, bad_consumers {list(versions.bad_consumers)}"
         raise UnsupportedError(

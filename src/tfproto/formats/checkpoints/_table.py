@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from tfproto import _kernel, _wire
 from tfproto._io._files import RandomFile
+from tfproto._io._location import Location
 from tfproto._wire import _varint
 from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
 from tfproto.formats._layout import TABLE_MAGIC as MAGIC
@@ -30,7 +31,7 @@ Handle = tuple[int, int]
 class Table:
     """Reads a table. Every block is checked against its checksum, and every key against its neighbours."""
 
-    def __init__(self, path: str, opener: Callable[[str], RandomFile], max_size: int) -> None:
+    def __init__(self, path: Location, opener: Callable[[Location], RandomFile], max_size: int) -> None:
         self.path = path
         self._opener = opener
         self._max_size = max_size

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
-from tfproto._io import _paths
+from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error
 from tfproto.formats import _recognise
 from tfproto.formats._arrays._dtypes import Array
@@ -100,7 +100,7 @@ class Weights(Mapping[str, Array]):
 
 
 def weights_of(
-    checkpoint: Tensors, prefix: str, graph: ObjectGraph | None, meta_graph: MetaGraphDef | None
+    checkpoint: Tensors, prefix: Location, graph: ObjectGraph | None, meta_graph: MetaGraphDef | None
 ) -> Weights:
     """Choose and name the weights among a checkpoint's tensors."""
     tensors = {key: checkpoint.info(key) for key in checkpoint}
@@ -115,9 +115,9 @@ def weights_of(
     return Weights(checkpoint, names, {key: reasons[key] for key in tensors if key in reasons})
 
 
-def _meta_graph_beside(prefix: str) -> MetaGraphDef:
-    path = _paths.with_name(prefix, V1_SHARD.sub("", _paths.name(prefix)) + ".meta")
-    if not _paths.is_file(path):
+def _meta_graph_beside(prefix: Location) -> MetaGraphDef:
+    path = prefix.with_name(V1_SHARD.sub("", prefix.name) + ".meta")
+    if not path.is_file():
         return MetaGraphDef()
     found: MetaGraphDef | None = _recognise.load_any(path, [MetaGraphDef], ignore_unknown=True)
     if found is None:

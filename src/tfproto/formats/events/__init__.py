@@ -7,6 +7,7 @@
 [0.5]
 """
 
+from tfproto import _moved
 from tfproto.formats.events._contents import Media, audio, histograms, hparams, images, media, texts
 from tfproto.formats.events._logs import IncompleteLogWarning, log_files
 from tfproto.formats.events._read import read
@@ -32,3 +33,4 @@ __all__ = [
     "scalars",
     "texts",
 ]
+_moved.publish(globals())

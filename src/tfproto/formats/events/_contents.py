@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error
 from tfproto.formats._arrays import _raw
@@ -80,7 +80,7 @@ class _Row(NamedTuple):
     value: Any
 
 
-def _rows(logs: list[tuple[Run, str]], *kinds: str) -> Iterator[_Row]:
+def _rows(logs: list[tuple[Run, Location]], *kinds: str) -> Iterator[_Row]:
     left_out = LeftOut()
     for run, file in logs:
         for batch in run.batches(file):

@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterator
 
 from tfproto._facade import _message_files
-from tfproto._io import _files, _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io import _patterns
+from tfproto._io._location import AnyPath, Location
 from tfproto.errors import DecodeError, TruncatedError
 from tfproto.formats import _recognise
 from tfproto.formats._recordio import _record_runs, _scanner
@@ -38,26 +38,29 @@ def log_files(path: AnyPath) -> list[str]:
         >>> events.log_files("memory://log_files") == [writer.path]
         True
     """
-    path = _paths.of(path)
-    found = files_under(_paths.require_matches(path))
+    return [log.text for log in logs_at(Location(path))]
+
+
+def logs_at(path: Location) -> list[Location]:
+    found = files_under(_patterns.require_matches(path))
     logs = [file for file in found if file == path or is_log(file)]
     if not logs:
-        raise _files.not_found(path, "No event log (such as events.out.tfevents.*) under")
+        raise path.not_found("No event log (such as events.out.tfevents.*) under")
     return logs
 
 
-def files_under(matches: list[str]) -> list[str]:
+def files_under(matches: list[Location]) -> list[Location]:
     """Return each file once, though `logs/**` matches both a folder and what is in it."""
-    groups = (_paths.walk(match) if _paths.is_folder(match) else [match] for match in matches)
+    groups = (match.walk() if match.is_folder() else [match] for match in matches)
     return list(dict.fromkeys(file for group in groups for file in group))
 
 
-def is_log(file: str) -> bool:
+def is_log(file: Location) -> bool:
     is_named = _recognise.has_log_name(file) and not _recognise.is_companion(file)
     try:
         if _recognise.is_event_log(file):
             return True
-        if is_named and _paths.is_file(file):
+        if is_named and file.is_file():
             _warn_if_lost(file)
     except FileNotFoundError:  # A live run makes and removes temporary files.
         pass
@@ -67,7 +70,7 @@ def is_log(file: str) -> bool:
     return False
 
 
-def _warn_if_lost(file: str) -> None:
+def _warn_if_lost(file: Location) -> None:
     """Keep a run from going missing in silence, when only a placeholder is left of its log."""
     head = _recognise.head_of(file)
     try:
@@ -78,8 +81,8 @@ def _warn_if_lost(file: str) -> None:
         warnings.warn(f"{error}; it was left out", IncompleteLogWarning, stacklevel=2)
 
 
-def whole_records(file: str, max_size: int) -> Iterator[Batch]:
+def whole_records(file: Location, max_size: int) -> Iterator[Batch]:
     try:
-        yield from _record_runs.batches(Part(file), max_size=max_size)
+        yield from _record_runs.batches(Part(file.text), max_size=max_size)
     except TruncatedError as error:
         warnings.warn(f"{error}; the events before it were read", IncompleteLogWarning, stacklevel=3)

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
-from tfproto._io import _files, _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io import _files, _patterns
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, TruncatedError
 from tfproto.formats import _recognise
@@ -48,29 +48,30 @@ def read(
         >>> [event.WhichOneof("what") for event in events.read("memory://read_events")]
         ['file_version', 'summary']
     """
-    path, max_size = _paths.of(path), operator.index(max_size)
+    place, max_size = Location(path), operator.index(max_size)
     if follow:
         if not poll_interval >= 0:
             raise ValueError(f"poll_interval must be 0 or more, not {poll_interval}")
-        _paths.require_matches(path)  # A mistyped path would be waited for in vain.
-        found = _followed(path, poll_interval, max_size)
+        _patterns.require_matches(place)  # A mistyped path would be waited for in vain.
+        found = _followed(place, poll_interval, max_size)
     else:
-        found = (batch for file in _logs.log_files(path) for batch in _logs.whole_records(file, max_size))
+        found = (batch for file in _logs.logs_at(place) for batch in _logs.whole_records(file, max_size))
     return (event for batch in found for event in _record_runs.parsed(batch, Event))
 
 
-def _followed(path: str, poll_interval: float, max_size: int) -> Iterator[Batch]:
-    logs: dict[str, _FollowedLog] = {}
-    others: dict[str, int] = {}  # The size that each had when it was found to be no log.
+def _followed(path: Location, poll_interval: float, max_size: int) -> Iterator[Batch]:
+    logs: dict[Location, _FollowedLog] = {}
+    others: dict[Location, int] = {}  # The size that each had when it was found to be no log.
     while True:
         files = []
         with suppress(FileNotFoundError):  # A folder was removed while it was listed.
-            files = _logs.files_under(_paths.matches(path))
+            # Without what the listing said of them, their sizes are asked afresh.
+            files = [Location(file.text) for file in _logs.files_under(_patterns.matches(path))]
         others = {file: others[file] for file in files if file in others}
         for file in files:
             with suppress(FileNotFoundError):
                 if file not in logs and _may_have_become_a_log(file, others.get(file)):
-                    others[file] = _paths.size(file)
+                    others[file] = file.size()
                     if file == path or _is_log_by_now(file, others[file]):
                         logs[file] = _FollowedLog(file, max_size)
                 if file in logs:
@@ -78,19 +79,19 @@ def _followed(path: str, poll_interval: float, max_size: int) -> Iterator[Batch]
         time.sleep(poll_interval)
 
 
-def _may_have_become_a_log(file: str, earlier_size: int | None) -> bool:
+def _may_have_become_a_log(file: Location, earlier_size: int | None) -> bool:
     if earlier_size is None:
         return True
     # Asking about every checkpoint and picture at every look would take a request for each.
     is_settled = earlier_size >= _recognise.HEAD_SIZE and not _recognise.has_log_name(file)
-    return not is_settled and _paths.size(file) != earlier_size
+    return not is_settled and file.size() != earlier_size
 
 
-def _is_log_by_now(file: str, size: int) -> bool:
+def _is_log_by_now(file: Location, size: int) -> bool:
     try:
         return _logs.is_log(file)
     except (Error, OSError):
-        if _paths.size(file) == size:
+        if file.size() == size:
             raise
         return False  # It was replaced meanwhile, and its new size will have it asked again.
 
@@ -103,10 +104,10 @@ class _FollowedLog:
     The first ones, which have the time at which it began, tell a log that was cut from a shorter new one.
     """
 
-    def __init__(self, path: str, max_size: int) -> None:
+    def __init__(self, path: Location, max_size: int) -> None:
         self._path = path
         self._max_size = max_size
-        self._unread = Part(path)
+        self._unread = Part(path.text)
         self._head = self._mark = b""
         self._size = 0
         self._cut_to: tuple[int, float] | None = None  # A size, and when the file was first seen with it.
@@ -120,7 +121,7 @@ class _FollowedLog:
         if not size or (is_same and size == self._size):  # A file that is written anew is empty at first.
             return
         try:
-            yield from self._records_after(self._unread if is_same else Part(self._path))
+            yield from self._records_after(self._unread if is_same else Part(self._path.text))
         except TruncatedError:
             pass  # The next look starts at this record again.
         except (Error, OSError):
@@ -153,16 +154,16 @@ class _FollowedLog:
             self._mark = b""
         # There is no seeking in a compressed file, so what was read of one is expanded again and passed over.
         is_compressed = not unread.start and _scanner.compression_of(_recognise.head_of(self._path))
-        start = Part(self._path) if is_compressed or not unread.start else unread
+        start = Part(self._path.text) if is_compressed or not unread.start else unread
         for batch in _record_runs.batches(start, max_size=self._max_size):
             count = len(batch.records)
             if not is_compressed:
                 if batch.first == 0:
                     self._head = _scanner.frame(batch.records[0])[:_MARK_SIZE]
-                self._unread = Part(self._path, batch.offset_of(count), None, batch.first + count)
+                self._unread = Part(self._path.text, batch.offset_of(count), None, batch.first + count)
                 self._mark = _scanner.frame(batch.records[-1])[-_MARK_SIZE:]
                 yield batch
             elif batch.first + count > unread.index:
-                self._unread = Part(self._path, index=batch.first + count)
+                self._unread = Part(self._path.text, index=batch.first + count)
                 seen = max(0, unread.index - batch.first)
                 yield Batch(batch.records[seen:], batch.path, batch.first + seen, batch.offset_of(seen))

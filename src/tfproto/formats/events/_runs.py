@@ -8,8 +8,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tfproto._io import _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath, Location
 from tfproto.errors import Error
 from tfproto.formats._recordio import _record_runs
 from tfproto.formats._recordio._scanner import Batch
@@ -43,7 +42,7 @@ class Run:
         self._earlier_kinds: dict[str, str] = {}
         self._is_tensorflows = False
 
-    def batches(self, file: str) -> Iterator[Batch]:
+    def batches(self, file: Location) -> Iterator[Batch]:
         # A restarted program may log another kind under a tag, and then says so once in its new log.
         self._earlier_kinds |= self._first_kinds
         self._first_kinds = {}
@@ -91,22 +90,22 @@ def _is_tensorflows(first: Event) -> bool:
     return writer.startswith("tensorflow.") if writer else first.wall_time.is_integer()
 
 
-def logs_by_run(logdir: AnyPath, max_size: int) -> list[tuple[Run, str]]:
-    logdir, max_size = _paths.of(logdir), operator.index(max_size)
-    files = _logs.log_files(logdir)
-    root = logdir if _paths.is_folder(logdir) else _common_folder(files)
-    names = [_paths.relative(_paths.parent(file), root) for file in files]
+def logs_by_run(logdir: AnyPath, max_size: int) -> list[tuple[Run, Location]]:
+    place, max_size = Location(logdir), operator.index(max_size)
+    files = _logs.logs_at(place)
+    root = place if place.is_folder() else _common_folder(files)
+    names = [file.parent.relative_to(root) for file in files]
     runs = {name: Run(name, max_size) for name in names}
     return [(runs[name], file) for name, file in zip(names, files, strict=True)]
 
 
-def _common_folder(files: list[str]) -> str:
+def _common_folder(files: list[Location]) -> Location:
     shared = set.intersection(*(set(_ancestors(file)) for file in files))
     return next(folder for folder in _ancestors(files[0]) if folder in shared)
 
 
-def _ancestors(path: str) -> Iterator[str]:
-    while (parent := _paths.parent(path)) != path:
+def _ancestors(path: Location) -> Iterator[Location]:
+    while (parent := path.parent) != path:
         yield (path := parent)
 
 

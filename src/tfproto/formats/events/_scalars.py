@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfproto import _wire
+from tfproto._io._location import Location
 from tfproto.errors import Error
 from tfproto.formats._arrays import _dtypes, _raw
 from tfproto.formats._arrays._dtypes import Array
@@ -72,7 +73,7 @@ class Tally:
         series: The position of each.
     """
 
-    def __init__(self, logs: list[tuple[Run, str]], *, only_scalars: bool) -> None:
+    def __init__(self, logs: list[tuple[Run, Location]], *, only_scalars: bool) -> None:
         self.series: dict[Series, int] = {}
         self.hparams: dict[str, dict[str, HParam]] = {}
         self._only_scalars = only_scalars
@@ -84,7 +85,7 @@ class Tally:
         self.found = Tallied(*map(np.concatenate, zip(*parts, strict=True)))
         self._left_out.warn()
 
-    def _read(self, file: str) -> Iterator[Tallied]:
+    def _read(self, file: Location) -> Iterator[Tallied]:
         codes = _Codes(self._code)
         for records in _groups(self._run.batches(file)):
             try:

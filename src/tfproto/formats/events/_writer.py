@@ -13,8 +13,8 @@ from typing import Any, BinaryIO, SupportsFloat, SupportsIndex
 from google.protobuf.message import Message
 
 from tfproto._facade._builder import Builder
-from tfproto._io import _files, _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io import _files
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire._foreign import as_class
 from tfproto.formats._recordio import _scanner
 from tfproto.pb.tensorflow import Event
@@ -48,20 +48,20 @@ class Writer:
     path: str
 
     def __init__(self, logdir: AnyPath) -> None:
-        self._folder = _paths.of(logdir)
-        _paths.make_folder(self._folder)
+        self._folder = Location(logdir)
+        self._folder.make_folder()
         self._lock = threading.Lock()
         self._is_closed = False
         self._file: BinaryIO | None = self._start(self._folder)
-        self._folder = _paths.absolute(self._folder)  # A child may have another working directory.
+        self._folder = self._folder.absolute()  # A child may have another working directory.
         _writers.add(self)
 
-    def _start(self, folder: str) -> BinaryIO:
+    def _start(self, folder: Location) -> BinaryIO:
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         # TensorBoard reads a folder's files in order of name.
         name = f"events.out.tfevents.{seconds:010d}.{socket.gethostname()}.{nanoseconds:09d}.{os.urandom(4).hex()}"
-        self.path = _paths.join(folder, name)
-        file = _files.open_write(self.path)
+        self.path = (folder / name).text
+        file = _files.open_write(folder / name)
         file.write(_scanner.frame(Event(wall_time=time.time(), file_version="brain.Event:2").to_bytes()))
         file.flush()
         return file
@@ -116,7 +116,7 @@ class Writer:
     def _leave_to_parent(self) -> None:
         self._lock = threading.Lock()  # A thread that the child does not have may hold the old one.
         if self._file is not None and not self._is_closed:
-            _paths.storage(self.path).abandon(self._file)
+            self._folder.storage.abandon(self._file)
         self._file = None
 
     def __enter__(self) -> Writer:

@@ -5,6 +5,7 @@
 [3]
 """
 
+from tfproto import _moved
 from tfproto.formats.examples._arrow_reader import read_arrow
 from tfproto.formats.examples._batches import Fixed, Variable, parse, read_batches
 from tfproto.formats.examples._features import from_dict, to_dict
@@ -22,3 +23,4 @@ __all__ = [
     "to_dict",
     "write",
 ]
+_moved.publish(globals())

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from tfproto._io import _files, _paths, _streams
+from tfproto._io import _files, _streams
+from tfproto._io._location import Location, is_path
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, require_extra
 from tfproto.formats._recordio import _record_runs
@@ -95,7 +96,7 @@ def _spooled(source: Any, stack: ExitStack) -> Any:
     with _files.reading(source) as stream:
         copy.writelines(_streams.Reader(stream).chunks(lambda: CHUNK))
     copy.seek(0)
-    copy.raw.name = _paths.of(source) if _files.is_path(source) else _streams.name_of(source)  # For errors.
+    copy.raw.name = Location(source) if is_path(source) else _streams.name_of(source)  # For errors.
     return copy
 
 

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from tfproto._io import _files, _paths
+from tfproto._io._location import Location, is_path
 from tfproto.errors import Error
 from tfproto.formats._recordio import _record_runs
 from tfproto.formats._recordio._scanner import Batch
@@ -29,8 +29,8 @@ def check_batch_size(batch_size: int) -> None:
 def can_read_twice(source: Any) -> bool:
     if isinstance(source, _record_runs.Part):
         source = source.path
-    if _files.is_path(source):
-        return _paths.is_file(_paths.of(source))
+    if is_path(source):
+        return Location(source).is_file()
     with suppress(AttributeError):
         # A GzipFile claims to be seekable whatever it reads from.
         return bool(source.seekable() and getattr(source, "fileobj", source).seekable())

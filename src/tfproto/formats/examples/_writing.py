@@ -6,8 +6,8 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, cast
 
-from tfproto._io import _commit, _files, _paths, _streams
-from tfproto._io._paths import AnyPath
+from tfproto._io import _commit, _files, _streams
+from tfproto._io._location import AnyPath, Location, is_path
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import LimitError
@@ -64,12 +64,12 @@ def write(
             return _deal(groups, [file], compression)
     if operator.index(shards) < 1:
         raise ValueError(f"shards must be positive, not {shards}")
-    if not _files.is_path(path):
+    if not is_path(path):
         raise TypeError("shards are files, so they need a path rather than a stream")
-    prefix = _paths.of(cast("AnyPath", path))
-    if not (name := _paths.name(prefix)):
-        raise ValueError(f"shards need a name to start with, such as {_paths.join(prefix, 'train')}")
-    paths = [_paths.with_name(prefix, f"{name}-{number:05d}-of-{shards:05d}") for number in range(shards)]
+    prefix = Location(cast("AnyPath", path))
+    if not (name := prefix.name):
+        raise ValueError(f"shards need a name to start with, such as {(prefix / 'train')}")
+    paths = [prefix.with_name(f"{name}-{number:05d}-of-{shards:05d}") for number in range(shards)]
     with _commit.all_or_none(paths) as files:
         return _deal(groups, files, compression)
 

@@ -8,6 +8,7 @@ checkpoint
 []
 """
 
+from tfproto import _moved
 from tfproto.formats.files._convert import Conversion, convert
 from tfproto.formats.files._found import Found, Kind, LossWarning, UnrecognisedError, UsageError
 from tfproto.formats.files._identify import identify, identify_all, missing_shards, walk
@@ -39,3 +40,4 @@ __all__ = [
     "walk",
     "write_media",
 ]
+_moved.publish(globals())

@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto import _wire
+from tfproto._io._location import Location
 from tfproto._wire import _unknown
 from tfproto.errors import DecodeError
 from tfproto.formats import _recognise
@@ -59,7 +60,7 @@ def of_given_class(probe: Probe) -> Found:
     """Work out whether a file is one message of the caller's class, or a stream of them."""
     cls = message_class(probe.given)
     one, stream = probe.holds(Kind.MESSAGE, cls), probe.holds(Kind.DELIMITED, cls)
-    if _recognise.format_and_class(probe.path, probe.head, [cls])[0] != "binary":
+    if _recognise.format_and_class(Location(probe.path), probe.head, [cls])[0] != "binary":
         return one
     sample: list[Message] = []
     is_intact = False
@@ -94,7 +95,9 @@ def reads_as_message(probe: Probe) -> bool:
 
 def whole_message(found: Found) -> Message:
     cls = message_class(found)
-    format = _recognise.format_and_class(found.path, _recognise.head_of(found.path), [cls])[0]
+    format = _recognise.format_and_class(
+        Location(found.path), _recognise.head_of(Location(found.path)), [cls]
+    )[0]
     return tfproto.load(
         found.path, cls, format=format, ignore_unknown=found.ignore_unknown, max_size=found.max_size
     )

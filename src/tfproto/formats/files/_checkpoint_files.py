@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from tfproto._io import _paths
+from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error
 from tfproto.formats import _layout, _recognise, checkpoints
 from tfproto.formats.files import _tensor_sets
@@ -21,8 +21,8 @@ from tfproto.pb.tensorflow import BundleHeaderProto
 def recognise(probe: Probe) -> Found | None:
     if _layout.DATA_SUFFIX.search(probe.name):
         # A data file has no header. Without an index, train.data-00000-of-00002 may be a shard of records.
-        index = _paths.with_name(probe.path, _layout.DATA_SUFFIX.sub(_layout.INDEX, probe.name))
-        fits = _paths.is_file(index) or not (probe.record_start and probe.record_start.is_intact)
+        index = Location(probe.path).with_name(_layout.DATA_SUFFIX.sub(_layout.INDEX, probe.name)).text
+        fits = Location(index).is_file() or not (probe.record_start and probe.record_start.is_intact)
     elif probe.name == _layout.STATE and b"model_checkpoint_path" in probe.head:
         fits = probe.given.message is None or probe.is_listed
     else:
@@ -33,7 +33,9 @@ def recognise(probe: Probe) -> Found | None:
 def recognise_damaged(probe: Probe) -> Found | None:
     if probe.name == _layout.STATE and probe.given.message is None:
         fits = not probe.head or any(map(_layout.DATA_SUFFIX.search, probe.neighbours))
-    elif probe.name.endswith(_layout.INDEX) and not _recognise.is_checkpoint_part(probe.path, probe.head):
+    elif probe.name.endswith(_layout.INDEX) and not _recognise.is_checkpoint_part(
+        Location(probe.path), probe.head
+    ):
         # Other tools keep an index beside each record file, under that file's name.
         if probe.is_listed and any(probe.head):
             return None  # If it is a checkpoint's after all, the data files lead to it.
@@ -43,27 +45,34 @@ def recognise_damaged(probe: Probe) -> Found | None:
         fits = has_data or not (others or any(probe.head))
     else:
         is_open = probe.given.message is None or probe.is_listed
-        fits = is_open and _recognise.is_checkpoint_part(probe.path, probe.head)
+        fits = is_open and _recognise.is_checkpoint_part(Location(probe.path), probe.head)
     return probe.holds(Kind.CHECKPOINT) if fits else None
 
 
 def prefix_of(file: str) -> str:
     """Return the name under which a file and the others of its checkpoint are opened."""
-    name = _paths.name(file)
+    name = Location(file).name
     if name.endswith(_layout.INDEX) or _layout.DATA_SUFFIX.search(name):
-        return _paths.with_name(file, _layout.DATA_SUFFIX.sub("", name).removesuffix(_layout.INDEX))
+        return Location(file).with_name(_layout.DATA_SUFFIX.sub("", name).removesuffix(_layout.INDEX)).text
     if name == _layout.STATE:
         with suppress(Error, OSError), checkpoints.open(file) as named:
-            if _paths.relative(_paths.parent(named.prefix), _paths.parent(file)) == ".":
-                return _paths.with_name(file, _paths.name(named.prefix))
-    return _paths.with_name(file, _layout.V1_SHARD.sub(r"-?????-of-\1", name))
+            if (
+                Location(Location(named.prefix).parent.text).relative_to(Location(Location(file).parent.text))
+                == "."
+            ):
+                return Location(file).with_name(Location(named.prefix).name).text
+    return Location(file).with_name(_layout.V1_SHARD.sub(r"-?????-of-\1", name)).text
 
 
 def files_at(prefix: str) -> list[str]:
     """Return the files of any checkpoint that has a prefix, whether or not they make up a whole one."""
-    own = re.escape(_layout.V1_SHARD.sub("", _paths.name(prefix))) + r"(\.index|(\.data)?-\d{5,}-of-\d{5,})?"
-    names = (name for name in _paths.names(_paths.parent(prefix)) if re.fullmatch(own, name))
-    return list(filter(_paths.is_file, (_paths.with_name(prefix, name) for name in names)))
+    own = (
+        re.escape(_layout.V1_SHARD.sub("", Location(prefix).name)) + r"(\.index|(\.data)?-\d{5,}-of-\d{5,})?"
+    )
+    names = (name for name in Location(Location(prefix).parent.text).names() if re.fullmatch(own, name))
+    return [
+        file for file in (Location(prefix).with_name(name).text for name in names) if Location(file).is_file()
+    ]
 
 
 def opened(found: Found) -> checkpoints.Checkpoint:
@@ -102,15 +111,17 @@ def verify(found: Found, checking: Checking) -> None:
         read_through(checkpoint, checking)
         unread = set(found.files).difference(_files_of(checkpoint))
     checking.skipped |= {
-        file: "no index names it" for file in sorted(unread) if _layout.DATA_SUFFIX.search(_paths.name(file))
+        file: "no index names it"
+        for file in sorted(unread)
+        if _layout.DATA_SUFFIX.search(Location(file).name)
     }
 
 
 def read_through(checkpoint: checkpoints.Checkpoint, checking: Checking) -> None:
     prefix = checkpoint.prefix
-    if _paths.absolute(prefix) in checking.prefixes:
+    if Location(prefix).absolute().text in checking.prefixes:
         return
-    checking.prefixes.add(_paths.absolute(prefix))
+    checking.prefixes.add(Location(prefix).absolute().text)
     checking.files |= dict.fromkeys(_files_of(checkpoint))
     checking.read_tensors(Stored(checkpoint, checkpoint), prefix)
     with checking.caught(prefix):
@@ -124,10 +135,10 @@ def read_through(checkpoint: checkpoints.Checkpoint, checking: Checking) -> None
 
 def _files_of(checkpoint: checkpoints.Checkpoint) -> list[str]:
     """Return the files that a checkpoint reads. An earlier save may have left others under its prefix."""
-    name = _paths.name(checkpoint.prefix)
+    name = Location(checkpoint.prefix).name
     if isinstance(checkpoint.header, BundleHeaderProto):
         count = checkpoint.header.num_shards
         own = re.escape(name) + rf"(\.index|\.data-\d+-of-{count:05d})"
     else:
         own = re.escape(name).replace(r"\?" * 5, r"\d{5}")
-    return [file for file in files_at(checkpoint.prefix) if re.fullmatch(own, _paths.name(file))]
+    return [file for file in files_at(checkpoint.prefix) if re.fullmatch(own, Location(file).name)]

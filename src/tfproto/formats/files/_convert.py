@@ -12,8 +12,8 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto._facade import _message_files
-from tfproto._io import _files, _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io import _files
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE, _unknown, _varint
 from tfproto.errors import UnsupportedError, require_extra
 from tfproto.formats import _layout, _recognise, checkpoints, examples, records
@@ -113,11 +113,11 @@ def convert(
         source = identify(
             source, kind=kind, message=message, ignore_unknown=ignore_unknown, max_size=max_size
         )
-    found, path = resolved(source), _paths.of(target)
+    found, path = resolved(source), Location(target).text
     row, format = ROWS[found.kind], _format_for(found, path, to, weights)
     compression = _compression_for(path, format, compression)
     if format in _CHECKPOINTS:
-        path = _paths.with_name(path, _paths.name(path).removesuffix(_layout.INDEX))
+        path = Location(path).with_name(Location(path).name.removesuffix(_layout.INDEX)).text
     _check_target(path, format, force)
     meter, losses, count = Meter(progress, found.files), _Losses(strict), 1
     for file, reason in passed_over(found).items():
@@ -156,13 +156,13 @@ def _format_for(found: Found, path: str, to: str | None, weights: bool) -> str:
 
 def _format_by_name(path: str, possible: list[str]) -> str | None:
     """Return the format that a name asks for, or None if its extension means one that we do not write."""
-    name, extension = _paths.name(path).lower(), _extension(path)
+    name, extension = Location(path).name.lower(), _extension(path)
     if extension in (".safetensors", ".npz", ".parquet"):
         return extension[1:]
     if _message_files.format_of(path) != "binary":
         return _message_files.format_of(path)
-    may_be_records = "tfrecord" in name or _datasets.is_shard_name(path)
-    if _datasets.has_record_name(path) or (may_be_records and "tfrecord" in possible):
+    may_be_records = "tfrecord" in name or _datasets.is_shard_name(Location(path))
+    if _datasets.has_record_name(Location(path)) or (may_be_records and "tfrecord" in possible):
         return "tfrecord"
     if extension in (".ckpt", _layout.INDEX) or re.search(r"\.ckpt-\d+$", name):
         return "v2"
@@ -174,7 +174,7 @@ def _format_by_name(path: str, possible: list[str]) -> str | None:
 
 
 def _extension(path: str) -> str:
-    match = _EXTENSION.search(_paths.name(path).lower())
+    match = _EXTENSION.search(Location(path).name.lower())
     return match[0] if match else ""
 
 
@@ -190,7 +190,7 @@ def _compression_for(path: str, format: str, given: str | None) -> str | None:
 
 
 def _check_target(path: str, format: str, force: bool) -> None:
-    if _paths.is_folder(path) or not _paths.name(path):
+    if Location(path).is_folder() or not Location(path).name:
         raise UsageError("this is a folder; name a file or a prefix within it", path=path)
     if _DESCRIPTOR.fullmatch(path):
         if format in _CHECKPOINTS:
@@ -198,19 +198,19 @@ def _check_target(path: str, format: str, force: bool) -> None:
                 "a checkpoint needs a prefix, and cannot go to a stream; pass to= another format"
             )
         return
-    if format in _CHECKPOINTS and "-?????-of-" in _paths.name(path):
+    if format in _CHECKPOINTS and "-?????-of-" in Location(path).name:
         raise UsageError("this is a pattern of V1 shards; name a prefix", path=path)
     if force:
         return
-    taken = [path] if _paths.is_file(path) else []
+    taken = [path] if Location(path).is_file() else []
     # A reader that is given the prefix would find the new file or index first.
     under_prefix = _checkpoint_files.files_at(path)
     if format in _CHECKPOINTS:
         taken += under_prefix
-    elif not _datasets.shard_set(path):
-        taken += filter(_recognise.is_table, under_prefix)
+    elif not _datasets.shard_set(Location(path)):
+        taken += [file for file in under_prefix if _recognise.is_table(Location(file))]
     binary, text = _layout.MODEL_FILES
-    if _paths.name(path) == binary and _paths.is_file(shadowed := _paths.with_name(path, text)):
+    if Location(path).name == binary and Location(shadowed := Location(path).with_name(text).text).is_file():
         taken.append(shadowed)
     if taken:
         raise exists_error(taken[0])
@@ -220,7 +220,11 @@ def _partition_columns(found: Found) -> list[str]:
     """Spark takes a column out of the files when it deals rows among folders such as `year=2020`."""
     if found.kind not in (Kind.RECORDS, Kind.PARQUET):
         return []
-    folders = {part for file in found.files for part in _paths.relative(file, found.path).split("/")[:-1]}
+    folders = {
+        part
+        for file in found.files
+        for part in Location(file).relative_to(Location(found.path)).split("/")[:-1]
+    }
     return sorted({folder.partition("=")[0] for folder in folders if _datasets.is_partition(folder)})
 
 
@@ -239,7 +243,7 @@ def _write_stream(payloads: Iterable[bytes], path: str, format: str, compression
     if format == "tfrecord":
         return records.write(path, payloads, compression=compression)
     count = 0
-    with _files.atomic_write(path) as file:
+    with _files.atomic_write(Location(path)) as file:
         for payload in payloads:
             file.write(_varint.encode(len(payload)) + payload)
             count += 1
@@ -253,10 +257,10 @@ def _write_table(found: Found, path: str, meter: Meter) -> int:
             "only Examples convert to Parquet; if these are Examples, pass message=Example", path=found.path
         )
     found = replace(
-        found, files=tuple(file if _paths.is_file(file) else spooled(file) for file in found.files)
+        found, files=tuple(file if Location(file).is_file() else spooled(file) for file in found.files)
     )
     _record_files.require_only_features(found)
-    with _files.atomic_write(path) as file:
+    with _files.atomic_write(Location(path)) as file:
         return _parquet.write(file, examples.read_arrow(found.files, max_size=found.max_size), meter)
 
 
@@ -298,7 +302,7 @@ def _write_tensors(
     if format in _CHECKPOINTS:
         checkpoints.save(path, _one_by_one(tensors, names, meter), version=int(format[1]))
     else:
-        with _files.atomic_write(path) as file:
+        with _files.atomic_write(Location(path)) as file:
             (_npz if format == "npz" else _safetensors).write(file, tensors, names, meter)
     return len(names)
 

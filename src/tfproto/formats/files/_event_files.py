@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tfproto._io import _files, _paths
+from tfproto._io import _files
+from tfproto._io._location import Location
 from tfproto.formats import _recognise, events
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.files._found import Found, Kind, exists_error
@@ -25,13 +26,13 @@ _LONGEST_STEM = 180  # In bytes. File systems allow 255.
 
 def recognise(probe: Probe) -> Found | None:
     start = probe.record_start
-    fits = start is not None and start.is_intact and _recognise.starts_event_log(probe.path, start)
+    fits = start is not None and start.is_intact and _recognise.starts_event_log(Location(probe.path), start)
     return probe.holds(Kind.EVENTS, Event) if fits else None
 
 
 def recognise_damaged(probe: Probe) -> Found | None:
     if probe.record_start:
-        fits = _recognise.starts_event_log(probe.path, probe.record_start)
+        fits = _recognise.starts_event_log(Location(probe.path), probe.record_start)
     else:
         fits = bool(_LOG_NAME.match(probe.name)) and not _recognise.is_text(probe.head)
     return probe.holds(Kind.EVENTS, Event) if fits else None
@@ -90,12 +91,12 @@ def write_media(found: Found, folder: str, limit: int | None, force: bool) -> li
         stem = f"{words.encode()[-_LONGEST_STEM:].decode(errors='ignore')}_{item.step}_{item.index}"
         # Steps recur after a restart, and some file systems ignore case.
         repeat = next(repeats[stem.casefold()])
-        path = _paths.join(folder, (f"{stem}.{repeat}" if repeat else stem) + item.extension)
-        if not force and _paths.exists(path):
+        path = (Location(folder) / ((f"{stem}.{repeat}" if repeat else stem) + item.extension)).text
+        if not force and Location(path).exists():
             raise exists_error(path)
         if not written:
-            _paths.make_folder(folder)
-        with _files.atomic_write(path, follow_links=False) as file:
+            Location(folder).make_folder()
+        with _files.atomic_write(Location(path), follow_links=False) as file:
             file.write(item.data)
         written.append(path)
     return written

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import Message
 
+from tfproto._io._location import Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, UnsupportedError, without_secrets
 from tfproto.errors import UsageError as UsageError
@@ -82,7 +83,11 @@ def passed_over(found: Found) -> dict[str, str]:
         if found.kind is Kind.EVENTS and each.kind is Kind.RECORDS and each.message:
             reasons[each.path] = "the folder was taken for its logs; pass kind='records' for its records"
         is_unread = each.may_be_data or each.note.endswith("unsupported")
-        if found.kind in (Kind.RECORDS, Kind.PARQUET) and is_unread and _datasets.is_shard_name(each.path):
+        if (
+            found.kind in (Kind.RECORDS, Kind.PARQUET)
+            and is_unread
+            and _datasets.is_shard_name(Location(each.path))
+        ):
             reasons[each.path] = each.note
     return {without_secrets(path): reason for path, reason in reasons.items()}
 

@@ -12,8 +12,8 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto import _wire
-from tfproto._io import _files, _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io import _files, _patterns
+from tfproto._io._location import AnyPath, Location, is_path
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import TruncatedError
 from tfproto.formats import _layout, _recognise, checkpoints, events
@@ -88,7 +88,9 @@ def walk(
     given = as_given(folder, message, ignore_unknown, max_size)
     contents = _walk.under(given)
     if not contents:
-        _paths.require_matches(given.path)  # An empty folder yields nothing, but a missing one is an error.
+        [
+            each.text for each in _patterns.require_matches(Location(given.path))
+        ]  # An empty folder yields nothing, but a missing one is an error.
     return iter(contents)
 
 
@@ -119,10 +121,10 @@ def identify_all(
     Raises:
         FileNotFoundError: There is nothing at one of the paths.
     """
-    if _files.is_path(paths):
+    if is_path(paths):
         raise TypeError("expected a list of paths; for one, use identify")
     given = [as_given(path, message, ignore_unknown, max_size) for path in paths]
-    plain = {each.path: each for each in given if kind is None and _paths.is_file(each.path)}
+    plain = {each.path: each for each in given if kind is None and Location(each.path).is_file()}
     groups = _walk.grouped(plain, given[0]) if len(plain) > 1 else []
     # As with a pattern, a caller who names only some shards of a set may mean to.
     sets = [replace(found, faults=()) for found in groups if found.kind and len(found.files) > 1]
@@ -142,7 +144,7 @@ def missing_shards(paths: Iterable[AnyPath]) -> list[TruncatedError]:
     Args:
         paths: Files, of which only the names count.
     """
-    return _datasets.shard_gaps(map(_paths.of, paths))
+    return _datasets.shard_gaps(map(Location, paths))
 
 
 def resolved(path: AnyPath | Found) -> Found:
@@ -167,15 +169,15 @@ def as_given(
             raise UsageError(str(error)) from None
     elif message is not None:
         _wire.check_class(message)
-    return Found(_paths.of(path), None, message, ignore_unknown=ignore_unknown, max_size=max_size)
+    return Found(Location(path).text, None, message, ignore_unknown=ignore_unknown, max_size=max_size)
 
 
 def look_at(given: Found, kind: Kind | str | None) -> Found:
     if kind not in (None, *Kind):
         raise UsageError(f"the kind must be one of {', '.join(Kind)}, not {kind!r}")
     path = given.path
-    is_file, is_folder = _paths.is_file(path), _paths.is_folder(path)
-    if not (is_file or is_folder) and _paths.exists(path) and kind not in (Kind.RECORDS, Kind.DELIMITED):
+    is_file, is_folder = Location(path).is_file(), Location(path).is_folder()
+    if not (is_file or is_folder) and Location(path).exists() and kind not in (Kind.RECORDS, Kind.DELIMITED):
         given, is_file = replace(given, path=spooled(path)), True
     if kind is not None:
         return _of_kind(replace(given, kind=Kind(kind)))
@@ -194,8 +196,8 @@ def spooled(pipe: str) -> str:
     """Return a copy of a pipe, which can itself be read only once. The copy lasts as long as the process."""
     folder = tempfile.TemporaryDirectory()
     atexit.register(folder.cleanup)
-    path = _paths.join(folder.name, _paths.name(pipe))
-    with _files.open_read(pipe) as source, _files.open_write(path) as copy:
+    path = (Location(folder.name) / Location(pipe).name).text
+    with _files.open_read(Location(pipe)) as source, _files.open_write(Location(path)) as copy:
         shutil.copyfileobj(source, copy)
     return path
 
@@ -207,30 +209,31 @@ def _of_kind(given: Found) -> Found:
     if given.kind is Kind.EVENTS:
         return replace(given, message=tfproto.Event, files=tuple(events.log_files(path)))
     if given.kind is Kind.RECORDS:
-        files = tuple(_datasets.record_files(path))
+        files = tuple(file.text for file in _datasets.record_files(path))
         guesses = (
             _record_files.guess_class(Probe(replace(given, path=file), is_listed=True))
-            for file in filter(_paths.is_file, files)
+            for file in files
+            if Location(file).is_file()
         )
         return replace(given, message=given.message or next(filter(None, guesses), None), files=files)
-    _paths.require_matches(path)
-    if given.kind in (Kind.FOLDER, Kind.PARQUET) and not _paths.is_file(path):
+    [each.text for each in _patterns.require_matches(Location(path))]
+    if given.kind in (Kind.FOLDER, Kind.PARQUET) and not Location(path).is_file():
         contents = _walk.under(replace(given, kind=None))
         own = [found for found in contents if given.kind in (Kind.FOLDER, found.kind)]
         return replace(given, files=_walk.files_of(own), contents=tuple(contents))
     if given.kind is Kind.FOLDER:
         raise UsageError("this is not a folder", path=path)
-    return replace(given, files=(path,) if not _paths.is_folder(path) else ())
+    return replace(given, files=(path,) if not Location(path).is_folder() else ())
 
 
 def _of_folder(given: Found) -> Found:
     """A folder is taken for the chief thing in it. Most have more, which `describe` lists and `verify` reads."""
     folder = given.path
-    if graph := _recognise.graph_file(folder):
-        variables = _checkpoint_files.files_at(_paths.join(folder, _layout.VARIABLES))
-        return replace(given, kind=Kind.MODEL, message=tfproto.SavedModel, files=(graph, *variables))
-    state = replace(given, path=_paths.join(folder, _layout.STATE), message=None)
-    if _paths.is_file(state.path) and (found := look_at(state, None)).kind is Kind.CHECKPOINT:
+    if graph := _recognise.graph_file(Location(folder)):
+        variables = _checkpoint_files.files_at((Location(folder) / _layout.VARIABLES).text)
+        return replace(given, kind=Kind.MODEL, message=tfproto.SavedModel, files=(graph.text, *variables))
+    state = replace(given, path=(Location(folder) / _layout.STATE).text, message=None)
+    if Location(state.path).is_file() and (found := look_at(state, None)).kind is Kind.CHECKPOINT:
         return replace(found, path=folder)
     contents = _walk.under(given)
     given = replace(given, contents=tuple(contents))
@@ -258,7 +261,7 @@ def _of_folder(given: Found) -> Found:
 
 
 def _folders_between(file: str, folder: str) -> list[str]:
-    return _paths.relative(file, folder).split("/")[:-1]
+    return Location(file).relative_to(Location(folder)).split("/")[:-1]
 
 
 def _as_one(given: Found, known: list[Found]) -> Found | None:
@@ -303,5 +306,5 @@ def _of_pattern(given: Found) -> Found:
         try:
             checkpoints.open(given.path, max_size=given.max_size).close()
         except FileNotFoundError:
-            raise _files.not_found(given.path) from None
+            raise Location(given.path).not_found() from None
     return replace(given, kind=Kind.CHECKPOINT, message=None, files=tuple(files))

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from tfproto._io import _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath, Location
 from tfproto.errors import without_secrets
 from tfproto.formats import checkpoints
 from tfproto.formats._arrays._dtypes import Array
@@ -44,7 +43,7 @@ def describe(
         DecodeError: Something that the summary needs is damaged.
     """
     found = path if isinstance(path, Found) else identify(path)
-    is_folder = _paths.is_folder(found.path)
+    is_folder = Location(found.path).is_folder()
     if is_folder and found.faults:  # A listing shows the gap, where a count would be that of a short dataset.
         found = replace(found, kind=Kind.FOLDER)
     found = resolved(replace(found, faults=()) if found.kind else found)
@@ -61,7 +60,7 @@ def describe(
 
 def _entry(found: Found, folder: str | None) -> dict[str, Any]:
     return {
-        "path": _paths.relative(found.path, folder) if folder else without_secrets(found.path),
+        "path": Location(found.path).relative_to(Location(folder)) if folder else without_secrets(found.path),
         "kind": found.kind and str(found.kind),
         "type": found.message and found.message.DESCRIPTOR.full_name,
         "files": len(found.files),
@@ -208,4 +207,4 @@ def write_media(
         FileExistsError: One of the names is taken. The files before it have been written.
     """
     found = resolved(logdir) if isinstance(logdir, Found) else identify(logdir, kind=Kind.EVENTS)
-    return _event_files.write_media(found, _paths.of(folder), limit, force)
+    return _event_files.write_media(found, Location(folder).text, limit, force)

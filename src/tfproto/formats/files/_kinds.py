@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from google.protobuf.message import Message
 
-from tfproto._io import _paths
+from tfproto._io._location import Location
 from tfproto.formats._recordio import _datasets
 from tfproto.formats.files import (
     _bare_messages,
@@ -62,6 +62,11 @@ class Row:
     targets: tuple[str, ...] = ()
 
 
+def _shard_set(file: str) -> str | None:
+    pattern = _datasets.shard_set(Location(file))
+    return pattern.text if pattern else None
+
+
 def _tensors_of(found: Found) -> TensorSet:
     read = ROWS[found.kind].tensors
     assert read is not None
@@ -91,7 +96,7 @@ ROWS: dict[Kind | None, Row] = {
     ),
     Kind.SNAPSHOT: Row(
         recognise=_snapshot_files.recognise,
-        group=lambda file: _paths.parent(file) or ".",
+        group=lambda file: Location(file).parent.text or ".",
         describe=_snapshot_files.describe,
         verify=_snapshot_files.verify,
         items=_snapshot_files.items,
@@ -108,7 +113,7 @@ ROWS: dict[Kind | None, Row] = {
     Kind.RECORDS: Row(
         recognise=_record_files.recognise,
         recognise_damaged=_record_files.recognise_damaged,
-        group=_datasets.shard_set,
+        group=_shard_set,
         describe=_record_files.describe,
         verify=_record_files.verify,
         items=_record_files.items,
@@ -134,7 +139,7 @@ ROWS: dict[Kind | None, Row] = {
     Kind.PARQUET: Row(
         recognise=_parquet.recognise,
         recognise_damaged=_parquet.recognise_damaged,
-        group=_datasets.shard_set,
+        group=_shard_set,
         describe=_parquet.describe,
         verify=_parquet.verify,
         items=_parquet.items,

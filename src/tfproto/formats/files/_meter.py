@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
-from tfproto._io import _files, _paths
+from tfproto._io import _files
+from tfproto._io._location import Location
 
 Progress: TypeAlias = Callable[[int, int], object]
 
@@ -16,7 +17,7 @@ def size_of(files: Iterable[str]) -> int:
     total = 0
     for file in files:
         with suppress(OSError):  # Whoever reads it will say what is wrong.
-            total += _paths.size(file) if _paths.is_file(file) else 0
+            total += Location(file).size() if Location(file).is_file() else 0
     return total
 
 
@@ -47,7 +48,7 @@ class Meter:
         if self._progress is None:
             yield path
             return
-        with _files.open_read(path) as file:
+        with _files.open_read(Location(path)) as file:
             yield _Counted(file, path, self.add)
 
 

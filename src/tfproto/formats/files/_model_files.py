@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from tfproto._io import _paths
+from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error, TruncatedError
 from tfproto.formats import _layout, _recognise, checkpoints, models, ops
 from tfproto.formats._arrays import _shapes
@@ -28,7 +28,7 @@ def recognise(probe: Probe) -> Found | None:
     given = probe.given.message
     if given not in (None, *_recognise.MODELS) and not probe.is_listed:
         return None
-    cls = _recognise.class_by_start(probe.path, probe.head) or _class_by_parsing(probe)
+    cls = _recognise.class_by_start(Location(probe.path), probe.head) or _class_by_parsing(probe)
     if given in _recognise.MODELS and cls is not given and not probe.is_listed:
         return None
     return probe.holds(Kind.MESSAGE if cls is OpList else Kind.MODEL, cls) if cls else None
@@ -36,14 +36,14 @@ def recognise(probe: Probe) -> Found | None:
 
 def _class_by_parsing(probe: Probe) -> type[Message] | None:
     classes = [*_recognise.MODELS, OpList]
-    if _recognise.format_and_class(probe.path, probe.head, classes)[1] is None and (
+    if _recognise.format_and_class(Location(probe.path), probe.head, classes)[1] is None and (
         _recognise.is_text(probe.head) or not probe.head.startswith(_FIRST_TAGS)
     ):
         return None
     given = probe.given
     with suppress(DecodeError):
         loaded = _recognise.load_any(
-            probe.path, classes, ignore_unknown=given.ignore_unknown, max_size=given.max_size
+            Location(probe.path), classes, ignore_unknown=given.ignore_unknown, max_size=given.max_size
         )
         if loaded is not None and _recognise.is_plausible(loaded):
             return type(loaded)
@@ -61,22 +61,22 @@ def recognise_damaged(probe: Probe) -> Found | None:
         if not any(probe.head) or b"\x12\x05Const" in probe.head or stem + _layout.INDEX in probe.neighbours:
             return probe.holds(Kind.MODEL, MetaGraphDef)
     if probe.name.lower().endswith(".pbtxt"):
-        cls = _recognise.format_and_class(probe.path, probe.head, _recognise.MODELS)[1]
+        cls = _recognise.format_and_class(Location(probe.path), probe.head, _recognise.MODELS)[1]
         if cls and not probe.is_listed:
             return probe.holds(Kind.MODEL, cls)
     return (
         probe.holds(Kind.MODEL)
-        if _recognise.is_broken_graph(probe.path, probe.head, probe.given.max_size)
+        if _recognise.is_broken_graph(Location(probe.path), probe.head, probe.given.max_size)
         else None
     )
 
 
 def place_of(file: str) -> str:
     """Return the path under which a model is listed: a SavedModel's is its folder."""
-    is_saved_model = (
-        _paths.name(file) in _layout.MODEL_FILES and _recognise.graph_file(_paths.parent(file)) == file
-    )
-    return (_paths.parent(file) or ".") if is_saved_model else file
+    is_saved_model = Location(file).name in _layout.MODEL_FILES and _recognise.graph_file(
+        Location(Location(file).parent.text)
+    ) == Location(file)
+    return (Location(file).parent.text or ".") if is_saved_model else file
 
 
 def graphs(found: Found, tags: str | None = None) -> list[models.Model]:
@@ -139,7 +139,7 @@ def verify(found: Found, checking: Checking) -> None:
     if len(found.files) > 1:  # Its variables come first, since they can be read even if its graph cannot.
         with checking.caught(found.path):
             _checkpoint_files.verify(
-                replace(found, path=_paths.join(found.path, _layout.VARIABLES)), checking
+                replace(found, path=(Location(found.path) / _layout.VARIABLES).text), checking
             )
     every = graphs(found)
     checking.files[every[0].path] = None
@@ -154,15 +154,15 @@ def _verify_graph(model: models.Model, found: Found, checking: Checking) -> None
         if isinstance(model.proto, GraphDef):  # Beside variables, an infinite constant is usually a bound.
             checking.read_tensors(InMemory(constants), model.path)
     # Under any other name a graph stands alone, and a .meta file is complete without a checkpoint.
-    name = _paths.name(model.path)
+    name = Location(model.path).name
     is_saved_model = name in _layout.MODEL_FILES
-    prefix = _paths.with_name(model.path, name.removesuffix(".meta"))
+    prefix = Location(model.path).with_name(name.removesuffix(".meta")).text
     if not is_saved_model and (prefix == model.path or not _checkpoint_files.files_at(prefix)):
         return
     if is_saved_model and model.meta_graph:
         for asset in model.meta_graph.asset_file_def:
-            file = _paths.join(_paths.parent(model.path), "assets", asset.filename.lstrip("/"))
-            if not _paths.exists(file):
+            file = (Location(Location(model.path).parent.text) / "assets" / asset.filename.lstrip("/")).text
+            if not Location(file).exists():
                 checking.fault(TruncatedError("this asset of the model is missing", path=file))
     if isinstance(model.variables, checkpoints.Checkpoint):
         _checkpoint_files.read_through(model.variables, checking)

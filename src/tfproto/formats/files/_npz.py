@@ -18,6 +18,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from tfproto._io import _files
+from tfproto._io._location import Location
 from tfproto.errors import ChecksumError, DecodeError, LimitError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._coercion import as_array
@@ -57,7 +58,9 @@ class _Archive(Listed):
         self._path = path
         self._members: dict[str, zipfile.ZipInfo] = {}
         with self._translated(), ExitStack() as stack:
-            self._zip = stack.enter_context(zipfile.ZipFile(stack.enter_context(_files.open_read(path))))
+            self._zip = stack.enter_context(
+                zipfile.ZipFile(stack.enter_context(_files.open_read(Location(path))))
+            )
             for member in self._zip.infolist():
                 self._add(member)
             self._opened = stack.pop_all()

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from tfproto._io import _files
+from tfproto._io._location import Location
 from tfproto.errors import DecodeError, require_extra
 from tfproto.formats.files._checking import Checking
 from tfproto.formats.files._found import Found, Kind, UsageError
@@ -33,7 +34,7 @@ def _opened(path: str) -> Iterator[Any]:
     require_extra("arrow", "pyarrow")
     import pyarrow.parquet
 
-    with _files.open_read(path) as file:
+    with _files.open_read(Location(path)) as file:
         try:
             # With a buffer, a column is read as it is needed, and not a whole row group at once.
             yield pyarrow.parquet.ParquetFile(
@@ -77,7 +78,7 @@ def describe(found: Found, meter: Meter, tags: str | None) -> dict[str, Any]:
 def verify(found: Found, checking: Checking) -> None:
     for path in found.files:
         with checking.caught(path):
-            with _files.open_read(path) as file:
+            with _files.open_read(Location(path)) as file:
                 if file.read(len(_MAGIC)) != _MAGIC:  # pyarrow looks only at the end.
                     raise DecodeError("not a valid Parquet file: it does not start with PAR1")
             for _ in _record_batches(path, checking.meter):

@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 import tfproto
 from tfproto import _wire
 from tfproto._facade import _delimited
-from tfproto._io import _paths
+from tfproto._io._location import Location
 from tfproto._wire import _unknown, _varint
 from tfproto.errors import DecodeError, Error, LimitError, without_secrets
 from tfproto.formats import _recognise, records
@@ -42,9 +42,9 @@ def recognise(probe: Probe) -> Found | None:
 
 def recognise_damaged(probe: Probe) -> Found | None:
     if probe.head:
-        fits = probe.record_start is not None or _datasets.has_record_name(probe.path)
+        fits = probe.record_start is not None or _datasets.has_record_name(Location(probe.path))
     else:
-        fits = _datasets.is_shard_name(probe.path)
+        fits = _datasets.is_shard_name(Location(probe.path))
     return probe.holds(Kind.RECORDS, probe.given.message or guess_class(probe)) if fits else None
 
 
@@ -148,7 +148,7 @@ def verify(found: Found, checking: Checking) -> None:
         read = functools.partial(records.read, M=found.message, max_size=found.max_size)
         with checking.caught(file):
             # Salvage would expand all of a record that is past the limit, so it is used only after damage.
-            if _paths.is_file(file):
+            if Location(file).is_file():
                 try:
                     with checking.meter.reading(file) as source:
                         deque(read(source), 0)

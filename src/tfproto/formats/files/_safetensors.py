@@ -15,6 +15,7 @@ import numpy as np
 
 from tfproto import _wire
 from tfproto._io import _files
+from tfproto._io._location import Location
 from tfproto.errors import DecodeError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array
@@ -52,7 +53,7 @@ def recognise_damaged(probe: Probe) -> Found | None:
 class _File(Listed):
     def __init__(self, path: str) -> None:
         super().__init__()
-        self._file = _files.RandomFile(path)
+        self._file = _files.RandomFile(Location(path))
         self._offsets: dict[str, int] = {}
         try:
             self._read_header()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from tfproto._io import _paths
+from tfproto._io._location import Location
 from tfproto.errors import Error
 from tfproto.formats import _layout, snapshots
 from tfproto.formats.files._checking import Checking
@@ -35,9 +35,9 @@ def data_files(folder: str) -> list[str]:
     """Return the data files of a snapshot's current run, as paths within its folder."""
     with suppress(Error, OSError):
         snapshot = snapshots.open(folder)
-        root = _paths.absolute(folder)
+        root = Location(folder).absolute().text
         return [
-            _paths.join(folder, _paths.relative(file, root))
+            (Location(folder) / Location(file).relative_to(Location(root))).text
             for each in snapshot.shards
             for file in each.files
         ]

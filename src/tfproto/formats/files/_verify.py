@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import Message
 
-from tfproto._io import _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error
 from tfproto.formats.files import _identify, _walk
@@ -91,7 +90,7 @@ def verify(
 
 
 def _to_verify(given: Found, kind: Kind | str | None) -> list[Found]:
-    if kind is None and _paths.is_folder(given.path):
+    if kind is None and Location(given.path).is_folder():
         return _walk.under(given)
     try:
         found = _identify.look_at(given, kind)

@@ -10,7 +10,8 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto._facade import _message_files
-from tfproto._io import _files, _paths
+from tfproto._io import _patterns
+from tfproto._io._location import Location
 from tfproto.errors import Error
 from tfproto.formats import _layout, _recognise
 from tfproto.formats._recordio import _compression, _datasets
@@ -28,7 +29,7 @@ _BARE_PROTOBUF = "for a bare protobuf message or stream, pass message="
 def of_file(given: Found, *, is_listed: bool) -> Found:
     """Return what a regular file is. If it is nothing that tfproto reads, it has no kind, and a note."""
     unread = replace(given, message=None, files=(given.path,))
-    if _recognise.is_companion(given.path) and (is_listed or given.message is None):
+    if _recognise.is_companion(Location(given.path)) and (is_listed or given.message is None):
         return replace(unread, note="a marker, companion or draft")
     probe = Probe(given, is_listed)
     _message_files.refuse_lfs_pointer(probe.head, given.path)
@@ -71,9 +72,11 @@ def under(given: Found) -> list[Found]:
         )
 
     private: dict[str, None] = {}
-    for match in _paths.matches(given.path):
-        root = match if match == given.path else _paths.parent(match)
-        for path in _paths.walk(match, report) if _paths.is_folder(match) else [match]:
+    for match in [each.text for each in _patterns.matches(Location(given.path))]:
+        root = match if match == given.path else Location(match).parent.text
+        for path in (
+            [each.text for each in Location(match).walk(report)] if Location(match).is_folder() else [match]
+        ):
             if folder := _private_folder(path, root):
                 private[folder] = None
             else:
@@ -84,10 +87,10 @@ def under(given: Found) -> list[Found]:
 
 def _private_folder(path: str, root: str) -> str | None:
     """Return the folder, below a root, in which Git keeps its store or a job its drafts, if a file is in one."""
-    parts = _paths.relative(path, root).split("/")[:-1]
+    parts = Location(path).relative_to(Location(root)).split("/")[:-1]
     for depth, part in enumerate(parts, 1):
         if part == ".git" or _recognise.is_draft_folder(part):
-            return _paths.join(root, *parts[:depth])
+            return (Location(root) / "/".join(parts[:depth])).text
     return None
 
 
@@ -103,7 +106,7 @@ def grouped(paths: Iterable[str], given: Found) -> list[Found]:
         groups[found.kind, (group and group(found.path)) or found.path].append(found)
     for kind, path in list(groups):
         if kind is Kind.MODEL:
-            groups[kind, path] += groups.pop((Kind.CHECKPOINT, _paths.join(path, _layout.VARIABLES)), [])
+            groups[kind, path] += groups.pop((Kind.CHECKPOINT, (Location(path) / _layout.VARIABLES).text), [])
     merged = [_as_group(path, members) for (_, path), members in groups.items() if members]
     return _with_gaps(_with_snapshot_data(merged))
 
@@ -111,13 +114,13 @@ def grouped(paths: Iterable[str], given: Found) -> list[Found]:
 def _listed(given: Found) -> Found:
     unread = replace(given, message=None, files=(given.path,))
     try:
-        if _paths.is_file(given.path):
+        if Location(given.path).is_file():
             return of_file(given, is_listed=True)
-        if _paths.exists(given.path):
+        if Location(given.path).exists():
             return replace(unread, note="not a regular file")
-        if _recognise.is_companion(given.path):
+        if _recognise.is_companion(Location(given.path)):
             return replace(unread, note="a draft that is gone")
-        raise _files.not_found(given.path, "A link leads nowhere, or the file is gone")
+        raise Location(given.path).not_found("A link leads nowhere, or the file is gone")
     except UsageError as error:
         return replace(unread, note=error.reason, may_be_data=True)
     except (Error, OSError) as error:
@@ -126,14 +129,18 @@ def _listed(given: Found) -> Found:
 
 def _with_damaged_shards(files: list[Found]) -> list[Found]:
     """A file in a set of shards is of the set's kind, however little is left of it. So is one that is empty."""
-    is_empty = {found.path for found in files if _datasets.shard_set(found.path) and _is_empty(found)}
+    is_empty = {
+        found.path for found in files if _datasets.shard_set(Location(found.path)) and _is_empty(found)
+    }
     # One that is read comes last, and wins.
     ranked = sorted(files, key=lambda found: found.kind in _SHARDED)
-    leaders = {_datasets.shard_set(found.path): found for found in ranked if found.path not in is_empty}
+    leaders = {
+        _datasets.shard_set(Location(found.path)): found for found in ranked if found.path not in is_empty
+    }
     leaders.pop(None, None)
     result = []
     for found in files:
-        leader = leaders.get(_datasets.shard_set(found.path))
+        leader = leaders.get(_datasets.shard_set(Location(found.path)))
         is_lost = found.may_be_data or found.note == "text"
         if leader and not found.faults and (found.path in is_empty or (is_lost and leader.kind in _SHARDED)):
             found = replace(leader, path=found.path, files=found.files, faults=())
@@ -185,9 +192,9 @@ def _with_gaps(items: list[Found]) -> list[Found]:
     seen = set()
     result = []
     for found in items:
-        pattern = _datasets.shard_set(found.files[0])
+        pattern = _datasets.shard_set(Location(found.files[0]))
         if found.kind in _SHARDED and found.kind is not Kind.CHECKPOINT and pattern not in seen:
             seen.add(pattern)
-            found = replace(found, faults=tuple(_datasets.shard_gaps(found.files[:1])))
+            found = replace(found, faults=tuple(_datasets.shard_gaps([Location(found.files[0])])))
         result.append(found)
     return result

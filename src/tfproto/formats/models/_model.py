@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
-from tfproto._io import _paths
+from tfproto._io._location import Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, without_secrets
 from tfproto.formats import checkpoints
@@ -90,9 +90,9 @@ class Model:
         if isinstance(self.proto, GraphDef):
             return {}
         if isinstance(self.proto, SavedModel):
-            location = _paths.join(_paths.parent(self.path), VARIABLES)
+            location = Location(self.path).parent / VARIABLES
         else:
-            location = _paths.with_name(self.path, PurePosixPath(_paths.name(self.path)).stem + ".meta")
+            location = Location(self.path).with_name(PurePosixPath(Location(self.path).name).stem + ".meta")
         try:
             return checkpoints.open(location)
         except FileNotFoundError:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tfproto._io import _files, _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, UnsupportedError, without_secrets
 from tfproto.formats import _recognise
@@ -76,36 +75,36 @@ def open_all(path: AnyPath, *, ignore_unknown: bool = False, max_size: int = MAX
         DecodeError: The file is not a model, or is damaged.
         UnsupportedError: The file is in another format, such as TFLite or HDF5.
     """
-    path = _paths.of(path)
+    place = Location(path)
     try:
-        return _load(path, ignore_unknown, max_size)
+        return _load(place, ignore_unknown, max_size)
     except (OSError, Error) as error:
         # A web server cannot be asked what is a folder. For one it gives a page, a refusal or nothing.
-        file = _file_within(path, error)
+        file = _file_within(place, error)
     return _load(file, ignore_unknown, max_size)
 
 
-def _load(path: str, ignore_unknown: bool, max_size: int) -> list[Model]:
+def _load(path: Location, ignore_unknown: bool, max_size: int) -> list[Model]:
     proto = _recognise.load_any(path, _recognise.MODELS, ignore_unknown=ignore_unknown, max_size=max_size)
     if isinstance(proto, SavedModel):
         if proto.meta_graphs:
-            return [Model(path, proto, meta_graph) for meta_graph in proto.meta_graphs]
+            return [Model(path.text, proto, meta_graph) for meta_graph in proto.meta_graphs]
     elif proto is not None:
-        return [Model(path, proto, proto if isinstance(proto, MetaGraphDef) else None)]
+        return [Model(path.text, proto, proto if isinstance(proto, MetaGraphDef) else None)]
     if other := _recognise.other_format(_recognise.head_of(path)):
         raise UnsupportedError(f"this is {other}, not a SavedModel, MetaGraphDef or GraphDef", path=path)
     raise DecodeError("not a SavedModel, MetaGraphDef or GraphDef, or else one that is damaged", path=path)
 
 
-def _file_within(path: str, error: Exception) -> str:
+def _file_within(path: Location, error: Exception) -> Location:
     """Return the file of the SavedModel at a path that gave an error as a file, or raise what says most."""
     try:
         if file := _recognise.graph_file(path):
             return file
     except OSError as refusal:
         raise (refusal if isinstance(error, FileNotFoundError) else error) from None
-    if not _paths.is_folder(path):
+    if not path.is_folder():
         raise error
-    versions = [name for name in _paths.names(path) if _recognise.graph_file(_paths.join(path, name))]
+    versions = [name for name in path.names() if _recognise.graph_file(path / name)]
     hint = f" (there are models in its folders {', '.join(versions)})" if versions else ""
-    raise _files.not_found(path, f"No saved_model.pb or saved_model.pbtxt{hint} in") from None
+    raise path.not_found(f"No saved_model.pb or saved_model.pbtxt{hint} in") from None

@@ -6,6 +6,7 @@
 ['MyCustomOp']
 """
 
+from tfproto import _moved
 from tfproto.formats.ops._check import Problem, check, scope
 from tfproto.formats.ops._compatibility import Compatibility, compatibility, supported
 from tfproto.formats.ops._graphs import strip_default_attrs, stripped_op_list, used
@@ -24,3 +25,4 @@ __all__ = [
     "supported",
     "used",
 ]
+_moved.publish(globals())

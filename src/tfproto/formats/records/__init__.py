@@ -7,8 +7,10 @@
 [b'one', b'two']
 """
 
+from tfproto import _moved
 from tfproto.formats.records._indexed import RecordFiles, open, split
 from tfproto.formats.records._reader import Part, read
 from tfproto.formats.records._writer import Writer, write
 
 __all__ = ["Part", "RecordFiles", "Writer", "open", "read", "split", "write"]
+_moved.publish(globals())

@@ -14,11 +14,10 @@ from itertools import accumulate
 from typing import Any, TypeVar, overload
 
 from tfproto import _wire
-from tfproto._io import _paths
 from tfproto._io._files import OpenFiles, RandomFile
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE, M
-from tfproto.errors import ChecksumError, DecodeError, UnsupportedError, without_secrets
+from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
 from tfproto.formats._recordio import _compression, _datasets, _scanner
 from tfproto.formats._recordio._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
 from tfproto.formats.records._reader import Part, read
@@ -63,14 +62,12 @@ class RecordFiles(Sequence[T]):
     is replaced, it gives the records that it indexed or a ChecksumError, and never the new ones.
     """
 
-    _checksums: list[array[int]] | None = None  # Release 1's pickles have none.
-
-    def __init__(self, paths: Iterable[str], cls: Any, max_size: int) -> None:
-        self._paths = [_paths.absolute(path) for path in paths]
+    def __init__(self, paths: Iterable[Location], cls: Any, max_size: int) -> None:
+        self._paths = [path.absolute() for path in paths]
         self._cls = cls
         self._max_size = max_size
         self._offsets: list[array[int]] = []
-        self._checksums = []
+        self._checksums: list[array[int]] = []
         for path in self._paths:
             # If the file is replaced during the walk, the checksums taken until then give that away.
             with closing(RandomFile(path, pinned=False)) as file:
@@ -84,7 +81,7 @@ class RecordFiles(Sequence[T]):
 
     @functools.cached_property
     def _open_files(self) -> OpenFiles:
-        return OpenFiles(next(iter(self._paths), ""), pinned=False)
+        return OpenFiles(next(iter(self._paths), Location("")), pinned=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_open_files"}
@@ -138,8 +135,6 @@ class RecordFiles(Sequence[T]):
         file = self._open_files.get(self._paths[number])
         file.require(start, offsets[first + 1] - start)
         data = file.read(start, min(size, file.size - start))
-        if not self._checksums:
-            return data
         for position, checksum in enumerate(self._checksums[number][first:stop], first):
             end = offsets[position + 1] - start
             if end > len(data) or _CHECKSUM.unpack_from(data, end - _CHECKSUM.size)[0] != checksum:
@@ -165,14 +160,14 @@ class RecordFiles(Sequence[T]):
 
     def __repr__(self) -> str:
         # Grain compares this text when it restores a checkpoint, so it has no address in it.
-        return f"RecordFiles({list(map(without_secrets, self._paths))!r}, {len(self)} records)"
+        return f"RecordFiles({self._paths!r}, {len(self)} records)"
 
 
 class _Frames(io.RawIOBase):
     """One of the files as a stream, which holds only what was indexed."""
 
     def __init__(self, source: RecordFiles[Any], number: int) -> None:
-        self.name = source._paths[number]
+        self.name = source._paths[number].text
         self._source = source
         self._number = number
         self._next = 0
@@ -243,29 +238,28 @@ def split(paths: AnyPath | Iterable[AnyPath], *, part_size: int = 128 << 20) -> 
     if part_size < 1:
         raise ValueError(f"part_size must be positive, not {part_size}")
     parts = []
-    for path in map(_paths.absolute, _files_named(paths)):
+    for path in map(Location.absolute, _files_named(paths)):
         with closing(RandomFile(path)) as file:
             if file.size <= part_size or _compression_of(file):
-                parts.append(Part(path))
+                parts.append(Part(path.text))
                 continue
             offsets, first = _index(file)[0], 0
         while first < len(offsets) - 1:
             stop = min(bisect_left(offsets, offsets[first] + part_size), len(offsets) - 1)
-            parts.append(Part(path, offsets[first], offsets[stop], first))
+            parts.append(Part(path.text, offsets[first], offsets[stop], first))
             first = stop
     return parts
 
 
-def _files_named(paths: object) -> list[str]:
+def _files_named(paths: object) -> list[Location]:
     found = _datasets.record_files(paths)
     for path in found:
-        if not isinstance(path, str):
+        if not isinstance(path, Location):
             raise TypeError(
                 f"random access needs the path of a file, not {type(path).__name__}; use records.read"
             )
-        if not _paths.is_file(path):
+        if not path.is_file():
             raise ValueError(
-                f"random access needs a regular file, which {without_secrets(path)} is not; "
-                "for a pipe, use records.read"
+                f"random access needs a regular file, which {path} is not; for a pipe, use records.read"
             )
     return found

@@ -14,7 +14,7 @@ from google.protobuf.message import Message
 
 from tfproto._facade._builder import Builder
 from tfproto._io import _files, _streams
-from tfproto._io._paths import AnyPath
+from tfproto._io._location import AnyPath
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import without_secrets

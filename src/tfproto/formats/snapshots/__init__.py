@@ -7,8 +7,11 @@
 [[0, 0], [1, 1]]
 """
 
+from tfproto import _moved
 from tfproto.formats.snapshots._folder import Shard, Snapshot, open
 from tfproto.formats.snapshots._saving import save
-from tfproto.formats.snapshots._structure import Sparse, Spec
+from tfproto.formats.snapshots._structure import Sparse, Spec, named_tuple
 
-__all__ = ["Shard", "Snapshot", "Sparse", "Spec", "open", "save"]
+__all__ = ["Shard", "Snapshot", "Sparse", "Spec", "named_tuple", "open", "save"]
+_moved.publish(globals())
+named_tuple.__module__ = __name__

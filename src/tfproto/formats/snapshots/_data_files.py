@@ -12,6 +12,7 @@ import numpy as np
 
 from tfproto import _wire
 from tfproto._io import _files
+from tfproto._io._location import Location
 from tfproto._wire import _varint
 from tfproto.errors import DecodeError, Error, TruncatedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
@@ -31,7 +32,7 @@ _RUN = 1024
 _MOST_HEADS = 4096
 
 
-def columns(path: str, version: int, dtypes: Sequence[int], max_size: int) -> Iterator[list[list[Any]]]:
+def columns(path: Location, version: int, dtypes: Sequence[int], max_size: int) -> Iterator[list[list[Any]]]:
     """Yield runs of elements, each as a list of values for each component.
 
     `dtypes` is empty only in version 0, whose metadata does not list them.
@@ -95,10 +96,10 @@ class _Component:
         return value
 
 
-def _from_records(path: str, dtypes: Sequence[int], max_size: int) -> Iterator[list[list[Any]]]:
+def _from_records(path: Location, dtypes: Sequence[int], max_size: int) -> Iterator[list[list[Any]]]:
     components, width = list(map(_Component, dtypes)), len(dtypes)
     waiting: list[Any] = []  # The first components of an element whose others are in the next batch.
-    for batch in _record_runs.batches(Part(path), max_size=max_size):
+    for batch in _record_runs.batches(Part(path.text), max_size=max_size):
         records, number, careful_until = batch.records, 0, 0
         while number < len(records):
             stop = number + min((len(records) - number) // width, _RUN) * width
@@ -128,7 +129,7 @@ def _from_records(path: str, dtypes: Sequence[int], max_size: int) -> Iterator[l
         raise TruncatedError(reason, path=path)
 
 
-def _from_frames(path: str, version: int, dtypes: Sequence[int], max_size: int) -> Iterator[list[Any]]:
+def _from_frames(path: Location, version: int, dtypes: Sequence[int], max_size: int) -> Iterator[list[Any]]:
     with _files.reading(path) as stream:
         window = Window.over(stream)
         head = window.peek(_compression.HEAD_SIZE)

@@ -10,10 +10,10 @@ from typing import Any
 
 from tfproto import _wire
 from tfproto._facade import _message_files
-from tfproto._io import _files, _paths, _streams
-from tfproto._io._paths import AnyPath
+from tfproto._io import _files, _streams
+from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError, without_secrets
+from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats.snapshots import _data_files, _structure
@@ -47,7 +47,7 @@ class Shard:
         specs: list[Spec] = list(_structure.leaves(self._spec))
         for path in self.files:
             index = 0
-            for columns in _data_files.columns(path, self._version, self._dtypes, self._max_size):
+            for columns in _data_files.columns(Location(path), self._version, self._dtypes, self._max_size):
                 count = len(columns[0])
                 fitting = list(map(_fitting, columns, specs))
                 good = min(fitting, default=count)
@@ -86,17 +86,18 @@ class Snapshot(Iterable[Any]):
     """
 
     def __init__(self, path: AnyPath, *, max_size: int = MAX_SIZE) -> None:
-        self.path = _locate(_paths.of(path))
-        self.metadata = read_metadata(_paths.join(self.path, SNAPSHOT_METADATA))
-        dtypes, spec_path = tuple(self.metadata.dtype), _paths.join(self.path, SNAPSHOT_SPEC)
+        place = _locate(Location(path))
+        self.path = place.text
+        self.metadata = read_metadata(place / SNAPSHOT_METADATA)
+        dtypes, spec_path = tuple(self.metadata.dtype), (place / SNAPSHOT_SPEC)
         try:
             self.spec: Any = tuple(Spec(_dtypes.stored(dtype).name) for dtype in dtypes) or None
         except Error as error:
-            raise error.at(_paths.join(self.path, SNAPSHOT_METADATA)) from None
+            raise error.at(place / SNAPSHOT_METADATA) from None
         saved = None
-        if not _paths.is_file(spec_path):  # A save that was stopped midway has left it in the run.
-            spec_path = _paths.join(self.path, self.metadata.run_id, SNAPSHOT_SPEC)
-        if _paths.is_file(spec_path):
+        if not spec_path.is_file():  # A save that was stopped midway has left it in the run.
+            spec_path = place / self.metadata.run_id / SNAPSHOT_SPEC
+        if spec_path.is_file():
             try:
                 self.spec = saved = _structure.decode_spec(_message_files.load(spec_path, StructuredValue))
                 if tuple(spec.stored_dtype for spec in _structure.leaves(saved)) != dtypes:
@@ -109,24 +110,24 @@ class Snapshot(Iterable[Any]):
         ]
 
     def _shard_files(self, is_counted: bool) -> list[tuple[str, ...]]:
-        run = _paths.absolute(_paths.join(self.path, self.metadata.run_id))
+        run = (Location(self.path) / self.metadata.run_id).absolute()
         # An object store has no empty folders, so there an empty dataset has no run. Only `Dataset.save` says
         # that it is empty: the other kinds list no elements, however many they have.
-        is_empty = is_counted and not self.metadata.num_elements and _paths.storage(run).is_slow
-        if not is_empty and not _paths.is_folder(run):
+        is_empty = is_counted and not self.metadata.num_elements and run.is_remote
+        if not is_empty and not run.is_folder():
             raise self._incomplete(f"its run folder {self.metadata.run_id} is missing, or cannot be listed")
         if self.metadata.version < 2:
             return [(file,) for file in self._numbered_files(run)]
-        shards = sorted(filter(_SHARD.fullmatch, _paths.names(run)), key=lambda name: (len(name), name))
-        return [self._numbered_files(_paths.join(run, shard), at_least=1) for shard in shards]
+        shards = sorted(filter(_SHARD.fullmatch, run.names()), key=lambda name: (len(name), name))
+        return [self._numbered_files((run / shard), at_least=1) for shard in shards]
 
-    def _numbered_files(self, folder: str, at_least: int = 0) -> tuple[str, ...]:
-        present = set(filter(_FILE.fullmatch, _paths.names(folder)))
+    def _numbered_files(self, folder: Location, at_least: int = 0) -> tuple[str, ...]:
+        present = set(filter(_FILE.fullmatch, folder.names()))
         names = [f"{number:08d}.snapshot" for number in range(max(len(present), at_least))]
         for name in names:
             if name not in present:
-                raise self._incomplete(f"{_paths.name(folder)}/{name} is missing")
-        return tuple(_paths.join(folder, name) for name in names)
+                raise self._incomplete(f"{folder.name}/{name} is missing")
+        return tuple((folder / name).text for name in names)
 
     def _incomplete(self, reason: str) -> TruncatedError:
         return TruncatedError(f"the snapshot is incomplete: {reason}", path=self.path)
@@ -149,31 +150,31 @@ class Snapshot(Iterable[Any]):
             )
 
     def __repr__(self) -> str:
-        return f"<Snapshot {without_secrets(self.path)!r}, version {self.metadata.version}, {len(self.shards)} shards>"
+        return f"<Snapshot {self.path!r}, version {self.metadata.version}, {len(self.shards)} shards>"
 
 
-def candidates(path: str) -> list[str]:
+def candidates(path: Location) -> list[Location]:
     """Return the folder at a path if it holds a snapshot's metadata, or else those of its children that do."""
-    if _paths.name(path) in (SNAPSHOT_METADATA, SNAPSHOT_SPEC) and _paths.is_file(path):
-        return [_paths.parent(path)]
-    if _paths.is_file(_paths.join(path, SNAPSHOT_METADATA)):
+    if path.name in (SNAPSHOT_METADATA, SNAPSHOT_SPEC) and path.is_file():
+        return [path.parent]
+    if (path / SNAPSHOT_METADATA).is_file():
         return [path]
-    children = (_paths.join(path, name) for name in _paths.names(path))
-    return [child for child in children if _paths.is_file(_paths.join(child, SNAPSHOT_METADATA))]
+    children = ((path / name) for name in path.names())
+    return [child for child in children if (child / SNAPSHOT_METADATA).is_file()]
 
 
-def _locate(path: str) -> str:
+def _locate(path: Location) -> Location:
     found = candidates(path)
     if len(found) > 1:
         raise ValueError(
-            f"{without_secrets(path)} has several snapshots; open one of: {', '.join(map(_paths.name, found))}"
+            f"{path} has several snapshots; open one of: {', '.join(each.name for each in found)}"
         )
     if not found:
-        raise _files.not_found(path, f"No {SNAPSHOT_METADATA}, so no snapshot or an incomplete one, in")
+        raise path.not_found(f"No {SNAPSHOT_METADATA}, so no snapshot or an incomplete one, in")
     return found[0]
 
 
-def read_metadata(path: str) -> SnapshotMetadataRecord:
+def read_metadata(path: Location) -> SnapshotMetadataRecord:
     with _files.reading(path) as file:
         data = _streams.read_whole(file, MAX_SIZE)
         _message_files.refuse_lfs_pointer(data)

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from tfproto._facade import _message_files
-from tfproto._io import _commit, _files, _paths
-from tfproto._io._paths import AnyPath
+from tfproto._io import _commit, _files
+from tfproto._io._location import AnyPath, Location
 from tfproto.errors import Error, UnsupportedError
 from tfproto.formats import records
 from tfproto.formats._arrays._coercion import about, as_array
@@ -38,38 +38,38 @@ def save(path: AnyPath, elements: Iterable[Any], *, compression: str | None = No
     Raises:
         ValueError: The elements differ in their nesting or dtypes, or do not fit `spec`.
     """
-    path, compression = _paths.absolute(_paths.of(path)), _compression.checked_name(compression)
+    folder, compression = Location(path).absolute(), _compression.checked_name(compression)
     metadata = SnapshotMetadataRecord(
         run_id=str(int.from_bytes(os.urandom(8), "little")), version=2, finalized=True
     )
-    run = _paths.join(path, metadata.run_id)
-    shard = _paths.join(run, "00000000.shard")
-    data = _paths.join(shard, "00000000.snapshot")
-    _paths.make_folder(shard)
+    run = folder / metadata.run_id
+    shard = run / "00000000.shard"
+    data = shard / "00000000.snapshot"
+    shard.make_folder()
     try:
         with records.Writer(data, compression=compression) as writer:
             spec, metadata.num_elements = _write_elements(writer, elements, spec)
         metadata.dtype.extend(leaf.stored_dtype for leaf in _structure.leaves(spec))
         metadata.creation_timestamp = time.time_ns() // 1000
         encoded = _structure.encode_spec(spec)
-        if _paths.exists(_paths.join(path, SNAPSHOT_METADATA)):
-            for written in (data, shard, run, path):
-                _paths.storage(path).sync(written)
+        if (folder / SNAPSHOT_METADATA).exists():
+            for written in (data, shard, run, folder):
+                written.sync()
     except BaseException:
-        _paths.remove_folder(run)
+        run.remove_folder()
         raise
-    with _commit.alone(_paths.join(path, SNAPSHOT_METADATA)):
-        _commit_run(path, metadata, encoded)
+    with _commit.alone(folder / SNAPSHOT_METADATA):
+        _commit_run(folder, metadata, encoded)
     return metadata.num_elements
 
 
-def _commit_run(folder: str, metadata: SnapshotMetadataRecord, spec: StructuredValue) -> None:
+def _commit_run(folder: Location, metadata: SnapshotMetadataRecord, spec: StructuredValue) -> None:
     """The metadata names the run, and the spec says how its components nest, so the two must change together."""
     contents = {SNAPSHOT_SPEC: spec.SerializeToString(), SNAPSHOT_METADATA: metadata.SerializeToString()}
-    spec_path, metadata_path = (_paths.join(folder, name) for name in contents)
-    new_copy = _paths.join(folder, metadata.run_id, SNAPSHOT_SPEC)
+    spec_path, metadata_path = ((folder / name) for name in contents)
+    new_copy = folder / metadata.run_id / SNAPSHOT_SPEC
 
-    def put(path: str, data: bytes) -> None:
+    def put(path: Location, data: bytes) -> None:
         with _files.atomic_write(path, follow_links=False) as file:
             file.write(data)
 
@@ -80,17 +80,17 @@ def _commit_run(folder: str, metadata: SnapshotMetadataRecord, spec: StructuredV
     if old_run is None or old_spec == spec:
         put(spec_path, contents[SNAPSHOT_SPEC])
         put(metadata_path, contents[SNAPSHOT_METADATA])
-    elif old_spec is None or not _commit.by_links(folder, contents, _paths.with_name(new_copy, "commit")):
+    elif old_spec is None or not _commit.by_links(folder, contents, new_copy.with_name("commit")):
         # For a moment there is no spec beside the metadata, rather than the wrong one. Each run then has its own.
         put(new_copy, contents[SNAPSHOT_SPEC])
-        old_copy = _paths.join(folder, old_run, SNAPSHOT_SPEC)
-        if old_spec is not None and _paths.is_folder(_paths.parent(old_copy)):
+        old_copy = folder / old_run / SNAPSHOT_SPEC
+        if old_spec is not None and old_copy.parent.is_folder():
             put(old_copy, old_spec.SerializeToString())
-        _files.remove(spec_path)
+        spec_path.remove()
         put(metadata_path, contents[SNAPSHOT_METADATA])
         put(spec_path, contents[SNAPSHOT_SPEC])
-        _files.remove(old_copy)
-        _files.remove(new_copy)
+        old_copy.remove()
+        new_copy.remove()
 
 
 def _write_elements(writer: records.Writer, elements: Iterable[Any], given: Any) -> tuple[Any, int]:

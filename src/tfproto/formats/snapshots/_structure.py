@@ -107,12 +107,23 @@ def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     """Make the class of a stored named tuple. It has no importable name, so it pickles by its definition."""
 
     def reduce(self: tuple[Any, ...]) -> tuple[Any, ...]:
-        return _restore_named_tuple, (name, fields, tuple(self))
+        return named_tuple, (name, fields, tuple(self))
 
     return type(name, (namedtuple(name, fields),), {"__slots__": (), "__reduce__": reduce})
 
 
-def _restore_named_tuple(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+def named_tuple(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    """Return a named tuple of the class that a saved dataset's elements have. Their pickles call this.
+
+    Args:
+        name: The name of the class.
+        fields: The names of its fields.
+        values: One for each field.
+
+    Example:
+        >>> named_tuple("Point", ("x", "y"), (1, 2))
+        Point(x=1, y=2)
+    """
     return _named_tuple(name, fields)(*values)
 
 
@@ -264,3 +275,6 @@ def to_tensor(value: Any) -> TensorProto:
             VariantTensorDataProto(type_name=TENSOR_VARIANT, tensors=[from_numpy(part)]) for part in parts
         ]
     return from_numpy(value)
+
+
+_restore_named_tuple = named_tuple  # Stored pickles name it so.

@@ -6,7 +6,9 @@
 [[1, 0], [0, 1]]
 """
 
+from tfproto import _moved
 from tfproto.formats.tensors._codec import Decoder, from_numpy, to_numpy
 from tfproto.formats.tensors._values import OptionalValue, Ragged, TensorList
 
 __all__ = ["Decoder", "OptionalValue", "Ragged", "TensorList", "from_numpy", "to_numpy"]
+_moved.publish(globals())
