@@ -20,6 +20,10 @@ Reading and writing
     tfproto.formats                   Tensors, TFRecords, checkpoints, SavedModels and event logs.
     tfproto.serving                   Requests to TensorFlow Serving, from NumPy arrays.
 
+Comparing
+    diff                              Lists the places at which two messages differ. pytest shows them
+                                      too, through a plugin (for which: PYTEST_DONT_REWRITE).
+
 Other code
     convert                           Copies a message to or from TensorFlow's own class for it.
     tfproto.compat                    The same classes, under TensorFlow's `_pb2` module names.
@@ -46,6 +50,8 @@ from tfproto._facade._delimited import aread_delimited as aread_delimited
 from tfproto._facade._delimited import read_delimited as read_delimited
 from tfproto._facade._delimited import read_delimited_batches as read_delimited_batches
 from tfproto._facade._delimited import write_delimited as write_delimited
+from tfproto._facade._diff import Difference as Difference
+from tfproto._facade._diff import diff as diff
 from tfproto._facade._message import Message as Message
 from tfproto._facade._message_files import load as load
 from tfproto._facade._message_files import save as save
@@ -83,7 +89,17 @@ _pool.ON_LOAD.append(_prepare)
 
 _moved.install()
 
-for _type in (Parser, Readable, Writable, Socket, UPath, UnknownField, UnknownFields, DelimitedDecoder):
+for _type in (
+    Parser,
+    Readable,
+    Writable,
+    Socket,
+    UPath,
+    UnknownField,
+    UnknownFields,
+    DelimitedDecoder,
+    Difference,
+):
     _type.__module__ = __name__  # As signatures show them, and pickles name them.
 
 # `import *` would hide a program's own `errors`, or the real UPath, of which ours is only the type.

@@ -264,3 +264,11 @@ def test_the_examples_of_the_base_classes(cls):
     tests = doctest.DocTestFinder().find(cls, module=False, globs={})
     results = [doctest.DocTestRunner().run(test) for test in tests]
     assert any(result.attempted for result in results) and not any(result.failed for result in results)
+
+
+def test_repr_shows_unknown_fields():
+    op = OpDef.parse_from(b"\n\x01a\xf8\x07\x05\xf2\x07\x02\xff\xff\xeb\x07\x08\x01\xec\x07")
+    shown = r"OpDef(name='a', <unknown 127: 5, 126: b'\xff\xff', 125: <unknown 1: 1>>)"
+    assert repr(OpList(op=[op])) == f"OpList(op=[{shown}])"
+    assert "127: 5" in repr(op.to_builder())
+    assert len(repr(OpDef.parse_from(b"\xf8\x07\x05" * 1000))) < 100

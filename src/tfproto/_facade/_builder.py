@@ -166,7 +166,9 @@ class Builder(MessageOrBuilder, Generic[M]):
         return operator.methodcaller(_name_on(self._class, "to_builder")), (copy(self._message),)
 
     def __repr__(self) -> str:
-        text = " ".join(str(self._message).split())
+        from google.protobuf.text_format import MessageToString
+
+        text = MessageToString(self._message, as_one_line=True, as_utf8=True, print_unknown_fields=True)
         if len(text) > _LONGEST_REPR:
             text = text[:_LONGEST_REPR] + "..."
         return f"<{type(self).__qualname__} {text}".rstrip() + ">"

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import enum
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from tfproto._facade import _methods
+from tfproto._wire import _unknown
 
 _SHOWN_KEYS = 50
 _SHOWN_ITEMS = 8
@@ -17,31 +21,39 @@ _REPR_LENGTH = 600  # Once a repr is this long, it only closes its brackets.
 
 
 def to_dict(message: Message) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+    fields = {}
     for field, value in message.ListFields():
-        key, item = _methods.parts(field)
-        if key:
-            value = {each: _plain(item, value[each]) for each in sorted(value)}
-        elif not _methods.is_repeated(field):
-            value = _plain(item, value)
-        elif item.message_type or item.enum_type:
-            value = [_plain(item, each) for each in value]
-        else:
-            value = list(value)
-        fields[_name(field)] = value
+        name, convert = _reader(field)
+        fields[name] = convert(value) if convert else value
     return fields
 
 
-def _name(field: FieldDescriptor) -> str:
+@functools.cache
+def _reader(field: FieldDescriptor) -> tuple[str, Callable[[Any], Any] | None]:
+    """Return a field's key, and what makes its value plain, if it is not. Descriptors are slow to ask."""
+    key, item = _methods.parts(field)
+    name, convert = name_of(field), _converter(item)
+    if key and convert:
+        return name, lambda entries: {each: convert(entries[each]) for each in sorted(entries)}
+    if key:
+        return name, lambda entries: dict(sorted(entries.items()))
+    if _methods.is_repeated(field):  # A slice is a list, and is made much faster than by iterating.
+        return name, (lambda items: list(map(convert, items[:]))) if convert else operator.itemgetter(
+            slice(None)
+        )
+    return name, convert
+
+
+@functools.cache
+def _converter(field: FieldDescriptor) -> Callable[[Any], Any] | None:
+    if field.enum_type:
+        names = {value.number: value.name for value in reversed(list(field.enum_type.values))}
+        return lambda number: names.get(number, number)
+    return to_dict if field.message_type else None
+
+
+def name_of(field: FieldDescriptor) -> str:
     return f"[{field.full_name}]" if field.is_extension else field.name
-
-
-def _plain(field: FieldDescriptor, value: Any) -> Any:
-    if field.message_type:
-        return to_dict(value)
-    if field.enum_type and value in field.enum_type.values_by_number:
-        return field.enum_type.values_by_number[value].name
-    return value
 
 
 def list_keys(entries: Mapping[Any, Any]) -> str:
@@ -57,18 +69,35 @@ def represent(message: Message) -> str:
     return writer.text
 
 
+def spell(value: Any, start: int = 0) -> str:
+    """Spell any value of a field, briefly. A string is shown from `start` on."""
+    if isinstance(value, (str, bytes)):
+        end = start + _SHOWN_CHARACTERS
+        return repr(value[start:end]) + ("..." if len(value) > end else "")
+    if isinstance(value, _unknown.UnknownFields):
+        writer = _ReprWriter()
+        writer.unknown(value)
+        return writer.text
+    return value.name if isinstance(value, enum.Enum) else repr(value)
+
+
 class _ReprWriter:
     def __init__(self) -> None:
         self.text = ""
 
     def message(self, message: Message) -> None:
-        for field, value in self._within(f"{type(message).__qualname__}(", message.ListFields(), ")"):
-            self.text += f"{_name(field)}="
+        fields: list[tuple[Any, Any]] = list(message.ListFields())
+        if unknown := _unknown.of(message):
+            fields.append((None, unknown))
+        for field, value in self._within(f"{type(message).__qualname__}(", fields, ")"):
+            if field is None:
+                self.unknown(value)
+                continue
+            self.text += f"{name_of(field)}="
             key, item = _methods.parts(field)
             if key:
                 for each in self._within("{", sorted(value), "}", _SHOWN_ITEMS):
-                    self._value(key, each)
-                    self.text += ": "
+                    self.text += f"{spell(each)}: "
                     self._value(item, value[each])
             elif _methods.is_repeated(field):
                 for each in self._within("[", value, "]", _SHOWN_ITEMS):
@@ -76,13 +105,20 @@ class _ReprWriter:
             else:
                 self._value(item, value)
 
+    def unknown(self, fields: _unknown.UnknownFields) -> None:
+        for number, _, data in self._within("<unknown ", fields, ">", _SHOWN_ITEMS):
+            self.text += f"{number}: "
+            if isinstance(data, _unknown.UnknownFields):
+                self.unknown(data)
+            else:
+                self.text += spell(data)
+
     def _value(self, field: FieldDescriptor, value: Any) -> None:
         if field.message_type:
             self.message(value)
-        elif isinstance(value, (str, bytes)) and len(value) > _SHOWN_CHARACTERS:
-            self.text += f"{value[:_SHOWN_CHARACTERS]!r}..."
         else:
-            self.text += repr(_plain(field, value))
+            convert = _converter(field)
+            self.text += spell(convert(value) if convert else value)
 
     def _within(self, start: str, items: Iterable[Any], end: str, limit: int | None = None) -> Iterator[Any]:
         """Write brackets and commas, and yield each item that there is room for."""
