@@ -137,11 +137,11 @@ class Message(MessageOrBuilder, message.Message):
             raise TypeError(f"expected a dict, not {type(fields).__name__}")
         return _fields.to_message(cls, fields)
 
-    def to_text(self) -> str:
-        """Return this message in protobuf's text format."""
+    def to_text(self, *, ignore_unknown: bool = False) -> str:
+        """Return this message in protobuf's text format. Unknown fields are a UsageError, unless ignored."""
         from tfproto._wire import _text
 
-        return _text.to_text(self)
+        return _text.to_text(self, ignore_unknown)
 
     @classmethod
     def from_text(cls, text: str, *, ignore_unknown: bool = False) -> Self:
@@ -150,11 +150,11 @@ class Message(MessageOrBuilder, message.Message):
 
         return _text.from_text(cls, text, ignore_unknown)
 
-    def to_json(self, *, indent: int | None = 2) -> str:
-        """Return this message as JSON, on one line if `indent` is None."""
+    def to_json(self, *, indent: int | None = 2, ignore_unknown: bool = False) -> str:
+        """Return JSON, on one line if `indent` is None. Unknown fields are a UsageError, unless ignored."""
         from tfproto._wire import _text
 
-        return _text.to_json(self, indent)
+        return _text.to_json(self, indent, ignore_unknown)
 
     @classmethod
     def from_json(cls, text: str, *, ignore_unknown: bool = False) -> Self:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from google.protobuf import message
 from google.protobuf.message import Message
 
-from tfproto.errors import DecodeError, LimitError
+from tfproto.errors import DecodeError, LimitError, Remedy
 
 M = TypeVar("M", bound=Message)
 
@@ -36,7 +36,8 @@ def parse_error(cls: type[Message], cause: Exception) -> DecodeError:
 
 
 def too_large(size: int, max_size: int, what: str = "message") -> LimitError:
-    return LimitError(f"a {what} of {size:,} bytes is over the limit of {max_size:,} (max_size)")
+    reason = f"a {what} of {size:,} bytes is over the limit of {max_size:,}"
+    return LimitError(reason, remedies=[Remedy("max_size", ..., "to raise it")])
 
 
 def check_class(cls: Any) -> None:

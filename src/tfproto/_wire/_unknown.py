@@ -10,7 +10,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfproto._wire import _varint
 
-_VARINT, _FIXED64, _LENGTH_DELIMITED, _START_GROUP, _END_GROUP, _FIXED32 = range(6)
+VARINT, _FIXED64, LENGTH_DELIMITED, _START_GROUP, _END_GROUP, _FIXED32 = range(6)
 
 
 class UnknownField(NamedTuple):
@@ -49,16 +49,16 @@ def _frozen(field: Any) -> UnknownField:
     data = field.data
     if field.wire_type == _START_GROUP:
         data = UnknownFields(data)
-    elif field.wire_type == _LENGTH_DELIMITED:
+    elif field.wire_type == LENGTH_DELIMITED:
         data = bytes(data)
     return UnknownField(field.field_number, field.wire_type, data)
 
 
 def _encode(field: UnknownField) -> bytes:
     number, wire_type, data = field
-    if wire_type == _VARINT:
+    if wire_type == VARINT:
         body = _varint.encode(data)
-    elif wire_type == _LENGTH_DELIMITED:
+    elif wire_type == LENGTH_DELIMITED:
         body = _varint.encode(len(data)) + data
     elif wire_type == _START_GROUP:
         body = data.to_bytes() + _varint.encode(number << 3 | _END_GROUP)
@@ -82,13 +82,27 @@ def discard(message: Message) -> None:
         part.MergeFromString(data)
 
 
-def descendants(message: Message) -> Iterator[Message]:
+def children(message: Message) -> Iterator[Message]:
     for field, value in message.ListFields():
-        if not field.message_type:
-            continue
-        if field.message_type.GetOptions().map_entry:
-            value = value.values()
-        for child in [value] if isinstance(value, Message) else value:
-            if isinstance(child, Message):
-                yield child
-                yield from descendants(child)
+        yield from messages_in(field, value)
+
+
+def messages_in(field: Any, value: Any) -> Iterable[Message]:
+    """Return the messages that a field holds, be it single, repeated or a map."""
+    if not field.message_type:
+        return ()
+    if isinstance(value, Message):
+        return (value,)
+    if not field.message_type.GetOptions().map_entry:
+        return value  # type: ignore[no-any-return]
+    return (
+        (value[key] for key in sorted(value))
+        if field.message_type.fields_by_name["value"].message_type
+        else ()
+    )
+
+
+def descendants(message: Message) -> Iterator[Message]:
+    for child in children(message):
+        yield child
+        yield from descendants(child)

@@ -45,9 +45,9 @@ class Printer:
             if not isinstance(item, tfproto.Message):
                 self._element(item)
             elif self._as_json:
-                print(item.to_json(indent=None))
+                print(item.to_json(indent=None, ignore_unknown=True))
             else:
-                lines = item.to_text().split("\n")[:-1]
+                lines = item.to_text(ignore_unknown=True).split("\n")[:-1]
                 shown = self._short_lines(lines) if self._is_short else lines
                 heading = [f"# {index}"] if is_numbered else []
                 sys.stdout.write("".join(f"{printable(line, _octal)}\n" for line in [*heading, *shown]))

@@ -27,12 +27,12 @@ _MISUSE = (
 )
 # The library's advice names its own arguments.
 _FLAGS = {
-    r"(; it was read as binary, so for text or JSON|, or) pass format=": "",
     r"(?<= )(ignore_unknown|force)=True": lambda match: f"--{match[1].replace('_', '-')}",
     r"(?<= )kind='(\w+)'": r"--as \1",
     r"(?<= )message=(?=\w)": "--type ",
     r"(?<= )message=(?=\)?$)": "--type",
     r"(?<![^ ])(to|compression)=(?=[ :])": r"--\1",
+    r"(?<= )max_size=": "--max-size",
     r"\(max_size\)": "(--max-size)",
     r"name a tensor to read$": "name a tensor to print; `tfproto show` lists them",
 }

@@ -1,0 +1,95 @@
+"""Go through a message's JSON beside its schema, and settle what protobuf's own mapping leaves to chance."""
+
+from __future__ import annotations
+
+import base64
+import math
+import re
+from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor
+
+_FLOAT_MAX = 2.0**128 - 2.0**104
+_ROUNDS_TO_INFINITY = 2.0**128 - 2.0**103
+_NO_OBJECT = re.compile(r"google\.protobuf\.(\w*Value|Struct|Duration|Timestamp|FieldMask)")
+
+
+def settle(value: Any, descriptor: Any, ignore_unknown: bool) -> Any:
+    """Return a message's JSON with its maps in order. Raise ValueError for what protobuf would misread."""
+    name = descriptor.full_name
+    if descriptor.file.name == "google/protobuf/wrappers.proto":
+        return _single(value, descriptor.fields[0], ignore_unknown)
+    if _NO_OBJECT.fullmatch(name):
+        return _in_order(value)
+    if not isinstance(value, dict):
+        raise ValueError(f"expected an object for {name}")
+    if name == "google.protobuf.Any" and "@type" in value:
+        try:
+            descriptor = descriptor.file.pool.FindMessageTypeByName(str(value["@type"]).rpartition("/")[2])
+        except KeyError:
+            raise ValueError(f"an Any holds the unknown type {value['@type']!r}") from None
+        if descriptor.full_name == name or _NO_OBJECT.fullmatch(descriptor.full_name):
+            return {**value, "value": settle(value["value"], descriptor, ignore_unknown)}
+    fields = _fields_by_key(descriptor)
+    return {
+        key: item if key not in fields or item is None else _whole(item, fields[key], ignore_unknown)
+        for key, item in value.items()
+    }
+
+
+def _fields_by_key(descriptor: Any) -> dict[str, Any]:
+    fields = {key: field for field in descriptor.fields for key in (field.name, field.json_name)}
+    if descriptor.extension_ranges:
+        fields |= {f"[{each.full_name}]": each for each in descriptor.file.pool.FindAllExtensions(descriptor)}
+    return fields
+
+
+def _whole(value: Any, field: Any, ignore_unknown: bool) -> Any:
+    entry = field.message_type
+    if entry and entry.GetOptions().map_entry and isinstance(value, dict):
+        keys = sorted(
+            value, key=None if entry.fields[0].type in (field.TYPE_STRING, field.TYPE_BOOL) else float
+        )
+        return {key: _element(value[key], entry.fields[1], ignore_unknown) for key in keys}
+    is_repeated = field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
+    if is_repeated and isinstance(value, list):
+        return [_element(item, field, ignore_unknown) for item in value]
+    return None if ignore_unknown and _is_new_name(value, field) else _single(value, field, ignore_unknown)
+
+
+def _element(value: Any, field: Any, ignore_unknown: bool) -> Any:
+    if _is_new_name(value, field):  # To skip it would move the elements after it.
+        raise ValueError(f"{field.full_name} has {value!r}, which {field.enum_type.full_name} lacks")
+    return _single(value, field, ignore_unknown)
+
+
+def _is_new_name(value: Any, field: Any) -> bool:
+    is_name = field.enum_type and isinstance(value, str) and not re.fullmatch(r"-?[0-9]+", value)
+    return bool(is_name) and value not in field.enum_type.values_by_name
+
+
+def _single(value: Any, field: Any, ignore_unknown: bool) -> Any:
+    if field.message_type:
+        return settle(value, field.message_type, ignore_unknown)
+    if field.type == FieldDescriptor.TYPE_BYTES and not (isinstance(value, str) and _is_base64(value)):
+        raise ValueError(f"{field.full_name} holds bytes, which JSON gives as base64, not as {value!r}")
+    if field.type == FieldDescriptor.TYPE_FLOAT and _FLOAT_MAX < abs(number := float(value)) < math.inf:
+        # The shortest digits of the largest float lie just above it, where protobuf refuses them.
+        return math.copysign(_FLOAT_MAX, number) if abs(number) < _ROUNDS_TO_INFINITY else number
+    return value
+
+
+def _is_base64(text: str) -> bool:
+    """Either alphabet will do, padded or not. A decoder drops all else, so the text must come back from it."""
+    given = text.encode(errors="replace").replace(b"-", b"+").replace(b"_", b"/")
+    try:
+        again = base64.b64encode(base64.b64decode(given + b"=="))
+    except ValueError:
+        return False
+    return given in (again, again.rstrip(b"="))
+
+
+def _in_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _in_order(value[key]) for key in sorted(value)}
+    return [_in_order(item) for item in value] if isinstance(value, list) else value
