@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from google.protobuf.internal import api_implementation
 
 import tfproto
 from tests.programs import run
@@ -34,7 +35,8 @@ loaded = lambda: "MonitoringConfig" in [cls.__name__ for cls in tfproto.Message.
 tfproto.OpDef, {ANY}, tfproto.message_names()
 print(loaded(), {check}, loaded())
 """
-    assert run("-c", program).stdout == "False True True\n"
+    loads_at_once = api_implementation.Type() == "cpp"
+    assert run("-c", program).stdout == f"{loads_at_once} True True\n"
 
 
 def test_threads_that_race_to_load_get_one_whole_class():
@@ -80,6 +82,61 @@ if not os.fork():
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
     assert run("-c", program).stdout == "7\n"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "tfproto.Example",
+        "tfproto.pb.xla.HloProto",
+        "tfproto.find_message('OpDef')",
+        "tfproto.message_names()",
+        "tfproto.OpDef().to_json()",
+        "tfproto.OpDef.from_text('').to_builder()",
+        "str(tfproto.OpDef.new_builder())",
+        "list(tfproto.read_delimited(b'\\0', tfproto.OpDef))",
+        "tfproto.save(tfproto.OpDef(), f'{os.getpid()}.gz'), tfproto.load(f'{os.getpid()}.gz', tfproto.OpDef)",
+    ],
+)
+def test_a_child_forked_during_any_import_of_a_first_use_can_do_the_same(use, tmp_path):
+    program = f"""
+import os, queue, signal, sys, threading, tfproto
+importing, forked = queue.Queue(), threading.Semaphore(0)
+def pause(event, arguments):
+    if event == "exec" and threading.current_thread() is thread and not tfproto._pool.LOCK._is_owned():
+        importing.put(arguments[0])
+        forked.acquire()
+def use():
+    {use}
+thread = threading.Thread(target=lambda: (use(), importing.put(None)), daemon=True)
+sys.addaudithook(pause)
+thread.start()
+while code := importing.get(timeout=60):
+    if not os.fork():
+        thread = None
+        signal.alarm(10)
+        use()
+        os._exit(0)
+    assert not os.wait()[1], code
+    forked.release()
+"""
+    run("-c", program, cwd=tmp_path)
+
+
+def test_a_thread_that_imports_a_package_does_not_deadlock_with_a_first_use():
+    program = """
+import faulthandler, sys, threading, time, tfproto
+faulthandler.dump_traceback_later(20, exit=True)
+other = threading.Thread(target=lambda: tfproto.OpDef)
+def meanwhile(event, arguments):
+    if event == "import" and arguments[0] == "tfproto._lazy_modules" and not other.ident:
+        other.start()
+        time.sleep(0.1)
+sys.addaudithook(meanwhile)
+import tfproto.pb.tensorflow
+other.join()
+"""
+    run("-c", program)
 
 
 def test_the_names_of_release_1_keep_their_meaning():

@@ -32,7 +32,6 @@ Other code
 Bad input raises a `DecodeError`, which names the file and the place in it.
 """
 
-import importlib as _importlib
 import os as _os
 import sys as _sys
 import typing as _typing
@@ -114,16 +113,16 @@ else:
     # Nothing generated is imported until it is used. So the generator can import this package, too.
 
     def _generated():
-        return _importlib.import_module("tfproto.pb._exports").PACKAGES
+        return _pool.imported("tfproto.pb._exports").PACKAGES
 
     def __getattr__(name):
         if name == "pb":
-            return _importlib.import_module("tfproto.pb")
+            return _pool.imported("tfproto.pb")
         if name == "__all__":
             return ["pb", *_HAND_WRITTEN, *_generated()]
         if name.startswith("_") or name not in _generated():
             raise AttributeError(f"module 'tfproto' has no attribute {name!r}")
-        globals()[name] = getattr(_importlib.import_module(f"tfproto.pb.{_generated()[name]}"), name)
+        globals()[name] = getattr(_pool.imported(f"tfproto.pb.{_generated()[name]}"), name)
         return globals()[name]
 
     def __dir__():

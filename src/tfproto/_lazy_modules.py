@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
-from tfproto import _pool, runtime_v1
+# `from tfproto import runtime_v1` would ask for the pool's lock, whose holder may be waiting for this import.
+import tfproto.runtime_v1 as runtime_v1
+from tfproto import _pool
 
 
 def on_first_use(
@@ -22,7 +23,7 @@ def on_first_use(
 
     def find(name: str) -> Any:
         if name in children:
-            return importlib.import_module(f"{namespace['__name__']}.{name}")
+            return _pool.imported(f"{namespace['__name__']}.{name}")
         if name not in names:
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
         function, *arguments = names[name]

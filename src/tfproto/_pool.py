@@ -17,6 +17,7 @@ from google.protobuf.descriptor import Descriptor, FileDescriptor
 from google.protobuf.internal import api_implementation
 
 PURE_PYTHON = api_implementation.Type() == "python"
+_CPP = api_implementation.Type() == "cpp"
 
 
 class Source(NamedTuple):
@@ -30,12 +31,14 @@ class Source(NamedTuple):
 
 
 LOCK = threading.RLock()
+"""Held for all that is done on first use, imports too. A fork waits for it, so no child has half of it."""
 ADDED: dict[str, Source] = {}
 COMMENTS: dict[str, str] = {}
 """What the .proto files say of each declaration, by its full name."""
 ON_LOAD: list[Callable[[FileDescriptor], None]] = []
 """Each is called with every file as it is loaded, before any other thread can have the file."""
 
+_pool: Any = None
 _loaded: dict[str, FileDescriptor] = {}
 _loading: dict[str, Any] = {}
 
@@ -43,10 +46,15 @@ if hasattr(os, "register_at_fork"):  # A child forked during another thread's lo
     os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
+def imported(module: str) -> Any:
+    with LOCK:
+        return importlib.import_module(module)
+
+
 @functools.cache
 def shipped() -> Any:
     """Return the generated module that holds and indexes the shipped files."""
-    index = importlib.import_module("tfproto.pb._descriptors")
+    index = imported("tfproto.pb._descriptors")
     COMMENTS.update(index.COMMENTS)
     return index
 
@@ -75,15 +83,21 @@ class _Database:
 
 def pool() -> Any:
     """Return the pool. Making it imports most of protobuf, so that waits for the first message."""
+    global _pool
     with LOCK:
-        return _new_pool()
+        if _pool is None:
+            _pool = _new_pool()
+            for name in shipped().POSITIONS if _CPP else ():
+                load(name)
+        return _pool
 
 
-@functools.cache
 def _new_pool() -> Any:
     from google.protobuf.descriptor_pool import DescriptorPool
 
-    made: Any = DescriptorPool(_Database())
+    # The C++ pool asks a database while it holds a mutex, for which a load or another thread waits for ever.
+    # So it has none, and is given every file at once.
+    made: Any = DescriptorPool(None if _CPP else _Database())
     if PURE_PYTHON:  # Its lookups would find a message that another thread has only begun to load.
         find = made.FindMessageTypeByName
 
@@ -120,12 +134,15 @@ def shipped_twins(file: Any) -> dict[str, str]:
 def load(name: str) -> FileDescriptor:
     """Return a file, after loading it and its imports if need be. Raise KeyError for an unknown name."""
     with LOCK:
+        files = pool()
         if name not in _loaded:
             _loading[name] = _declaration(name)
             try:
                 for dependency in _loading[name].dependency:
                     load(dependency)
-                file = pool().FindFileByName(name)
+                if _CPP:
+                    files.Add(_loading[name])
+                file = files.FindFileByName(name)
             finally:
                 del _loading[name]
             for prepare in ON_LOAD:

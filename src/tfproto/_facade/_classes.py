@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -105,7 +104,7 @@ def find_message(name: str) -> type[Message]:
     if not isinstance(name, str):
         raise TypeError(f"expected the name of a message, not {type(name).__name__}")
     wanted, names = name.rpartition("/")[2].removeprefix("."), message_names()
-    package = importlib.import_module("tfproto.pb._exports").PACKAGES.get(wanted.partition(".")[0])
+    package = _pool.imported("tfproto.pb._exports").PACKAGES.get(wanted.partition(".")[0])
     matches = (
         [full for full in names if full == wanted]
         or [full for full in names if full == f"{package}.{wanted}"]

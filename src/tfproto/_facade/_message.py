@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from google.protobuf import message
 
-from tfproto._facade import _builder, _delimited, _fields, _plain
+from tfproto._facade import _builder, _delimited, _fields, _message_files, _plain
 from tfproto._facade._parser import Parser
 from tfproto._facade._reflection import MessageOrBuilder, Self, public_names
 from tfproto._io import _streams
@@ -139,29 +139,21 @@ class Message(MessageOrBuilder, message.Message):
 
     def to_text(self, *, ignore_unknown: bool = False) -> str:
         """Return this message in protobuf's text format. Unknown fields are a UsageError, unless ignored."""
-        from tfproto._wire import _text
-
-        return _text.to_text(self, ignore_unknown)
+        return _message_files.as_text(self, "text", ignore_unknown)
 
     @classmethod
     def from_text(cls, text: str, *, ignore_unknown: bool = False) -> Self:
         """Parse protobuf's text format. A field that the schema lacks is a DecodeError, unless ignored."""
-        from tfproto._wire import _text
-
-        return _text.from_text(cls, text, ignore_unknown)
+        return _message_files.parse_text(cls, text, "text", ignore_unknown)
 
     def to_json(self, *, indent: int | None = 2, ignore_unknown: bool = False) -> str:
         """Return JSON, on one line if `indent` is None. Unknown fields are a UsageError, unless ignored."""
-        from tfproto._wire import _text
-
-        return _text.to_json(self, indent, ignore_unknown)
+        return _message_files.as_text(self, "json", ignore_unknown, indent)
 
     @classmethod
     def from_json(cls, text: str, *, ignore_unknown: bool = False) -> Self:
         """Parse JSON. A field that the schema lacks is a DecodeError, unless ignored."""
-        from tfproto._wire import _text
-
-        return _text.from_json(cls, text, ignore_unknown)
+        return _message_files.parse_text(cls, text, "json", ignore_unknown)
 
     def hash_code(self) -> int:
         """Return a hash of the contents. Equal messages agree, in every process."""

@@ -82,9 +82,7 @@ def load(
     with _files.reading(path) as file:
         data = _streams.read_whole(file, max_size)
         if data.startswith(b"\x1f\x8b"):  # No message starts so, in any format.
-            import gzip
-
-            data = _streams.read_whole(gzip.GzipFile(fileobj=io.BytesIO(data)), max_size)
+            data = _streams.read_whole(_pool.imported("gzip").open(io.BytesIO(data)), max_size)
         return parse_file(cls, data, format, ignore_unknown)
 
 
@@ -117,7 +115,8 @@ def parse_as(cls: type[M], data: bytes, format: Format, ignore_unknown: bool = F
 
 def _explain(error: DecodeError, cls: type[Message], data: bytes, format: Format) -> bool:
     """Add to an error the format or the class that the data does have. Tell whether one was found."""
-    from tfproto._wire import _text
+    with _pool.LOCK:
+        from tfproto._wire import _text
 
     head = data[: 1 << 16].decode(errors="replace")
     actual = _text.format_by_start(cls, head) or (_reads_whole(cls, data, "binary") and "binary")
@@ -148,7 +147,8 @@ def decode_text(data: bytes) -> str:
 
 
 def parse_text(cls: type[M], text: str, format: Format, ignore_unknown: bool) -> M:
-    from tfproto._wire import _text
+    with _pool.LOCK:
+        from tfproto._wire import _text
 
     return (_text.from_text if format == "text" else _text.from_json)(cls, text, ignore_unknown)
 
@@ -184,8 +184,13 @@ def serialize_as(message: Message, format: Format, ignore_unknown: bool = False)
     """Return a file's contents. Raise UsageError if the format cannot hold all of the message."""
     if format == "binary":
         return message.SerializeToString(deterministic=True)
-    from tfproto._wire import _text
+    return (as_text(message, format, ignore_unknown) + ("\n" if format == "json" else "")).encode()
+
+
+def as_text(message: Message, format: Format, ignore_unknown: bool, indent: int | None = 2) -> str:
+    with _pool.LOCK:
+        from tfproto._wire import _text
 
     if format == "text":
-        return _text.to_text(message, ignore_unknown).encode()
-    return _text.to_json(message, ignore_unknown=ignore_unknown).encode() + b"\n"
+        return _text.to_text(message, ignore_unknown)
+    return _text.to_json(message, indent, ignore_unknown)

@@ -12,6 +12,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from tfproto import _pool
 from tfproto._facade import _methods
 from tfproto._wire._foreign import as_class
+from tfproto.errors import require_extra
 
 
 @functools.cache
@@ -40,6 +41,7 @@ def servicer_class(service: ServiceDescriptor, name: str) -> type:
 @functools.cache
 def add_to_server(service: ServiceDescriptor, name: str) -> Callable[[Any, Any], None]:
     def add(servicer: Any, server: Any) -> None:
+        require_extra("serving", "grpc")
         import grpc
 
         handlers = {

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
+from tfproto import _pool
 from tfproto._io import _streams
 from tfproto._io._location import Location, is_path
 from tfproto._io._storage import Stat, Storage, draft_name
@@ -227,8 +228,6 @@ def writing(target: Any, *, compress: bool = True) -> Iterator[Any]:
         if not (compress and Location(target).name.lower().endswith(".gz")):
             yield file
             return
-        import gzip
-
         # Without a name and a time, equal contents give equal files.
-        with gzip.GzipFile("", "wb", 6, file, mtime=0) as compressed:
+        with _pool.imported("gzip").GzipFile("", "wb", 6, file, mtime=0) as compressed:
             yield compressed
