@@ -2,9 +2,12 @@
 
 import os
 import random
+import re
+import subprocess
 from functools import partial
 
 import numpy as np
+import tensorboard_data_server
 import tensorboardX
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import (
@@ -12,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import (
     EventAccumulator,
 )
 
-from benchmarks.timing import Row, race
+from benchmarks.timing import RUNS, Row, race, seconds
 from tfproto.formats import events
 
 COUNT = 40_000
@@ -23,9 +26,9 @@ TAGS = {
 }
 
 
-def draws(count):
+def draws(count, among=60):
     """Yield steps, tags and values, with some tags far more frequent than others."""
-    tags = RANDOM.choices(list(TAGS), [1 / rank for rank in range(1, len(TAGS) + 1)], k=count)
+    tags = RANDOM.choices(list(TAGS)[:among], [1 / rank for rank in range(1, among + 1)], k=count)
     return ((number // 7, tag, RANDOM.random()) for number, tag in enumerate(tags))
 
 
@@ -85,6 +88,13 @@ def sweep(logdir):
                 writer.scalar(tag, value, step)
 
 
+def long_sweep(logdir):
+    for run in range(200):
+        with events.Writer(f"{logdir}/trial_{run}") as writer:
+            for step, tag, value in draws(480, among=RANDOM.randrange(4, 21)):
+                writer.scalar(tag, value, step)
+
+
 LOGS = {
     "TF2, 40,000 with uneven descriptions": tf2,
     "TF1, 40,000 in merged summaries": tf1_merged,
@@ -102,9 +112,31 @@ def accumulate(logdir):
     return [EventAccumulator(run, KEEP, purge_orphaned_data=False).Reload() for run in runs]
 
 
+def rust_seconds(logdir):
+    """Return the time that TensorBoard's Rust loader reports for reading every scalar, with checksums."""
+    options = "--checksum --reload once --die-after-stdin -v --samples-per-plugin scalars=all --host 127.0.0.1 --port 0"
+    command = [tensorboard_data_server.server_binary(), "--logdir", logdir, *options.split()]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as server:
+        line = next(line for line in server.stderr if "Finished load cycle" in line)
+        server.communicate()
+    number, unit = re.search(r"\(([\d.]+)(\w+)\)", line).groups()
+    return float(number) * {"s": 1, "ms": 1e-3, "µs": 1e-6}[unit]
+
+
+def against_rust(job, logdir, target):
+    ours = partial(events.scalars, str(logdir))
+    times = [(seconds(ours), rust_seconds(str(logdir))) for _ in range(1 + RUNS)][1:]
+    return Row(f"`scalars`, {job}", "TensorBoard's Rust loader", *zip(*times, strict=True), target)
+
+
 def run(folder):
     for name, write in LOGS.items():
         logdir = str(folder / write.__name__)
         write(logdir)
         times = race(partial(events.scalars, logdir), partial(accumulate, logdir))
         yield Row(f"`scalars`, {name}", "`EventAccumulator`", *times, 3)
+    yield against_rust("one run of TF2, 40,000", folder / "tf2", 2)
+    yield against_rust("one run of tensorboardX, 40,000", folder / "tensorboardx", 2)
+    long_sweep(folder / "long_sweep")
+    yield against_rust("200 runs of 480 each", folder / "long_sweep", 1)

@@ -28,6 +28,7 @@ if "TFPROTO_FUZZ_TARGET" in os.environ:
         spec.loader.exec_module(sys.modules[spec.name])
     with atheris.instrument_imports(include=["tfproto"]):
         import tfproto.formats.checkpoints
+        import tfproto.formats.events
         import tfproto.formats.examples
 
 import numpy as np
@@ -37,7 +38,7 @@ from tests._kernel.both_paths import agree
 from tests.formats import handmade
 from tfproto import _kernel
 from tfproto._wire import _varint
-from tfproto.formats import checkpoints, examples, records, tensors
+from tfproto.formats import checkpoints, events, examples, records, tensors
 from tfproto.formats._recordio import _compression
 from tfproto.formats._recordio._window import Window
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _table
@@ -156,6 +157,12 @@ def kernel_encode(data):
             _kernel.loops.examples({b"x": column}, 0, 2)
 
 
+def kernel_scalars(data):
+    records.write("memory://fuzz/log", data.split(b"|"))
+    agree(lambda: events.scalars("memory://fuzz/log"))
+    agree(lambda: repr(events.overview("memory://fuzz/log")[::2]))
+
+
 TARGETS = {
     each.__name__: each
     for each in (
@@ -170,6 +177,7 @@ TARGETS = {
         kernel_table,
         kernel_decode,
         kernel_encode,
+        kernel_scalars,
     )
 }
 STRINGS = b"\3\4" + b"\2\0\x82\1" + b"ab" + b"c" * 130
@@ -190,6 +198,11 @@ def seeds(target):
         return blocks if target == "table" else [block[1:] for block in blocks]
     if target == "string_payload":
         return [STRINGS, b"\0\0"]
+    if target == "kernel_scalars":
+        logs = sorted(fixtures.glob("event_logs/**/*tfevents*"))
+        restart = tfproto.Event(step=1, session_log={"status": "START"}).to_bytes()
+        short = [[each for each in records.read(log) if len(each) < 200 and b"|" not in each] for log in logs]
+        return [b"|".join([*log, restart, *log[-2:]]) for log in short]
     if target == "kernel_encode":
         return [np.arange(3).tobytes() + b"|a,b||" + np.array([0, 2, -1, 300]).tobytes()]
     if target == "kernel_decode":

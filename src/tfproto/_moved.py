@@ -15,6 +15,7 @@ _HOMES = {
     "_message": "_facade._parser",
     "_delimited": "_facade._delimited",
     "formats._shared": "formats",
+    "formats.events._runs": "formats.events",
     "formats._shared._record_runs": "formats.records",
 }
 

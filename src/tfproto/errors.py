@@ -14,7 +14,9 @@ __all__ = [
     "DecodeError",
     "Error",
     "ExistsError",
+    "IncompleteLogWarning",
     "LimitError",
+    "OddValueWarning",
     "Remedy",
     "TruncatedError",
     "UnsupportedError",
@@ -138,6 +140,14 @@ class UsageError(Error, ValueError):
 
 class ExistsError(Error, FileExistsError):
     """Writing would replace or shadow something."""
+
+
+class IncompleteLogWarning(UserWarning):
+    """An event log ends inside a record, as it may while it is being written. Every whole event was read."""
+
+
+class OddValueWarning(UserWarning):
+    """With `strict=False`, values of an event log were left out because they are not of the kind that they claim."""
 
 
 def require_extra(extra: str, *packages: str) -> None:

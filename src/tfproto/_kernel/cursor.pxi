@@ -95,6 +95,10 @@ cdef inline bint items(Cursor cursor, uint64_t start, uint64_t stop, int size, C
         return False
     return skip(&cursor, start * size) and take(&cursor, (stop - start) * size, part)
 
+cdef inline void around(Cursor whole, Cursor part, Cursor* before, Cursor* after) noexcept nogil:
+    """Take what lies on both sides of a part that was cut from `whole`."""
+    before[0], after[0] = over(whole.at, part.at - whole.at), over(part.end, whole.end - part.end)
+
 cdef inline bytes as_bytes(Cursor cursor):
     return PyBytes_FromStringAndSize(<const char*>cursor.at, left(cursor))
 

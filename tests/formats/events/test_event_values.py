@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 
 from tests import corpus, make_event_logs
 from tests.formats.handmade import record
-from tfproto import Event, Summary
+from tfproto import DecodeError, Event, Summary
 from tfproto.formats import events, records, tensors
-from tfproto.formats.events import _bulk
 
 LOGS = corpus.FIXTURES / "event_logs"
 READERS = {
@@ -33,13 +32,15 @@ NAMES = {
     **dict.fromkeys(["pictures/image_summary", "pictures/image/0", "pictures/image/1"], "pictures"),
     **dict.fromkeys(["sounds/audio_summary", "sounds/audio/0", "sounds/audio/1"], "sounds"),
 }
+# TensorBoard shows only a run's first set.
+LATER_HPARAMS = {"tf2": {"rate": 1.0}}
 
 
 def rows(table, *names):
     return list(zip(*(table[name].tolist() for name in names or table), strict=True))
 
 
-def assert_agrees(logdir, reading):
+def assert_agrees(writer, logdir, reading):
     for plugin, read in READERS.items():
         found = sorted(rows(read(logdir)), key=lambda row: row[:3])
         wanted = [(run, NAMES.get(tag, tag), *rest) for run, tag, *rest in reading[plugin]]
@@ -51,14 +52,13 @@ def assert_agrees(logdir, reading):
                 np.testing.assert_array_equal(ours.astype("f4"), np.array(theirs, "f4").reshape(-1, 3))
             else:
                 assert make_event_logs.comparable(ours) == theirs
-    assert json.dumps(events.hparams(logdir), sort_keys=True) == json.dumps(
-        reading["hparams"], sort_keys=True
-    )
+    wanted = {run: first | LATER_HPARAMS.get(writer, {}) for run, first in reading["hparams"].items()}
+    assert json.dumps(events.hparams(logdir), sort_keys=True) == json.dumps(wanted, sort_keys=True)
 
 
 @pytest.mark.parametrize(("writer", "reading"), corpus.expected("event_logs").items())
 def test_each_writers_logs_read_as_tensorboard_reads_them(writer, reading):
-    assert_agrees(LOGS / writer, reading)
+    assert_agrees(writer, LOGS / writer, reading)
 
 
 @pytest.mark.live
@@ -68,13 +68,13 @@ def test_each_writers_logs_read_as_tensorboard_reads_them(writer, reading):
 )
 def test_fresh_logs_read_as_the_installed_tensorboard_reads_them(tmp_path, write):
     write(str(tmp_path))
-    assert_agrees(tmp_path, make_event_logs.tensorboard_reading(tmp_path))
+    assert_agrees(write.__name__, tmp_path, make_event_logs.tensorboard_reading(tmp_path))
 
 
 @pytest.mark.live
 @pytest.mark.parametrize("writer", ["tensorboardx", "torch"])
 def test_pytorchs_logs_read_as_the_installed_tensorboard_reads_them(writer):
-    assert_agrees(LOGS / writer, make_event_logs.tensorboard_reading(LOGS / writer))
+    assert_agrees(writer, LOGS / writer, make_event_logs.tensorboard_reading(LOGS / writer))
 
 
 def test_the_overview_lists_each_tag_with_its_kind():
@@ -139,7 +139,7 @@ def test_a_later_log_may_give_a_tag_another_kind_or_go_on_with_it(tmp_path):
 def test_an_odd_first_value_still_tells_the_kind_of_the_rest(tmp_path):
     log = logged(tmp_path, tensor("t", 1, "scalars") | {"tensor": {}}, tensor("t", 2))
     with pytest.warns(events.OddValueWarning):
-        assert events.scalars(log)["value"].tolist() == [2]
+        assert events.scalars(log, strict=False)["value"].tolist() == [2]
 
 
 def test_a_histogram_may_share_a_scalars_tag(tmp_path):
@@ -161,30 +161,63 @@ VAST = {"dtype": "DT_STRING", "tensor_shape": {"dim": [{"size": 10**8}]}}
         ("text", "fine", [1.0]),
     ],
 )
-def test_odd_values_are_left_out_with_one_warning(tmp_path, plugin, good, odd):
-    values = [tensor("t", value) for value in odd]
-    values += [{"tag": "t", "tensor": broken} for broken in (VAST, {}, {"dtype": 99}, {"dtype": -2})]
-    values += [{"tag": "t", "tensor": {"dtype": "DT_FLOAT", "tensor_content": b"abc"}}]
+def test_odd_values_are_an_error_or_on_request_left_out(tmp_path, plugin, good, odd):
+    values = [tensor("t", value, plugin) for value in odd] + [tensor("t", 0, plugin) | {"tensor": VAST}]
+    values += [{"tag": "t", "tensor": broken} for broken in ({}, {"dtype": 99}, {"dtype": -2})]
+    values += [tensor("t", 0, plugin) | {"tensor": {"dtype": "DT_FLOAT", "tensor_content": b"abc"}}]
+    for value in values:
+        log = logged(tmp_path, tensor("t", good, plugin), value)
+        with pytest.raises(DecodeError, match=r"'t' of run '\.' at step 1.*strict=False.*index 1"):
+            READERS[plugin](log)
     log = logged(tmp_path, tensor("t", good, plugin), *values, tensor("t", good))
     with pytest.warns(events.OddValueWarning, match=f"left out {len(values)} values.*'t'.*step 1") as caught:
-        assert READERS[plugin](log)["step"].tolist() == [0, len(values) + 1]
+        assert READERS[plugin](log, strict=False)["step"].tolist() == [0, len(values) + 1]
     assert len(caught) == 1
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert not any(len(read(log)["step"]) for name, read in READERS.items() if name != plugin)
+        # A value that never claimed the kind, and has another form, is simply something else.
+        log = logged(tmp_path, tensor("t", good, plugin), *(tensor("t", value) for value in odd))
+        assert READERS[plugin](log)["step"].tolist() == [0]
+        assert [tag.count for tag in events.overview(log).tags if tag.kind == "tensor"] == [len(odd)]
 
 
 def test_a_histogram_with_too_few_limits_and_garbled_hparams_are_odd(tmp_path):
     garbled = {"plugin_data": {"plugin_name": "hparams", "content": b"\xff"}}
     log = logged(tmp_path, {"tag": "w", "histo": {"bucket": [1, 1, 1]}}, {"tag": "h", "metadata": garbled})
-    with pytest.warns(events.OddValueWarning, match="3 buckets, but 0 limits"):
-        assert not len(events.histograms(log)["value"])
+    with pytest.raises(DecodeError, match="3 buckets, but 0 limits"):
+        events.histograms(log)
+    with pytest.raises(DecodeError, match="hparams 'h'"):
+        events.hparams(log)
     with pytest.warns(events.OddValueWarning, match="hparams 'h'"):
-        assert events.hparams(log) == {}
+        assert events.hparams(log, strict=False) == {}
 
 
-def test_text_that_is_not_utf8_is_kept(tmp_path):
-    assert events.texts(logged(tmp_path, tensor("t", b"caf\xe9", "text")))["value"].tolist() == ["caf\ufffd"]
+@pytest.mark.parametrize(
+    ("plugin", "stored", "nearest"), [("text", b"caf\xe9", "caf\ufffd"), ("scalars", 2**53 + 1, 2.0**53)]
+)
+def test_a_value_is_changed_to_fit_only_on_request(tmp_path, plugin, stored, nearest):
+    log = logged(tmp_path, tensor("t", stored, plugin))
+    with pytest.raises(DecodeError, match="strict=False"):
+        READERS[plugin](log)
+    assert READERS[plugin](log, strict=False)["value"].tolist() == [nearest]
+
+
+def session(**numbers):
+    from tfproto.pb.tensorboard.hparams import HParamsPluginData
+
+    content = HParamsPluginData()
+    for name, number in numbers.items():
+        content.session_start_info.hparams[name].number_value = number
+    plugin = {"plugin_name": "hparams", "content": content.to_bytes()}
+    return {"tag": "_hparams_/session_start_info", "metadata": {"plugin_data": plugin}}
+
+
+def test_every_set_of_hparams_counts_with_the_last_value_of_each_name(tmp_path):
+    for name, sets in {"1": [session(rate=1, seed=7), session(batch=32)], "2": [session(rate=2)]}.items():
+        records.write(tmp_path / f"tfevents.{name}", [Event(summary={"value": [each]}) for each in sets])
+    wanted = {".": {"batch": 32, "rate": 2, "seed": 7}}
+    assert events.hparams(tmp_path) == events.overview(tmp_path).hparams == wanted
 
 
 def test_hparams_may_be_infinite_null_or_nested(tmp_path):
@@ -239,7 +272,7 @@ STEPS = st.sampled_from([0, 1, 300, -1, 2**62])
 )
 @settings(max_examples=50)
 @example([(0, 0.0, [({"tag": "a" * 999, "simple_value": n}, n) for n in range(20)])] * 30)
-def test_scalars_read_in_bulk_equal_what_was_logged(log):
+def test_scalars_equal_what_was_logged(log):
     written = [
         Event(step=step, wall_time=time, summary={"value": [value for value, _ in values]})
         for step, time, values in log
@@ -274,7 +307,7 @@ def test_unusual_encodings_read_as_protobuf_parses_them(tmp_path):
     one, two = value(tag="t", simple_value=1), value(**tensor("t", 2.0, "scalars"))
     unpacked = value(tag="t") + field(8, b"\x08\x01\x2d" + struct.pack("<f", 3))
     unfilled = value(tag="t", tensor={"dtype": "DT_FLOAT"})
-    marked = value(tag="t") + b"\x15" + struct.pack("<I", _bulk.NO_SIMPLE_VALUE)
+    marked = value(tag="t") + b"\x15" + struct.pack("<I", 0xFFC7A5E1)
     summaries = [field(5, field(1, data)) for data in (one + two, two + one, unpacked, unfilled, marked)]
     (tmp_path / "log").write_bytes(record(b"\x10\x01" + b"".join(summaries) + b"\x10\x02"))
     table = events.scalars(tmp_path / "log")

@@ -8,11 +8,11 @@
 """
 
 from tfproto import _moved
-from tfproto.formats.events._contents import Media, audio, histograms, hparams, images, media, texts
-from tfproto.formats.events._logs import IncompleteLogWarning, log_files
+from tfproto.errors import IncompleteLogWarning, OddValueWarning
+from tfproto.formats.events._contents import Media, audio, histograms, images, media, texts
+from tfproto.formats.events._logs import log_files
 from tfproto.formats.events._read import read
-from tfproto.formats.events._runs import OddValueWarning
-from tfproto.formats.events._scalars import Overview, Tag, overview, scalars
+from tfproto.formats.events._scalars import Overview, Tag, hparams, overview, scalars
 from tfproto.formats.events._writer import Writer
 
 __all__ = [

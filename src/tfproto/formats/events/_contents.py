@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tfproto._io._location import AnyPath, Location
+from tfproto._io._location import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._recordio import _record_runs
-from tfproto.formats.events import _runs, _summaries
-from tfproto.formats.events._runs import LeftOut, Run, Series
-from tfproto.formats.events._summaries import HParam
-from tfproto.pb.tensorflow import Event
+from tfproto.formats.events import _run, _summaries
+from tfproto.formats.events._reading import Log, Odd, Reading, is_purged
+from tfproto.formats.events._run import Series
 
-_DECODERS: dict[str, Callable[[Any], Sequence[Any]]] = {
-    "histogram": lambda value: [_summaries.buckets(value)],
-    "image": _summaries.encoded_images,
-    "audio": _summaries.encoded_clips,
+# Each takes a value, and whether to refuse one that it would have to change.
+_DECODERS: dict[str, Callable[[Any, bool], Sequence[Any]]] = {
+    "histogram": lambda value, exact: [_summaries.buckets(value)],
+    "image": lambda value, exact: _summaries.encoded_images(value),
+    "audio": lambda value, exact: _summaries.encoded_clips(value),
     "text": _summaries.decoded_texts,
-    "hparams": lambda value: [_summaries.session_hparams(value)],
 }
 
 # A log does not say how an image is encoded, so the first bytes must tell.
@@ -73,6 +70,8 @@ class Media(NamedTuple):
 
 
 class _Row(NamedTuple):
+    log: Log
+    position: int
     series: Series
     step: int
     wall_time: float
@@ -80,32 +79,35 @@ class _Row(NamedTuple):
     value: Any
 
 
-def _rows(logs: list[tuple[Run, Location]], *kinds: str) -> Iterator[_Row]:
-    left_out = LeftOut()
-    for run, file in logs:
-        for batch in run.batches(file):
-            for event in _record_runs.parsed(batch, Event):
-                if values := [(v, kind) for v in event.summary.value if (kind := run.kind_of(v)) in kinds]:
-                    yield from _rows_of_event(run, event, values, left_out)
-    left_out.warn()
+def _rows(reading: Reading, *kinds: str, ahead: bool) -> Iterator[_Row | Odd]:
+    for log, position, event in reading.events(ahead=ahead):
+        places: dict[tuple[str, str], int] = {}  # TF1 gives each image of a batch a value of its own.
+        for value in event.summary.value:
+            series = log.run.series(_run.label_of(value), value)
+            if series.kind not in kinds:
+                continue
+            try:
+                items = _DECODERS[series.kind](value, reading.strict)
+            except Error as error:
+                yield Odd(log, position, series, event.step, error.reason)
+                continue
+            for item in items:
+                place = places[series.tag, series.kind] = places.get((series.tag, series.kind), -1) + 1
+                yield _Row(log, position, series, event.step, event.wall_time, place, item)
 
 
-def _rows_of_event(run: Run, event: Event, values: list[Any], left_out: LeftOut) -> Iterator[_Row]:
-    places: Counter[tuple[str, str]] = Counter()  # TF1 gives each image of a batch a value of its own.
-    for value, kind in values:
-        series = run.series_of(value, kind)
-        try:
-            items = _DECODERS[kind](value)
-        except Error as error:
-            left_out.add(series, event.step, error)
-            continue
-        for item in items:
-            yield _Row(series, event.step, event.wall_time, places[series.tag, kind], item)
-            places[series.tag, kind] += 1
+def _kept(reading: Reading, rows: Iterable[_Row | Odd]) -> Iterator[_Row]:
+    for row in rows:
+        if isinstance(row, Odd):
+            reading.refuse(row)
+        elif not is_purged(row.log, row.position, row.step):
+            yield row
+    reading.finish()
 
 
-def _columns(logdir: AnyPath, max_size: int, kind: str) -> dict[str, Array]:
-    rows = list(_rows(_runs.logs_by_run(logdir, max_size), kind))
+def _columns(reading: Reading, kind: str) -> dict[str, Array]:
+    # Once all the rows are there, so are all the restarts, and the logs need not be read twice.
+    rows = list(_kept(reading, list(_rows(reading, kind, ahead=False))))
     return {
         "run": _raw.objects([row.series.run for row in rows]),
         "tag": _raw.objects([row.series.tag for row in rows]),
@@ -115,18 +117,22 @@ def _columns(logdir: AnyPath, max_size: int, kind: str) -> dict[str, Array]:
     }
 
 
-def histograms(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def histograms(
+    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+) -> dict[str, Array]:
     """Return every histogram, in the columns of `scalars`.
 
     Each `value` is a float64 array with a row of `[left, right, count]` for each bucket.
 
     Args:
         logdir: A folder of runs, one log or a glob pattern. It may be a URL.
+        purged: Keep the steps that a restart of the run has purged.
+        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
         max_size: The most bytes that one event may have.
 
     Raises:
         FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged.
+        DecodeError: A log is damaged, or a value is not of the kind that it claims.
 
     Example:
         >>> from tfproto import Event
@@ -137,21 +143,25 @@ def histograms(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]
         >>> events.histograms("memory://histograms")["value"][0].tolist()
         [[0.5, 1.0, 2.0], [1.0, 3.0, 5.0]]
     """
-    return _columns(logdir, max_size, "histogram")
+    return _columns(Reading(logdir, max_size, purged, strict), "histogram")
 
 
-def images(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def images(
+    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+) -> dict[str, Array]:
     """Return every image, in the columns of `scalars`, with a row for each image of a batch.
 
     Each `value` is the bytes of a file, usually a PNG. `media` gives them one at a time.
 
     Args:
         logdir: A folder of runs, one log or a glob pattern. It may be a URL.
+        purged: Keep the steps that a restart of the run has purged.
+        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
         max_size: The most bytes that one event may have.
 
     Raises:
         FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged.
+        DecodeError: A log is damaged, or a value is not of the kind that it claims.
 
     Example:
         >>> from tfproto import Event
@@ -162,21 +172,25 @@ def images(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
         >>> events.images("memory://images")["value"].tolist()
         [b'GIF89a...']
     """
-    return _columns(logdir, max_size, "image")
+    return _columns(Reading(logdir, max_size, purged, strict), "image")
 
 
-def audio(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def audio(
+    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+) -> dict[str, Array]:
     """Return every audio clip, in the columns of `scalars`, with a row for each clip of a batch.
 
     Each `value` is the bytes of a file, usually a WAV. `media` gives them one at a time.
 
     Args:
         logdir: A folder of runs, one log or a glob pattern. It may be a URL.
+        purged: Keep the steps that a restart of the run has purged.
+        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
         max_size: The most bytes that one event may have.
 
     Raises:
         FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged.
+        DecodeError: A log is damaged, or a value is not of the kind that it claims.
 
     Example:
         >>> from tfproto import Event
@@ -187,21 +201,25 @@ def audio(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
         >>> events.audio("memory://audio")["value"].tolist()
         [b'RIFF....WAVE']
     """
-    return _columns(logdir, max_size, "audio")
+    return _columns(Reading(logdir, max_size, purged, strict), "audio")
 
 
-def texts(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def texts(
+    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+) -> dict[str, Array]:
     """Return every text, in the columns of `scalars`, with a row for each cell of a table.
 
-    Each `value` is a `str`, in which U+FFFD stands for bytes that are not UTF-8.
+    Each `value` is a `str`. Bytes that are not UTF-8 are an error, or with `strict=False`, U+FFFD.
 
     Args:
         logdir: A folder of runs, one log or a glob pattern. It may be a URL.
+        purged: Keep the steps that a restart of the run has purged.
+        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
         max_size: The most bytes that one event may have.
 
     Raises:
         FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged.
+        DecodeError: A log is damaged, or a value is not of the kind that it claims.
 
     Example:
         >>> from tfproto import Event
@@ -214,52 +232,25 @@ def texts(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
         >>> table["tag"][0], table["value"][0]
         ('note', 'It works.')
     """
-    return _columns(logdir, max_size, "text")
+    return _columns(Reading(logdir, max_size, purged, strict), "text")
 
 
-def hparams(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, dict[str, HParam]]:
-    """Return `{run: {name: value}}` for the runs that logged hyperparameters.
-
-    A log stores every number as a float. If a run logged several sets, the first counts, as in TensorBoard.
-
-    Args:
-        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
-        max_size: The most bytes that one event may have.
-
-    Raises:
-        FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged.
-
-    Example:
-        >>> from tfproto import Event
-        >>> from tfproto.formats import events
-        >>> from tfproto.pb.tensorboard.hparams import HParamsPluginData
-        >>> start = HParamsPluginData()
-        >>> start.session_start_info.hparams["rate"].number_value = 0.01
-        >>> plugin = {"plugin_name": "hparams", "content": start.to_bytes()}
-        >>> value = {"tag": "_hparams_/session_start_info", "metadata": {"plugin_data": plugin}}
-        >>> with events.Writer("memory://hparams/trial") as writer:
-        ...     writer.write(Event(summary={"value": [value]}))
-        >>> events.hparams("memory://hparams")
-        {'trial': {'rate': 0.01}}
-    """
-    found: dict[str, dict[str, HParam]] = {}
-    for row in _rows(_runs.logs_by_run(logdir, max_size), "hparams"):
-        if row.value is not None:
-            found.setdefault(row.series.run, row.value)
-    return found
-
-
-def media(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> Iterator[Media]:
+def media(
+    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+) -> Iterator[Media]:
     """Iterate over the images and audio clips in the order written, without keeping them in memory.
 
+    Unless `purged` is set, the logs are first searched for restarts, and so read twice.
+
     Args:
         logdir: A folder of runs, one log or a glob pattern. It may be a URL.
+        purged: Keep the steps that a restart of the run has purged.
+        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
         max_size: The most bytes that one event may have.
 
     Raises:
         FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged.
+        DecodeError: A log is damaged, or a value is not of the kind that it claims.
 
     Example:
         >>> from tfproto import Event
@@ -270,7 +261,8 @@ def media(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> Iterator[Media]:
         >>> [(item.tag, item.step, item.extension) for item in events.media("memory://media")]
         [('input', 3, '.gif')]
     """
-    return map(_as_media, _rows(_runs.logs_by_run(logdir, max_size), "image", "audio"))
+    reading = Reading(logdir, max_size, purged, strict)
+    return map(_as_media, _kept(reading, _rows(reading, "image", "audio", ahead=True)))
 
 
 def _as_media(row: _Row) -> Media:

@@ -8,15 +8,11 @@ from collections.abc import Iterator
 from tfproto._facade import _message_files
 from tfproto._io import _patterns
 from tfproto._io._location import AnyPath, Location
-from tfproto.errors import DecodeError, TruncatedError
+from tfproto.errors import DecodeError, IncompleteLogWarning, TruncatedError
 from tfproto.formats import _recognise
 from tfproto.formats._recordio import _record_runs, _scanner
 from tfproto.formats._recordio._record_runs import Part
 from tfproto.formats._recordio._scanner import Batch
-
-
-class IncompleteLogWarning(UserWarning):
-    """A log ends inside a record, as it may while it is being written, or has lost all its content."""
 
 
 def log_files(path: AnyPath) -> list[str]:

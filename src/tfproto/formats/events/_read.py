@@ -16,6 +16,7 @@ from tfproto.formats._recordio import _record_runs, _scanner
 from tfproto.formats._recordio._record_runs import Part
 from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.events import _logs
+from tfproto.formats.events._reading import Reading
 from tfproto.pb.tensorflow import Event
 
 _MARK_SIZE = 64
@@ -23,7 +24,12 @@ _PATIENCE = 2.0  # Seconds. A log that is being copied over itself is a cut one 
 
 
 def read(
-    path: AnyPath, *, follow: bool = False, poll_interval: float = 0.25, max_size: int = MAX_SIZE
+    path: AnyPath,
+    *,
+    purged: bool = False,
+    follow: bool = False,
+    poll_interval: float = 0.25,
+    max_size: int = MAX_SIZE,
 ) -> Iterator[Event]:
     """Iterate over the events of a log file, or of all the logs under a folder, in order of path.
 
@@ -31,6 +37,8 @@ def read(
 
     Args:
         path: A file, folder or glob pattern. It may be a URL.
+        purged: Keep the summaries that a restart of the run has purged. Without this, the logs are first
+            searched for restarts, and so read twice. Following gives every event, as none can be taken back.
         follow: Never end: wait for more events, for the rest of a half-written one, and for new files.
             A log may be deleted meanwhile. One that is replaced is read from its start, unless the new
             file goes on from where the old one ended.
@@ -48,14 +56,12 @@ def read(
         >>> [event.WhichOneof("what") for event in events.read("memory://read_events")]
         ['file_version', 'summary']
     """
-    place, max_size = Location(path), operator.index(max_size)
-    if follow:
-        if not poll_interval >= 0:
-            raise ValueError(f"poll_interval must be 0 or more, not {poll_interval}")
-        _patterns.require_matches(place)  # A mistyped path would be waited for in vain.
-        found = _followed(place, poll_interval, max_size)
-    else:
-        found = (batch for file in _logs.logs_at(place) for batch in _logs.whole_records(file, max_size))
+    if not follow:
+        return Reading(path, max_size, purged).kept_events()
+    if not poll_interval >= 0:
+        raise ValueError(f"poll_interval must be 0 or more, not {poll_interval}")
+    _patterns.require_matches(Location(path))  # A mistyped path would be waited for in vain.
+    found = _followed(Location(path), poll_interval, operator.index(max_size))
     return (event for batch in found for event in _record_runs.parsed(batch, Event))
 
 

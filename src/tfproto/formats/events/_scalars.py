@@ -11,10 +11,10 @@ from tfproto._io._location import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.events import _runs
-from tfproto.formats.events._runs import Series
+from tfproto.formats.events._reading import Reading
+from tfproto.formats.events._run import Series
 from tfproto.formats.events._summaries import HParam
-from tfproto.formats.events._tally import Tallied, Tally
+from tfproto.formats.events._table import Table
 
 
 class Tag(NamedTuple):
@@ -54,20 +54,23 @@ class Overview(NamedTuple):
     hparams: dict[str, dict[str, HParam]]
 
 
-def scalars(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
+def scalars(
+    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+) -> dict[str, Array]:
     """Return every scalar, as columns that `pandas.DataFrame` takes.
 
     The columns are `run` (the log's folder within `logdir`, or "."), `tag`, `step`, `wall_time` and
-    `value` (float64), in the order written. A value that is not one real number is left out, with an
-    `OddValueWarning`.
+    `value` (float64), in the order written.
 
     Args:
         logdir: A folder of runs, one log or a glob pattern. It may be a URL.
+        purged: Keep the steps that a restart of the run has purged.
+        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
         max_size: The most bytes that one event may have.
 
     Raises:
         FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged.
+        DecodeError: A log is damaged, or a value is not of the kind that it claims.
 
     Example:
         >>> from tfproto.formats import events
@@ -76,20 +79,56 @@ def scalars(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> dict[str, Array]:
         >>> {name: column.tolist() for name, column in events.scalars("memory://scalars").items()}
         {'run': ['train'], 'tag': ['loss'], 'step': [1], 'wall_time': [10.0], 'value': [0.5]}
     """
-    tally = Tally(_runs.logs_by_run(logdir, max_size), only_scalars=True)
-    return _scalar_columns(list(tally.series), tally.found)
+    table = Table(Reading(logdir, max_size, purged, strict), ["scalar"])
+    return _scalar_columns(list(table.series), table.rows)
 
 
-def overview(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> Overview:
-    """Return each tag with its kind, the scalars and the hyperparameters, from one pass over the logs.
+def hparams(
+    logdir: AnyPath, *, strict: bool = True, max_size: int = MAX_SIZE
+) -> dict[str, dict[str, HParam]]:
+    """Return `{run: {name: value}}` for the runs that logged hyperparameters.
+
+    A log stores every number as a float. Several sets are joined, and each name has its last value.
 
     Args:
         logdir: A folder of runs, one log or a glob pattern. It may be a URL.
+        strict: If false, leave out a set that does not parse, with an `OddValueWarning`.
         max_size: The most bytes that one event may have.
 
     Raises:
         FileNotFoundError: There is no log there.
         DecodeError: A log is damaged.
+
+    Example:
+        >>> from tfproto import Event
+        >>> from tfproto.formats import events
+        >>> from tfproto.pb.tensorboard.hparams import HParamsPluginData
+        >>> start = HParamsPluginData()
+        >>> start.session_start_info.hparams["rate"].number_value = 0.01
+        >>> plugin = {"plugin_name": "hparams", "content": start.to_bytes()}
+        >>> value = {"tag": "_hparams_/session_start_info", "metadata": {"plugin_data": plugin}}
+        >>> with events.Writer("memory://hparams/trial") as writer:
+        ...     writer.write(Event(summary={"value": [value]}))
+        >>> events.hparams("memory://hparams")
+        {'trial': {'rate': 0.01}}
+    """
+    return Table(Reading(logdir, max_size, False, strict), ["hparams"]).hparams
+
+
+def overview(
+    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+) -> Overview:
+    """Return each tag with its kind, the scalars and the hyperparameters, from one pass over the logs.
+
+    Args:
+        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
+        purged: Keep the steps that a restart of the run has purged.
+        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
+        max_size: The most bytes that one event may have.
+
+    Raises:
+        FileNotFoundError: There is no log there.
+        DecodeError: A log is damaged, or a value is not of the kind that it claims.
 
     Example:
         >>> from tfproto.formats import events
@@ -99,27 +138,25 @@ def overview(logdir: AnyPath, *, max_size: int = MAX_SIZE) -> Overview:
         >>> [(each.run, each.tag, each.kind, each.count) for each in events.overview("memory://overview").tags]
         [('train', 'loss', 'scalar', 3)]
     """
-    tally = Tally(_runs.logs_by_run(logdir, max_size), only_scalars=False)
-    series, found = list(tally.series), tally.found
+    table = Table(Reading(logdir, max_size, purged, strict), None)
+    series, rows = list(table.series), table.rows
     is_scalar = np.array([each.kind == "scalar" for each in series], bool)
     return Overview(
-        _tags(series, found), _scalar_columns(series, found.where(is_scalar[found.series])), tally.hparams
+        _tags(series, rows), _scalar_columns(series, rows[is_scalar[rows["series"]]]), table.hparams
     )
 
 
-def _scalar_columns(series: list[Series], found: Tallied) -> dict[str, Array]:
+def _scalar_columns(series: list[Series], rows: Array) -> dict[str, Array]:
     return {
-        "run": _raw.objects([each.run for each in series])[found.series],
-        "tag": _raw.objects([each.tag for each in series])[found.series],
-        "step": found.steps,
-        "wall_time": found.wall_times,
-        "value": found.numbers,
+        "run": _raw.objects([each.run for each in series]).take(rows["series"]),
+        "tag": _raw.objects([each.tag for each in series]).take(rows["series"]),
+        **{name: rows[name].copy() for name in ("step", "wall_time", "value")},
     }
 
 
-def _tags(series: list[Series], found: Tallied) -> list[Tag]:
-    counts = np.bincount(found.series, minlength=len(series))
-    steps_of = np.split(found.steps[found.series.argsort(kind="stable")], counts.cumsum())
+def _tags(series: list[Series], rows: Array) -> list[Tag]:
+    counts = np.bincount(rows["series"], minlength=len(series))
+    steps_of = np.split(rows["step"][rows["series"].argsort(kind="stable")], counts.cumsum())
     spellings: dict[tuple[str, str, str], dict[str, Array]] = defaultdict(dict)
     for each, steps in zip(series, steps_of[:-1], strict=True):
         if len(steps):

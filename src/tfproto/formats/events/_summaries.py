@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfproto import _wire
-from tfproto.errors import DecodeError
+from tfproto.errors import DecodeError, Error
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.tensors import to_numpy
@@ -17,9 +19,8 @@ HParam: TypeAlias = bool | float | str | list[Any] | dict[str, Any] | None
 _MOST_FILLED = 1 << 20  # No writer leaves a summary's values to be filled in, so a vast shape is a false one.
 
 
-def _misfit(tensor: Any, wanted: str) -> DecodeError:
-    shape = _shapes.spell(_shapes.partial(tensor.tensor_shape))
-    return DecodeError(f"it is {_dtypes.stored(tensor.dtype).name}{shape}, not {wanted}")
+def has_one_element(shape: Any) -> bool:
+    return not shape.unknown_rank and all(dim.size == 1 for dim in shape.dim)
 
 
 def _is_real(tensor: Any) -> bool:
@@ -27,25 +28,56 @@ def _is_real(tensor: Any) -> bool:
     return dtype.is_numeric and dtype.numpy.kind != "c"
 
 
-def has_one_element(shape: Any) -> bool:
-    return not shape.unknown_rank and all(dim.size == 1 for dim in shape.dim)
+def _is_strings(tensor: Any) -> bool:
+    return _dtypes.stored(tensor.dtype) is _dtypes.STRING
 
 
-def number(value: Any) -> float:
+# For each kind, what its tensor holds, and the tests of its dtype and shape.
+_FORMS: dict[str, tuple[str, Callable[[Any], bool], Callable[[Any], bool]]] = {
+    "scalar": ("one real number", _is_real, has_one_element),
+    "histogram": (
+        "rows of left edge, right edge and count",
+        _is_real,
+        lambda shape: _shapes.known(shape)[1:] == (3,),
+    ),
+    "image": (
+        "a width, a height and images",
+        _is_strings,
+        lambda shape: len(shape.dim) == 1 and shape.dim[0].size >= 2,
+    ),
+    "audio": ("rows of a clip and its label", _is_strings, lambda shape: len(shape.dim) in (1, 2)),
+    "text": ("strings", _is_strings, lambda shape: True),
+}
+
+
+def may_be(kind: str, tensor: Any) -> bool:
+    """Tell whether a tensor has a kind's form. A broken one may be anything, so that decoding reports it."""
+    with suppress(Error):
+        return kind not in _FORMS or (_FORMS[kind][1](tensor) and _FORMS[kind][2](tensor.tensor_shape))
+    return True
+
+
+def _array(kind: str, tensor: Any) -> Array:
+    if not may_be(kind, tensor):
+        shape = _shapes.spell(_shapes.partial(tensor.tensor_shape))
+        raise DecodeError(f"it is {_dtypes.stored(tensor.dtype).name}{shape}, not {_FORMS[kind][0]}")
+    return to_numpy(tensor, max_size=_MOST_FILLED)
+
+
+def number(value: Any, exact: bool) -> float:
     if value.HasField("simple_value"):
         return float(value.simple_value)
-    if not _is_real(value.tensor) or not has_one_element(value.tensor.tensor_shape):
-        raise _misfit(value.tensor, "one real number")
-    return float(to_numpy(value.tensor).item())
+    stored = _array("scalar", value.tensor).item()
+    if exact and isinstance(stored, int) and float(stored) != stored:
+        raise DecodeError(f"a float64 cannot hold {stored}")
+    return float(stored)
 
 
 def buckets(value: Any) -> Array:
     """Return a histogram's rows of left edge, right edge and count."""
     if value.HasField("histo"):
         return _old_buckets(value.histo)
-    if not _is_real(value.tensor) or _shapes.known(value.tensor.tensor_shape)[1:] != (3,):
-        raise _misfit(value.tensor, "rows of left edge, right edge and count")
-    return to_numpy(value.tensor, max_size=_MOST_FILLED).astype(np.float64, copy=False)
+    return _array("histogram", value.tensor).astype(np.float64, copy=False)
 
 
 def _old_buckets(histogram: Any) -> Array:
@@ -64,32 +96,26 @@ def _old_buckets(histogram: Any) -> Array:
     return np.column_stack([edges[:-1], edges[1:], counts[first : last + 1]])
 
 
-def _strings(tensor: Any) -> Array:
-    if _dtypes.stored(tensor.dtype) is not _dtypes.STRING:
-        raise _misfit(tensor, "strings")
-    return to_numpy(tensor, max_size=_MOST_FILLED)
-
-
 def encoded_images(value: Any) -> list[bytes]:
     if value.HasField("image"):
         return [value.image.encoded_image_string]
-    strings = _strings(value.tensor)
-    if strings.ndim != 1 or len(strings) < 2:
-        raise _misfit(value.tensor, "a width, a height and images")
-    return list(strings[2:])
+    return list(_array("image", value.tensor)[2:])
 
 
 def encoded_clips(value: Any) -> list[bytes]:
     if value.HasField("audio"):
         return [value.audio.encoded_audio_string]
-    strings = _strings(value.tensor)
-    if strings.ndim not in (1, 2):
-        raise _misfit(value.tensor, "rows of a clip and its label")
+    strings = _array("audio", value.tensor)
     return list(strings if strings.ndim == 1 else strings[:, :1].flat)
 
 
-def decoded_texts(value: Any) -> list[str]:
-    return [text.decode(errors="replace") for text in _strings(value.tensor).flat]
+def decoded_texts(value: Any, exact: bool) -> list[str]:
+    try:
+        return [
+            text.decode(errors="strict" if exact else "replace") for text in _array("text", value.tensor).flat
+        ]
+    except UnicodeDecodeError as error:
+        raise DecodeError(f"its byte {error.start} is not UTF-8") from None
 
 
 def session_hparams(value: Any) -> dict[str, HParam] | None:

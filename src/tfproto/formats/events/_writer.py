@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 import socket
 import threading
 import time
 import weakref
-from typing import Any, BinaryIO, SupportsFloat, SupportsIndex
+from collections import deque
+from contextlib import suppress
+from typing import Any, SupportsFloat, SupportsIndex
 
 from google.protobuf.message import Message
 
@@ -16,15 +19,73 @@ from tfproto._facade._builder import Builder
 from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire._foreign import as_class
+from tfproto.errors import UsageError
 from tfproto.formats._recordio import _scanner
 from tfproto.pb.tensorflow import Event
+
+
+class _LocalLog:
+    """A record goes out in one system call, which no signal handler can come into the middle of."""
+
+    def __init__(self, path: Location) -> None:
+        self.stream: Any = _files.open_write(path)
+
+    def append(self, record: bytes) -> None:
+        file, count = self.stream.raw, 0
+        try:
+            while count < len(record):  # A full disk takes what fits, and gives its error at the next call.
+                count += file.write(record[count:])
+        finally:
+            if 0 < count < len(record):
+                self._take_back(count)
+
+    def _take_back(self, count: int) -> None:
+        try:
+            self.stream.raw.truncate(self.stream.raw.seek(-count, os.SEEK_CUR))
+        except OSError:
+            self.close()  # Half a record is harmless only at the end.
+
+    def close(self) -> None:
+        self.stream.close()
+
+
+class _RemoteLog:
+    """A store's client cannot be entered twice, so a signal handler leaves its work to the call it interrupted."""
+
+    def __init__(self, path: Location) -> None:
+        self.stream: Any = _files.open_write(path)
+        self._waiting: deque[bytes | None] = deque()  # None stands for closing.
+        self._is_busy = False
+
+    def append(self, record: bytes) -> None:
+        self._waiting.append(record)
+        self._catch_up()
+
+    def close(self) -> None:
+        self._waiting.append(None)
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        if self._is_busy or not self._waiting:
+            return
+        try:
+            self._is_busy = True
+            while self._waiting:
+                if (record := self._waiting.popleft()) is None:
+                    self.stream.close()
+                else:
+                    self.stream.raw.write(record)  # A buffer would send it again after an interruption.
+        finally:
+            self._is_busy = False
+            self._catch_up()  # The handler may have ended by raising, as sys.exit does.
 
 
 class Writer:
     """Starts a new event log in a folder. Each event is flushed, so that TensorBoard shows it at once.
 
-    Threads may share a Writer. In a forked child it leaves the parent's file alone, and starts another
-    in the same folder with the child's first event. An object store shows a file only once it is closed.
+    Threads and signal handlers may share a Writer. In a forked child it leaves the parent's file alone, and
+    starts another in the same folder with the child's first event. An event that does not fit on the disk
+    leaves no trace there. An object store shows a file only once it is closed.
 
     Args:
         logdir: The folder of the run, which is made if need be. It may be a URL.
@@ -50,20 +111,26 @@ class Writer:
     def __init__(self, logdir: AnyPath) -> None:
         self._folder = Location(logdir)
         self._folder.make_folder()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler runs on a thread that may be holding it.
         self._is_closed = False
-        self._file: BinaryIO | None = self._start(self._folder)
+        self._file: _LocalLog | _RemoteLog | None = self._start(self._folder)
         self._folder = self._folder.absolute()  # A child may have another working directory.
         _writers.add(self)
 
-    def _start(self, folder: Location) -> BinaryIO:
+    def _start(self, folder: Location) -> _LocalLog | _RemoteLog:
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         # TensorBoard reads a folder's files in order of name.
         name = f"events.out.tfevents.{seconds:010d}.{socket.gethostname()}.{nanoseconds:09d}.{os.urandom(4).hex()}"
-        self.path = (folder / name).text
-        file = _files.open_write(folder / name)
-        file.write(_scanner.frame(Event(wall_time=time.time(), file_version="brain.Event:2").to_bytes()))
-        file.flush()
+        path = folder / name
+        file = _RemoteLog(path) if path.is_remote else _LocalLog(path)
+        try:
+            file.append(_scanner.frame(Event(wall_time=time.time(), file_version="brain.Event:2").to_bytes()))
+        except OSError:
+            with suppress(OSError):
+                file.close()
+                path.remove()
+            raise
+        self.path = path.text
         return file
 
     def scalar(
@@ -79,12 +146,19 @@ class Writer:
 
         Raises:
             TypeError: The value is not a number, or the step is not an integer.
-            ValueError: The Writer is closed.
+            ValueError: The Writer is closed, or the value is finite but beyond the range of a float32.
+            OSError: The event cannot be written.
         """
         if isinstance(value, (str, bytes)):
             raise TypeError(f"scalar {tag!r}: expected a number, not {type(value).__name__}")
         event = Event(step=operator.index(step), wall_time=time.time() if wall_time is None else wall_time)
-        event.summary.value.add(tag=tag, simple_value=float(value))
+        number = float(value)
+        if math.isinf(event.summary.value.add(tag=tag, simple_value=number).simple_value) and not math.isinf(
+            number
+        ):
+            raise UsageError(
+                f"scalar {tag!r}: a float32 cannot hold {number}; write an event with a float64 tensor"
+            )
         self.write(event)
 
     def write(self, event: Message | Builder[Any]) -> None:
@@ -96,15 +170,15 @@ class Writer:
         Raises:
             TypeError: It is not an Event.
             ValueError: The Writer is closed.
+            OSError: The event cannot be written.
         """
         record = _scanner.frame(as_class(event, Event).SerializeToString())
         with self._lock:
+            file = None if self._file is None or self._file.stream.closed else self._file
             if self._is_closed:
                 raise ValueError("the Writer is closed")
-            if self._file is None:
-                self._file = self._start(self._folder)
-            self._file.write(record)
-            self._file.flush()
+            self._file = file or self._start(self._folder)
+            self._file.append(record)
 
     def close(self) -> None:
         """Finish the file. Closing it again does nothing."""
@@ -114,9 +188,9 @@ class Writer:
                 self._file.close()
 
     def _leave_to_parent(self) -> None:
-        self._lock = threading.Lock()  # A thread that the child does not have may hold the old one.
+        self._lock = threading.RLock()  # A thread that the child does not have may hold the old one.
         if self._file is not None and not self._is_closed:
-            self._folder.storage.abandon(self._file)
+            self._folder.storage.abandon(self._file.stream)
         self._file = None
 
     def __enter__(self) -> Writer:

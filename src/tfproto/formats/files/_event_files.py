@@ -39,7 +39,7 @@ def recognise_damaged(probe: Probe) -> Found | None:
 
 
 def items(found: Found) -> Iterator[Event]:
-    return events.read(found.path, max_size=found.max_size)
+    return events.read(found.path, purged=True, max_size=found.max_size)
 
 
 def describe(found: Found, meter: Meter, tags: str | None) -> dict[str, Any]:

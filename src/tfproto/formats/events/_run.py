@@ -1,0 +1,104 @@
+"""What a run's logs say about one another: which series each summary value belongs to, and what restarts purge."""
+
+from __future__ import annotations
+
+import bisect
+import operator
+import re
+from typing import Any, NamedTuple, TypeAlias
+
+from tfproto.formats.events import _summaries
+from tfproto.pb.tensorflow import DATA_CLASS_SCALAR, Event
+
+_KIND_OF_FIELD = {"simple_value": "scalar", "histo": "histogram", "image": "image", "audio": "audio"}
+_KIND_OF_PLUGIN = {"scalars": "scalar", "histograms": "histogram", "images": "image"}
+_TF1_SUFFIXES = {kind: re.compile(rf"/{kind}(/\d+)?\Z") for kind in ("image", "audio")}
+
+LASTING = ("hparams",)
+"""The kinds that belong to no step, and that TensorBoard still shows after any restart."""
+
+Place: TypeAlias = tuple[int, int]
+"""The position of a log among those that are read, and of an event in that log."""
+
+
+class Label(NamedTuple):
+    """What a value says of itself. `field` is the one that holds it, and `kind` is None if it states none."""
+
+    tag: str
+    field: str | None
+    kind: str | None
+
+
+def label_of(value: Any) -> Label:
+    field = value.WhichOneof("value")
+    kind = _KIND_OF_FIELD.get(field)
+    if kind is None:
+        described = value.metadata
+        plugin = "scalars" if described.data_class == DATA_CLASS_SCALAR else described.plugin_data.plugin_name
+        kind = _KIND_OF_PLUGIN.get(plugin, plugin) or None
+    return Label(value.tag or value.node_name, field, kind)
+
+
+class Series(NamedTuple):
+    run: str
+    tag: str
+    kind: str
+    stored_tag: str
+
+
+class Run:
+    """The logs of one folder, which are read in order."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._first_kinds: dict[str, str] = {}  # In the log that is being read.
+        self._earlier_kinds: dict[str, str] = {}
+        self._is_tensorflows = False
+        self._restarts: list[tuple[Place, int]] = []  # Both the places and the steps ascend.
+
+    def start_log(self, first: Event) -> None:
+        # A restarted program may log another kind under a tag, and then says so once in its new log.
+        self._earlier_kinds |= self._first_kinds
+        self._first_kinds = {}
+        # Before TensorFlow gave its name here, it alone used a whole second.
+        writer = first.source_metadata.writer
+        self._is_tensorflows = writer.startswith("tensorflow.") if writer else first.wall_time.is_integer()
+
+    def series(self, label: Label, value: Any) -> Series:
+        stored_tag, field, kind = label
+        if kind is None:
+            kind = self._inherited_kind(label, value)
+        elif field in ("simple_value", "tensor", None):
+            self._first_kinds.setdefault(stored_tag, kind)
+        if kind == "scalar":  # Programs choose among scalars by their stored tags, so those stay as they are.
+            tag = stored_tag
+        elif field in _TF1_SUFFIXES and self._is_tensorflows:
+            # PyTorch uses these fields too and adds nothing, so there "train/image" is the user's own name.
+            tag = _TF1_SUFFIXES[field].sub("", stored_tag)
+        else:
+            tag = stored_tag.removesuffix(f"/{kind}_summary")
+        return Series(self.name, tag or stored_tag, kind, stored_tag)
+
+    def _inherited_kind(self, label: Label, value: Any) -> str:
+        """TF1's FileWriter keeps the metadata only of a tag's first value, even if reopened or given another kind."""
+        kind = self._first_kinds.get(label.tag) or self._earlier_kinds.get(label.tag)
+        return (
+            kind if kind and label.field == "tensor" and _summaries.may_be(kind, value.tensor) else "tensor"
+        )
+
+    def is_settled(self, label: Label) -> bool:
+        """Tell whether nothing later in the log can give such a value another kind."""
+        return label.kind is not None or label.tag in self._first_kinds
+
+    def restart(self, place: Place, step: int) -> None:
+        """Note a marker, which purges the values before it whose steps are at least its own."""
+        if self._restarts and place <= self._restarts[-1][0]:
+            return  # It was found by looking ahead.
+        while self._restarts and self._restarts[-1][1] >= step:
+            self._restarts.pop()
+        self._restarts.append((place, step))
+
+    def restart_after(self, place: Place) -> int | None:
+        """Return the lowest step that is purged at a place."""
+        number = bisect.bisect(self._restarts, place, key=operator.itemgetter(0))
+        return self._restarts[number][1] if number < len(self._restarts) else None
