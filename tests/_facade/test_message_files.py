@@ -1,11 +1,15 @@
 import codecs
+import gzip
 import os
 import stat
+from itertools import permutations
 
 import pytest
 
 import tfproto
+from tests.corpus import FIXTURES
 from tfproto import OpDef, load, save
+from tfproto.errors import Remedy, UsageError
 
 OP = OpDef(name="é//#", is_stateful=True)
 TEXT = '# a comment\nname: "é//#"  # another\nis_stateful: true\n'
@@ -100,3 +104,83 @@ def test_saving_keeps_links_and_permissions(tmp_path):
 def test_urls():
     save(OP, "memory://storage/a [1].pbtxt")
     assert load("memory://storage/a [1].pbtxt", OpDef) == OP
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.pb.gz", b"\x0a"), ("a.pbtxt.gz", b"name"), ("a.JSON.GZ", b"{")]
+)
+def test_gzip_is_written_by_name_and_read_by_content(tmp_path, name, start):
+    save(OP, tmp_path / name)
+    assert gzip.decompress((tmp_path / name).read_bytes()).startswith(start)
+    assert load(tmp_path / name, OpDef) == OP
+    assert load((tmp_path / name).rename(tmp_path / name[:-3]), OpDef) == OP
+
+
+def test_gzip_is_held_to_the_limit_and_to_its_checksum(tmp_path):
+    save(OpDef(name="a" * 100_000), path := tmp_path / "a.gz")
+    with pytest.raises(tfproto.LimitError) as caught:
+        load(path, OpDef, max_size=1000)
+    assert [remedy.argument for remedy in caught.value.remedies] == ["max_size"]
+    data = path.read_bytes()
+    for damaged, error in [
+        (data[:-9], tfproto.TruncatedError),
+        (data[:-8] + bytes(8), tfproto.ChecksumError),
+    ]:
+        path.write_bytes(damaged)
+        with pytest.raises(error, match=r"a\.gz"):
+            load(path, OpDef)
+
+
+@pytest.mark.parametrize("name", ["a.pbtxt", "a.json"])
+def test_saving_refuses_to_drop_unknown_fields(tmp_path, name):
+    newer = OpDef.parse_from(OP.to_bytes() + b"\xf8\x07\x01")
+    with pytest.raises(UsageError, match="ignore_unknown=True"):
+        save(newer, tmp_path / name)
+    assert not os.listdir(tmp_path)
+    save(newer, tmp_path / name, ignore_unknown=True)
+    assert load(tmp_path / name, OpDef) == OP
+
+
+@pytest.mark.parametrize(("actual", "assumed"), list(permutations(["binary", "text", "json"], 2)))
+@pytest.mark.parametrize("message", [OP, OpDef(name="Add")])
+def test_the_advised_format_works(tmp_path, message, actual, assumed):
+    save(message, tmp_path / "a", format=actual)
+    with pytest.raises(tfproto.DecodeError) as caught:
+        load(tmp_path / "a", OpDef, format=assumed)
+    assert caught.value.remedies == (Remedy("format", actual),)
+
+
+def one_of_each_class():
+    model = load(FIXTURES / "models/tf2/saved_model.pb", tfproto.SavedModel)
+    meta = model.meta_graphs[0]
+    module = {"name": "jit_step", "computations": [{"name": "main", "instructions": [{"opcode": "add"}]}]}
+    return [
+        *(model, meta, meta.graph_def, meta.meta_info_def.stripped_op_list),
+        tfproto.Example.from_dict({"features": {"feature": {"x": {"int64_list": {"value": [1]}}}}}),
+        tfproto.TensorProto(dtype="DT_FLOAT", tensor_shape={"dim": [{"size": 1}]}, float_val=[1]),
+        tfproto.Event(wall_time=1, file_version="brain.Event:2"),
+        tfproto.pb.xla.HloProto.from_dict({"hlo_module": module}),
+        tfproto.pb.xla.HloModuleProto.from_dict(module),
+    ]
+
+
+def test_a_file_of_another_class_is_refused_and_its_class_is_named(tmp_path):
+    missed = []
+    for message, other in permutations(one_of_each_class(), 2):
+        save(message, tmp_path / "a.pb")
+        try:
+            load(tmp_path / "a.pb", type(other))
+            reason = "loaded"
+        except tfproto.DecodeError as error:
+            reason = error.reason
+        if not reason.endswith(f"reads as a {message.DESCRIPTOR.full_name}"):
+            missed.append((type(message).__name__, type(other).__name__, reason))
+    assert not missed, "\n".join(map(str, missed))
+
+
+@pytest.mark.parametrize("newer", [b"\xf8\x07\x01", b"\xfa\x07\x02\x08\x01"])
+def test_fields_from_a_newer_tensorflow_are_welcome_in_binary(tmp_path, newer):
+    for message in one_of_each_class():
+        for data in (newer, message.to_bytes() + newer):
+            (tmp_path / "a.pb").write_bytes(data)
+            assert len(load(tmp_path / "a.pb", type(message)).to_bytes()) == len(data)

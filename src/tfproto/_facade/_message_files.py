@@ -95,8 +95,8 @@ def parse_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool =
         if not isinstance(error, LimitError):
             _explain(error, cls, data, format)
         raise
-    # Unknown fields are a newer TensorFlow's, unless another class explains the file better.
-    if _fit.has_hollow_part(message):
+    # What is odd may be a newer TensorFlow's, unless another class explains the file better.
+    if format == "binary" and _fit.is_doubtful(message):
         doubt = DecodeError(f"not a valid {cls.DESCRIPTOR.full_name}: its fields are those of another type")
         if _explain(doubt, cls, data, format):
             raise doubt
@@ -135,7 +135,8 @@ def _explain(error: DecodeError, cls: type[Message], data: bytes, format: Format
 
 def _reads_whole(cls: type[Message], data: bytes, format: Format) -> bool:
     with suppress(DecodeError):
-        return bool(data) and not any(map(_unknown.of, _fit.sample(parse_as(cls, data, format))))
+        message = parse_as(cls, data, format)
+        return bool(data) and not (_fit.is_doubtful(message) or any(map(_unknown.of, _fit.sample(message))))
     return False
 
 

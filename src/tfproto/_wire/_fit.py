@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
+from itertools import islice, starmap
+from typing import Any
 
 from google.protobuf.message import Message
 
-from tfproto._wire import _unknown, _varint
-from tfproto.errors import DecodeError
+from tfproto._wire import _unknown
 
 # Another class shows in the first few parts, so a large message costs no more than a small one.
 _PER_FIELD, _IN_ALL = 8, 100
+# Strings and messages have one wire type. This is the tag of a field 1, and then a small length or tag.
+_MESSAGE = re.compile(r"\n.{0,200}?[\x00-\x08\x0e-\x1a]", re.DOTALL)
 
 
 def sample(message: Message) -> Iterator[Message]:
@@ -30,24 +32,26 @@ def misfit(message: Message) -> str | None:
         for number, wire_type, _ in _unknown.of(part):
             field = part.DESCRIPTOR.fields_by_number.get(number)
             # protobuf also sets aside a closed enum's new value, and a map entry that has a new field.
-            is_newer = (field and field.enum_type and wire_type == _unknown.VARINT) or (
-                field and field.message_type and wire_type == _unknown.LENGTH_DELIMITED
-            )
-            if field and not is_newer:
+            if field and not (
+                (field.enum_type and wire_type == _unknown.VARINT)
+                or (field.message_type and wire_type == _unknown.LENGTH_DELIMITED)
+            ):
                 return f"{field.full_name} holds a value of another type"
         for field, value in part.ListFields():
-            if field.name in ("name", "op") and isinstance(value, str) and _is_message(value):
+            if field.name in ("name", "op") and _is_message(field, value):
                 return f"{field.full_name} holds a message of another type"
     return None
 
 
-def has_hollow_part(message: Message) -> bool:
-    """Tell whether some part has unknown fields and no others."""
-    return any(_unknown.of(part) and not part.ListFields() for part in sample(message))
+def is_doubtful(message: Message) -> bool:
+    """Tell whether some part has only unknown fields, or a string that looks like a message."""
+    return any(
+        any(starmap(_is_message, fields)) if (fields := part.ListFields()) else _unknown.of(part)
+        for part in sample(message)
+    )
 
 
-def _is_message(name: str) -> bool:
-    """Strings and messages have one wire type. Tell whether a name is a message's first field, and more."""
-    with suppress(DecodeError):
-        return name.startswith("\n") and 0 < _varint.decode(name.encode(), 1)[0] < len(name.encode()) - 1
-    return False
+def _is_message(field: Any, value: Any) -> bool:
+    return field.type == field.TYPE_STRING and bool(
+        _MESSAGE.match(value if isinstance(value, str) else value[0])
+    )
