@@ -150,11 +150,15 @@ class OddValueWarning(UserWarning):
     """With `strict=False`, values of an event log were left out because they are not of the kind that they claim."""
 
 
+_FORMATS = ("numpy", "ml_dtypes", "fastcrc", "cramjam", "zlib_ng")
+_NEEDED_TO_IMPORT = {"formats": _FORMATS, "serving": _FORMATS, "cli": ("typer", "rich", *_FORMATS)}
+
+
 def require_extra(extra: str, *packages: str) -> None:
     """Raise an ImportError that names an extra, unless its packages are there. They are not imported."""
     from importlib.util import find_spec
 
-    for package in packages:
+    for package in packages or _NEEDED_TO_IMPORT[extra]:
         with suppress(ImportError):
             if find_spec(package):
                 continue

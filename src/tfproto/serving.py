@@ -7,6 +7,11 @@
 1
 """
 
+from tfproto.errors import require_extra as _require_extra
+
+_require_extra("serving")
+
+# ruff: noqa: E402
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 

@@ -2,7 +2,7 @@
 
 from tfproto.errors import require_extra as _require_extra
 
-_require_extra("cli", "typer", "rich", "numpy", "ml_dtypes", "fastcrc", "cramjam")
+_require_extra("cli")
 
 from tfproto.cli._commands import run  # noqa: E402
 

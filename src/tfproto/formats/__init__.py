@@ -9,7 +9,7 @@ Attributes:
 
 from tfproto.errors import require_extra as _require_extra
 
-_require_extra("formats", "numpy", "ml_dtypes", "fastcrc", "cramjam", "zlib_ng")
+_require_extra("formats")
 
 from tfproto import _kernel, _moved  # noqa: E402
 from tfproto._io._urls import Url  # noqa: E402
