@@ -6,6 +6,7 @@ import pkgutil
 import re
 import shlex
 import shutil
+from importlib import metadata
 
 import pytest
 
@@ -32,7 +33,8 @@ OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     ],
 )
 def test_a_pages_examples(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(shutil.copytree(corpus.FIXTURES, tmp_path / "files"))
+    shutil.copytree(corpus.FIXTURES, tmp_path / "tests/fixtures")
+    monkeypatch.chdir(tmp_path if page.name == "README.md" else tmp_path / "tests/fixtures")
     names = {}
     for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
@@ -60,10 +62,38 @@ def test_docstring_examples():
 
 
 def test_links_lead_somewhere():
-    for page in [*PAGES, corpus.ROOT / "CONTRIBUTING.md"]:
+    for page in [*PAGES, corpus.ROOT / "CONTRIBUTING.md", corpus.ROOT / "CHANGELOG.md"]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
 
 
 def test_the_quickstart(tmp_path):
     assert '{"name": "NoOp"}' in run(corpus.ROOT / "examples/quickstart.py", cwd=tmp_path).stdout
+
+
+def test_the_readmes_examples_need_only_the_extras_that_it_names(tmp_path):
+    def package(requirement):
+        return re.match(r"[\w.-]+", requirement)[0].replace("-", "_")
+
+    for_tests = {package(each) for each in metadata.requires("tfproto") if re.search("== .test.", each)}
+    for_users = {package(each) for each in metadata.requires("tfproto") if re.search("== .all.", each)}
+    absent = sorted({*for_tests, "tensorflow", "torch", "PIL"} - for_users)
+    assert "pandas" in absent
+    program = f"""
+import doctest, re, shlex, sys
+class Absent:
+    def find_spec(name, *search):
+        if name in {absent}:
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent)
+readme = sys.stdin.read()
+for language, code in re.findall(r"^```(\\w+)\\n(.*?)^```", readme, re.MULTILINE | re.DOTALL):
+    for example in doctest.DocTestParser().get_examples(code):
+        exec(example.source, globals())
+    if language == "python":
+        exec(code)
+from tfproto import cli
+print([cli.run(shlex.split(line)) for line in re.findall(r"^tfproto ((?:show|verify) .*)", readme, re.MULTILINE)])
+"""
+    shutil.copytree(corpus.FIXTURES, tmp_path / "tests/fixtures")
+    assert run("-c", program, input=PAGES[0].read_text(), cwd=tmp_path).stdout.endswith("[0, 0]\n")
