@@ -153,7 +153,7 @@ def test_the_advised_format_works(tmp_path, message, actual, assumed):
 def one_of_each_class():
     model = load(FIXTURES / "models/tf2/saved_model.pb", tfproto.SavedModel)
     meta = model.meta_graphs[0]
-    module = {"name": "jit_step", "computations": [{"name": "main", "instructions": [{"opcode": "add"}]}]}
+    module = {"name": "jit_step", "entry_computation_name": "main", "computations": [{"name": "main"}]}
     return [
         *(model, meta, meta.graph_def, meta.meta_info_def.stripped_op_list),
         tfproto.Example.from_dict({"features": {"feature": {"x": {"int64_list": {"value": [1]}}}}}),
