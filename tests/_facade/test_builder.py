@@ -80,6 +80,7 @@ def drive(builder, model, field, random):
         key, other = (value_for(field.message_type.fields_by_name["key"], random) for _ in range(2))
         yield call("put_{}", key, a), store(getattr(model, name), key, a)
         yield call("put_all_{}", {other: b}), store(getattr(model, name), other, b)
+        yield call("set_{}", dict(getattr(model, name))), None
         assert method("contains_{}")(key)
         assert method("{}_or_throw")(key) == method("{}_or_throw", builder.build_partial())(key)
         yield call("remove_{}", key), getattr(model, name).__delitem__(key)
@@ -90,6 +91,7 @@ def drive(builder, model, field, random):
         yield call("add_{}", 0, b), items.insert(0, b)
         yield call("add_all_{}", iter([c, a])), items.extend([c, a])
         yield call("set_{}", 1, c), store(items, 1, c)
+        yield call("set_{}", [*items, b]), items.append(b)
         yield call("remove_{}", 2), items.__delitem__(2)
         if field.message_type:
             yield method("add_{}_builder")().merge_from(b), items.append(b)
@@ -141,7 +143,7 @@ def test_every_field_of_every_message_agrees_with_plain_protobuf(random):
         (VersionDef, "set_producer", [1.0], TypeError, "expected int"),
         (VersionDef, "set_producer", [None], TypeError, "expected int"),
         (VersionDef, "set_producer", [2**31], ValueError, "VersionDef.producer.*int32"),
-        (VersionDef, "add_all_bad_consumers", [[1, "2"]], TypeError, "bad_consumers: expected int"),
+        (VersionDef, "add_all_bad_consumers", [[1, "2"]], TypeError, r"bad_consumers\[1\]: expected int"),
         (VersionDef, "add_bad_consumers", [5, 1], IndexError, "bad_consumers"),
         (VersionDef, "set_bad_consumers", [0, 1], IndexError, "bad_consumers"),
         (VersionDef, "remove_bad_consumers", ["0"], TypeError, "index"),
@@ -160,7 +162,7 @@ def test_every_field_of_every_message_agrees_with_plain_protobuf(random):
         (OpList, "merge_from", [OpDef()], TypeError, "expected tensorflow.OpList"),
         (OpList, "merge_from", ["text"], TypeError, "binary stream"),
         (NodeDef, "add_all_input", ["abc"], TypeError, "NodeDef.input"),
-        (NodeDef, "put_attr", ["k", 1], TypeError, "NodeDef.attr"),
+        (NodeDef, "put_attr", ["k", 1j], TypeError, "NodeDef.attr"),
         (NodeDef, "put_attr", [1, AttrValue()], TypeError, "key of tensorflow.NodeDef.attr"),
         (NodeDef, "put_all_attr", [{"a": AttrValue(), "b": None}], TypeError, "NodeDef.attr"),
         (AttrValue, "set_s", ["text"], TypeError, "expected bytes"),

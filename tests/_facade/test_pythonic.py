@@ -96,8 +96,8 @@ def test_a_dict_has_plain_values_and_only_what_is_set():
 @pytest.mark.parametrize(
     ("fields", "error", "words"),
     [
-        ({"node": [{"nmae": "a"}]}, ValueError, "GraphDef.node: tensorflow.NodeDef has no field 'nmae'"),
-        ({"node": [{"input": "ab"}]}, TypeError, "NodeDef.input: expected an iterable"),
+        ({"node": [{"nmae": "a"}]}, ValueError, r"node\[0\]: tensorflow.NodeDef has no field 'nmae'"),
+        ({"node": [{"input": "ab"}]}, TypeError, r"node\[0\].input: expected an iterable"),
         ({"node": {"name": "a"}}, TypeError, "GraphDef.node: expected an iterable"),
         ({"node": [{"attr": {"a": {"i": 1, "f": 2.0}}}]}, ValueError, "not both i and f"),
         ({"node": [{"attr": {"a": {"type": "DT_FLAOT"}}}]}, ValueError, "DT_FLAOT"),

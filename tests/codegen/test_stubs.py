@@ -49,6 +49,21 @@ def old_script(channel: grpc.Channel) -> bool:
 from tfproto import LoggingRequest, ResourceHandleProto
 logs: LoggingRequest = LoggingRequest.new_builder().clear_().set_clear(True).build()
 number = ResourceHandleProto().hash_code_() + ResourceHandleProto().hash_code
+import numpy as np
+from tfproto import AttrValue, TensorShapeProto
+sizes: tuple[int | None, ...] | None = TensorShapeProto.from_python([None, 3]).to_python()
+node = NodeDef.new_builder().set_input(["a"]).set_input(0, "b").put_attr("T", np.dtype("f")).put_attr("n", 1)
+node.put_all_attr({"padding": "SAME", "strides": (1, 2), "T": DT_FLOAT, "b": True}).set_attr({"f": [0.5]})
+AttrValue.from_python([TensorShapeProto()]).to_builder().set_shape(None).set_shape((None, 3)).set_type(np.float32)
+if AttrValue().WhichOneof("value") == "list" and AttrValue().HasField("value"):
+    NodeDef().ClearField("input")
+NodeDef().HasField("input")  # wrong
+NodeDef().ClearField("inptu")  # wrong
+AttrValue().WhichOneof("kind")  # wrong
+NodeDef().WhichOneof("value")  # wrong
+node.put_attr("T", None)  # wrong
+node.set_input([1])  # wrong
+TensorShapeProto.from_python([1.5])  # wrong
 dt = BundleHeaderProto.BIG  # wrong
 types_pb2.DT_FLAOT  # wrong
 size(header, OpList.new_builder())  # wrong

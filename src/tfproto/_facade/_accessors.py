@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor, OneofDescriptor
 
 from tfproto import _pool
-from tfproto._facade import _enums, _methods, _plain
+from tfproto._facade import _enums, _loans, _methods, _plain
 from tfproto._facade._fields import Field
 from tfproto._wire._foreign import unwrap
 
@@ -41,18 +41,8 @@ def make(
     return _methods.present_as(method, module, qualname, doc)
 
 
-def _builder_of(message: Any) -> Any:
-    return type(message)._builder_class._of(message, root=False)
-
-
-def _present(parent: Any, field: Field) -> Any:
-    """Return a singular message field, marked as set."""
-    message = getattr(parent, field.name)
-    message.SetInParent()
-    if _pool.PURE_PYTHON and field.descriptor.containing_oneof:
-        # Left as it is, a cleared member would take its oneof back whenever it is edited.
-        message._SetListener(parent._listener_for_children)
-    return message
+def _builder_of(parent: Any, message: Any) -> Any:
+    return type(message)._builder_class._of(message, parent)
 
 
 def clear(field: Field | OneofDescriptor) -> Method:
@@ -75,11 +65,10 @@ def case(oneof: OneofDescriptor) -> Method:
 
 def set_one(field: Field) -> Method:
     def checked(self: Any, value: Any) -> Any:
-        value = field.check(value)
         if field.item.message_type:
-            _present(self._message, field).CopyFrom(value)
+            field.replace(self._message, value)
         else:
-            setattr(self._message, field.name, value)
+            setattr(self._message, field.name, field.check(value))
         return self
 
     if field.item.message_type or keyword.iskeyword(field.name):
@@ -95,15 +84,27 @@ def set_one(field: Field) -> Method:
 
 def merge(field: Field) -> Method:
     def method(self: Any, value: Any) -> Any:
-        value = field.check(value)
-        _present(self._message, field).MergeFrom(value)
+        source = type(self._message)()
+        field.replace(source, value)
+        _loans.merge(self._message, self._loans, source)
         return self
 
     return method
 
 
 def child(field: Field) -> Method:
-    return lambda self: _builder_of(_present(self._message, field))
+    def method(self: Any) -> Any:
+        message, loan = field.read(self._message), self._loans[field.descriptor]
+        message.SetInParent()
+        if _pool.PURE_PYTHON and field.oneof:
+            # Left as it is, a cleared member would take its oneof back whenever it is edited.
+            message._SetListener(self._message._listener_for_children)
+        builder = _builder_of(self, message)
+        builder._loans = loan.within
+        loan.builders.add(builder)
+        return builder
+
+    return method
 
 
 def add(field: Field) -> Method:
@@ -113,7 +114,8 @@ def add(field: Field) -> Method:
             items.append(field.check(index_and_value[0]))
         elif len(index_and_value) == 2:
             index, value = index_and_value
-            items.insert(field.position(items, index, inserting=True), field.check(value))
+            position = field.position(items, index, inserting=True)
+            items.insert(position, field.check(value, position))
         else:
             raise TypeError(f"{field.label}: expected a value, or an index and a value")
         return self
@@ -123,17 +125,28 @@ def add(field: Field) -> Method:
 
 def add_all(field: Field) -> Method:
     def method(self: Any, values: Any) -> Any:
-        checked = field.check_items(values)
-        getattr(self._message, field.name).extend(checked)
+        field.extend(self._message, field.check_whole(values))
         return self
 
     return method
 
 
-def set_item(field: Field) -> Method:
-    def method(self: Any, index: Any, value: Any) -> Any:
-        items = getattr(self._message, field.name)
-        field.store(items, field.position(items, index), field.check(value))
+def set_items(field: Field) -> Method:
+    def method(self: Any, index: Any, value: Any = ...) -> Any:
+        if value is ...:  # The one argument is all of the values.
+            field.replace(self._message, index)
+        else:
+            items = getattr(self._message, field.name)
+            position = field.position(items, index)
+            field.store(items, position, field.check(value, position))
+        return self
+
+    return method
+
+
+def set_entries(field: Field) -> Method:
+    def method(self: Any, entries: Any) -> Any:
+        field.replace(self._message, entries)
         return self
 
     return method
@@ -152,10 +165,10 @@ def add_child(field: Field) -> Method:
     def method(self: Any, index: Any = None) -> Any:
         items = getattr(self._message, field.name)
         if index is None:
-            return _builder_of(items.add())
+            return _builder_of(self, items.add())
         position = field.position(items, index, inserting=True)
         items.insert(position, field.check({}))
-        return _builder_of(items[position])
+        return _builder_of(self, items[position])
 
     return method
 
@@ -163,13 +176,13 @@ def add_child(field: Field) -> Method:
 def item_child(field: Field) -> Method:
     def method(self: Any, index: Any) -> Any:
         items = getattr(self._message, field.name)
-        return _builder_of(items[field.position(items, index)])
+        return _builder_of(self, items[field.position(items, index)])
 
     return method
 
 
 def item_children(field: Field) -> Method:
-    return lambda self: [_builder_of(item) for item in getattr(self._message, field.name)]
+    return lambda self: [_builder_of(self, item) for item in getattr(self._message, field.name)]
 
 
 def lookup(field: Field) -> Method:
@@ -184,7 +197,7 @@ def lookup(field: Field) -> Method:
 
 def put(field: Field) -> Method:
     def method(self: Any, key: Any, value: Any) -> Any:
-        field.store(getattr(self._message, field.name), field.check_key(key), field.check(value))
+        field.store(getattr(self._message, field.name), field.check_key(key), field.check(value, key))
         return self
 
     return method
@@ -192,8 +205,7 @@ def put(field: Field) -> Method:
 
 def put_all(field: Field) -> Method:
     def method(self: Any, entries: Any) -> Any:
-        for key, value in field.check_entries(entries):
-            field.store(getattr(self._message, field.name), key, value)
+        field.extend(self._message, field.check_whole(entries))
         return self
 
     return method
@@ -214,4 +226,4 @@ def contains(field: Field) -> Method:
 
 
 def key_child(field: Field) -> Method:
-    return lambda self, key: _builder_of(getattr(self._message, field.name)[field.check_key(key)])
+    return lambda self, key: _builder_of(self, getattr(self._message, field.name)[field.check_key(key)])

@@ -9,7 +9,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescrip
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
-from tfproto._facade import _accessors, _fields, _methods
+from tfproto._facade import _accessors, _fields, _loans, _methods
 from tfproto._facade._parser import Parser
 from tfproto._facade._reflection import MessageOrBuilder, Self, find_field, find_oneof, public_names
 from tfproto._io import _streams
@@ -25,7 +25,8 @@ class Builder(MessageOrBuilder, Generic[M]):
     """Edits a message through chained calls. This is the base of `OpDef.Builder` and all the others.
 
     Arguments are copied, and a call that fails changes nothing. Wherever a message is wanted, a
-    Builder, a dict or another package's class for the same message will do.
+    Builder, a dict or another package's class for the same message will do. So will a plain value
+    for a shape, an attr or a dtype.
 
     Example:
         >>> from tfproto import Builder, OpDef
@@ -35,21 +36,26 @@ class Builder(MessageOrBuilder, Generic[M]):
     """
 
     __module__ = "tfproto"
-    __slots__ = ("_message", "_root")
+    __slots__ = ("__weakref__", "_loans", "_message", "_parent")
     DESCRIPTOR: ClassVar[Descriptor]
     _class: ClassVar[Any]
     _generated: ClassVar[dict[tuple[str, str], Any]]
 
     def __init__(self) -> None:
         self._message: M = self._class()
-        self._root = True
+        self._parent: object = None  # A Builder for a field keeps the one above it alive: see `_loans`.
+        self._loans = _loans.Loans()
 
     @classmethod
-    def _of(cls, message: M, *, root: bool = True) -> Self:
+    def _of(cls, message: M, parent: object = None) -> Self:
         builder = cls.__new__(cls)
-        builder._message = message
-        builder._root = root
+        builder._message, builder._parent, builder._loans = message, parent, _loans.Loans()
         return builder
+
+    def _lend(self, field: FieldDescriptor) -> Any:
+        if field.message_type and field.has_presence:
+            self._loans[field].read = True
+        return super()._lend(field)
 
     def build(self) -> M:
         """Return a copy of the message. Raise ValueError if a required field is not set."""
@@ -64,7 +70,7 @@ class Builder(MessageOrBuilder, Generic[M]):
 
     def clear(self) -> Self:
         """Reset every field."""
-        if self._root:
+        if self._parent is None:
             self._message = self._class()  # Clear() would keep upb's memory.
         else:
             self._message.Clear()
@@ -80,16 +86,17 @@ class Builder(MessageOrBuilder, Generic[M]):
     ) -> Self:
         """Merge in a message, a Builder, a dict, a bytes-like object, or the rest of a binary stream."""
         if isinstance(source, (Message, Builder, Mapping)):
-            self._message.MergeFrom(_fields.to_message(self._class, source))
+            message = _fields.to_message(self._class, source)
         else:
-            self._message.MergeFrom(Parser(self._class).parse_from(source))
+            message = Parser(self._class).parse_from(source)
+        _loans.merge(self._message, self._loans, message)
         return self
 
     def merge_delimited_from(self, stream: Readable | Socket) -> bool:
         """Merge in one length-prefixed message. Return False at a clean end."""
         message = Parser(self._class).parse_delimited_from(stream)
         if message is not None:
-            self._message.MergeFrom(message)
+            _loans.merge(self._message, self._loans, message)
         return message is not None
 
     @classmethod
@@ -230,7 +237,10 @@ def _make_builder_class(cls: Any) -> type:
     }
     for field in descriptor.fields:
         if shows(field):
-            namespace[field.name] = property(operator.attrgetter(f"_message.{field.name}"))
+            read: Any = operator.attrgetter(f"_message.{field.name}")
+            namespace[field.name] = property(
+                operator.methodcaller("_lend", field) if field.message_type else read
+            )
             namespace[field.name].__doc__ = _pool.COMMENTS.get(field.full_name, f"Field {field.number}.")
     renamed, methods = _methods.layout(descriptor, COMMON, builder=True)
     for old, new in renamed.items():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -29,41 +30,53 @@ def checker(field: FieldDescriptor, takes: EnumValues = "known") -> Check:
     """Return a function that gives the value to store in a field, or raises TypeError or ValueError."""
     if field.enum_type:
         return lambda value: _enum(field, value, takes)
-    return _SCALARS.get(_methods.python_type(field)) or (lambda value: _integer(field, value))
+    return _SCALARS.get(_methods.python_type(field)) or functools.partial(
+        _integer, *_INTEGERS[field.cpp_type]
+    )
 
 
-def with_label(check: Check, label: str) -> Check:
-    """Return a check whose errors start with `label`."""
-
-    def labelled(value: Any) -> Any:
-        try:
-            return check(value)
-        except TypeError as error:
-            raise TypeError(f"{label}: {error}") from None
-        except ValueError as error:
-            raise ValueError(f"{label}: {error}") from None
-
-    return labelled
+def locate(error: Exception, step: str) -> None:
+    """Put one more step, such as `.node` or `[3]`, before the path in an error that is on its way out."""
+    if type(error) in (TypeError, ValueError):  # Any other comes from the caller's own iterator.
+        error.args = (f"{step}{'' if vars(error).get('_located') else ': '}{error}",)
+        vars(error)["_located"] = True
 
 
-def _wrong_type(expected: str, value: object) -> TypeError:
+def each(check: Check, values: Any) -> list[Any]:
+    """Check each item of a list. An error has the item's index."""
+    if type(values) is not list:
+        iterable = isinstance(values, Iterable) or hasattr(values, "__getitem__")
+        # A string is never meant as its characters. Bytes may be meant as small numbers, but seldom are.
+        if isinstance(values, (str, bytes, bytearray, Mapping)) or not iterable:
+            raise wrong_type("an iterable of values", values)
+    checked: list[Any] = []
+    try:
+        for value in values:
+            checked.append(check(value))
+    except Exception as error:
+        locate(error, f"[{len(checked)}]")
+        raise
+    return checked
+
+
+def wrong_type(expected: str, value: object) -> TypeError:
     return TypeError(f"expected {expected}, not {type(value).__name__}")
 
 
-def _is_bool(value: object) -> bool:
+def is_bool(value: object) -> bool:
     return isinstance(value, bool) or (
         type(value).__module__ == "numpy" and type(value).__name__.startswith("bool")
     )
 
 
-def _integer(field: FieldDescriptor, value: Any) -> int:
-    name, least, most = _INTEGERS[field.cpp_type]
-    if _is_bool(value) or not hasattr(value, "__index__"):
-        raise _wrong_type(f"int ({name})", value)
-    number = operator.index(value)
-    if not least <= number <= most:
-        raise ValueError(f"{number} is out of range for {name}")
-    return number
+def _integer(name: str, least: int, most: int, value: Any) -> int:
+    if type(value) is not int:
+        if is_bool(value) or not hasattr(value, "__index__"):
+            raise wrong_type(f"int ({name})", value)
+        value = operator.index(value)
+    if not least <= value <= most:
+        raise ValueError(f"{value} is out of range for {name}")
+    return value  # type: ignore[no-any-return]
 
 
 def _enum(field: FieldDescriptor, value: Any, takes: EnumValues) -> int:
@@ -74,13 +87,13 @@ def _enum(field: FieldDescriptor, value: Any, takes: EnumValues) -> int:
             f"expected {enum.full_name}, not {value.name}, which is a {value.DESCRIPTOR.full_name}"
         )
     if takes == "numbers" or (takes == "either" and not enum.is_closed and not isinstance(value, str)):
-        return _integer(field, value)
+        return _integer(*_INTEGERS[field.cpp_type], value)
     if isinstance(value, str):
         known = enum.values_by_name.get(value)
-    elif _is_bool(value) or not hasattr(value, "__index__"):
-        raise _wrong_type(f"a number or name of {enum.full_name}", value)
+    elif is_bool(value) or not hasattr(value, "__index__"):
+        raise wrong_type(f"a number or name of {enum.full_name}", value)
     else:
-        known = enum.values_by_number.get(_integer(field, value))
+        known = enum.values_by_number.get(_integer(*_INTEGERS[field.cpp_type], value))
     if known is None:
         hint = (
             ""
@@ -92,10 +105,12 @@ def _enum(field: FieldDescriptor, value: Any, takes: EnumValues) -> int:
 
 
 def _float(value: Any) -> float:
+    if type(value) is float:
+        return value
     # NumPy's strings and complex numbers have a __float__, which parses or drops a part.
     lossy = isinstance(value, (str, bytes)) or "complex" in type(value).__name__
-    if lossy or _is_bool(value) or not hasattr(value, "__float__"):
-        raise _wrong_type("float", value)
+    if lossy or is_bool(value) or not hasattr(value, "__float__"):
+        raise wrong_type("float", value)
     try:
         return float(value)
     except OverflowError:
@@ -103,14 +118,16 @@ def _float(value: Any) -> float:
 
 
 def _bool(value: Any) -> bool:
-    if not _is_bool(value):
-        raise _wrong_type("bool", value)
+    if not is_bool(value):
+        raise wrong_type("bool", value)
     return bool(value)
 
 
-def _string(value: Any) -> str:
+def text(value: Any) -> str:
+    if type(value) is str and value.isascii():
+        return value
     if not isinstance(value, (str, bytes)):
-        raise _wrong_type("str", value)
+        raise wrong_type("str", value)
     try:
         return (value.encode() if isinstance(value, str) else value).decode()
     except UnicodeError:
@@ -118,12 +135,16 @@ def _string(value: Any) -> str:
 
 
 def _bytes(value: Any) -> bytes:
-    # NumPy's scalars have buffers, but are not meant as bytes.
-    is_scalar = getattr(value, "ndim", 1) == 0 and not isinstance(value, bytes)
-    data = None if is_scalar else _streams.as_bytes(value)
+    if type(value) is bytes:
+        return value
+    # NumPy's scalars have buffers, but are not meant as bytes. Nor are its arrays of padded strings.
+    unmeant = getattr(value, "ndim", 1) == 0 or getattr(getattr(value, "dtype", None), "kind", "") in tuple(
+        "SUT"
+    )
+    data = None if unmeant and not isinstance(value, bytes) else _streams.as_bytes(value)
     if data is None:
-        raise _wrong_type("bytes", value)
+        raise wrong_type("bytes", value)
     return data
 
 
-_SCALARS: dict[type, Check] = {float: _float, bool: _bool, str: _string, bytes: _bytes}
+_SCALARS: dict[type, Check] = {float: _float, bool: _bool, str: text, bytes: _bytes}

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor, FileDescriptor
 
 from tfproto import _pool
-from tfproto._facade import _accessors, _enums, _message, _methods, _plain, _views
+from tfproto._facade import _accessors, _enums, _message, _methods, _plain, _values, _views
 from tfproto._facade._message import Message
 from tfproto._wire._foreign import copy_as
 
@@ -45,6 +45,9 @@ def _prepare_class(descriptor: Descriptor, module: str, qualname: str) -> type[M
         setattr(cls, enum.name, members)
         for value in _enums.constants(enum):
             setattr(cls, value.name, members(value.number))
+
+    if (form := _values.of(descriptor)) and form.to_python:
+        cls.from_python, cls.to_python = classmethod(_message.from_python), form.to_python
 
     cls._renamed, methods = _methods.layout(descriptor, _message.COMMON, builder=False)
     for old, new in cls._renamed.items():

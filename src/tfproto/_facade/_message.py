@@ -122,7 +122,8 @@ class Message(MessageOrBuilder, message.Message):
         """Make a message from what `to_dict` returns.
 
         Args:
-            fields: By field name, any value that a Builder takes for the field. None leaves it unset.
+            fields: By field name, any value that a Builder takes for the field. None leaves it unset,
+                but for a shape or one of its sizes it means unknown.
 
         Raises:
             TypeError: A value has the wrong type for its field.
@@ -130,8 +131,8 @@ class Message(MessageOrBuilder, message.Message):
 
         Example:
             >>> from tfproto import NodeDef
-            >>> NodeDef.from_dict({"name": "x", "attr": {"T": {"type": "DT_FLOAT"}}})
-            NodeDef(name='x', attr={'T': AttrValue(type='DT_FLOAT')})
+            >>> NodeDef.from_dict({"name": "x", "attr": {"T": {"type": "float32"}, "N": 2}})
+            NodeDef(name='x', attr={'N': AttrValue(i=2), 'T': AttrValue(type='DT_FLOAT')})
         """
         if not isinstance(fields, Mapping):
             raise TypeError(f"expected a dict, not {type(fields).__name__}")
@@ -166,6 +167,20 @@ class Message(MessageOrBuilder, message.Message):
 
 
 COMMON = public_names(Message)
+
+
+def from_python(cls: type[Message], value: Any) -> Message:
+    """Make a shape or an attr from a plain value. Raise TypeError or ValueError if it cannot hold that.
+
+    A shape takes sizes, with None for an unknown one, or None for an unknown rank. An attr takes what
+    its `to_python` gives, and also str, tuples, and NumPy's scalars and dtypes.
+
+    Example:
+        >>> from tfproto import AttrValue, TensorShapeProto
+        >>> TensorShapeProto.from_python([None, 3]).to_python(), AttrValue.from_python("SAME").to_python()
+        ((None, 3), b'SAME')
+    """
+    return _fields.to_message(cls, value)
 
 
 def _hash(value: Any) -> int:

@@ -59,7 +59,13 @@ TABLE = (
         "Append a value to `{}`, or insert it before an index.",
     ),
     Method("repeated", "add_all_{}", "add_all", ("values: {Iterable}[{Value}]",), "Append values to `{}`."),
-    Method("repeated", "set_{}", "set_item", (_INDEX + ", value: {Value}",), "Replace an item of `{}`."),
+    Method(
+        "repeated",
+        "set_{}",
+        "set_items",
+        ("values: {Iterable}[{Value}], /", _INDEX + ", value: {Value}"),
+        "Replace all of `{}`, or the item at an index.",
+    ),
     Method("repeated", "remove_{}", "remove_item", (_INDEX,), "Remove an item of `{}`."),
     Method("repeated open", "add_{}_value", "add", ("value: {Int}, /",), "Append any number to `{}`."),
     Method(
@@ -72,9 +78,9 @@ TABLE = (
     Method(
         "repeated open",
         "set_{}_value",
-        "set_item",
-        (_INDEX + ", value: {Int}",),
-        "Set an item of `{}` to any number.",
+        "set_items",
+        ("values: {Iterable}[{Int}], /", _INDEX + ", value: {Int}"),
+        "Set all of `{}`, or the item at an index, to any numbers.",
     ),
     Method(
         "repeated message",
@@ -109,6 +115,7 @@ TABLE = (
         "{Item}",
         on_message=True,
     ),
+    Method("map", "set_{}", "set_entries", ("entries: {Mapping}[{Key}, {Value}]",), "Replace all of `{}`."),
     Method("map", "put_{}", "put", ("key: {Key}, value: {Value}",), "Set an entry of `{}`."),
     Method("map", "put_all_{}", "put_all", ("entries: {Mapping}[{Key}, {Value}]",), "Set entries of `{}`."),
     Method("map", "remove_{}", "remove_key", _KEY, "Remove an entry of `{}`, if it is there."),

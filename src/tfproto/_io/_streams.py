@@ -44,9 +44,11 @@ def as_bytes(value: Any) -> bytes | None:
     if type(value) is bytes:
         return value
     try:
-        return memoryview(value).tobytes()
-    except TypeError:
+        view = memoryview(value)
+    except (TypeError, ValueError):  # NumPy raises the latter for a dtype that buffers cannot describe.
         return None
+    # The buffer of an array of objects holds their addresses. A format has field names between colons.
+    return None if "O" in "".join(view.format.split(":")[::2]) else view.tobytes()
 
 
 def _text_mode() -> TypeError:

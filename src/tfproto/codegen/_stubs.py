@@ -1,5 +1,7 @@
 """Write the .pyi stub of a generated module."""
 
+import inspect
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,7 +10,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.internal.well_known_types import WKTBASES
 from google.protobuf.message import Message
 
-from tfproto._facade import _builder, _enums, _fields, _message, _methods
+from tfproto._facade import _builder, _enums, _message, _methods, _values
 from tfproto._facade._reflection import Self
 from tfproto.codegen._names import Symbol, declarable
 
@@ -58,6 +60,26 @@ def _alias(name: str, target: str, method: Any) -> list[str]:
 
 def _builder_name(message: Descriptor) -> str:
     return _methods.layout(message, _message.COMMON, builder=False).renamed.get("Builder", "Builder")
+
+
+def _literal(members: Iterable[Any]) -> str:
+    names = ", ".join(repr(member.name) for member in members)
+    return f"_t.Literal[{names}]" if names else "_t.NoReturn"
+
+
+def _presence(message: Descriptor) -> list[str]:
+    """Declare protobuf's methods that take a name, with the names that they take."""
+    optional = [field for field in message.fields if field.has_presence]
+    lines = [
+        f"def HasField(self, field_name: {_literal([*optional, *message.oneofs])}) -> _b.bool: ...",
+        f"def ClearField(self, field_name: {_literal([*message.fields, *message.oneofs])}) -> None: ...",
+    ]
+    for names, fields in [([oneof], oneof.fields) for oneof in message.oneofs] or [([], [])]:
+        lines += ["@_t.overload"] * (len(message.oneofs) > 1)
+        lines.append(
+            f"def WhichOneof(self, oneof_group: {_literal(names)}) -> {_literal(fields)} | None: ..."
+        )
+    return lines
 
 
 class StubWriter:
@@ -129,18 +151,31 @@ class StubWriter:
         return f"_b.{_methods.python_type(field).__name__}"
 
     def _message_argument(self, message: Descriptor) -> str:
-        accepted = f"{self._class(message)} | {self._builder_class(message)} | {_DICT}"
-        if message.file.name == _fields.WRAPPERS:
-            accepted += f" | {self._argument(message.fields[0])}"
-        return accepted
+        return f"{self._class(message)} | {self._builder_class(message)} | {_DICT}"
+
+    def _plain(self, declared: Any) -> str:
+        """Return the rest of a union: the plain values that stand for a message, or for a field's items."""
+        form = _values.of(declared)
+        if form is None:
+            return ""
+        if form is _values.WRAPPER:
+            return f" | {self._argument(getattr(declared, 'message_type', declared).fields[0])}"
+
+        def spell(match: re.Match[str]) -> str:
+            message = self._pool.FindMessageTypeByName(match[1])
+            return f"{self._class(message)} | {self._builder_class(message)}"
+
+        return " | " + re.sub(r"\{(.*?)\}", spell, form.takes)
 
     def _argument(self, field: FieldDescriptor) -> str:
-        if field.message_type:
-            return self._message_argument(field.message_type)
-        if field.enum_type:
-            return f"{self._class(field.enum_type)} | _b.int | _b.str"
         element = self._element(field)
-        return "_b.bytes | _b.bytearray | _b.memoryview" if element == "_b.bytes" else element
+        if field.message_type:
+            element = self._message_argument(field.message_type)
+        elif field.enum_type:
+            element = f"{self._class(field.enum_type)} | _b.int | _b.str"
+        elif element == "_b.bytes":
+            element += " | _b.bytearray | _b.memoryview"
+        return element + self._plain(field)
 
     def _attribute(self, field: FieldDescriptor) -> str:
         key, item = _methods.parts(field)
@@ -192,10 +227,16 @@ class StubWriter:
 
         renamed, methods = _methods.layout(message, _message.COMMON, builder=False)
         body += [line for method in methods for line in self._method(*method)]
-        body += self._builder(message, fields)
+        body += [*_presence(message), *self._builder(message, fields)]
+        argument, form = self._message_argument(message) + self._plain(message), _values.of(message)
+        if form and form.to_python:
+            body += ["@_b.classmethod", f"def from_python(cls, value: {argument}) -> _Self:"]
+            body += _indented(_docstring(inspect.getdoc(_message.from_python) or ""))
+            body += [f"def to_python(self) -> {form.gives}:"]
+            body += _indented(_docstring(inspect.getdoc(form.to_python) or ""))
         builder = self._builder_class(message)
         narrowed = {
-            "new_builder": f"(cls, prototype: {self._message_argument(message)} | None = None)",
+            "new_builder": f"(cls, prototype: {argument} | None = None)",
             "new_builder_for_type": "(self)",
             "to_builder": "(self)",
         }

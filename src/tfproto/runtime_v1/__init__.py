@@ -7,13 +7,26 @@ Modules that an earlier tfproto generated are in users' repositories, so whateve
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 from google.protobuf.descriptor import FileDescriptor
 
 from tfproto import _pool
 from tfproto._facade import _enums, _services
 from tfproto._facade._enums import Enum as Enum
+
+
+class _NumPyDType(Protocol):
+    def newbyteorder(self) -> Any: ...
+
+
+class _TensorFlowDType(Protocol):
+    @property
+    def as_datatype_enum(self) -> Any: ...
+
+
+DTypeLike: TypeAlias = _NumPyDType | _TensorFlowDType | type
+"""For stubs, which cannot count on NumPy being there."""
 
 
 def define(

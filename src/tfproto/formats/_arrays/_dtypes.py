@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from tfproto._facade._values import DTYPE_TAG, enum_name
 from tfproto.errors import DecodeError, UnsupportedError
 from tfproto.pb.tensorflow import DataType
 
 Array: TypeAlias = npt.NDArray[Any]
 
 _REFERENCE = 100  # A reference dtype is its base plus this.
-_TAG = "tensorflow"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ class DType:
             scalar: type[np.generic] = getattr(ml_dtypes, self.name)
             return np.dtype(scalar)
         dtype = np.dtype(self.name.removeprefix("q") if self.is_numeric else object)
-        return dtype if self.name in (dtype.name, "string") else np.dtype(dtype, metadata={_TAG: self.name})
+        return (
+            dtype if self.name in (dtype.name, "string") else np.dtype(dtype, metadata={DTYPE_TAG: self.name})
+        )
 
     @functools.cached_property
     def is_numeric(self) -> bool:
@@ -59,12 +61,11 @@ class DType:
 
 
 _NUMBERS = dict(DataType.items())
-_ENUM_NAMES = {"float16": "DT_HALF", "float32": "DT_FLOAT", "float64": "DT_DOUBLE"}
 
 
 def _row(name: str, field: str, bits: int | None = None) -> DType | None:
     """Return None for a dtype that is newer than the TensorFlow release in protos/."""
-    number = _NUMBERS.get(_ENUM_NAMES.get(name, f"DT_{name.upper()}"))
+    number = _NUMBERS.get(enum_name(name))
     return None if number is None else DType(name, int(number), field, bits)
 
 
@@ -115,7 +116,7 @@ def of_numpy(dtype: np.dtype[Any]) -> DType:
     """Look up a NumPy dtype, in either byte order. Text and objects count as strings."""
     if (
         dtype.metadata
-        and (tagged := BY_NAME.get(dtype.metadata.get(_TAG, "")))
+        and (tagged := BY_NAME.get(dtype.metadata.get(DTYPE_TAG, "")))
         and tagged.numpy.type is dtype.type
     ):
         return tagged

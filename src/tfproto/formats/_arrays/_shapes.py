@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tfproto._facade._values import shape_to_python
 from tfproto.errors import DecodeError, LimitError
 from tfproto.pb.tensorflow import TensorShapeProto
 
@@ -35,8 +36,7 @@ def known(proto: Any) -> Shape:
     return shape
 
 
-def partial(proto: Any) -> PartialShape:
-    return None if proto.unknown_rank else tuple(dim.size if dim.size >= 0 else None for dim in proto.dim)
+partial = shape_to_python
 
 
 def to_proto(shape: Iterable[int | None] | None) -> TensorShapeProto:
