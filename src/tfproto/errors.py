@@ -11,6 +11,7 @@ from google.protobuf import message
 
 __all__ = [
     "ChecksumError",
+    "ColumnError",
     "DecodeError",
     "Error",
     "ExistsError",
@@ -136,6 +137,19 @@ class UnsupportedError(Error):
 
 class UsageError(Error, ValueError):
     """The request does not suit the files, or leaves a choice open. The files themselves may be sound."""
+
+
+class ColumnError(UsageError, TypeError):
+    """An Example cannot hold a column of a table as it is.
+
+    Attributes:
+        column: Its name.
+        is_rounding: Whether all that is wrong is that float32 would change some large numbers.
+    """
+
+    def __init__(self, reason: str = "", *, column: str = "", is_rounding: bool = False) -> None:
+        super().__init__(reason)
+        self.column, self.is_rounding = column, is_rounding
 
 
 class ExistsError(Error, FileExistsError):

@@ -12,10 +12,10 @@ from tests._kernel.both_paths import agree
 from tests.formats import handmade
 from tests.formats.examples.test_examples import field, stream
 from tests.formats.handmade import record, varint
-from tfproto import DecodeError, _kernel, formats
+from tfproto import Error, _kernel, formats
 from tfproto.formats import examples, records
 from tfproto.formats.checkpoints import _table
-from tfproto.formats.examples import Fixed, Variable, _columns
+from tfproto.formats.examples import Fixed, Variable, _census, _columns
 
 pytestmark = pytest.mark.skipif(not formats.compiled, reason="the kernel is not in use")
 
@@ -85,6 +85,11 @@ FEATURES = st.sampled_from(
         None,
         {"i": Variable(int), "s\0": Variable(bytes)},
         {"f": Variable(float), "i": Fixed(int, 1, -7), "absent": Fixed(bytes, (2, 2), "x")},
+        {
+            "i": Fixed(int, nullable=True),
+            "s\0": Fixed("text", nullable=True),
+            "f": Fixed(float, 0, nullable=True),
+        },
         {"i": Fixed(int), LONG.decode(): Fixed(int, 3, 0)},
     ]
 )
@@ -95,10 +100,19 @@ def agree_on_reading(rows, features):
         found = []
         try:
             found.extend(map(convert, reader(stream(rows), features, batch_size=2)))
-        except DecodeError as error:
+        except Error as error:
             found.append(error)
         return found
 
+    def tallies():
+        census = _census.Census()
+        try:
+            census.add(rows)
+        except _columns.RowError as fault:
+            return fault.row
+        return sorted(census.items())
+
+    agree(tallies)
     agree(lambda: examples.parse(rows, features))
     agree(lambda: examples.parse(rows, {}, sequence_features=features or {"s\0": Variable(bytes)}))
     agree(lambda: batches(examples.read_batches, dict))
@@ -112,6 +126,7 @@ def agree_on_reading(rows, features):
 def test_the_usual_encodings_are_taken(rows, features):
     assert _kernel.loops.locate(rows, None, _columns.FEATURES, False).result() is not None
     assert _kernel.loops.locate(rows, None, _columns.FEATURE_LISTS, False).result() is not None
+    assert None not in [_kernel.loops.tallies(rows, layout) for layout in (1, 2)]
     agree_on_reading(rows, features)
 
 

@@ -1,12 +1,14 @@
 # The parts of decoding an Example: keys, and lists of values.
 
-cdef enum:  # What the records are. The first two are also the numbers of the fields that are read.
+cdef enum:  # What the records are. FEATURES and FEATURE_LISTS are also the numbers of the fields that are read.
+    ONLY_FEATURES = 0
     FEATURES = 1
     FEATURE_LISTS = 2  # A FeatureList is encoded as a BytesList is, so its steps come out as strings.
     BARE_FEATURES = 3
 
 cdef enum:  # What is wanted of them.
     KINDS
+    TALLIES
     VALUES
     NUMPY
     ARROW
@@ -17,6 +19,9 @@ cdef enum:
 cdef struct Key:
     Cursor text
     uint64_t head, tail, hash  # The first and last eight bytes, which are all of most keys.
+
+cdef struct Tally:
+    Py_ssize_t records, least, most
 
 cdef struct Column:
     Key key
@@ -31,6 +36,7 @@ cdef struct Column:
     int64_t* splits
     int64_t* offsets
     uint8_t* validity
+    Tally[4] tallies  # By kind.
 
 cdef struct Entry:
     Cursor values
@@ -71,6 +77,16 @@ cdef inline Py_ssize_t count_varints(Cursor packed) noexcept nogil:
         count += last < 0x80
     return count if last < 0x80 else -1
 
+cdef inline int list_in(Cursor feature, Cursor* values) noexcept nogil:
+    """Return the kind of a Feature that is one list or none, or else -1."""
+    if not left(feature):
+        values[0] = feature
+        return NO_KIND
+    cdef int tag = byte(&feature), kind = tag >> 3
+    if not BYTES <= kind <= INTS or tag != tag_of(kind) or not delimited(&feature, values) or left(feature):
+        return -1
+    return kind
+
 cdef inline bint next_run(Cursor* values, int kind, Cursor* run) noexcept nogil:
     """Take one string or one run of packed numbers. A number that is not packed is a run of one."""
     cdef int tag = byte(values)
@@ -101,6 +117,36 @@ cdef inline bint count_values(Column* column, Cursor values) noexcept nogil:
         count += more
     column.count += count
     return column.width < 0 or count == column.width
+
+cdef Py_ssize_t checked_count(Cursor feature, int* kind) noexcept nogil:
+    """Return how many values a Feature has, or -1. No second pass follows, so each number is read here."""
+    cdef Cursor values, run
+    cdef Column counted
+    cdef uint64_t number
+    kind[0] = list_in(feature, &values)
+    counted.kind, counted.width, counted.count, counted.size = kind[0], -1, 0, 0
+    if kind[0] < 0 or not count_values(&counted, values):
+        return -1
+    while kind[0] == INTS and next_run(&values, INTS, &run):
+        while left(run):
+            if not number_varint(&run, &number):
+                return -1
+    return counted.count
+
+cdef bint add_to_tally(Column* column, Cursor value, int layout) noexcept nogil:
+    """Count a feature's values, or a feature list's steps under the first kind that one of them has."""
+    cdef Cursor step
+    cdef int kind = NO_KIND, of_step
+    cdef Py_ssize_t count = 0 if layout == FEATURE_LISTS else checked_count(value, &kind)
+    while layout == FEATURE_LISTS and left(value):
+        if not field(&value, 1, &step) or checked_count(step, &of_step) < 0:
+            return False
+        kind, count = kind or of_step, count + 1
+    if count < 0:
+        return False
+    cdef Tally* tally = &column.tallies[kind]
+    tally[0] = Tally(tally.records + 1, min(tally.least, count) if tally.records else count, max(tally.most, count))
+    return True
 
 cdef inline bint put_ints(Column* column, Cursor run) noexcept nogil:
     # Each varint ends in a byte that `count_varints` counted, so there is room for it.

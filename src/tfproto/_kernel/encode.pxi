@@ -156,7 +156,7 @@ cdef class Encoder:
                 front = put_varint(front, <int64_t><object>item)
             elif kind == FLOATS and item.ob_type == <PyTypeObject*>float:
                 narrow = <float>PyFloat_AS_DOUBLE(item)
-                if isinf(narrow) and not isinf(PyFloat_AS_DOUBLE(item)):
+                if fabs(PyFloat_AS_DOUBLE(item)) > 1 << 24 and narrow != PyFloat_AS_DOUBLE(item):
                     return -1
                 front -= 4
                 memcpy(front, &narrow, 4)

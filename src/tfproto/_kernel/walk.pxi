@@ -14,7 +14,7 @@ cdef class Walk:
     cdef Column** ordered
     cdef Py_ssize_t row_count, column_count, column_room, entry_count, entry_room, size
     cdef int layout, form
-    cdef bint takes_any_key
+    cdef bint takes_any_key, takes_lists
 
     def __dealloc__(self):
         free(self.rows)
@@ -58,17 +58,12 @@ cdef class Walk:
 
     cdef inline bint add_feature(self, Column* column, Py_ssize_t row, Cursor feature) noexcept nogil:
         cdef Cursor values = feature
-        cdef int tag, kind = BYTES
         cdef Entry* entries
-        if self.layout != FEATURE_LISTS:
-            if not left(feature):
-                return True
-            tag = byte(&feature)
-            kind = tag >> 3
-            if not BYTES <= kind <= INTS or tag != tag_of(kind):
-                return False
-            if not delimited(&feature, &values) or left(feature):
-                return False
+        if self.form == TALLIES:
+            return add_to_tally(column, feature, self.layout)
+        cdef int kind = BYTES if self.layout == FEATURE_LISTS else list_in(feature, &values)
+        if kind <= NO_KIND:
+            return kind == NO_KIND
         if column.kind != NO_KIND and column.kind != kind:
             return False
         column.kind, column.filled_in = kind, row + 1
@@ -120,7 +115,7 @@ cdef class Walk:
                 if tag == tag_of(self.layout):
                     if not self.find_in_map(body, row):
                         return False
-                elif self.form == VALUES:  # It stands for the whole record, so it can leave nothing out.
+                elif not self.takes_lists and (left(body) or self.form == VALUES):  # Even empty, it tells the class.
                     return False
             for number in range(0 if self.takes_any_key else self.column_count):
                 column = &self.columns[number]
@@ -138,11 +133,11 @@ cdef class Walk:
         for number in range(self.entry_count):
             entry = self.entries[number]
             column = &self.columns[entry.column]
+            if column.validity:
+                column.validity[entry.row >> 3] |= 1 << (entry.row & 7)
             if column.kind == BYTES and self.form != ARROW:
                 continue
             close_rows(column, entry.row)
-            if column.validity:
-                column.validity[entry.row >> 3] |= 1 << (entry.row & 7)
             while next_run(&entry.values, column.kind, &run):
                 if column.kind == INTS:
                     if not put_ints(column, run):
@@ -177,7 +172,11 @@ cdef class Walk:
         return 0
 
     cdef object allocate(self, Column* column):
-        """Return the fields of an `examples._columns.Column`, or for VALUES only the values."""
+        """Return the fields of an `examples._columns.Column`, or the less that the form asks for."""
+        if self.form == KINDS:
+            return column.kind
+        if self.form == TALLIES:
+            return [(tally.records, tally.least, tally.most) for tally in column.tallies]
         cdef NumPy np = numpy()
         splits = offsets = validity = None
         if self.form == ARROW and column.kind == BYTES:
@@ -189,10 +188,10 @@ cdef class Walk:
         column.values = address(values)
         if self.form == VALUES:
             return values if column.kind else None
-        if column.width < 0:
+        if column.width < 0 or not (column.required or left(column.default)):
             splits = np.empty(self.row_count + 1, np.int64)
             column.splits = <int64_t*>address(splits)
-            if self.form == ARROW:
+            if self.form == ARROW or column.width >= 0:
                 validity = np.zeros((self.row_count + 7) >> 3, np.uint8)
                 column.validity = <uint8_t*>address(validity)
         return column.kind, values, splits, offsets, validity
@@ -209,7 +208,8 @@ cdef class Walk:
         cdef Py_ssize_t number
         cdef Column* column
         self.records, self.wanted = tuple(records), tuple(wanted or ())
-        self.layout, self.form, self.takes_any_key = layout, form, wanted is None
+        self.layout, self.form, self.takes_any_key = layout or FEATURES, form, wanted is None
+        self.takes_lists = layout != ONLY_FEATURES
         self.row_count = len(self.records)
         self.rows = <Cursor*>malloc((self.row_count + 1) * sizeof(Cursor))
         if not self.rows or self.row_count > INT32_MAX or not self.make_room(4):
@@ -219,7 +219,7 @@ cdef class Walk:
             self.size += left(self.rows[number])
         if self.size >= 1 << 17:
             keep_freed_batches()
-        for key, kind, width, default in self.wanted:
+        for key, kind, width, default, _ in self.wanted:
             column = self.add_column(over_bytes(key))
             if not column or not BYTES <= kind <= INTS:
                 return None
@@ -251,7 +251,7 @@ cdef class Walk:
                 name = as_text(column.key.text)
             except UnicodeDecodeError:
                 return None
-            found[name] = column.kind if self.form == KINDS else self.allocate(column)
+            found[name] = self.allocate(column)
         if len(found) < self.column_count:  # A key was wanted twice, and its first arrays are gone.
             return None
         if not self.without_gil(fill):
@@ -277,7 +277,12 @@ def kinds(records):
     walk = Walk().locate(records, None, FEATURES, KINDS)
     return walk and walk.result()
 
+def tallies(records, int layout):
+    """Return by name, for each kind, how many records have it and their least and greatest length; or None."""
+    walk = Walk().locate(records, None, layout, TALLIES)
+    return walk and walk.result()
+
 def values(bytes record not None):
     """Return one Example's vectors sorted by name, or None."""
-    walk = Walk().locate((record,), None, FEATURES, VALUES)
+    walk = Walk().locate((record,), None, ONLY_FEATURES, VALUES)
     return walk and walk.result()

@@ -1,15 +1,18 @@
 """Examples to and from Arrow, pandas, polars and dicts of columns."""
 
+import collections
 import datetime
 import decimal
 import io
 import os
+import pickle
 import typing
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,6 +20,7 @@ from hypothesis import strategies as st
 import tfproto
 from tests.formats.examples.test_examples import stream
 from tests.programs import run
+from tfproto.errors import ColumnError
 from tfproto.formats import examples, records
 from tfproto.formats.examples import Fixed, Ragged, Variable, read_arrow
 
@@ -205,8 +209,72 @@ def test_in_pandas_a_nan_is_a_gap_unless_it_is_inside_a_list():
     assert same(written(frame), [{"v": [float("nan"), 1.0], "s": [b"a"]}, {}])
 
 
-def test_a_named_pandas_index_is_a_column():
-    assert written(pd.DataFrame({"id": ["a"], "x": [1]}).set_index("id")) == [{"id": [b"a"], "x": [1]}]
+def through_parquet(frame):
+    file = io.BytesIO()
+    frame.to_parquet(file)
+    return pq.read_table(file).to_reader(max_chunksize=1)
+
+
+FRAME = pd.DataFrame({"id": ["a", "b"], "x": [1, 2]})
+
+
+@pytest.mark.parametrize("way", [lambda frame: frame, pa.Table.from_pandas, through_parquet])
+@pytest.mark.parametrize(
+    ("frame", "more"),
+    [
+        (FRAME, {}),
+        (FRAME.set_axis([7, 3]), {}),
+        (FRAME.set_index("id"), {}),
+        (FRAME.set_index("id", drop=False), {}),
+        (FRAME.set_index(["id", "x"]), {}),
+        (FRAME.set_axis(pd.RangeIndex(9, 3, -3, name="key")), {"key": [9, 6]}),
+        (FRAME.set_axis(["k", "l"]), {"index": [b"k", b"l"]}),
+        (FRAME.set_axis(pd.MultiIndex.from_tuples([(5, 0), (6, 0)])), {"level_0": [5, 6], "level_1": [0, 0]}),
+    ],
+)
+def test_an_index_of_keys_is_kept_and_row_numbers_are_not(way, frame, more):
+    columns = {"id": [b"a", b"b"], "x": [1, 2]} | more
+    assert written(way(frame)) == [{name: [each[row]] for name, each in columns.items()} for row in (0, 1)]
+
+
+@pytest.mark.parametrize("make", [dict, pa.table, pd.DataFrame, pl.DataFrame])
+def test_floats_are_rounded_unless_they_may_be_ids_or_times(make):
+    kept = [0.1, 2.0**24 - 0.25, 2.0**24 + 2, -(2.0**100), np.inf]
+    assert [row["x"] for row in written(make({"x": kept}))] == [[float(np.float32(each))] for each in kept]
+    for changed in ([0.5, 2.0**24 + 1], [None, -1700000001.5], [[0.5], [1.0, 1700000001.0]]):
+        with pytest.raises(ColumnError, match="Int64") as caught:
+            written(make({"when": changed}))
+        copy = pickle.loads(pickle.dumps(caught.value))
+        assert (copy.column, copy.is_rounding, str(copy)) == ("when", True, str(caught.value))
+
+
+@pytest.mark.parametrize("value", [2.0**24 + 1, [0.5, 2**53 + 1], np.array([[1700000001.0]])])
+def test_from_dict_rounds_no_more_than_write_does(value):
+    with pytest.raises(ValueError, match="'x': float32 would turn"):
+        examples.from_dict({"x": value})
+
+
+@pytest.mark.parametrize("values", [[1, 2], np.array([1, 2]), [[1], [2]], [None, "b"], 1])
+def test_a_list_of_dicts_that_could_be_rows_is_refused(values):
+    for kind in (list, tuple, collections.deque):
+        with pytest.raises(ColumnError, match=r"from_dict.*iter\(batches\)"):
+            written(kind([{"x": values}] * 2))
+
+
+def test_batches_that_cannot_be_rows_may_come_in_a_list():
+    for values in (Ragged([[0, 1, 2]], [1, 2]), pd.Series([1, 2])):
+        assert written([{"x": values}] * 2) == [{"x": [1]}, {"x": [2]}] * 2
+    assert written(iter([{"x": [1, 2]}])) == written([pa.table({"x": [1, 2]})]) == [{"x": [1]}, {"x": [2]}]
+
+
+@pytest.mark.parametrize("axes", [(0, 2, 1), (1, 0, 2), (2, 1, 0)])
+def test_a_permuted_tensor_is_written_in_its_logical_order(axes):
+    logical = np.arange(96).reshape(4, 2, 3, 4).transpose(0, *(axis + 1 for axis in axes))
+    column = pa.FixedShapeTensorArray.from_numpy_ndarray(logical)
+    rows = [{"t": each.ravel().tolist()} for each in logical]
+    assert written({"t": column[1:]}) == rows[1:]
+    assert written(pa.table({"t": column.take(pa.array([2, None]))})) == [rows[2], {}]
+    assert written({"t": pa.ListArray.from_arrays([1, 3], column)}) == [{"t": logical[1:3].ravel().tolist()}]
 
 
 @pytest.mark.parametrize(
@@ -249,12 +317,19 @@ def test_a_named_pandas_index_is_a_column():
         ),
         {"bad": Ragged([[0, 1], [0, 1]], [1])},
         {"good": [1], "bad": [1, 2]},
-        [{"bad": [1]}, {"bad": [0.5]}],
+        [pa.table({"bad": [1]}), {"bad": [0.5]}],
+        {"bad": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 3, 4)).transpose(0, 2, 3, 1))},
+        pd.DataFrame({"bad": [1]}, pd.Index([2], name="bad")),
+        pd.DataFrame({"x": [1]}, pd.DatetimeIndex(["2020"], name="bad")),
+        pa.Table.from_pandas(FRAME.rename_axis("bad"))[1:],
+        pa.concat_tables([pa.Table.from_pandas(FRAME.rename_axis("bad"))] * 2),
     ],
 )
 def test_a_column_that_an_example_cannot_hold_is_refused_by_name(tmp_path, data):
-    with pytest.raises((TypeError, ValueError), match="bad"):
+    with pytest.raises(ColumnError, match="bad") as caught:
         examples.write(tmp_path / "a", data)
+    assert isinstance(caught.value, TypeError) and isinstance(caught.value, ValueError)
+    assert caught.value.column == "bad"
     assert not os.listdir(tmp_path)
 
 

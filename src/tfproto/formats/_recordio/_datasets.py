@@ -31,10 +31,16 @@ _MOST_NAMED = 5
 def record_files(sources: object) -> list[Any]:
     """Return the files that a path, a folder, a pattern or a list of them names. Streams and parts pass through."""
     found: list[Any] = []
-    is_list = isinstance(sources, Iterable) and not is_path(sources) and not hasattr(sources, "read")
-    for source in sources if is_list else [sources]:  # type: ignore[attr-defined]
+    for source in listed(sources):
         found += _named_by(Location(source)) if is_path(source) else [source]
     return found
+
+
+def listed(sources: Any) -> Iterable[Any]:
+    is_one = (
+        is_path(sources) or hasattr(sources, "read") or isinstance(sources, (bytes, bytearray, memoryview))
+    )
+    return sources if isinstance(sources, Iterable) and not is_one else [sources]
 
 
 def _named_by(path: Location) -> list[Location]:

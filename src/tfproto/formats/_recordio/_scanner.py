@@ -6,16 +6,17 @@ import functools
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tfproto import _kernel, _wire
 from tfproto._facade import _message_files
-from tfproto.errors import ChecksumError, DecodeError, LimitError, TruncatedError
+from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
 from tfproto.formats._recordio import _compression
 from tfproto.formats._recordio._compression import Report
 from tfproto.formats._recordio._crc import crc, masked
 from tfproto.formats._recordio._window import Window
 
+_E = TypeVar("_E", bound=Error)
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
 HEADER_SIZE = _HEADER.size
@@ -115,7 +116,7 @@ class Batch(NamedTuple):
         """Return the bytes that the records take in the file, before any compression."""
         return self.offset_of(len(self.records)) - self.offset
 
-    def locate(self, error: DecodeError, number: int) -> DecodeError:
+    def locate(self, error: _E, number: int) -> _E:
         return error.at(self.path, index=self.first + number, offset=self.offset_of(number))
 
 

@@ -8,6 +8,7 @@
 from tfproto import _moved
 from tfproto.formats.examples._arrow_reader import read_arrow
 from tfproto.formats.examples._batches import Fixed, Variable, parse, read_batches
+from tfproto.formats.examples._census import infer
 from tfproto.formats.examples._features import from_dict, to_dict
 from tfproto.formats.examples._writing import write
 from tfproto.formats.tensors import Ragged
@@ -17,6 +18,7 @@ __all__ = [
     "Ragged",
     "Variable",
     "from_dict",
+    "infer",
     "parse",
     "read_arrow",
     "read_batches",

@@ -12,13 +12,12 @@ from tfproto._io import _files, _streams
 from tfproto._io._location import Location, is_path
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, require_extra
-from tfproto.formats._recordio import _record_runs
 from tfproto.formats._recordio._record_runs import Sources
 from tfproto.formats._recordio._window import CHUNK
 from tfproto.formats.examples import _columns, _sources
 from tfproto.formats.examples._batches import Fixed, Variable, wants_of
-from tfproto.formats.examples._columns import Column, RowError
-from tfproto.formats.examples._features import BYTES, FLOATS, INTS, KINDS, NO_KIND
+from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, RowError
+from tfproto.formats.examples._features import BYTES, FLOATS, INTS, KINDS, NO_KIND, TEXT
 
 
 class _Pyarrow:
@@ -48,7 +47,8 @@ def read_arrow(
     """Stream TFRecord files of Examples as Arrow, for pyarrow, polars, pandas or DuckDB. Needs the extra `arrow`.
 
     A `Variable` or inferred feature is a `large_list` column, and null where the feature is missing. A scalar
-    `Fixed` is a flat column, and any other has a `fixed_size_list` for each dimension. Strings are `large_binary`.
+    `Fixed` is a flat column, and any other has a `fixed_size_list` for each dimension. Strings are `large_binary`,
+    and text is `large_string`.
 
     Args:
         paths: Anything that `records.read` takes.
@@ -60,6 +60,7 @@ def read_arrow(
     Raises:
         DecodeError: From the reader, when a file is damaged, or a feature is missing or has the wrong
             length or type.
+        UsageError: From the reader, when every feature was asked for, and a record also has feature lists.
 
     Example:
         >>> from tfproto.formats import examples
@@ -71,12 +72,14 @@ def read_arrow(
     require_extra("arrow", "pyarrow")
     _sources.check_batch_size(batch_size)
     wants = None if features is None else wants_of(features)
-    sources = _record_runs.resolve(paths)
+    dataset = _sources.Dataset(paths, max_size, wants)
     with ExitStack() as stack:
         kinds: dict[str, int] = {}
         if features is None:
-            sources = [each if _sources.can_read_twice(each) else _spooled(each, stack) for each in sources]
-            kinds = _sources.survey(sources, max_size)
+            dataset.sources = [
+                each if _sources.can_read_twice(each) else _spooled(each, stack) for each in dataset.sources
+            ]
+            kinds = dataset.kinds()
             types = {name: pyarrow.large_list(_value_type(kind)) for name, kind in kinds.items()}
         else:
             types = {name: _type_of(spec) for name, spec in features.items()}
@@ -86,7 +89,7 @@ def read_arrow(
 
     def batches() -> Iterator[Any]:
         with copies:
-            yield from _sources.parsed_groups(sources, batch_size, max_size, table)
+            yield from dataset.parsed(batch_size, table)
 
     return pyarrow.RecordBatchReader.from_batches(table.schema, batches())
 
@@ -111,7 +114,7 @@ def _value_type(kind: int) -> Any:
 
 
 def _type_of(spec: Fixed | Variable) -> Any:
-    nested = _value_type(KINDS[spec.dtype])
+    nested = pyarrow.large_string() if spec.dtype == TEXT else _value_type(KINDS[spec.dtype])
     if isinstance(spec, Variable):
         return pyarrow.large_list(nested)
     for size in reversed(spec.shape):
@@ -128,14 +131,16 @@ class _Table:
         self.schema = pyarrow.schema(types)
         self._types, self._kinds, self._wants = types, kinds, wants
         self._nulls: dict[str, Any] = {}
-        self._size = -1
+        self._size, self._layout = -1, ONLY_FEATURES if wants is None else FEATURES
 
     def locate(self, records: list[bytes]) -> Any:
-        return _columns.find_values(records, self._wants, arrow=True)
+        return _columns.find_values(records, self._wants, self._layout, arrow=True)
 
     def parse(self, records: list[bytes], located: Any = None) -> Any:
         size = len(records)
-        columns = _columns.decode(records, self._wants, known=self._kinds, arrow=True, located=located)
+        columns = _columns.decode(
+            records, self._wants, self._layout, known=self._kinds, arrow=True, located=located
+        )
         if size != self._size and self._wants is None:
             nulls = {
                 kind: pyarrow.nulls(size, pyarrow.large_list(_value_type(kind)))
@@ -160,8 +165,12 @@ def _array(column: Column, arrow_type: Any, size: int) -> Any:
     wrap, from_buffers = pyarrow.py_buffer, pyarrow.Array.from_buffers
     if isinstance(arrow_type, pyarrow.LargeListType):
         assert column.splits is not None
-        values = _array(column, arrow_type.value_type, int(column.splits[-1]))
+        values = _array(column._replace(validity=None), arrow_type.value_type, int(column.splits[-1]))
         return from_buffers(arrow_type, size, [wrap(column.validity), wrap(column.splits)], children=[values])
+    if column.validity is not None:
+        present = column.present()
+        rows = _array(column._replace(validity=None), arrow_type, int(present.sum()))
+        return rows.take(pyarrow.array(present.cumsum() - 1, mask=~present))
     if isinstance(arrow_type, pyarrow.FixedSizeListType):
         values = _array(column, arrow_type.value_type, size * arrow_type.list_size)
         return from_buffers(arrow_type, size, [None], children=[values])

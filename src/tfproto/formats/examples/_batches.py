@@ -13,17 +13,26 @@ from tfproto._wire import MAX_SIZE
 from tfproto.formats._arrays import _dtypes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._recordio import _record_runs
 from tfproto.formats._recordio._record_runs import Sources
 from tfproto.formats.examples import _columns, _sources
-from tfproto.formats.examples._columns import FEATURE_LISTS, STEPS, Column, RowError, Want
-from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, feature_of
+from tfproto.formats.examples._columns import (
+    FEATURE_LISTS,
+    FEATURES,
+    ONLY_FEATURES,
+    STEPS,
+    Column,
+    RowError,
+    Want,
+)
+from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, TEXT, feature_of
 from tfproto.formats.tensors import Ragged
 
 _MANY_FEATURES = 1000
 
 
 def _feature_dtype(dtype: Any) -> str:
+    if isinstance(dtype, str) and dtype == TEXT:
+        return TEXT
     name = "float32" if dtype is float else _dtypes.given(dtype).name
     if name not in KINDS:
         raise ValueError(f"an Example holds int64, float32 or string values, not {name}")
@@ -34,9 +43,11 @@ class Fixed:
     """A feature with the same number of values in each record. Its column is an array.
 
     Args:
-        dtype: "int64", "float32" or "string", or NumPy's, TensorFlow's or Python's type for one.
+        dtype: "int64", "float32" or "string", or NumPy's, TensorFlow's or Python's type for one. "text" is
+            strings that must be UTF-8, and come as `str`.
         shape: The shape of one record's values.
         default: The values for a record that lacks the feature, or one value for all of them.
+        nullable: In place of a default, give a null in Arrow. In NumPy the column is then a masked array.
 
     Raises:
         ValueError: An Example cannot hold the dtype, or the default does not fit the dtype and shape.
@@ -47,26 +58,34 @@ class Fixed:
         [[-1, -1]]
     """
 
-    def __init__(self, dtype: Any, shape: int | Iterable[int] = (), default: Any = None) -> None:
-        self.dtype = _feature_dtype(dtype)
+    nullable = False  # Stored pickles may not have it.
+
+    def __init__(
+        self, dtype: Any, shape: int | Iterable[int] = (), default: Any = None, *, nullable: bool = False
+    ) -> None:
+        self.dtype, self.nullable = _feature_dtype(dtype), nullable
         self.shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
         if min(self.shape, default=0) < 0:
             raise ValueError(f"a Fixed shape must be fully known, not {self.shape}; use Variable")
         self.default: Array | None = None
         if default is not None:
             with about("default"):
-                array = as_array(default, self.dtype)[0]
+                if nullable:
+                    raise ValueError("a nullable feature has none")
+                array = as_array(default, DTYPES[KINDS[self.dtype]])[0]
                 self.default = array.reshape(self.shape) if array.ndim else np.broadcast_to(array, self.shape)
 
     def __repr__(self) -> str:
-        return f"Fixed({self.dtype!r}, {self.shape}, default={self.default!r})"
+        if_missing = "nullable=True" if self.nullable else f"default={self.default!r}"
+        return f"Fixed({self.dtype!r}, {self.shape}, {if_missing})"
 
 
 class Variable:
     """A feature with any number of values in each record, none if it is missing. Its column is a `Ragged`.
 
     Args:
-        dtype: "int64", "float32" or "string", or NumPy's, TensorFlow's or Python's type for one.
+        dtype: "int64", "float32" or "string", or NumPy's, TensorFlow's or Python's type for one. "text" is
+            strings that must be UTF-8, and come as `str`.
 
     Raises:
         ValueError: An Example cannot hold the dtype.
@@ -95,28 +114,23 @@ def wants_of(features: Mapping[str, Fixed | Variable], argument: str = "features
     for name, spec in features.items():
         if not isinstance(name, str) or not isinstance(spec, (Fixed, Variable)):
             raise TypeError(f"{argument} maps names to Fixed or Variable, not {name!r} to {spec!r}")
-        kind = KINDS[spec.dtype]
-        if isinstance(spec, Variable):
-            wants.append(Want(name.encode(), kind, None, b""))
-        elif spec.default is None:
-            wants.append(Want(name.encode(), kind, math.prod(spec.shape), None))
-        else:
+        kind, width = KINDS[spec.dtype], math.prod(spec.shape) if isinstance(spec, Fixed) else None
+        default = b"" if isinstance(spec, Variable) or spec.nullable else None
+        if isinstance(spec, Fixed) and spec.default is not None:
             default = feature_of(kind, spec.default.reshape(-1).tolist()).SerializeToString()
-            wants.append(Want(name.encode(), kind, math.prod(spec.shape), default))
+        wants.append(Want(name.encode(), kind, width, default, spec.dtype == TEXT))
     return wants
 
 
-def _unchecked_ragged(splits: list[Any], values: Array) -> Ragged:
-    # The constructor would check each split and each string, which takes as long as decoding them did.
-    ragged = Ragged.__new__(Ragged)
-    ragged.splits, ragged.values = splits, values
-    return ragged
-
-
 def _as_specified(column: Column, spec: Fixed | Variable, size: int) -> Array | Ragged:
-    if isinstance(spec, Fixed):
+    if isinstance(spec, Variable):
+        return Ragged._unchecked([column.splits], column.values)
+    if not spec.nullable:
         return column.values.reshape(size, *spec.shape)
-    return _unchecked_ragged([column.splits], column.values)
+    present, filler = column.present(), {TEXT: "", "string": b""}.get(spec.dtype, 0)
+    masked = np.ma.array(np.full((size, *spec.shape), filler, column.values.dtype), mask=True)
+    masked[present] = column.values.reshape(present.sum(), *spec.shape)
+    return masked
 
 
 class _Inferred:
@@ -136,7 +150,7 @@ class _Inferred:
         else:
             batch = dict(self._shared_blanks(new, size))
         batch.update(
-            (name, _unchecked_ragged([column.splits], column.values)) for name, column in found.items()
+            (name, Ragged._unchecked([column.splits], column.values)) for name, column in found.items()
         )
         return batch
 
@@ -152,7 +166,7 @@ class _Inferred:
 
 
 def _blank(kind: int, size: int) -> Ragged:
-    return _unchecked_ragged([np.zeros(size + 1, np.int64)], np.empty(0, DTYPES[kind].numpy))
+    return Ragged._unchecked([np.zeros(size + 1, np.int64)], np.empty(0, DTYPES[kind].numpy))
 
 
 class _ColumnMaker:
@@ -161,19 +175,20 @@ class _ColumnMaker:
         features: Mapping[str, Fixed | Variable] | None,
         sequence_features: Mapping[str, Fixed | Variable] | None,
     ) -> None:
-        self._wants = None if features is None else wants_of(features)
+        self.wants = None if features is None else wants_of(features)
         self._step_wants = (
             None if sequence_features is None else wants_of(sequence_features, "sequence_features")
         )
         self._specs, self._step_specs = dict(features or {}), dict(sequence_features or {})
         self.inferred = _Inferred() if features is None else None
+        self._layout = ONLY_FEATURES if features is None and sequence_features is None else FEATURES
 
     def locate(self, records: list[bytes]) -> Any:
-        return _columns.find_values(records, self._wants)
+        return _columns.find_values(records, self.wants, self._layout)
 
     def parse(self, records: list[bytes], located: Any = None) -> dict[str, Any]:
         known = self.inferred.kinds if self.inferred else None
-        columns = _columns.decode(records, self._wants, known=known, located=located)
+        columns = _columns.decode(records, self.wants, self._layout, known=known, located=located)
         lists = None if self._step_wants is None else self._feature_lists(records, self._step_wants)
         if self.inferred:
             context = self.inferred.batch(columns, len(records))
@@ -195,9 +210,9 @@ class _ColumnMaker:
             except RowError as fault:
                 raise RowError(int(splits.searchsorted(fault.row, "right")) - 1, fault.error) from None
             if isinstance(inner, Ragged):
-                lists[name] = _unchecked_ragged([splits, *inner.splits], inner.values)
+                lists[name] = Ragged._unchecked([splits, *inner.splits], inner.values)
             else:
-                lists[name] = _unchecked_ragged([splits], inner)
+                lists[name] = Ragged._unchecked([splits], inner)
         return lists
 
 
@@ -217,6 +232,7 @@ def parse(
     Raises:
         DecodeError: A record is malformed, or a feature is missing or has the wrong length or type.
             The error's `index` is the position of the record.
+        UsageError: Every feature was asked for, and a record also has feature lists.
 
     Example:
         >>> from tfproto.formats import examples
@@ -273,6 +289,7 @@ def read_batches(
 
     Raises:
         DecodeError: A file is damaged, or a feature is missing or has the wrong length or type.
+        UsageError: Every feature was asked for, and a record also has feature lists.
 
     Example:
         >>> from tfproto.formats import examples
@@ -284,14 +301,13 @@ def read_batches(
         [[1, 2], [3]]
     """
     _sources.check_batch_size(batch_size)
-    return _surveyed_batches(
-        _ColumnMaker(features, sequence_features), _record_runs.resolve(paths), batch_size, max_size
-    )
+    parser = _ColumnMaker(features, sequence_features)
+    return _surveyed_batches(parser, _sources.Dataset(paths, max_size, parser.wants), batch_size)
 
 
 def _surveyed_batches(
-    parser: _ColumnMaker, sources: list[Any], batch_size: int, max_size: int
+    parser: _ColumnMaker, dataset: _sources.Dataset, batch_size: int
 ) -> Iterator[dict[str, Any]]:
-    if parser.inferred and all(map(_sources.can_read_twice, sources)):
-        parser.inferred.kinds = _sources.survey(sources, max_size)
-    yield from _sources.parsed_groups(sources, batch_size, max_size, parser)
+    if parser.inferred and all(map(_sources.can_read_twice, dataset.sources)):
+        parser.inferred.kinds = dataset.kinds()
+    yield from dataset.parsed(batch_size, parser)

@@ -12,14 +12,15 @@ import numpy as np
 from tfproto import _kernel, _wire
 from tfproto._facade import _views
 from tfproto._wire import _varint
-from tfproto.errors import DecodeError
+from tfproto.errors import DecodeError, Error, UsageError
+from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.examples._features import BYTES, DTYPES, FIELDS, NO_KIND, feature_of, kind_of, values_of
 from tfproto.pb.tensorflow import Example, Feature, Features, SequenceExample
 
-# What is read: field 1 of an Example or SequenceExample, field 2 of the latter, or records that are Features.
-FEATURES, FEATURE_LISTS, STEPS = 1, 2, 3
-_SUBJECTS = {FEATURES: "feature", FEATURE_LISTS: "feature list", STEPS: "a step of feature list"}
+# What is read: field 1 of records that have no feature lists, field 1 or 2 of any, or records that are Features.
+ONLY_FEATURES, FEATURES, FEATURE_LISTS, STEPS = range(4)
+_SUBJECTS = ("feature", "feature", "feature list", "a step of feature list")
 
 
 class Want(NamedTuple):
@@ -30,24 +31,29 @@ class Want(NamedTuple):
     width: int | None
     """The number of values that each row must have."""
     default: bytes | None
-    """The serialized Feature that stands in for a missing one, or None if that is an error."""
+    """The serialized Feature that stands in for a missing one, or None if that is an error. It may be empty."""
+    is_text: bool = False
 
 
 class Column(NamedTuple):
-    """One feature of many records. The last two fields are set only in Arrow's form."""
+    """One feature of many records."""
 
     kind: int
     values: Array
     splits: Array | None
-    """Where each row starts in the values, and where the last ends. None if a width was asked for."""
+    """Where each row starts in the values, and where the last ends. None if every row has the width asked for."""
     offsets: Array | None = None
-    """The same for each string, where `values` is the bytes of them all."""
+    """In Arrow's form, the same for each string, where `values` is the bytes of them all."""
     validity: Array | None = None
-    """A bit for each row that has the feature."""
+    """A bit for each row that has the feature, if there are splits, and Arrow's form or a width was asked for."""
+
+    def present(self) -> Array:
+        assert self.validity is not None and self.splits is not None
+        return np.unpackbits(self.validity, count=len(self.splits) - 1, bitorder="little").view(bool)
 
 
 class RowError(Exception):
-    def __init__(self, row: int, error: DecodeError) -> None:
+    def __init__(self, row: int, error: Error) -> None:
         self.row = row
         self.error = error
 
@@ -75,20 +81,59 @@ def decode(
     """
     known = known or {}
     located = located or find_values(records, wanted, layout, arrow=arrow)
-    if located and (found := located.result()) is not None:
-        columns = {name: Column._make(fields) for name, fields in found.items()}
-        if not known or all(
-            not c.kind or known.get(name, 0) in (NO_KIND, c.kind) for name, c in columns.items()
-        ):
-            return columns
-    return _decode_plainly(records, wanted, layout, known, arrow)
+    found = located and located.result()
+    columns = {name: Column._make(fields) for name, fields in (found or {}).items()}
+    if found is None or any(
+        kind and known.get(name, 0) not in (NO_KIND, kind) for name, (kind, *_) in found.items()
+    ):
+        columns = _decode_plainly(records, wanted, layout, known, arrow)
+    for want in wanted or ():
+        if want.is_text:
+            name = want.key.decode()
+            columns[name] = _as_text(columns[name], want.width or 1, f"{_SUBJECTS[layout]} {name!r}")
+    return columns
+
+
+def _as_text(column: Column, width: int, subject: str) -> Column:
+    """Return a column of `str`, or in Arrow's form the same column, if each string is UTF-8."""
+    if column.offsets is not None and is_text(column):
+        return column
+    if column.offsets is None:
+        strings = column.values.tolist()
+        with suppress(UnicodeDecodeError):
+            return column._replace(values=_raw.objects(list(map(bytes.decode, strings))))
+    else:
+        strings = [column.values[start:stop].tobytes() for start, stop in pairwise(column.offsets)]
+    bad = next(n for n, string in enumerate(strings) if string.decode(errors="ignore").encode() != string)
+    row = bad // width if column.splits is None else int(column.splits.searchsorted(bad, "right")) - 1
+    raise RowError(row, DecodeError(f'{subject} is not UTF-8; the dtype "string" takes any bytes'))
+
+
+def is_text(column: Column) -> bool:
+    """Tell whether strings in Arrow's form are UTF-8: all together are, and none starts inside a character."""
+    assert column.offsets is not None
+    try:
+        str(column.values.data, "utf-8")
+    except UnicodeDecodeError:
+        return False
+    return not (column.values[column.offsets[column.offsets < len(column.values)]] >> 6 == 2).any()
+
+
+def lists_error() -> UsageError:
+    return UsageError(
+        "this record has feature lists, which a table of every feature would leave out; "
+        "read them with read_batches and its sequence_features, or name the features of the context"
+    )
 
 
 def _view_of(layout: int) -> Any:
     """Return a class that finds the entries of a map, in order, but does not parse their values."""
     _views.view("FeatureEntry", {1: "optional bytes key", 2: "repeated bytes value"})
     _views.view("FeatureEntries", {1: "repeated FeatureEntry entry"})
-    return _views.view(f"FeatureMapInField{layout}", {layout: "optional FeatureEntries map"})
+    lists = {FEATURE_LISTS: "repeated bytes lists"} if layout == ONLY_FEATURES else {}
+    return _views.view(
+        f"FeatureMapOfLayout{layout}", {layout or FEATURES: "optional FeatureEntries map", **lists}
+    )
 
 
 def _merged(cls: Any, parts: Sequence[bytes]) -> Any:
@@ -147,11 +192,13 @@ class _Gathered:
         if values is None:
             values = np.empty(0, DTYPES[self.kind].numpy)
         splits = present = None
-        if self._width is None:
+        if self._width is None or self._default == b"":
             counts, present = np.zeros(size, np.int64), np.zeros(size, bool)
             counts[self._rows], present[self._rows] = self._counts, True
             splits = splits_of(counts)
-        return arrow_form(self.kind, values, splits, present) if arrow else Column(self.kind, values, splits)
+        if arrow:
+            return arrow_form(self.kind, values, splits, present)
+        return Column(self.kind, values, splits, None, None if self._width is None else _bits(present))
 
 
 def _decode_plainly(
@@ -161,6 +208,7 @@ def _decode_plainly(
     known: Mapping[str, int],
     arrow: bool,
 ) -> dict[str, Column]:
+    _kernel.note_missing(sum(map(len, records)))
     gathered = {want.key: _Gathered(want.key.decode(), want.kind, layout, want) for want in wanted or ()}
     view = None if layout == STEPS else _view_of(layout)
     for row, record in enumerate(records):
@@ -169,7 +217,10 @@ def _decode_plainly(
             if view is None:
                 entries = {key: [[record]] for key in gathered}
             else:
-                for entry in view.FromString(bytes(record)).map.entry:
+                parsed = view.FromString(bytes(record))
+                if layout == ONLY_FEATURES and any(parsed.lists):
+                    raise RowError(row, lists_error())
+                for entry in parsed.map.entry:
                     if wanted is None or entry.key in entries:
                         entries.setdefault(entry.key, []).append(entry.value)
             for key, found in entries.items():
@@ -177,7 +228,7 @@ def _decode_plainly(
                     gathered[key] = _Gathered(key.decode(), known.get(key.decode(), NO_KIND), layout)
                 gathered[key].add(row, found)
         except _wire.PARSE_ERRORS as error:
-            cls = Example if layout == FEATURES else SequenceExample
+            cls = Example if layout <= FEATURES else SequenceExample
             raise RowError(row, _wire.parse_error(cls, error)) from None
     return {each.name: each.column(len(records), arrow) for each in gathered.values()}
 
@@ -217,8 +268,11 @@ def arrow_form(kind: int, values: Array, splits: Array | None, present: Array | 
     if kind == BYTES:
         strings = values.tolist()
         values, offsets = np.frombuffer(b"".join(strings), np.uint8), splits_of(list(map(len, strings)))
-    validity = None if present is None else np.packbits(present, bitorder="little")
-    return Column(kind, np.ascontiguousarray(values), splits, offsets, validity)
+    return Column(kind, np.ascontiguousarray(values), splits, offsets, _bits(present))
+
+
+def _bits(present: Array | None) -> Array | None:
+    return None if present is None else np.packbits(present, bitorder="little")
 
 
 def encode(columns: dict[bytes, Column], start: int, stop: int) -> list[bytes]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from google.protobuf.message import Message
 
 from tfproto import Builder, _kernel, _wire
@@ -19,9 +20,15 @@ from tfproto.pb.tensorflow import Example, Feature, SequenceExample
 # A kind is the number of its field in Feature.
 NO_KIND, BYTES, FLOATS, INTS = range(4)
 FIELDS = {BYTES: "bytes_list", FLOATS: "float_list", INTS: "int64_list"}
-KINDS = {"string": BYTES, "float32": FLOATS, "int64": INTS}
-DTYPES = {kind: _dtypes.BY_NAME[name] for name, kind in KINDS.items()} | {NO_KIND: _dtypes.BY_NAME["float32"]}
+TEXT = "text"
+KINDS = {"string": BYTES, TEXT: BYTES, "float32": FLOATS, "int64": INTS}
+DTYPES = dict(enumerate(_dtypes.BY_NAME[name] for name in ("float32", "string", "float32", "int64")))
 _KIND_OF_FIELD: dict[str | None, int] = {None: NO_KIND, **{field: kind for kind, field in FIELDS.items()}}
+_WHOLE = 1 << 24  # Past this float32 skips whole numbers, so it would merge ids and move times by seconds.
+
+
+class RoundingError(ValueError):
+    pass
 
 
 def kind_of(feature: Feature) -> int:
@@ -51,15 +58,22 @@ def _set(feature: Feature, kind: int, values: Iterable[Any]) -> None:
         listed.value.extend(values)
 
 
-def stored_values(value: Any) -> tuple[int, Array]:
+def stored_values(value: Any, may_round: bool = False) -> tuple[int, Array]:
     """Return the kind that holds a caller's values, and a vector of them in its dtype."""
     array, found = as_array(value)
     kind = BYTES
     if found.is_numeric:
         kind = INTS if found.is_integer or found is _dtypes.BOOL else FLOATS
-    if found is not DTYPES[kind]:
-        array = as_array(array, DTYPES[kind])[0]
-    return kind, array.reshape(-1)
+    stored = array if found is DTYPES[kind] else as_array(array, DTYPES[kind])[0]
+    if kind == FLOATS and array.itemsize > 4 and not may_round and (large := np.abs(array) > _WHOLE).any():
+        # Beside a float in a list, an integer has already been rounded to float64.
+        given = (np.asarray(value, object) if isinstance(value, (list, tuple)) else array)[large]
+        if len(changed := given[given != stored[large]]):
+            raise RoundingError(
+                f"float32 would turn {changed[0]} into {float(np.float32(changed[0]))}; store ids and times as "
+                "integers (Int64 in pandas, which allows gaps) or strings, or cast to float32 to round them"
+            )
+    return kind, stored.reshape(-1)
 
 
 def to_dict(example: Message | Builder[Any] | bytes | bytearray | memoryview) -> dict[str, Any]:
@@ -120,7 +134,7 @@ def from_dict(mapping: Mapping[str, Any]) -> Any:
 
     Raises:
         TypeError: A value is not numbers or strings. The message names the feature.
-        ValueError: A number does not fit in int64 or float32.
+        ValueError: A number does not fit in int64 or float32, or is a float past 2**24 that would be rounded.
 
     Example:
         >>> from tfproto.formats import examples

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from tfproto._io._location import Location, is_path
 from tfproto.errors import Error
-from tfproto.formats._recordio import _record_runs
+from tfproto.formats._recordio import _datasets, _record_runs
+from tfproto.formats._recordio._record_runs import Sources
 from tfproto.formats._recordio._scanner import Batch
-from tfproto.formats.examples import _columns
-from tfproto.formats.examples._columns import RowError
+from tfproto.formats.examples import _columns, _partitions
+from tfproto.formats.examples._columns import RowError, Want
+from tfproto.formats.examples._features import from_dict
 
 T = TypeVar("T", covariant=True)
 
+_RUN = 1024  # Where each record has names of its own, a run's columns take the square of this.
 _LOCATED_AHEAD = 16  # Tiny records would make very many groups, each with tables of its own.
 
 
@@ -37,22 +40,6 @@ def can_read_twice(source: Any) -> bool:
     return False
 
 
-def survey(sources: list[Any], max_size: int) -> dict[str, int]:
-    """Return the kind of every feature, sorted by name, and leave each stream where it was.
-
-    Damage ends the survey quietly. It is reported when reading reaches it, after the records before it.
-    """
-    kinds: dict[str, int] = {}
-    streams = [(source, source.tell()) for source in sources if hasattr(source, "tell")]
-    with suppress(Error):
-        for batch in _record_runs.for_kernel(sources, max_size, lambda batch: batch):
-            for name, kind in _columns.kinds_in(batch.records).items():
-                kinds[name] = kinds.get(name) or kind
-    for stream, position in streams:
-        stream.seek(position)
-    return dict(sorted(kinds.items()))
-
-
 class BatchMaker(Protocol[T]):
     """Makes batches with `_columns.find_values` and `_columns.decode`. The first may run on another thread."""
 
@@ -68,39 +55,93 @@ class _Group:
     located: Any = None
 
 
-def parsed_groups(sources: list[Any], size: int, max_size: int, parser: BatchMaker[T]) -> Iterator[T]:
-    """Parse the records `size` at a time. Those before a fault come first, as a short group."""
-    last, made, started = _Group(), 0, 0
+class Dataset:
+    """Files of Examples. Each record is read with the columns that the names of its folders hold."""
 
-    def regroup(batch: Batch) -> deque[_Group]:
-        nonlocal last, made
-        full, start = deque[_Group](), 0
-        while start < len(batch.records):
-            last.places.append((batch, len(last.records) - start))
-            stop = start + size - len(last.records)
-            last.records += batch.records[start:stop]
-            start = stop
-            if len(last.records) == size:
-                # The reading thread takes on this work only while the parser is the one that is behind.
-                if 0 < made - started <= _LOCATED_AHEAD:
-                    last.located = parser.locate(last.records)
-                full.append(last)
-                last, made = _Group(), made + 1
-        return full
+    def __init__(self, paths: Sources, max_size: int, wants: list[Want] | None = None) -> None:
+        self.sources: list[Any] = []
+        self._max_size = max_size
+        named = []
+        for given in _datasets.listed(paths):
+            files = _record_runs.resolve(given)
+            self.sources += files
+            named += [(Location(given), file) for file in files if is_path(given)]
+        kinds = {want.key.decode(): want.kind for want in wants or ()}
+        # Two serialized messages in a row are one, with the features of both.
+        self._prefixes: dict[str | None, bytes] = {
+            file: from_dict(columns).SerializeToString()
+            for file, columns in _partitions.columns_of(named, kinds).items()
+        }
 
-    with closing(_record_runs.for_kernel(sources, max_size, regroup)) as arriving:
-        while True:
-            try:
-                groups = next(arriving, None)
-            except Error:
-                yield from _up_to_fault(last, parser)
-                raise
-            if groups is None:
-                break
-            while groups:
-                started += 1
-                yield from _up_to_fault(groups.popleft(), parser)
-    yield from _up_to_fault(last, parser)
+    def _records(self, batch: Batch) -> list[bytes]:
+        prefix = self._prefixes.get(batch.path)
+        return [prefix + record for record in batch.records] if prefix else batch.records
+
+    @contextmanager
+    def rewinding(self) -> Iterator[None]:
+        """Leave each stream that can be read twice where it was."""
+        streams = [each for each in self.sources if hasattr(each, "tell") and can_read_twice(each)]
+        with ExitStack() as stack:
+            for stream in streams:
+                stack.callback(stream.seek, stream.tell())
+            yield
+
+    def kinds(self) -> dict[str, int]:
+        """Return the kind of every feature, sorted by name.
+
+        Damage ends the survey quietly. It is reported when reading reaches it, after the records before it.
+        """
+        kinds: dict[str, int] = {}
+        with self.rewinding(), suppress(Error):
+            for records in _record_runs.for_kernel(self.sources, self._max_size, self._records):
+                for name, kind in _columns.kinds_in(records).items():
+                    kinds[name] = kinds.get(name) or kind
+        return dict(sorted(kinds.items()))
+
+    def each_run(self, visit: Callable[[list[bytes]], object]) -> None:
+        """Visit the records in runs that are neither many nor, unless one record is, large."""
+        with closing(_record_runs.for_kernel(self.sources, self._max_size, lambda batch: batch)) as batches:
+            for batch in batches:
+                records = self._records(batch)
+                for start in range(0, len(records), _RUN):
+                    try:
+                        visit(records[start : start + _RUN])
+                    except RowError as fault:
+                        raise batch.locate(fault.error, start + fault.row) from None
+
+    def parsed(self, size: int, parser: BatchMaker[T]) -> Iterator[T]:
+        """Parse the records `size` at a time. Those before a fault come first, as a short group."""
+        last, made, started = _Group(), 0, 0
+
+        def regroup(batch: Batch) -> deque[_Group]:
+            nonlocal last, made
+            full, start, records = deque[_Group](), 0, self._records(batch)
+            while start < len(records):
+                last.places.append((batch, len(last.records) - start))
+                stop = start + size - len(last.records)
+                last.records += records[start:stop]
+                start = stop
+                if len(last.records) == size:
+                    # The reading thread takes on this work only while the parser is the one that is behind.
+                    if 0 < made - started <= _LOCATED_AHEAD:
+                        last.located = parser.locate(last.records)
+                    full.append(last)
+                    last, made = _Group(), made + 1
+            return full
+
+        with closing(_record_runs.for_kernel(self.sources, self._max_size, regroup)) as arriving:
+            while True:
+                try:
+                    groups = next(arriving, None)
+                except Error:
+                    yield from _up_to_fault(last, parser)
+                    raise
+                if groups is None:
+                    break
+                while groups:
+                    started += 1
+                    yield from _up_to_fault(groups.popleft(), parser)
+        yield from _up_to_fault(last, parser)
 
 
 def _up_to_fault(group: _Group, parser: BatchMaker[T]) -> Iterator[T]:

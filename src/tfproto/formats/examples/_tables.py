@@ -5,18 +5,20 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.errors import ColumnError
+from tfproto.formats._arrays._coercion import as_array
 from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats.examples import _frames
 from tfproto.formats.examples._arrow_reader import pyarrow
 from tfproto.formats.examples._columns import Column, arrow_form, splits_of
-from tfproto.formats.examples._features import BYTES, NO_KIND, stored_values
+from tfproto.formats.examples._features import BYTES, NO_KIND, RoundingError, stored_values
 from tfproto.formats.tensors import Ragged
 
 _ROWS, _BYTES = 1 << 14, 1 << 18  # The most of a column that is worth converting at once.
@@ -24,14 +26,38 @@ _STRINGS = (str, bytes, bytearray, memoryview)
 _STRING_TYPES = re.compile(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?")
 _LIBRARIES = ("pandas", "polars", "pyarrow")
 
+Lose: TypeAlias = Callable[[ColumnError], object]
 
-def tables_in(data: Any) -> Iterator[tuple[dict[str, Column], int]]:
-    """Check the type of `data` now, and return an iterator over its columns, with their number of rows."""
+
+def _refuse(error: ColumnError) -> None:
+    raise error from None
+
+
+def tables_in(data: Any, lose: Lose = _refuse) -> Iterator[tuple[dict[str, Column], int]]:
+    """Check the type of `data` now, and return an iterator over its columns, with their number of rows.
+
+    `lose` is told of an Arrow column whose large numbers would be rounded. If it returns, they are.
+    """
     if _is_table(data):
-        return _split(data)
+        return _split(data, lose)
     if isinstance(data, _STRINGS) or not isinstance(data, Iterable):
         raise _not_a_table(data)
-    return (table for each in data for table in _split(each))
+    if isinstance(data, Collection) or hasattr(data, "__getitem__"):
+        name = next((name for each in data if isinstance(each, Mapping) for name in each), None)
+        if name is not None and all(map(_may_be_row, data)):
+            raise ColumnError(
+                f"column {name!r}: each dict of a list may be one row, or a batch of many. Write rows with "
+                "records.write(path, map(examples.from_dict, rows)), and batches with "
+                "examples.write(path, iter(batches))",
+                column=name,
+            )
+    return (table for each in data for table in _split(each, lose))
+
+
+def _may_be_row(item: Any) -> bool:
+    return isinstance(item, Mapping) and not any(
+        isinstance(each, Ragged) or _library_of(each) for each in item.values()
+    )
 
 
 def _is_table(data: Any) -> bool:
@@ -45,22 +71,22 @@ def _not_a_table(data: Any) -> TypeError:
     )
 
 
-def _split(data: Any) -> Iterator[tuple[dict[str, Column], int]]:
+def _split(data: Any, lose: Lose) -> Iterator[tuple[dict[str, Column], int]]:
     if not _is_table(data):
         raise _not_a_table(data)
     if isinstance(data, Mapping):
-        yield _from_mapping(data)
+        yield _from_mapping(data, lose)
         return
     reader = _reader_of(data)
-    names = reader.schema.names
-    counts = Counter(names)
+    counts = Counter(reader.schema.names)
     for field in reader.schema:
         with _about_column(field.name):
             if counts[field.name] > 1:
                 raise ValueError("two columns have this name")
             _check_type(field.type)
-    for table in _regrouped(reader):
-        yield _from_mapping(dict(zip(names, table.columns, strict=True)))[0], table.num_rows
+    for table in _frames.with_index(_regrouped(reader), reader.schema):
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        yield _from_mapping(columns, lose)[0], table.num_rows
 
 
 def _library_of(value: object) -> str:
@@ -74,16 +100,18 @@ def _reader_of(data: Any) -> Any:
     if library in ("pandas", "polars"):  # A column at a time, so that a refusal can name it.
         if not hasattr(data, "columns"):
             raise _not_a_table(data)
-        if library == "pandas":  # Row labels with no name are left over from filtering or sorting.
-            named = [name for name in data.index.names if name is not None and name not in data.columns]
-            series = [*data.items(), *((name, data.index.get_level_values(name)) for name in named)]
-        else:
-            series = list(data.to_dict().items())
+        series = [
+            (str(name), each) for name, each in (data if library == "pandas" else data.to_dict()).items()
+        ]
+        levels = []
+        for number, name in enumerate(data.index.names if library == "pandas" else ()):
+            with _about_column(str("index" if name is None else name)):
+                levels.append((name, _arrow_of(data.index.get_level_values(number))))
         arrays = []
         for name, values in series:
-            with _about_column(str(name)):
+            with _about_column(name):
                 arrays.append(_arrow_of(values))
-        return pyarrow.table(arrays, [str(name) for name, _ in series]).to_reader()
+        return _frames.with_levels(pyarrow.table(arrays, [name for name, _ in series]), levels).to_reader()
     if isinstance(data, pyarrow.RecordBatchReader):  # Its own errors would not survive the C interface.
         return data
     return pyarrow.RecordBatchReader.from_stream(data)
@@ -119,23 +147,34 @@ def _regrouped(reader: Any) -> Iterator[Any]:
 
 @contextmanager
 def _about_column(name: str) -> Iterator[None]:
-    with about(f"column {name!r}"):
-        try:
-            yield
-        except (NotImplementedError, OverflowError) as error:  # pyarrow has no type for the values.
-            raise TypeError(str(error)) from None
+    try:
+        yield
+    except (
+        TypeError,
+        ValueError,
+        NotImplementedError,
+        OverflowError,
+    ) as error:  # The last two are pyarrow's.
+        is_rounding = isinstance(error, RoundingError)
+        raise ColumnError(f"column {name!r}: {error}", column=name, is_rounding=is_rounding) from None
 
 
-def _from_mapping(data: Mapping[str, Any]) -> tuple[dict[str, Column], int]:
+def _from_mapping(data: Mapping[str, Any], lose: Lose) -> tuple[dict[str, Column], int]:
     columns, sizes = {}, {}
     for name, values in data.items():
-        if not isinstance(name, str):
-            raise TypeError(f"a column's name is a str, not {name!r}")
-        with _about_column(name):
-            columns[name] = _column_of(values)
+        try:
+            with _about_column(name):
+                if not isinstance(name, str):
+                    raise TypeError("its name must be a str")
+                columns[name] = _column_of(values)
+        except ColumnError as error:
+            (lose if error.is_rounding else _refuse)(error)
+            with _about_column(name):
+                columns[name] = _from_arrow(values, may_round=True)
         sizes[len(values)] = name
         if len(sizes) > 1:
-            raise ValueError(" but ".join(f"column {name!r} has {size} rows" for size, name in sizes.items()))
+            reason = " but ".join(f"column {name!r} has {size} rows" for size, name in sizes.items())
+            raise ColumnError(reason, column=name)
     return columns, next(iter(sizes), 0)
 
 
@@ -230,10 +269,25 @@ def _unwrapped(array: Any) -> Any:
         return _unwrapped(array.dictionary).take(array.indices)
     if _is_string(array.type):
         return array.cast(pyarrow.large_binary())
-    return array.storage if _is_wrapped(array.type) else array
+    if not _is_wrapped(array.type):
+        return array
+    shape, axes, storage = array.type.shape, array.type.permutation, array.storage
+    if not axes or axes == sorted(axes):
+        return storage
+    if (
+        axes != np.argsort(axes).tolist()
+    ):  # Its from_numpy_ndarray writes the inverse of what the standard says.
+        raise ValueError(
+            f"pyarrow and Arrow's standard disagree on the order that the permutation {axes} means; "
+            "make the column from a C-contiguous array"
+        )
+    size = math.prod(shape)
+    starts = (storage.offset + np.arange(len(array))) * size
+    values = storage.values.take(np.add.outer(starts, np.arange(size).reshape(shape).transpose(axes)).ravel())
+    return pyarrow.FixedSizeListArray.from_arrays(values, size, mask=storage.is_null())
 
 
-def _from_arrow(array: Any) -> Column:
+def _from_arrow(array: Any, may_round: bool = False) -> Column:
     import pyarrow.compute as compute
 
     _check_type(array.type)
@@ -256,7 +310,7 @@ def _from_arrow(array: Any) -> Column:
     if pyarrow.types.is_null(array.type) or not present.any():
         return Column(NO_KIND, np.empty(0), splits, None, validity)
     if not _is_string(array.type):
-        return arrow_form(*stored_values(array.to_numpy(zero_copy_only=False)), splits, present)
+        return arrow_form(*stored_values(array.to_numpy(zero_copy_only=False), may_round), splits, present)
     if not len(array):
         return arrow_form(BYTES, np.empty(0, object), splits, present)
     _, offsets, data = array.buffers()

@@ -10,7 +10,7 @@ from tfproto._io import _commit, _files, _streams
 from tfproto._io._location import AnyPath, Location, is_path
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import LimitError
+from tfproto.errors import ColumnError, LimitError
 from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats.examples import _columns, _tables
 from tfproto.formats.examples._columns import Column
@@ -46,8 +46,9 @@ def write(
         shards: Write this many files, named like `path-00000-of-00004`. The rows are dealt to them in turn.
 
     Raises:
-        TypeError: A column has a type that an Example cannot hold, or changes its type. The message names it.
-        ValueError: A number does not fit, a list has a null inside it, or the columns differ in length.
+        ColumnError: An Example cannot hold a column's type or values, as with ids and times that float32 would
+            change; the columns differ in length; or `data` is a list of dicts that could also be rows.
+            This is both a `ValueError` and a `TypeError`.
         LimitError: A row is too large for protobuf.
 
     Example:
@@ -95,7 +96,8 @@ def _serialized(tables: Iterator[tuple[dict[str, Column], int]]) -> Iterator[lis
         for name, column in columns.items():
             if column.kind and size and kinds.setdefault(name, column.kind) != column.kind:
                 was, now = DTYPES[kinds[name]].name, DTYPES[column.kind].name
-                raise TypeError(f"column {name!r} changes from {was} to {now}, so no reader could parse it")
+                reason = f"column {name!r} changes from {was} to {now}, so no reader could parse it"
+                raise ColumnError(reason, column=name)
         by_key = {name.encode(): column for name, column in columns.items()}
         start, step = 0, 1
         while start < size:

@@ -86,6 +86,13 @@ class Ragged(Variant):
             if level[0] != 0 or level[-1] != rows or (level[1:] < level[:-1]).any():
                 raise ValueError(f"row splits must rise from 0 to {rows}, the number of rows below them")
 
+    @classmethod
+    def _unchecked(cls, splits: list[Any], values: Array) -> Ragged:
+        """Take the parts as they are. To check each split and string takes as long as to decode them."""
+        ragged = cls.__new__(cls)
+        ragged.splits, ragged.values = splits, values
+        return ragged
+
     def __len__(self) -> int:
         return len(self.splits[0]) - 1 if self.splits else len(self.values)
 
@@ -101,7 +108,7 @@ class Ragged(Variant):
         for level in self.splits[1:]:
             inner.append(level[first : last + 1] - level[first])
             first, last = level[first], level[last]
-        return Ragged(inner, self.values[first:last]) if inner else self.values[first:last]
+        return Ragged._unchecked(inner, self.values[first:last]) if inner else self.values[first:last]
 
     def to_list(self) -> Any:
         """Return nested Python lists."""
