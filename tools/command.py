@@ -41,7 +41,9 @@ def main(root: Path, argv: list[str] | None = None) -> int:
             if not sources and not args.paths:
                 update.error("name a version, a wheel or a folder")
             report = vendor(root, [*sources, *((None, path) for path in args.paths)])
-            print("\n".join(report) or "No message, field or enum value changed.")
+            if all(line.startswith("left out ") for line in report):
+                report.insert(0, "No message, field or enum value changed.")
+            print("\n".join(report))
         files = [file for file in _generate.build(root).files if (root / "protos" / file.name).exists()]
         count = sum(not message.options.map_entry for file in files for _, message in _schema.messages(file))
         print(f"Generated {count} messages from {len(files)} files.")

@@ -14,21 +14,15 @@ from google.protobuf.message import DecodeError
 
 from tfproto._wire import _varint
 
-FILE_NAME = re.compile(r"libtensorflow_(cc|framework)\.(so\.\d+|\d+\.dylib)")
-
-# The libraries also hold the schemas of gRPC, Envoy and others, under other folders.
-_START = re.compile(rb"\n([\x01-\x7f])((?:tensorflow|tsl|xla)/[\w/-]+\.proto)")
-_TEST_ONLY = re.compile(r"/testdata/|/test\.proto$|_test\.proto$")
+FILE_NAME = re.compile(r".*\.(so(\.\d+)*|dylib|dll|pyd)")
+_START = re.compile(rb"\n([\x01-\x7f])([\w/-][\w/.-]{0,120}\.proto)")
 
 
 def scan(library: Path) -> Iterator[FileDescriptorProto]:
-    """Yield the descriptors of TensorFlow, XLA and TSL in a library, but for those that only tests use."""
+    """Yield the descriptors in a library."""
     with library.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         starts = [found.start() for found in _START.finditer(data) if found[1][0] == len(found[2])]
-        for start in starts:
-            file = _descriptor_at(data, start)
-            if file and not _TEST_ONLY.search(file.name):
-                yield file
+        yield from filter(None, (_descriptor_at(data, start) for start in starts))
 
 
 def _descriptor_at(data: mmap.mmap, start: int) -> FileDescriptorProto | None:

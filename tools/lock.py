@@ -27,6 +27,8 @@ tfproto's build_protos.py rendered these from the compiled descriptors in a rele
 
 {releases}
 
+Those that use protobuf editions there are rewritten as proto2 or proto3, and marked in lock.json.
+
 These are in no wheel. They were written out with the names, numbers and types that the
 files of the same paths have in a project's source:
 

@@ -23,8 +23,6 @@ _HEADER = "// Rendered from a compiled descriptor by build_protos.py. For credit
 
 def render(file: FileDescriptorProto, comments: Mapping[str, str]) -> str:
     """Return the .proto text of a file, with the comments that are given for the full names in it."""
-    if file.syntax not in ("", "proto2", "proto3"):
-        raise BuildError(f"{file.name} uses editions, which protobuf 4.25 cannot load")
     return _Renderer(file, comments).text()
 
 

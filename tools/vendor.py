@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from tfproto.codegen import BuildError, _generate, _protoc
+from tfproto.codegen import BuildError, _editions, _generate, _protoc, _schema
 from tools import changes, wheels
 from tools.lock import LOCAL, Lock, file_hash, read_accepted, write_accepted
 from tools.options import CustomOptions
@@ -18,7 +19,7 @@ from tools.render import render
 
 
 def vendor(root: Path, sources: Iterable[tuple[str | None, str]]) -> list[str]:
-    """Update protos/, and return a line for each change since the state that was last accepted.
+    """Update protos/, and return a line for each change since the last accepted state, and for what is left out.
 
     Args:
         root: The checkout.
@@ -41,7 +42,8 @@ def vendor(root: Path, sources: Iterable[tuple[str | None, str]]) -> list[str]:
         compiled = update.finish()
         _generate.sources(root, compiled)  # What the generator cannot bind stops the update here.
         _swap(staged, protos, Path(scratch, "old"))
-    return changes.report(accepted, read_accepted(protos)) + update.notes
+    left_out = [f"left out {', '.join(sorted(names))}: {why}" for why, names in update.left_out.items()]
+    return changes.report(accepted, read_accepted(protos)) + update.notes + left_out
 
 
 class _Update:
@@ -49,6 +51,7 @@ class _Update:
 
     def __init__(self, folder: Path) -> None:
         self.notes: list[str] = []
+        self.left_out: defaultdict[str, list[str]] = defaultdict(list)
         self._folder = folder
         self._lock = Lock.read(folder)
         self._before = (
@@ -67,6 +70,8 @@ class _Update:
             "distribution": release.distribution,
             "version": release.version,
         }
+        for name, why in release.left_out.items():
+            self.left_out[why].append(name)
         for name, file in release.files.items():
             # Many projects bundle their own copies of TensorFlow's schemas.
             if (name in files or (self._folder / name).exists()) and release.source not in wheels.PROJECTS:
@@ -75,6 +80,8 @@ class _Update:
             self._remove(name)
             self._to_render[name] = file
             files[name] = {"source": release.source, "found_in": release.found_in[name]}
+            if file.syntax == "editions":
+                files[name]["lowered"] = "from an edition"
 
     def add_folder(self, folder: Path) -> None:
         names = _protoc.proto_files(folder)
@@ -87,8 +94,8 @@ class _Update:
 
     def finish(self) -> _protoc.Compiled:
         """Write the wheels' files, check the whole, and accept it."""
-        for file in self._to_render.values():
-            self._check_imports(file)
+        self._lower()
+        self._keep_used_messages()
         options = CustomOptions([*self._before.files, *self._to_render.values()])
         for name, file in self._to_render.items():
             self._write(name, render(options.resolved(file), self._comments).encode())
@@ -116,13 +123,50 @@ class _Update:
         write_accepted(self._folder, ours)
         return compiled
 
-    def _check_imports(self, file: FileDescriptorProto) -> None:
-        for name in file.dependency:
-            present = name in self._to_render or (self._folder / name).exists()
-            if not present and not name.startswith("google/protobuf/"):
-                raise BuildError(
-                    f"{file.name} imports {name}, which is not in protos/; add the wheel or folder that has it"
-                )
+    def _lower(self) -> None:
+        """Rewrite the files that use editions, and leave out those that cannot be had."""
+        closed = _editions.closed_enums(({f.name: f for f in self._before.files} | self._to_render).values())
+        for file in list(self._to_render.values()):
+            try:
+                _editions.lower(file, closed)
+            except BuildError as error:
+                self._leave_out(file.name, str(error))
+        while lacking := next(self._missing_imports(), None):
+            name, imported = lacking
+            why = f"{name} imports {imported}, which is not in protos/; add the wheel or folder that has it"
+            self._leave_out(name, why)
+
+    def _keep_used_messages(self) -> None:
+        """Carry over each message that a release lacks and a file that stays has a field of."""
+        staying = [
+            f
+            for f in self._before.files
+            if f.name not in self._to_render and (self._folder / f.name).exists()
+        ]
+        used = {
+            f.type_name: file.name for file in staying for _, m in _schema.messages(file) for f in m.field
+        }
+        present = {name for file in self._to_render.values() for name, _ in _schema.messages(file)}
+        for old in (file for file in self._before.files if file.name in self._to_render):
+            for message in old.message_type:
+                name = _schema.qualify(old.package, message.name)
+                if f".{name}" in used and name not in present:
+                    self._to_render[old.name].message_type.append(message)
+                    self.notes.append(f"kept message {name}, which the release lacks, for {used[f'.{name}']}")
+
+    def _missing_imports(self) -> Iterator[tuple[str, str]]:
+        for file in self._to_render.values():
+            for name in file.dependency:
+                present = name in self._to_render or (self._folder / name).exists()
+                if not present and not name.startswith("google/protobuf/"):
+                    yield file.name, name
+
+    def _leave_out(self, name: str, why: str) -> None:
+        """Do without a file that only C++ has. One that the wheel offers to Python stops the update."""
+        if self._lock.files[name]["found_in"].endswith(".py"):
+            raise BuildError(why)
+        self.left_out[why].append(name)
+        self._remove(name)
 
     def _remove(self, name: str) -> None:
         if name in self._edited or "edited" in self._lock.files.get(name, {}):

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import zipfile
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
@@ -34,6 +34,11 @@ PROJECTS = {
     # Most of its other schemas are copies of TensorFlow's, under another package.
     "tensorboard": Project("tensorboard", r"tensorboard|tb-nightly", "tensorboard/plugins/hparams/"),
 }
+_UNWANTED = {
+    r"^(?!tensorflow/|tsl/|xla/)": "another project's schema, which TensorFlow only links to",
+    r"/testdata/|[/_]test\.proto$": "only TensorFlow's tests use it",
+}
+"""Patterns for the files in TensorFlow's libraries that are not taken, and why."""
 
 
 @dataclass
@@ -46,6 +51,21 @@ class WheelSchemas:
     """By the name in the descriptor, which for some files is not their path in the wheel."""
     found_in: dict[str, str] = field(default_factory=dict)
     """For each file, the module or library of the wheel that embeds it."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why each of the wheel's other files is not taken."""
+
+    def add(self, file: FileDescriptorProto, place: str, why_not: str | None) -> None:
+        if file.name.startswith("google/protobuf/"):
+            self.left_out[file.name] = "protobuf's own files come with protoc"
+        elif file.name in self.files:
+            if file != self.files[file.name]:
+                self.left_out[f"the copy of {file.name} in {place}"] = "another copy was found first"
+        elif why_not:
+            self.left_out[file.name] = why_not
+        elif file.name.startswith("/") or ".." in file.name.split("/") or not file.name.endswith(".proto"):
+            raise BuildError(f"{place} describes {file.name!r}, which is not a path within protos/")
+        else:
+            self.files[file.name], self.found_in[file.name] = file, place
 
 
 def download(distribution: str, version: str, folder: Path) -> Path:
@@ -93,33 +113,19 @@ def _identify(wheel: Path, archive: zipfile.ZipFile) -> WheelSchemas:
 def _add_modules(release: WheelSchemas, archive: zipfile.ZipFile) -> None:
     folder = PROJECTS[release.source].folder if release.source in PROJECTS else ""
     for module in archive.namelist():
-        if not module.endswith("_pb2.py"):
-            continue
-        file = embedded_descriptor(module, archive.read(module))
-        # The well-known types come with protoc.
-        if file and file.name.startswith(folder) and not file.name.startswith("google/protobuf/"):
-            release.files[file.name], release.found_in[file.name] = file, module
+        if module.endswith("_pb2.py") and (file := embedded_descriptor(module, archive.read(module))):
+            release.add(file, module, None if file.name.startswith(folder) else f"only {folder} is taken")
 
 
 def _add_libraries(release: WheelSchemas, archive: zipfile.ZipFile) -> None:
-    added = []
-    for library in sorted(archive.namelist()):
-        if not libraries.FILE_NAME.fullmatch(PurePosixPath(library).name):
+    # TensorFlow's own two lie nearest to the top, and the others repeat much of them.
+    for library in sorted(archive.namelist(), key=lambda name: (name.count("/"), name)):
+        if not libraries.FILE_NAME.fullmatch(library) or not archive.getinfo(library).file_size:
             continue
         with tempfile.TemporaryDirectory() as scratch:
             for file in libraries.scan(Path(archive.extract(library, scratch))):
-                # protobuf 4.25 cannot load a file that uses editions.
-                if file.name not in release.files and file.syntax != "editions":
-                    release.files[file.name], release.found_in[file.name] = file, library
-                    added.append(file.name)
-    while lacking := [name for name in added if name in release.files and _lacks_import(name, release)]:
-        for name in lacking:
-            del release.files[name], release.found_in[name]
-
-
-def _lacks_import(name: str, release: WheelSchemas) -> bool:
-    imports = release.files[name].dependency
-    return any(each not in release.files and not each.startswith("google/protobuf/") for each in imports)
+                reasons = (why for pattern, why in _UNWANTED.items() if re.search(pattern, file.name))
+                release.add(file, library, next(reasons, None))
 
 
 def embedded_descriptor(module: str, source: bytes) -> FileDescriptorProto | None:
@@ -134,9 +140,5 @@ def embedded_descriptor(module: str, source: bytes) -> FileDescriptorProto | Non
                 data = text.encode("latin-1")  # As protoc wrote it for Python 2.
             case _:
                 continue
-        file = FileDescriptorProto.FromString(data)
-        path = PurePosixPath(file.name)
-        if path.is_absolute() or ".." in path.parts or path.suffix != ".proto":
-            raise BuildError(f"{module} describes {file.name!r}, which is not a path within protos/")
-        return file
+        return FileDescriptorProto.FromString(data)
     return None

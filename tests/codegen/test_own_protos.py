@@ -7,9 +7,9 @@ import importlib
 import io
 import os
 import pickle
-import re
 import shutil
 import sys
+import tokenize
 from pathlib import Path
 
 import pytest
@@ -241,7 +241,121 @@ def test_protoc_itself_compiles_against_the_include_folder(tmp_path):
     assert "tensorflow.core.framework" in (tmp_path / "acme/embed_pb2.py").read_text()
 
 
-def test_editions_are_refused_by_file(tmp_path, capsys):
-    (tmp_path / "new.proto").write_text('edition = "2023";')
-    assert compile_into(tmp_path / "out", "new.proto", include=tmp_path) == 1
-    assert re.search(r"new\.proto.*edition", capsys.readouterr().err, re.IGNORECASE)
+@pytest.mark.parametrize("folder", ["encoding=utf-7", "coding=rot13", "# type: ignore", "it's"])
+def test_no_path_or_comment_becomes_code(tmp_path, folder):
+    # In UTF-7, +ACc- is a quote and +AAo- a line break.
+    comment = '// x+ACc- if globals().update(RAN=1) else +ACc-y +AAo-RAN = 1 """ \r RAN = 1 \\'
+    write(tmp_path, f"{folder}/a.proto", f"{comment}\nmessage A {{}}\n{comment}\nservice S {{}}")
+    write(tmp_path, "b.proto", f'import "{folder}/a.proto"; message B {{ A a = 1; }}')
+    assert compile_into(tmp_path / "out", tmp_path, include=tmp_path) == 0
+    comments = set()
+    for path in (tmp_path / "out").rglob("*.py*"):
+        with path.open("rb") as stream:
+            tokens = list(tokenize.tokenize(stream.readline))
+        assert tokens[0].string == "utf-8" and "RAN" not in {token.string for token in tokens}
+        comments |= {token.string for token in tokens if token.type == tokenize.COMMENT}
+    assert comments and not [comment for comment in comments if folder in comment or ".proto" in comment]
+    program = (
+        f"import b_pb2, sys; print(hasattr(sys.modules[{folder.replace('-', '_') + '.a_pb2'!r}], 'RAN'))"
+    )
+    assert run_with([tmp_path / "out"], "-c", program).stdout == "False\n"
+
+
+@pytest.mark.parametrize("name", [".hidden/a.proto", "é/a.proto"])
+def test_a_path_that_can_be_no_module_is_refused(tmp_path, capsys, name):
+    assert compile_into(tmp_path / "out", write(tmp_path, name, ""), include=tmp_path) == 1
+    assert f"error: {name}: " in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("out", ["src/myapp/gen", "src"])
+def test_the_modules_of_a_package_import_one_another_within_it(tmp_path, out):
+    for files in ("acme/common.proto", "acme/embed.proto"):
+        assert compile_into(tmp_path / out, files, "--package", "myapp.gen") == 0
+    program = """
+import pickle, sys
+from myapp.gen.acme import embed_pb2_grpc
+from myapp.gen.acme.embed_pb2 import EmbedRequest
+print(sorted(name for name in sys.modules if "acme." in name), embed_pb2_grpc.EmbedderStub.__module__)
+print(pickle.dumps([EmbedRequest, EmbedRequest(origin={"route": {}}).origin.route]).hex())
+"""
+    modules, pickled = run_with([tmp_path / "src"], "-c", program).stdout.splitlines()
+    names = [f"myapp.gen.acme.{name}" for name in ("common_pb2", "embed_pb2", "embed_pb2_grpc")]
+    assert modules == f"{names} {names[2]}"
+    program = f"import pickle; print(pickle.loads(bytes.fromhex({pickled!r}))[0].__module__)"
+    assert run_with([tmp_path / "src"], "-c", program).stdout == f"{names[1]}\n"
+    stub = (tmp_path / "src/myapp/gen/acme/embed_pb2.pyi").read_text()
+    assert "import myapp.gen.acme.common_pb2 as" in stub and "import acme" not in stub
+
+
+@pytest.mark.parametrize("package", ["my-app", "a..b", "../a", "a.class", "a\nimport os"])
+def test_a_package_must_have_a_name_that_python_can_import(tmp_path, capsys, package):
+    assert compile_into(tmp_path / "out", "acme", "--package", package) == 1
+    assert "not the name of a Python package" in capsys.readouterr().err
+
+
+def test_a_pattern_that_the_shell_left_is_expanded(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("p/a.proto", "p/b.proto", "p/deep/c.proto", "p/[a].proto"):
+        write(tmp_path, name, "")
+    for number, (pattern, stems) in enumerate(
+        [
+            ("p/?.proto", "a b"),
+            (tmp_path / "p/*.proto", "[a] a b"),
+            ("**/c.proto", "c"),
+            ("deep/*.proto", "c"),
+            ("p/[a].proto", "[a]"),
+        ]
+    ):
+        assert compile_into(f"out{number}", pattern, include="p") == 0
+        made = sorted(path.name for path in Path(f"out{number}").rglob("*_pb2.py"))
+        assert made == [f"{stem}_pb2.py" for stem in stems.split()]
+    assert compile_into("out", "p/z*.proto", include="p") == 1
+    assert "z*.proto: no such file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("changed", ["note.proto", "embedded.proto"])
+def test_a_module_that_was_generated_again_needs_a_new_process_and_says_so(tmp_path, changed):
+    write(tmp_path, "embedded.proto", "message Part {}")
+    write(tmp_path, "note.proto", 'import "embedded.proto"; message Note {}')
+    assert compile_into(tmp_path, "note.proto", include=tmp_path) == 0
+    program = f"""
+import importlib, note_pb2
+from tfproto.codegen.__main__ import main
+importlib.reload(note_pb2)
+with open({changed!r}, "a") as file:
+    file.write("message Later {{}}")
+main(["note.proto", "--out", "."])
+print("generated")
+importlib.reload(note_pb2)
+"""
+    result = run("-c", program, cwd=tmp_path, check=False)
+    assert result.stdout == "generated\n"
+    assert f"{changed} has changed since this process imported note_pb2. To use it, restart" in result.stderr
+    run("-c", "import note_pb2, tfproto; tfproto.find_message('Later')", cwd=tmp_path)
+
+
+def test_reflection_describes_a_service_of_theirs_and_one_of_ours(out):
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+import grpc
+from google.protobuf.descriptor_pool import DescriptorPool
+from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+from acme.embed_pb2 import DESCRIPTOR
+
+server = grpc.server(ThreadPoolExecutor())
+names = ["acme.Embedder", "tensorflow.serving.PredictionService"]
+reflection.enable_server_reflection(names, server, pool=DESCRIPTOR.pool)
+port = server.add_insecure_port("127.0.0.1:0")
+server.start()
+with grpc.insecure_channel(f"127.0.0.1:{port}", options=[("grpc.enable_http_proxy", 0)]) as channel:
+    database = ProtoReflectionDescriptorDatabase(channel)
+    pool = DescriptorPool(database)
+    for name in database.get_services():
+        pool.FindFileContainingSymbol(name)
+        print(pool.FindServiceByName(name).methods[0].input_type.full_name)
+    print(pool.FindMessageTypeByName("tensorflow.TensorProto").fields[0].name)
+server.stop(None).wait()
+"""
+    printed = run_with([out], "-c", program).stdout
+    assert printed.split() == ["acme.EmbedRequest", "tensorflow.serving.ClassificationRequest", "dtype"]

@@ -75,12 +75,9 @@ def test_every_kind_of_declaration_keeps_its_comment(tmp_path):
     )
 
 
-def test_groups_and_editions_are_refused_by_name(tmp_path):
+def test_groups_are_refused_by_name(tmp_path):
     file = compiled(tmp_path, 'syntax = "proto2"; message A { optional group G = 1 {} }')
     with pytest.raises(BuildError, match=r"a\.proto: groups"):
-        render(file, {})
-    file.syntax = "editions"
-    with pytest.raises(BuildError, match=r"a\.proto uses editions"):
         render(file, {})
 
 
@@ -121,3 +118,49 @@ def test_changes_beyond_names_and_numbers_are_listed_too(tmp_path):
     after.CopyFrom(before)
     after.options.java_package = "other"
     assert changes.report([before], [after]) == ["changed a.proto, but none of its fields"]
+
+
+WIRE, NAME = "BREAKS WIRE FORMAT", "BREAKS PUBLIC NAME"
+TYPES = """message P { optional int32 x = 1; optional P next = 2; }
+    message Q { optional int64 x = 1; optional Q next = 2; }
+    message R { optional string x = 1; optional R next = 2; } enum E { A = 0; B = 1; } enum F { C = 1; D = 0; }"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flag"),
+    [
+        ("oneof a { int32 x = 1; E y = 2; }", "oneof b { int32 x = 1; E y = 2; }", NAME),
+        ("oneof a { int32 x = 1; }", "oneof b { int32 y = 1; }", NAME),
+        ("oneof a { int32 x = 1; E y = 2; }", "optional int32 x = 1; optional E y = 2;", NAME),
+        ("optional int32 x = 1;", "oneof a { int32 x = 1; E y = 2; }", None),
+        ("optional int32 x = 1; optional E y = 2;", "oneof a { int32 x = 1; E y = 2; }", WIRE),
+        ("oneof a { int32 x = 1; } oneof b { E y = 2; }", "oneof a { int32 x = 1; E y = 2; }", WIRE),
+        ("optional int32 x = 1;", "optional int64 x = 1;", None),
+        ("optional int64 x = 1;", "optional int32 x = 1;", WIRE),
+        ("optional int32 x = 1;", "optional sint32 x = 1;", WIRE),
+        ("optional int32 x = 1;", "optional uint64 x = 1;", WIRE),
+        ("optional float x = 1;", "optional double x = 1;", WIRE),
+        ("optional string x = 1;", "optional bytes x = 1;", NAME),
+        ("optional bytes x = 1;", "optional string x = 1;", WIRE),
+        ("optional E x = 1;", "optional int32 x = 1;", NAME),
+        ("optional E x = 1;", "optional F x = 1;", WIRE),
+        ("optional P x = 1;", "optional Q x = 1;", NAME),
+        ("optional P x = 1;", "optional R x = 1;", WIRE),
+        ("optional int32 x = 1;", "repeated int32 x = 1;", NAME),
+        ("repeated int32 x = 1;", "optional int32 x = 1;", WIRE),
+        ("repeated int32 x = 1;", "repeated int32 x = 1 [packed = true];", None),
+        ("required int32 x = 1;", "optional int32 x = 1;", None),
+        ("optional int32 x = 1;", "required int32 x = 1;", WIRE),
+        ("optional int32 x = 1;", "optional int32 x = 1 [default = 0];", None),
+        ("optional string x = 1;", 'optional string x = 1 [default = "0"];', WIRE),
+        ("optional F x = 1;", "optional F x = 1 [default = C];", None),
+        ("optional F x = 1;", "optional F x = 1 [default = D];", WIRE),
+        ("map<string, P> x = 1;", "map<string, P> y = 1;", NAME),
+        ("map<string, P> x = 1;", "map<string, R> x = 1;", WIRE),
+        ("optional group G = 1 {}", "message G {} optional G g = 1;", WIRE),
+    ],
+)
+def test_a_wire_break_is_one_that_changes_the_meaning_of_stored_bytes(tmp_path, old, new, flag):
+    before, after = (compiled(tmp_path, f"{TYPES} message M {{ {body} }}") for body in (old, new))
+    report = "\n".join(changes.report([before], [after]))
+    assert report and next((each for each in (WIRE, NAME) if each in report), None) == flag, report

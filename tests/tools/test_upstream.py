@@ -1,15 +1,15 @@
 """The vendored schemas, against the projects that they come from."""
 
 import importlib.metadata
-import mmap
 
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 import tfproto
 from tests.corpus import ROOT
+from tfproto.codegen import _editions
 from tfproto.pb._descriptors import FILES
-from tools import wheels
+from tools import libraries, wheels
 from tools.lock import Lock
 
 LOCK = Lock.read(ROOT / "protos")
@@ -32,16 +32,22 @@ def test_every_python_descriptor_is_ours_byte_for_byte(source):
 
 
 @pytest.mark.live
-def test_every_other_descriptor_is_in_tensorflows_libraries_byte_for_byte():
-    tensorflow, checked = importlib.metadata.distribution("tensorflow-cpu"), 0
-    for library in ("tensorflow/libtensorflow_cc.so.2", "tensorflow/libtensorflow_framework.so.2"):
-        with open(tensorflow.locate_file(library), "rb") as stream:
-            data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        for name, entry in LOCK.files.items():
-            if entry.get("found_in") == library:
-                assert data.find(OURS[name] + b"\0") >= 0, name
-                checked += 1
-    assert checked == sum(".so" in entry.get("found_in", "") for entry in LOCK.files.values()) > 60
+def test_every_other_descriptor_in_tensorflows_libraries_is_ours():
+    found = {}
+    for path in importlib.metadata.files("tensorflow-cpu"):
+        if libraries.FILE_NAME.fullmatch(path.name):
+            found |= {file.name: file for file in libraries.scan(path.locate())}
+    closed = _editions.closed_enums(found.values())
+    names = {
+        name
+        for name in found
+        if name.startswith(("tensorflow/", "tsl/", "xla/")) and "/testdata/" not in name
+    }
+    assert names >= {name for name, entry in LOCK.files.items() if ".so" in entry.get("found_in", "")}
+    for name in names:
+        assert (found[name].syntax == "editions") == ("lowered" in LOCK.files[name])
+        _editions.lower(found[name], closed)
+        assert found[name].SerializeToString() == OURS[name], name
 
 
 @pytest.mark.live
@@ -63,6 +69,14 @@ def test_every_file_has_a_stated_source():
         source = LOCK.sources[entry["source"]]
         assert (name if "repository" in source else f"{source['distribution']} {source['version']}") in notice
     assert not [name for name in OURS if "testdata" in name]
+
+
+def test_servings_configs_have_the_numbers_of_its_source():
+    config = tfproto.SessionBundleConfig(in_graph_batching_parameters={"max_batch_size": 16})
+    assert config.to_bytes() == bytes.fromhex("3a02 1010")
+    adapter = tfproto.TfrtSavedModelSourceAdapterConfig.from_text("saved_model_config { enable_mlrt: true }")
+    assert adapter.to_bytes() == bytes.fromhex("0a03 b04001")
+    assert tfproto.ThreadPoolFactoryConfig(thread_pool_factory_config={}).to_bytes() == bytes.fromhex("0a00")
 
 
 def test_names_that_came_first_keep_their_meaning():

@@ -4,7 +4,7 @@ import json
 import zipfile
 
 import pytest
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pb2 import FeatureSet, FileDescriptorProto
 
 from tfproto.codegen import BuildError, _protoc
 from tools.lock import Lock
@@ -24,6 +24,7 @@ def schema(name, package, *fields, **more):
 
 
 CORE = schema("tensorflow/core.proto", "tensorflow", "x", "y")
+EDITION = {"syntax": "editions", "edition": "EDITION_2023"}
 PREDICT = schema("tensorflow_serving/predict.proto", "tensorflow.serving", "x")
 
 
@@ -122,10 +123,14 @@ def test_comments_outlast_a_release_that_lacks_their_field(project):
 
 
 def test_the_libraries_give_what_python_lacks(project):
+    mixed = schema("xla/new.proto", "xla.new", "x", "y", **EDITION)
+    mixed.message_type[0].field[0].default_value = "1"
+    mixed.message_type[0].field[1].options.features.field_presence = FeatureSet.IMPLICIT
     embedded = [
         CORE,
         schema("xla/only.proto", "xla", dependency=[CORE.name]),
-        schema("xla/new.proto", "xla.new", syntax="editions"),
+        schema("xla/edition.proto", "xla.edition", "x", **EDITION),
+        mixed,
         schema("xla/near.proto", "xla.near", dependency=["xla/new.proto"]),
         schema("xla/far.proto", "xla.far", dependency=["xla/near.proto"]),
         schema("tensorflow/testdata/a.proto", "tests"),
@@ -134,11 +139,41 @@ def test_the_libraries_give_what_python_lacks(project):
     ]
     library = b"".join(b"\xffcode" + file.SerializeToString() + b"\0" for file in embedded)
     cut_short = schema("xla/cut.proto", "xla.cut").SerializeToString()[:-3]
-    assert project.vendor(project.wheel("tensorflow", CORE, library=library + cut_short)) == [
-        "added message xla.M"
-    ]
+    report = project.vendor(project.wheel("tensorflow", CORE, library=library + cut_short))
+    assert report[:2] == ["added message xla.M", "added message xla.edition.M"]
+    assert "optional int32 x = 1;" in (project.protos / "xla/edition.proto").read_text()
+    reasons = {
+        "tensorflow/testdata/a.proto": "tests",
+        "envoy/a.proto": "another project",
+        "xla/new.proto": "xla.new.M.y has field_presence = IMPLICIT",
+        "xla/near.proto": "imports xla/new.proto",
+        "xla/far.proto": "imports xla/near.proto",
+    }
+    for line, (name, why) in zip(report[2:], reasons.items(), strict=True):
+        assert line.startswith(f"left out {name}: ") and why in line
+    with pytest.raises(BuildError, match=r"xla\.new\.M\.x has a default"):
+        project.vendor(project.wheel("tensorflow", mixed))
     entry = json.loads((project.protos / "lock.json").read_text())["files"]["xla/only.proto"]
     assert entry["found_in"] == "tensorflow/libtensorflow_cc.so.2"
+
+
+def test_what_is_not_taken_from_tensorboard_is_named(project):
+    files = [schema(f"tensorboard/plugins/{name}/a.proto", name) for name in ("hparams", "mesh")]
+    assert project.vendor(project.wheel("tensorboard", *files)) == [
+        "added message hparams.M",
+        "left out tensorboard/plugins/mesh/a.proto: only tensorboard/plugins/hparams/ is taken",
+    ]
+
+
+def test_a_message_that_another_projects_file_needs_outlasts_an_older_release(project):
+    (project.protos / "user.proto").write_text(
+        f'import "{CORE.name}"; message U {{ optional tensorflow.M m = 1; }}'
+    )
+    project.vendor(project.protos)
+    older = FileDescriptorProto(name=CORE.name, package="tensorflow", syntax="proto3")
+    assert project.vendor(project.wheel("tensorflow", older)) == [
+        "kept message tensorflow.M, which the release lacks, for user.proto"
+    ]
 
 
 def test_a_wheel_may_have_extensions_and_custom_options(project, tmp_path):

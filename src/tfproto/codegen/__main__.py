@@ -14,7 +14,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="python -m tfproto.codegen",
         description="Compile your own .proto files, which may import TensorFlow's, into modules and type stubs.",
     )
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a .proto file, or a folder of them")
+    parser.add_argument(
+        "files", nargs="+", metavar="FILE", help="a .proto file, a folder of them, or a pattern"
+    )
     parser.add_argument(
         "-I",
         "--proto_path",
@@ -23,11 +25,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="a folder that imports are relative to; may be repeated (default: the current folder)",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write the modules")
+    parser.add_argument(
+        "--package", default="", metavar="NAME", help="the Python package of the modules, such as myapp.gen"
+    )
     options = parser.parse_intermixed_args(arguments)
     try:
         require_extra("codegen", "grpc_tools")
         # Every fault in the schemas is found before the first file is written.
-        for path, text in _modules.generate(options.files, options.proto_path or ["."], options.out).items():
+        texts = _modules.generate(options.files, options.proto_path or ["."], options.out, options.package)
+        for path, text in texts.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text)
     except (BuildError, ImportError, OSError) as error:

@@ -39,9 +39,11 @@ def declarable(*dotted_names: str) -> bool:
     return all(part.isidentifier() and not keyword.iskeyword(part) for part in parts)
 
 
-def module_name(file_name: str) -> str:
-    """Return the name of the module that protoc makes of a file."""
-    return file_name.removesuffix(".proto").replace("-", "_").replace("/", ".") + "_pb2"
+def module_name(file_name: str, package: str = "") -> str:
+    """Return the name of the module that protoc makes of a file, under a Python package if one is given."""
+    return _schema.qualify(
+        package, file_name.removesuffix(".proto").replace("-", "_").replace("/", ".") + "_pb2"
+    )
 
 
 def symbols(files: list[FileDescriptorProto], *, services: bool = True, types: bool = True) -> list[Symbol]:

@@ -13,19 +13,17 @@ from typing import Any
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
 
-from tfproto.codegen import BuildError, _schema
+from tfproto.codegen import BuildError, _editions, _schema
 
 # These come with protoc. tfproto ships them all, so that every module has the same class for each.
 _WELL_KNOWN = "any api descriptor duration empty field_mask source_context struct timestamp type wrappers"
 _WARNING = re.compile(r": warning: |^WARNING: |^W\d{4} ")
-_DECLARATIONS = {"message_type", "nested_type", "field", "oneof_decl", "extension"}
-_DECLARATIONS |= {"enum_type", "value", "service", "method"}
 
 
 @dataclass
 class Compiled:
     files: list[FileDescriptorProto]
-    """Each after the files that it imports, the well-known types included."""
+    """Each after the files that it imports, the well-known types included. None uses editions."""
     comments: dict[str, str]
     """By the full name of a declaration, as they are in the source. An enum's values are named within it."""
 
@@ -79,6 +77,7 @@ def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | 
         output = Path(scratch, "set.binpb")
         flags = [f"--proto_path={include}" for include in includes]
         flags += ["--include_imports", "--include_source_info", f"--descriptor_set_out={output}"]
+        flags.append("--experimental_editions")  # The protoc of protobuf 4.25 reads them only if asked.
         result = subprocess.run(
             [sys.executable, "-m", "grpc_tools.protoc", *flags, *names],
             cwd=folder,
@@ -91,10 +90,8 @@ def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | 
             raise BuildError("\n".join(["protoc (from grpcio-tools) failed:", *faults]))
         files = list(FileDescriptorSet.FromString(output.read_bytes()).file)
 
-    comments = {}
+    comments, closed = {}, _editions.closed_enums(files)
     for file in files:
-        if file.syntax == "editions":
-            raise BuildError(f"{file.name}: editions are not supported, since protobuf 4.25 cannot load them")
         locations = {tuple(location.path): location for location in file.source_code_info.location}
         for path, name, part in _declarations(file, (), file.package):
             # protoc fills in every json_name; only one with a source location was written by the author.
@@ -107,6 +104,7 @@ def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | 
             if location and not file.name.startswith("google/protobuf/"):
                 comments[name] = _text(location.leading_comments) + _text(location.trailing_comments)
         file.ClearField("source_code_info")
+        _editions.lower(file, closed)
     return Compiled(files, comments)
 
 
@@ -119,9 +117,6 @@ def _declarations(
     parent: Any, path: tuple[int, ...], scope: str
 ) -> Iterator[tuple[tuple[int, ...], str, Any]]:
     """Yield the source path, full name and descriptor of everything declared within a descriptor."""
-    for field, parts in parent.ListFields():
-        if field.name in _DECLARATIONS:
-            for index, part in enumerate(parts):
-                place, name = (*path, field.number, index), _schema.qualify(scope, part.name)
-                yield place, name, part
-                yield from _declarations(part, place, name)
+    for step, name, part in _schema.children(parent, scope):
+        yield path + step, name, part
+        yield from _declarations(part, path + step, name)

@@ -1,6 +1,7 @@
 """Walk file descriptors."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from google.protobuf.descriptor_pb2 import (
     DescriptorProto,
@@ -9,9 +10,20 @@ from google.protobuf.descriptor_pb2 import (
     FileDescriptorProto,
 )
 
+_DECLARATIONS = {"message_type", "nested_type", "field", "oneof_decl", "extension"}
+_DECLARATIONS |= {"enum_type", "value", "service", "method"}
+
 
 def qualify(scope: str, name: str) -> str:
     return f"{scope}.{name}" if scope else name
+
+
+def children(parent: Any, scope: str) -> Iterator[tuple[tuple[int, int], str, Any]]:
+    """Yield the step of the source path, the full name and the descriptor of what a descriptor declares."""
+    for field, parts in parent.ListFields():
+        if field.name in _DECLARATIONS:
+            for index, part in enumerate(parts):
+                yield (field.number, index), qualify(scope, part.name), part
 
 
 def messages(file: FileDescriptorProto) -> Iterator[tuple[str, DescriptorProto]]:

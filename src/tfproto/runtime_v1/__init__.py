@@ -15,6 +15,8 @@ from tfproto import _pool
 from tfproto._facade import _enums, _services
 from tfproto._facade._enums import Enum as Enum
 
+_RESTART = "restart Python, or the notebook's kernel: protobuf cannot replace a file that it has loaded"
+
 
 class _NumPyDType(Protocol):
     def newbyteorder(self) -> Any: ...
@@ -51,14 +53,21 @@ def define(
         try:
             loaded = _pool.add(name, _pool.Source(serialized, module if name == own else home, module))
         except (TypeError, KeyError) as error:  # A name is defined twice, or an import lacks one.
-            raise ImportError(f"{module} cannot load {name}: {error}", name=module) from None
-    first = _pool.ADDED.get(own)
-    if first and first.serialized != files[own][1]:
-        raise ImportError(
-            f"{module} and {first.added_by} were generated from different files named {own}."
-            " Generate both again, or move one of the files to a folder of its own",
-            name=module,
-        )
+            advice = f"If a module was generated again after this process imported it, {_RESTART}"
+            raise ImportError(f"{module} cannot load {name}: {error}. {advice}", name=module) from None
+        first = _pool.ADDED.get(name)
+        if first is None or first.serialized == serialized:
+            continue
+        if first.added_by == module:
+            raise ImportError(
+                f"{name} has changed since this process imported {module}. To use it, {_RESTART}", name=module
+            )
+        if name == own:
+            raise ImportError(
+                f"{module} and {first.added_by} were generated from different files named {own}."
+                f" Generate both again, or move one of the files to a folder of its own. Then {_RESTART}",
+                name=module,
+            )
     return loaded
 
 
