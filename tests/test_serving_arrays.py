@@ -13,11 +13,13 @@ from tfproto import serving
 from tfproto.formats import records, tensors
 
 WARMUP = "assets.extra/tf_serving_warmup_requests"
+INPUT = {"example_list": {"examples": [{}]}}
+TASK = {"model_spec": {"name": "m"}, "method_name": "tensorflow/serving/regress"}
 REQUESTS = [
     serving.predict_request("m", {"x": np.float32([[1, 2]])}),
-    tfproto.ClassificationRequest(model_spec={"name": "c"}),
-    tfproto.RegressionRequest(),
-    tfproto.MultiInferenceRequest(tasks=[{"method_name": "i"}]),
+    tfproto.ClassificationRequest(model_spec={"name": "c"}, input=INPUT),
+    tfproto.RegressionRequest(input=INPUT),
+    tfproto.MultiInferenceRequest(tasks=[TASK], input=INPUT),
 ]
 
 
@@ -82,6 +84,59 @@ def test_a_refused_warmup_leaves_the_earlier_file(tmp_path):
     with pytest.raises(TypeError, match="in a list"):
         serving.write_warmup(tmp_path, REQUESTS[1])
     assert serving.read_warmup(tmp_path) == REQUESTS[:1] * 1000
+
+
+@pytest.mark.parametrize(
+    ("refused", "words"),
+    [
+        (tfproto.PredictionLog(), "no request"),
+        (tfproto.PredictionLog(session_run_log={"request": {}}), "session_run_log"),
+        (tfproto.PredictionLog(predict_streamed_log={}), "0 requests"),
+        (tfproto.PredictionLog(predict_streamed_log={"request": [{}, {}]}), "2 requests"),
+        (tfproto.ClassificationRequest(), "no examples"),
+        (tfproto.MultiInferenceRequest(input=INPUT), "must name one model"),
+        (tfproto.MultiInferenceRequest(tasks=[TASK | {"method_name": "x"}], input=INPUT), "must name"),
+        (tfproto.MultiInferenceRequest(tasks=[TASK, TASK], input=INPUT), "same signature"),
+        (tfproto.PredictRequest(inputs={"x": {"dtype": 1, "tensor_content": b"abc"}}), "no valid tensor"),
+        (tfproto.PredictRequest(output_filter=["y", "y"]), "twice"),
+    ],
+)
+def test_what_the_server_refuses_for_any_model_is_refused(tmp_path, refused, words):
+    with pytest.raises(tfproto.errors.UsageError, match=f"{words}.*index 1"):
+        serving.write_warmup(tmp_path, [REQUESTS[0], refused])
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("refused", "words"),
+    [
+        (serving.predict_request("m", {"x": [[1.0, 2.0]]}), "is float64, and the signature takes float32"),
+        (serving.predict_request("m", {}), r"inputs \['x'\], and the request \[\]"),
+        (serving.predict_request("m", {"x": np.float32([[1, 2]]), "z": 1}), "and the request"),
+        (serving.predict_request("m", {}, signature="other"), "no signature 'other'"),
+        (tfproto.PredictRequest(inputs=REQUESTS[0].inputs, output_filter=["no"]), "no output 'no'"),
+        (REQUESTS[1], "not one for tensorflow/serving/classify"),
+    ],
+)
+def test_a_request_that_does_not_fit_the_model_is_refused(tmp_path, refused, words):
+    folder = shutil.copytree(corpus.FIXTURES / "models/tf2", tmp_path / "1")
+    assert serving.write_warmup(
+        folder, [tfproto.PredictionLog(predict_streamed_log={"request": REQUESTS[:1]})]
+    )
+    with pytest.raises(tfproto.errors.UsageError, match=words):
+        serving.write_warmup(folder, [refused])
+
+
+@pytest.mark.shared
+@corpus.needs_shared
+def test_servings_own_test_model_takes_each_kind_of_request(tmp_path):
+    folder = shutil.copytree(corpus.SHARED / "public/half_plus_two_tf2", tmp_path / "1")
+    requests = [
+        serving.predict_request("m", {"x": np.float32([1])}),
+        tfproto.ClassificationRequest(model_spec={"signature_name": "classify_x_to_y"}, input=INPUT),
+        tfproto.RegressionRequest(model_spec={"signature_name": "regress_x_to_y"}, input=INPUT),
+    ]
+    assert serving.write_warmup(folder, requests) == 3
 
 
 def test_the_folder_above_the_versions_is_refused(tmp_path):

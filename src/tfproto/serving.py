@@ -21,8 +21,8 @@ from numpy.typing import NDArray
 from tfproto import Builder
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
-from tfproto.errors import DecodeError, Error
-from tfproto.formats import records, tensors
+from tfproto.errors import DecodeError, Error, UsageError
+from tfproto.formats import _recognise, _warmup, models, records, tensors
 from tfproto.formats._arrays._coercion import about
 from tfproto.pb.tensorflow import TensorProto
 from tfproto.pb.tensorflow.serving import (
@@ -42,8 +42,6 @@ _Request: TypeAlias = (
     PredictRequest | ClassificationRequest | RegressionRequest | MultiInferenceRequest | SessionRunRequest
 )
 
-_WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
-_MAX_WARMUP_REQUESTS = 1000  # With more, the server refuses to load the model.
 _LOG_FIELDS = {
     "tensorflow.serving.PredictRequest": "predict_log",
     "tensorflow.serving.ClassificationRequest": "classify_log",
@@ -120,7 +118,8 @@ def outputs(response: Message | Builder[Any]) -> dict[str, NDArray[Any]]:
         try:
             arrays[name] = decoder.tensor(stored[name])
         except Error as error:
-            raise type(error)(f"output {name!r}: {error.reason}") from None
+            error.reason = f"output {name!r}: {error.reason}"
+            raise
     return arrays
 
 
@@ -135,7 +134,8 @@ def write_warmup(model_folder: AnyPath, requests: Iterable[Message | Builder[Any
 
     Raises:
         TypeError: One of the requests is something else.
-        ValueError: There are more than the server's limit of 1,000, or the folder is the one above the versions.
+        UsageError: The server would refuse one of them, as far as the request and the model's signatures
+            tell; there are more than its limit of 1,000; or the folder is the one above the versions.
 
     Example:
         >>> write_warmup("memory://models/greeter/1", [predict_request("greeter", {"name": ["Ada"]})])
@@ -144,12 +144,15 @@ def write_warmup(model_folder: AnyPath, requests: Iterable[Message | Builder[Any
     folder = _version_folder(model_folder)
     if isinstance(requests, (Message, Builder)):
         raise TypeError("requests is a list of requests; put a single one in a list")
+    found = models.open_all(folder, ignore_unknown=True) if _recognise.graph_file(folder) else []
+    meta_graphs = [model.meta_graph for model in found if model.meta_graph]
     logs: list[bytes] = []
     for request in requests:
-        if len(logs) == _MAX_WARMUP_REQUESTS:
-            raise ValueError(f"TensorFlow Serving refuses more than {_MAX_WARMUP_REQUESTS:,} warmup requests")
-        logs.append(_as_log(unwrap(request)).SerializeToString())
-    path = folder / _WARMUP_FILE
+        log = _as_log(unwrap(request))
+        if reason := _warmup.refusal(len(logs), log, meta_graphs):
+            raise UsageError(reason, path=folder, index=len(logs))
+        logs.append(log.SerializeToString())
+    path = folder / _warmup.FILE
     path.parent.make_folder()
     return records.write(path, logs)
 
@@ -162,7 +165,7 @@ def read_warmup(model_folder: AnyPath) -> list[_Request]:
 
     Raises:
         FileNotFoundError: The model has no warmup file.
-        ValueError: The folder is the one above the versions.
+        UsageError: The folder is the one above the versions.
         DecodeError: The file is damaged, or a record of it is not a PredictionLog with a request.
 
     Example:
@@ -170,7 +173,7 @@ def read_warmup(model_folder: AnyPath) -> list[_Request]:
         >>> [request.model_spec.name for request in read_warmup("memory://models/greeter/2")]
         ['greeter']
     """
-    path = _version_folder(model_folder) / _WARMUP_FILE
+    path = _version_folder(model_folder) / _warmup.FILE
     requests: list[_Request] = []
     for index, log in enumerate(records.read(path, PredictionLog)):
         kind = log.WhichOneof("log_type")
@@ -198,7 +201,7 @@ def _version_folder(model_folder: AnyPath) -> Location:
     """Refuse a model's base path, where the server would never look for the file."""
     folder = Location(model_folder)
     for name in folder.names():
-        if name.isdigit() and (folder / name / "saved_model.pb").exists():
+        if name.isdigit() and _recognise.graph_file(folder / name):
             version = folder / name
-            raise ValueError(f"{folder} holds the versions of a model; name one, such as {version}")
+            raise UsageError(f"{folder} holds the versions of a model; name one, such as {version}")
     return folder

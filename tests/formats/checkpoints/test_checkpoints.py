@@ -118,13 +118,9 @@ def test_an_edited_checkpoint_restores_into_objects(tf, tmp_path):
     saved, restored = objects(), objects()
     next(saved.iterator)
     prefix = saved.write(str(tmp_path / "model"))
-    with checkpoints.open(prefix) as checkpoint:
-        paths = checkpoint.object_graph
-        edited = ((name, value * 2 if name == paths["w"] else value) for name, value in checkpoint.items())
-        with pytest.warns(UserWarning, match="dropped"):
-            checkpoints.save(prefix, (pair for pair in edited if pair[0] != paths["dropped"]))
+    checkpoints.edit(prefix, prefix, values={"w": [2, 4]}, drop="dropped")
     del restored.dropped
-    restored.read(prefix).expect_partial().assert_existing_objects_matched()
+    restored.read(prefix).assert_consumed()
     assert restored.w.numpy().tolist() == [2, 4]
     assert list(map(int, restored.iterator)) == list(map(int, saved.iterator))
 

@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 import tracemalloc
-import warnings
 
 import numpy as np
 import pytest
@@ -11,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import corpus
+from tests.formats.checkpoints.unguarded import save_unguarded
 from tfproto import TrackableObjectGraph
+from tfproto.errors import Remedy, UsageError
 from tfproto.formats import checkpoints
 
 TRAINED = corpus.FIXTURES / "weights"
@@ -198,8 +199,9 @@ def test_a_keras_3_optimizer_restores_without_the_slots_of_a_dropped_layer(tf, t
     source = old.write(str(tmp_path / "model"))
     shorter.read(edited(source, tmp_path, drop="b").prefix).assert_consumed()
     assert all(map(np.array_equal, shorter.optimizer.variables, old.optimizer.variables))
-    with pytest.warns(UserWarning, match="by position"):
-        replaced.read(edited(source, tmp_path, drop="a").prefix)
+    with pytest.raises(UsageError, match="by position"):
+        edited(source, tmp_path, drop="a")
+    replaced.read(edited(source, tmp_path, drop="a", strict=False).prefix)
     assert all(map(np.array_equal, replaced.optimizer.variables[6:], old.optimizer.variables[6:]))
 
 
@@ -284,8 +286,9 @@ def test_weights_that_only_the_optimizer_holds_are_not_dropped_in_silence(tf, tm
     optimizer.build([held, loose])
     source = tf.train.Checkpoint(w=held, optimizer=optimizer).write(str(tmp_path / "model"))
     assert len(checkpoints.open(source).weights()) == 2
-    with pytest.warns(UserWarning, match="held 1 of the model's weights"):
-        assert list(edited(source, tmp_path, drop="optimizer").weights()) == ["w"]
+    with pytest.raises(UsageError, match="held 1 of the model's weights"):
+        edited(source, tmp_path, drop="optimizer")
+    assert list(edited(source, tmp_path, drop="optimizer", strict=False).weights()) == ["w"]
 
 
 def test_an_edit_of_nothing_changes_nothing(tmp_path):
@@ -336,22 +339,23 @@ def test_a_mistake_is_named_and_nothing_is_written(tmp_path, name, changes, erro
     assert not list(tmp_path.iterdir())
 
 
-def test_one_idle_pattern_among_others_is_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="matches 'nothing'$"):
-        result = edited(TRAINED / "module_training", tmp_path, drop=["net", "net/layers/0", "nothing"])
+def test_one_idle_pattern_among_others_is_refused_unless_asked_for(tmp_path):
+    drop = ["net", "net/layers/0", "nothing"]
+    with pytest.raises(UsageError, match="matches 'nothing';") as refusal:
+        edited(TRAINED / "module_training", tmp_path, drop=drop)
+    assert refusal.value.remedies == (Remedy("strict", False, "to go on all the same"),)
+    result = edited(TRAINED / "module_training", tmp_path, drop=drop, strict=False)
     assert not result.weights()
 
 
 @pytest.mark.parametrize("key", ["epoch" + VALUE, "words/.ATTRIBUTES/table-values"])
-def test_save_warns_of_a_graph_that_names_missing_tensors_and_edit_mends_it(tmp_path, key):
+def test_save_refuses_a_graph_that_names_missing_tensors_and_edit_mends_it(tmp_path, key):
     tensors = checkpoints.open(TRAINED / "module_training").load()
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        checkpoints.save(tmp_path / "model", tensors)
     del tensors[key]
-    with pytest.warns(UserWarning, match=key) as caught:
-        prefix = checkpoints.save(tmp_path / "model", tensors)
-    assert caught[0].filename == __file__
+    with pytest.raises(UsageError, match=key):
+        checkpoints.save(tmp_path / "model", tensors)
+    assert not list(tmp_path.iterdir())
+    prefix = save_unguarded(tmp_path / "model", tensors)
     assert checkpoints.open(prefix).object_graph.missing == [key]
     assert edited(prefix, tmp_path, drop=[key.partition("/")[0]]).object_graph.missing == []
 

@@ -36,6 +36,7 @@ def test_a_checkpoints_weights_are_those_of_its_framework(name):
         assert sorted([*(weights.info(each).name for each in weights), *weights.left_out]) == sorted(
             checkpoint
         )
+        assert list(weights.reasons) == list(checkpoint)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +136,77 @@ def test_weights_are_listed_without_reading_them(tmp_path):
 def test_a_name_that_only_looks_like_a_slot_is_a_weight(tmp_path):
     values = {"attention/v": [1.0], "q": [1.0], "q/m": [1.0, 2.0], "moments/ExponentialMovingAverage": [1.0]}
     assert set(checkpoints.open(checkpoints.save(tmp_path / "model", values)).weights()) == set(values)
+
+
+def with_meta(folder, values, trainable):
+    prefix = checkpoints.save(folder / "model", values)
+    listed = [tfproto.VariableDef(variable_name=f"{name}:0").to_bytes() for name in trainable]
+    graph = {"node": [{"name": name, "op": "VarHandleOp"} for name in values]}
+    collections = {"trainable_variables": {"bytes_list": {"value": listed}}}
+    tfproto.save(tfproto.MetaGraphDef(graph_def=graph, collection_def=collections), f"{prefix}.meta")
+    return prefix
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+@pytest.mark.parametrize(
+    "slots",
+    [
+        {"a/q_slot_vr": (4,), "a/q_slot_vc": (6,), "a/q_slot_m": (4, 6)},
+        {"a/q/adam_m": (4, 6), "a/q_momentum_v": (4, 6)},
+        {"training/Adam/a/q/m": (4, 6)},
+    ],
+)
+def test_slots_that_their_framework_marks_trainable_follow_their_variable(tmp_path, slots, is_marked):
+    values = {name: np.ones(shape) for name, shape in ({"a/q": (4, 6), "a/q_slot_v": (5,)} | slots).items()}
+    prefix = with_meta(tmp_path, values, values if is_marked else [])
+    assert list(checkpoints.open(prefix).weights()) == ["a/q", "a/q_slot_v"]
+    renamed = checkpoints.open(checkpoints.edit(prefix, tmp_path / "new", rename={"a/q": "k"}))
+    assert set(renamed) == {"k", "a/q_slot_v", *(name.replace("a/q", "k") for name in slots)}
+
+
+def test_only_adafactors_slots_may_lack_an_axis(tmp_path):
+    shapes = {"q": (2, 4, 6), "t/q/Adafactor": (2, 4), "t/q/Adafactor_1": (2, 6), "q/m": (2, 4)}
+    prefix = checkpoints.save(tmp_path / "model", {name: np.ones(shape) for name, shape in shapes.items()})
+    assert list(checkpoints.open(prefix).weights()) == ["q", "q/m"]
+
+
+def test_an_edit_asks_the_meta_file_as_weights_does(tmp_path):
+    trainable = ["attn", "attn/v", "step", "w"]
+    prefix = with_meta(tmp_path, dict.fromkeys([*trainable, "w/Yogi", "t/w/Yogi_1"], 1.0), trainable)
+    weights = checkpoints.open(prefix).weights()
+    assert list(weights) == trainable
+    assert weights.reasons["attn/v"] == "the graph marks it trainable"
+    assert weights.reasons["w/Yogi"] == "it is named and shaped as a slot of w"
+    edited = checkpoints.edit(prefix, tmp_path / "new", rename={"w": "k"}, drop="attn")
+    assert set(checkpoints.open(edited)) == {"attn/v", "step", "k", "k/Yogi", "t/k/Yogi_1"}
+
+
+@pytest.mark.live
+def test_what_is_recorded_counts_before_any_name(tf, tmp_path):
+    def module(**variables):
+        made = tf.Module()
+        for name, value in variables.items():
+            setattr(made, name, tf.Variable(value, name=name))
+        return made
+
+    root = module(kernel=[1.0, 2.0], step=0.5, epoch=3)
+    root.camera_optimizer, root.pool = module(pose=tf.ones((5, 6))), module(total=1.0, count=1.0)
+    root.my_optimizer = tf.train.Checkpoint(m=[tf.Variable([0.0, 0.0], trainable=False)])
+    tf.saved_model.save(root, str(tmp_path / "model"))
+    for opened in (checkpoints.open, models.open):
+        assert set(opened(tmp_path / "model").weights()) == {"kernel", "step", "pose", "total", "count"}
+    # A plain checkpoint does not record what is trainable, but it does record what has slots.
+    assert set(checkpoints.open(tf.train.Checkpoint(root).write(str(tmp_path / "plain"))).weights()) == {
+        "kernel",
+        "pose",
+    }
+    root.trainer = tf.compat.v1.train.AdamOptimizer()
+    root.trainer.apply_gradients([(1.0, root.step)])
+    assert set(checkpoints.open(tf.train.Checkpoint(root).write(str(tmp_path / "plain"))).weights()) == {
+        "kernel",
+        "pose",
+        "step",
+    }
 
 
 def test_large_constants_that_are_left_out_are_named():

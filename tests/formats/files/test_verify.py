@@ -13,6 +13,7 @@ import safetensors.numpy
 
 import tfproto
 from tests import corpus
+from tests.formats.checkpoints.unguarded import save_unguarded
 from tfproto.formats import checkpoints, files, records
 
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -82,15 +83,14 @@ def test_each_damaged_file_of_a_mixed_folder_is_found(take):
 def test_an_object_graph_that_names_a_missing_tensor_is_a_fault():
     tensors = checkpoints.open(corpus.FIXTURES / "checkpoints/v2_object").load()
     del tensors["model/dense/bias/.ATTRIBUTES/VARIABLE_VALUE"]
-    with pytest.warns(UserWarning):
-        checkpoints.save("model", tensors)
+    save_unguarded("model", tensors)
     (fault,) = files.verify(".").faults
     assert "missing: 'model/dense/bias" in fault.reason
 
 
 def test_variables_that_lack_what_the_graph_restores_are_a_fault(take):
     take("models/tf1_two_tag_sets", "model")
-    checkpoints.save("model/variables/variables", {"other": 1})
+    save_unguarded("model/variables/variables", {"other": 1})
     assert all("the graph restores" in fault.reason for fault in files.verify("model").faults or [None])
 
 

@@ -11,6 +11,7 @@ from upath import UPath
 import tfproto
 from tests import corpus
 from tests.digests import digest
+from tests.formats.checkpoints.unguarded import save_unguarded
 from tfproto.formats import checkpoints, models, ops
 
 MODELS = corpus.FIXTURES / "models"
@@ -174,7 +175,7 @@ def test_inputs_and_outputs_follow_the_default_signature():
 def test_variables_that_the_graph_restores_and_the_checkpoint_lacks(tmp_path, name):
     folder = shutil.copytree(MODELS / name, tmp_path / name)
     keys = sorted(checkpoints.open(folder))
-    checkpoints.edit(folder, folder, drop=[keys[-1]])
+    save_unguarded(folder / "variables/variables", checkpoints.open(folder).load(keys[:-1]))
     assert models.open(folder, "serve").missing_variables() == keys[-1:]
     shutil.rmtree(folder / "variables")
     assert models.open(folder, "serve").missing_variables() == keys

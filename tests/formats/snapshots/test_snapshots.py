@@ -102,6 +102,17 @@ def test_empty_datasets_both_ways(tf, tmp_path):
 
 
 @pytest.mark.live
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_dataset_of_datasets_is_refused_as_tensorflow_refuses_it(tf, tmp_path, batch):
+    windows = tf.data.Dataset.range(4).window(2)
+    (windows.batch(2) if batch else windows).save(str(tmp_path))
+    with pytest.raises(tf.errors.DataLossError):
+        list(tf.data.Dataset.load(str(tmp_path)))
+    with pytest.raises(tfproto.DecodeError, match="holds a dataset"):
+        list(snapshots.open(tmp_path))
+
+
+@pytest.mark.live
 def test_the_index_that_snapshot_prepends_comes_first(tf, tmp_path):
     list(tf.data.Dataset.range(10, 15).snapshot(str(tmp_path)))
     assert sorted((int(index), int(value)) for index, value in snapshots.open(tmp_path)) == list(

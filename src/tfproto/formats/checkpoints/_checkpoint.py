@@ -15,12 +15,13 @@ from typing import Any
 from tfproto._io import _commit
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import Error
+from tfproto.errors import Error, UsageError
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._layout import INDEX, MAX_DEPTH
 from tfproto.formats.checkpoints import (
+    _beside,
     _bundle,
     _bundle_writer,
     _locate,
@@ -31,6 +32,7 @@ from tfproto.formats.checkpoints import (
 )
 from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
+from tfproto.formats.checkpoints._roles import Roles
 from tfproto.formats.checkpoints._slices import Box
 from tfproto.formats.checkpoints._store import Entry, Piece, Store
 from tfproto.formats.checkpoints._weights import Weights
@@ -175,12 +177,19 @@ class Checkpoint(Mapping[str, Array]):
         ['w']
 
         Args:
-            meta_graph: The graph of a checkpoint that was saved by name. By default its .meta file, if any.
+            meta_graph: The model's graph. By default that of its SavedModel or its .meta file, if any.
 
         Raises:
-            DecodeError: The object graph or the .meta file is damaged.
+            DecodeError: The object graph or the model's graph is damaged.
         """
-        return _weights.weights_of(self, self._place, self.object_graph, meta_graph)
+        return _weights.weights_of(self, self._roles(meta_graph))
+
+    def _roles(self, meta_graph: MetaGraphDef | None = None) -> Roles:
+        graphs = _beside.graphs(self._place) if meta_graph is None else [meta_graph]
+        try:
+            return Roles({key: self.info(key) for key in self}, self.object_graph, graphs)
+        except Error as error:
+            raise error.at(self._place) from None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "object_graph"}
@@ -273,7 +282,7 @@ def open(path: AnyPath, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH)
 
     Raises:
         FileNotFoundError: There is no checkpoint, or a V1 shard is missing.
-        ValueError: The path fits several checkpoints.
+        UsageError: The path fits several checkpoints.
         DecodeError: The index is damaged.
     """
     return Checkpoint(path, max_size=max_size, max_depth=max_depth)
@@ -288,8 +297,7 @@ def save(
 ) -> str:
     """Write a checkpoint, holding one tensor at a time, and return its prefix.
 
-    However the save ends, the prefix opens as the whole old checkpoint or the whole new one. It warns if
-    an object graph among the tensors names tensors that are not there.
+    However the save ends, the prefix opens as the whole old checkpoint or the whole new one.
 
         >>> save("memory://demo/saved/model", {"bias": [1.0, 2.0], "step": 7})
         'memory://demo/saved/model'
@@ -302,11 +310,13 @@ def save(
 
     Raises:
         UnsupportedError: The version cannot hold one of the tensors.
+        ExistsError: The checkpoint would hide the one in a folder of that name, or take a SavedModel's own name.
+        UsageError: The tensors are not those that their object graph names, or that their SavedModel restores.
     """
     place = Location(prefix)
     place = place.with_name(place.name.removesuffix(INDEX))
     if "-?????-of-" in place.name:
-        raise ValueError(
+        raise UsageError(
             f"{place.name} is a pattern of V1 shards, which cannot be replaced as one; save to a new prefix"
         )
     if version not in (1, 2):
@@ -314,13 +324,14 @@ def save(
     if max_shard_size is not None and (version == 1 or max_shard_size < 1):
         raise ValueError("max_shard_size must be positive, and is for version 2 only")
     if not place.name:
-        raise ValueError(f"the prefix {place!r} needs a name after the folder, as in 'folder/model'")
+        raise UsageError(f"the prefix {place!r} needs a name after the folder, as in 'folder/model'")
     pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
+    arrays = _beside.guarded(place, version, _as_arrays(pairs))
     place.parent.make_folder()
     if version == 2:
-        _bundle_writer.write(place, _as_arrays(pairs), max_shard_size)
+        _bundle_writer.write(place, arrays, max_shard_size)
     else:
-        _slice_files.write(place, _as_arrays(pairs))
+        _slice_files.write(place, arrays)
         with _commit.alone(place):
             if _locate.is_bundle(place):  # Every reader would take the old V2 checkpoint over the new one.
                 for path in (place, place.parent):
@@ -331,7 +342,7 @@ def save(
 
 
 def _as_arrays(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DType]]:
-    seen, graph = set(), None
+    seen = set()
     for name, value in pairs:
         if not isinstance(name, str):
             raise TypeError(f"a tensor's name must be str, not {type(name).__name__}")
@@ -342,9 +353,5 @@ def _as_arrays(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, D
         seen.add(name)
         with about(f"tensor {name!r}"):
             array, dtype = as_array(value)
-        if name == _object_graph.KEY:
-            graph = array
         yield name, array, dtype
         del array, value  # Before the caller's iterator makes the next one.
-    if graph is not None:
-        _object_graph.warn_of_missing(graph, seen, stacklevel=4)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from tfproto.formats.checkpoints._object_paths import Node, children_of
-from tfproto.formats.checkpoints._training_state import TRAINED
+from tfproto.formats.checkpoints._recorded import TRAINED
 
 _STATE = "_variables"
 _MARKS = {"_trainable_variables_indices", "_index_dict"}  # Of Keras 3 and of Keras 2.

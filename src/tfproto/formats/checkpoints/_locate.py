@@ -12,7 +12,7 @@ from tfproto._facade import _message_files
 from tfproto._io import _files, _patterns
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE, too_large
-from tfproto.errors import DecodeError
+from tfproto.errors import DecodeError, UsageError
 from tfproto.formats._layout import (
     DATA_SUFFIX,
     INDEX,
@@ -42,7 +42,7 @@ def latest(directory: AnyPath) -> str | None:
 
     Raises:
         FileNotFoundError: The state file names a checkpoint that is gone.
-        ValueError: There are several, and no state file.
+        UsageError: There are several, and no state file.
     """
     found = _latest_in(Location(directory))
     return found.text if found else None
@@ -208,6 +208,6 @@ def _places_named(text: str, folder: Location) -> list[Location]:
 def _only(where: Location, prefixes: set[Location]) -> Location | None:
     if len(prefixes) > 1:
         listed = ", ".join(sorted(prefix.name for prefix in prefixes))
-        problem = "has several checkpoints and no state file to choose by"
-        raise ValueError(f"{where} {problem}; open one of: {listed}")
+        problem = "it has several checkpoints and no state file to choose by"
+        raise UsageError(f"{problem}; open one of: {listed}", path=where)
     return prefixes.pop() if prefixes else None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
-import warnings
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -104,20 +102,3 @@ def parse(stored: Array, names: Iterable[str]) -> ObjectGraph:
     if stored.shape or not isinstance(stored.item(), bytes):
         raise DecodeError("the object graph is not a scalar string")
     return ObjectGraph(_wire.parse(TrackableObjectGraph, stored.item()), names)
-
-
-def warn_of_missing(stored: Array, names: Iterable[str], stacklevel: int) -> None:
-    """Warn if TensorFlow could not restore from a checkpoint with this graph and these tensors."""
-    try:
-        missing = parse(stored, names).missing
-    except DecodeError as error:
-        warnings.warn(f"TensorFlow cannot read {KEY}: {error}", stacklevel=stacklevel + 1)
-        return
-    if missing:
-        brief = reprlib.Repr()
-        brief.maxstring = 200
-        warnings.warn(
-            f"the object graph names tensors that are missing, so TensorFlow cannot restore them: "
-            f"{brief.repr(missing)}. To rename or drop tensors, use checkpoints.edit",
-            stacklevel=stacklevel + 1,
-        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from tfproto.pb.tensorflow import TrackableObjectGraph
+from tfproto.pb.tensorflow import SavedObject, TrackableObjectGraph
 
 Node: TypeAlias = TrackableObjectGraph.TrackableObject
 Tree: TypeAlias = dict[int, tuple[int, str]]
@@ -52,7 +52,7 @@ class ObjectPath:
         return "".join(reversed(backwards))
 
 
-def children_of(node: Node) -> dict[str, int]:
+def children_of(node: Node | SavedObject) -> dict[str, int]:
     return {child.local_name: child.node_id for child in node.children}
 
 

@@ -10,7 +10,7 @@ from tfproto import _wire
 from tfproto._io import _files
 from tfproto._io._files import OpenFiles
 from tfproto._io._location import Location
-from tfproto.errors import DecodeError, Error, UnsupportedError
+from tfproto.errors import DecodeError, Error, Remedy, UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._layout import V1_DTYPES
@@ -20,6 +20,8 @@ from tfproto.formats.checkpoints._slices import Box
 from tfproto.formats.checkpoints._store import Entry, Piece
 from tfproto.formats.tensors import from_numpy
 from tfproto.pb.tensorflow import SavedSliceMeta, SavedTensorSliceMeta, SavedTensorSlices
+
+_NEWER = [Remedy("version", 2, "to write a V2 checkpoint")]
 
 
 class SliceFiles:
@@ -108,7 +110,7 @@ def write(path: Location, tensors: Iterable[tuple[str, Array, DType]]) -> None:
         for name, array, dtype in tensors:
             if dtype.name not in V1_DTYPES:
                 raise UnsupportedError(
-                    f"tensor {name!r}: a V1 checkpoint cannot hold {dtype.name}; use version=2"
+                    f"tensor {name!r}: a V1 checkpoint cannot hold {dtype.name}", remedies=_NEWER
                 )
             listed = first.meta.tensor.add(name=name, shape=_shapes.to_proto(array.shape), type=dtype.number)
             listed.slice.add(extent=[{}] * array.ndim)
@@ -131,7 +133,7 @@ def _data_record(listed: SavedSliceMeta, array: Array) -> bytes:
         values = from_numpy(array, listed.type, typed_fields=True)
     except Error:
         raise UnsupportedError(
-            f"tensor {listed.name!r}: V1 cannot hold over 2 GiB in a tensor; use version=2"
+            f"tensor {listed.name!r}: V1 cannot hold over 2 GiB in a tensor", remedies=_NEWER
         ) from None
     values.ClearField("dtype")
     values.ClearField("tensor_shape")

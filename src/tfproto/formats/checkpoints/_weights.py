@@ -4,25 +4,14 @@ from __future__ import annotations
 
 import difflib
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
-from tfproto._io._location import Location
-from tfproto.errors import DecodeError, Error
-from tfproto.formats import _recognise
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._layout import V1_SHARD
-from tfproto.formats.checkpoints import _object_graph, _training_state
 from tfproto.formats.checkpoints._info import TensorInfo
-from tfproto.formats.checkpoints._object_graph import ObjectGraph
-from tfproto.formats.checkpoints._object_paths import children_of, paths_in, readable_paths
-from tfproto.pb.tensorflow import MetaGraphDef
-
-_UNNAMED = re.compile(r"(Variable(_\d+)?)?")
-# TensorFlow spells a path out in its key. One far longer than that could take quadratic memory.
-_LONGEST_DETOUR = 1024
+from tfproto.formats.checkpoints._recorded import WEIGHT
+from tfproto.formats.checkpoints._roles import Roles
 
 
 class Tensors(Protocol):
@@ -50,12 +39,16 @@ class Weights(Mapping[str, Array]):
 
     Attributes:
         left_out: The stored name of every other tensor, with what it was taken for.
+        reasons: The stored name of every tensor, weight or not, with why it was taken for that.
     """
 
-    def __init__(self, tensors: Tensors, keys: dict[str, str], left_out: dict[str, str]) -> None:
+    def __init__(
+        self, tensors: Tensors, keys: dict[str, str], left_out: dict[str, str], reasons: dict[str, str]
+    ) -> None:
         self._tensors = tensors
         self._keys = keys
         self.left_out = left_out
+        self.reasons = reasons
 
     @property
     def parameter_count(self) -> int:
@@ -99,79 +92,11 @@ class Weights(Mapping[str, Array]):
         return f"<Weights, {len(self)} tensors, {self.parameter_count:,} parameters>"
 
 
-def weights_of(
-    checkpoint: Tensors, prefix: Location, graph: ObjectGraph | None, meta_graph: MetaGraphDef | None
-) -> Weights:
-    """Choose and name the weights among a checkpoint's tensors."""
-    tensors = {key: checkpoint.info(key) for key in checkpoint}
-    if graph is not None:
-        names, reasons = _of_objects(graph, tensors)
-    else:
-        try:
-            reasons = _training_state.by_graph(tensors, meta_graph or _meta_graph_beside(prefix))
-        except Error as error:
-            raise error.at(prefix) from None
-        names = {key: key for key in tensors if key not in reasons}
-    return Weights(checkpoint, names, {key: reasons[key] for key in tensors if key in reasons})
-
-
-def _meta_graph_beside(prefix: Location) -> MetaGraphDef:
-    path = prefix.with_name(V1_SHARD.sub("", prefix.name) + ".meta")
-    if not path.is_file():
-        return MetaGraphDef()
-    found: MetaGraphDef | None = _recognise.load_any(path, [MetaGraphDef], ignore_unknown=True)
-    if found is None:
-        raise DecodeError("not a MetaGraphDef; without this file, weights are told by their names", path=path)
-    return found
-
-
-def _of_objects(graph: ObjectGraph, tensors: dict[str, TensorInfo]) -> tuple[dict[str, str], dict[str, str]]:
-    """Return the key of each weight by its name, and the reason for each other key."""
-    tree, stored = _training_state.model_tree(graph.nodes), sorted(tensors)
-    held = _training_state.by_object(graph.nodes, tree)
-    held |= dict.fromkeys(_second_copies(graph, tensors), "second copy")
-    object_paths = readable_paths(graph.nodes) | paths_in(tree)
-    reasons, own_names, paths = {_object_graph.KEY: "object graph"}, {}, {}
-    for number, node in enumerate(graph.nodes):
-        for attribute in node.attributes:
-            for key in _object_graph.keys_of(attribute, stored):
-                if number in held:
-                    reasons[key] = held[number]
-                elif attribute.name != _object_graph.VARIABLE:
-                    reasons[key] = "not a variable"
-                else:
-                    path = object_paths.get(number, "")
-                    paths[key] = str(path) if 0 < len(path) <= len(key) + _LONGEST_DETOUR else key
-                    unnamed = _UNNAMED.fullmatch(attribute.full_name)
-                    own_names[key] = paths[key] if unnamed else attribute.full_name
-    for key in tensors:  # Such as those that a registered saver wrote.
-        if key not in reasons and key not in paths:
-            own_names[key] = paths[key] = key
-    reasons |= _training_state.by_name([(name, tensors[key]) for key, name in own_names.items()])
-    return _unique({key: name for key, name in own_names.items() if key not in reasons}, paths), reasons
-
-
-def _second_copies(graph: ObjectGraph, tensors: dict[str, TensorInfo]) -> Iterator[int]:
-    """Earlier releases of Keras 3 export each weight twice: in `variables`, and in `_all_variables`."""
-    lists = children_of(graph.nodes[0]) if graph.nodes else {}
-    if "variables" not in lists or "_all_variables" not in lists:
-        return
-    first, second = (
-        {child.node_id for child in graph.nodes[lists[name]].children}
-        for name in ("variables", "_all_variables")
-    )
-
-    def described(numbers: set[int]) -> Iterator[tuple[int, object]]:
-        for number in sorted(numbers):
-            for attribute in graph.nodes[number].attributes:
-                if info := tensors.get(attribute.checkpoint_key):
-                    yield number, (attribute.full_name, info.dtype, info.shape)
-
-    originals = Counter(description for _, description in described(first - second))
-    for number, description in described(second - first):
-        if originals[description]:
-            originals[description] -= 1
-            yield number
+def weights_of(checkpoint: Tensors, roles: Roles) -> Weights:
+    names = {key: name for key, name in roles.names.items() if roles.of[key].kind == WEIGHT}
+    left_out = {key: role.kind for key, role in roles.of.items() if role.kind != WEIGHT}
+    reasons = {key: role.why for key, role in roles.of.items()}
+    return Weights(checkpoint, _unique(names, roles.paths), left_out, reasons)
 
 
 def _unique(own_names: dict[str, str], paths: dict[str, str]) -> dict[str, str]:

@@ -10,8 +10,8 @@ from tfproto.errors import DecodeError, Error, without_secrets
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._layout import node_name
+from tfproto.formats._saver import VARIABLE_OPS
 from tfproto.formats.checkpoints import TensorInfo, Weights
-from tfproto.formats.models._graph import VARIABLE_OPS
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import GraphDef, NodeDef, TensorProto
 
@@ -62,28 +62,30 @@ class Constants:
         for node in self._graph.node:
             for tensor in node.input:
                 users[node_name(tensor)].append(node)
-        reasons = {name: _why_no_weight(self.info(name), users[name]) for name in self}
-        left_out = {name: reason for name, reason in reasons.items() if reason}
+        roles = {name: _role(self.info(name), users[name]) for name in self}
         for node in self._graph.node:
             if node.op in VARIABLE_OPS:
-                left_out[node.name] = "a variable, whose value is not in the graph"
-        return Weights(self, {name: name for name in self if name not in left_out}, left_out)
+                roles[node.name] = "a variable, whose value is not in the graph", f"its op is {node.op}"
+        left_out = {name: kind for name, (kind, _) in roles.items() if kind}
+        reasons = {name: why for name, (_, why) in roles.items()}
+        return Weights(self, {name: name for name in self if name not in left_out}, left_out, reasons)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Constants, (self._graph, self._path)
 
 
-def _why_no_weight(info: TensorInfo, users: list[NodeDef]) -> str | None:
-    """Return why a constant is not a weight, or None if it is one."""
+def _role(info: TensorInfo, users: list[NodeDef]) -> tuple[str | None, str]:
+    """Return what a constant is, or None for a weight, and why."""
     if info.nbytes is None:
-        return "not numbers"
+        return "not numbers", f"its dtype is {info.dtype}"
     if users and all(user.op in ("Assign", "AssignVariableOp") for user in users):
-        return "initial value"
+        return "initial value", "it is only assigned to a variable"
     if _was_variable(info.name, users):
-        return "counter" if info.dtype in _INDEX_TYPES and not info.shape else None
+        is_counter = info.dtype in _INDEX_TYPES and not info.shape
+        return "counter" if is_counter else None, f"it was a variable of {info.dtype} before freezing"
     if info.dtype in _INDEX_TYPES:
-        return "shape, index or mask"
-    return None if info.shape else "scalar"
+        return "shape, index or mask", f"it is a constant of {info.dtype}"
+    return (None, f"it is an array of {info.dtype}") if info.shape else ("scalar", "it was no variable")
 
 
 def _was_variable(name: str, users: Iterable[NodeDef]) -> bool:

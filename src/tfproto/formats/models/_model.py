@@ -10,10 +10,10 @@ from pathlib import PurePosixPath
 from tfproto._io._location import Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, without_secrets
-from tfproto.formats import checkpoints
+from tfproto.formats import _saver, checkpoints
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._layout import VARIABLES
-from tfproto.formats.models import _graph, _signatures
+from tfproto.formats.models import _signatures
 from tfproto.formats.models._constants import Constants
 from tfproto.formats.models._signatures import Signature, TensorSpec  # Stored pickles look for them here.
 from tfproto.formats.tensors import Decoder
@@ -96,7 +96,7 @@ class Model:
         try:
             return checkpoints.open(location)
         except FileNotFoundError:
-            if any(node.op in _graph.VARIABLE_OPS for node in self.graph.node):
+            if any(node.op in _saver.VARIABLE_OPS for node in self.graph.node):
                 raise
             return {}
 
@@ -106,7 +106,7 @@ class Model:
         Raises:
             DecodeError: The checkpoint's index is damaged.
         """
-        keys = _graph.restored_keys(self.meta_graph) if self.meta_graph else set()
+        keys = _saver.restored(self.meta_graph or MetaGraphDef())
         try:
             return sorted(key for key in keys if key not in self.variables)
         except FileNotFoundError:
@@ -123,7 +123,7 @@ class Model:
         """
         if isinstance(self.variables, checkpoints.Checkpoint):
             weights = self.variables.weights(self.meta_graph)
-            if weights or any(node.op in _graph.VARIABLE_OPS for node in self.graph.node):
+            if weights or any(node.op in _saver.VARIABLE_OPS for node in self.graph.node):
                 return weights
         return Constants(self.graph, self.path).weights()
 

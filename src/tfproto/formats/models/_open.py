@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import DecodeError, Error, UnsupportedError, without_secrets
+from tfproto.errors import DecodeError, Error, Remedy, UnsupportedError, UsageError
 from tfproto.formats import _recognise
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
@@ -38,7 +38,7 @@ def open(
         FileNotFoundError: There is no such file, or the folder has no SavedModel.
         DecodeError: The file is not a model, or is damaged.
         UnsupportedError: The file is in another format, such as TFLite or HDF5.
-        ValueError: `tags` does not choose one graph. The error lists the tag sets.
+        UsageError: `tags` does not choose one graph. The error lists the tag sets.
     """
     found = open_all(path, ignore_unknown=ignore_unknown, max_size=max_size)
     if tags is None:
@@ -52,7 +52,9 @@ def open(
                 return model
         problem = f"has no tag set {sorted(wanted)}"
     choices = ", ".join(str(model.tags) for model in found)
-    raise ValueError(f"{without_secrets(found[0].path)} {problem}; choose one of: {choices}")
+    raise UsageError(
+        f"it {problem}", path=found[0].path, remedies=[Remedy("tags", ..., f"with one of {choices}")]
+    )
 
 
 def open_all(path: AnyPath, *, ignore_unknown: bool = False, max_size: int = MAX_SIZE) -> list[Model]:

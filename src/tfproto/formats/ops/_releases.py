@@ -12,6 +12,7 @@ import json
 from dataclasses import dataclass
 from importlib import resources
 
+from tfproto.errors import UsageError
 from tfproto.pb.tensorflow import OpDef, OpList
 
 
@@ -48,7 +49,7 @@ def find(release: str | None) -> Release:
         raise TypeError(f"a release is a string such as '2.10', not {release!r}")
     name = ".".join(release.split(".")[:2])
     if name not in names:
-        raise ValueError(f"there is no op list for TensorFlow {release!r}, only for {', '.join(names)}")
+        raise UsageError(f"there is no op list for TensorFlow {release!r}, only for {', '.join(names)}")
     return by_release()[name]
 
 

@@ -13,7 +13,7 @@ from tfproto._facade import _message_files
 from tfproto._io import _files, _streams
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError
+from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError, UsageError
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats.snapshots import _data_files, _structure
@@ -166,8 +166,8 @@ def candidates(path: Location) -> list[Location]:
 def _locate(path: Location) -> Location:
     found = candidates(path)
     if len(found) > 1:
-        raise ValueError(
-            f"{path} has several snapshots; open one of: {', '.join(each.name for each in found)}"
+        raise UsageError(
+            f"it has several snapshots; open one of: {', '.join(each.name for each in found)}", path=path
         )
     if not found:
         raise path.not_found(f"No {SNAPSHOT_METADATA}, so no snapshot or an incomplete one, in")
@@ -209,6 +209,6 @@ def open(path: AnyPath, *, max_size: int = MAX_SIZE) -> Snapshot:
 
     Raises:
         TruncatedError: The snapshot is not finalized, or files are missing.
-        ValueError: The folder has several snapshots.
+        UsageError: The folder has several snapshots.
     """
     return Snapshot(path, max_size=max_size)

@@ -11,7 +11,7 @@ from typing import Any
 from tfproto._facade import _message_files
 from tfproto._io import _commit, _files
 from tfproto._io._location import AnyPath, Location
-from tfproto.errors import Error, UnsupportedError
+from tfproto.errors import Error, Remedy, UnsupportedError, UsageError
 from tfproto.formats import records
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
@@ -98,7 +98,7 @@ def _write_elements(writer: records.Writer, elements: Iterable[Any], given: Any)
     if not all(isinstance(spec, Spec) for spec in specs):
         raise TypeError("spec must be a structure of snapshots.Spec")
     if any(spec.kind == "variant" for spec in specs):
-        raise UnsupportedError("optional, dataset and TensorArray components can be read, but not saved")
+        raise UnsupportedError("optional and TensorArray components can be read, but not saved")
     for element in elements:
         with about(f"element {count}"):
             structure = element if structure is None else structure
@@ -119,6 +119,7 @@ def _write_elements(writer: records.Writer, elements: Iterable[Any], given: Any)
                 writer.write(_structure.to_tensor(value))
         count += 1
     if not specs:
-        raise ValueError("a dataset needs one component or more; with no elements, pass spec=")
+        remedy = Remedy("spec", ..., "if there are no elements")
+        raise UsageError("a dataset needs one component or more", remedies=[remedy])
     (spec,) = _structure.nested(structure, ([each] for each in specs), 1)
     return spec, count

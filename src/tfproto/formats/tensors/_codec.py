@@ -14,7 +14,7 @@ from google.protobuf.message import Message
 from tfproto import Builder, _wire, convert
 from tfproto._wire import MAX_SIZE
 from tfproto._wire._foreign import unwrap
-from tfproto.errors import DecodeError, LimitError
+from tfproto.errors import DecodeError, LimitError, Remedy
 from tfproto.formats._arrays import _coercion, _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._shapes import Shape
@@ -98,7 +98,10 @@ class Decoder:
     ) -> TensorList | OptionalValue | Ragged | VariantTensorDataProto:
         """Return the Python form of a VariantTensorDataProto, or a copy of it if its type has none."""
         if self._depth_left <= 0:
-            raise LimitError("variants are nested more deeply than the limit (max_depth)")
+            raise LimitError(
+                "variants are nested more deeply than the limit",
+                remedies=[Remedy("max_depth", ..., "to raise it")],
+            )
         self._depth_left -= 1
         try:
             return _variants.decode(_as_read(data, VariantTensorDataProto), self.tensor)
@@ -126,7 +129,8 @@ class Decoder:
         self._size_left -= size
         if self._size_left < 0:
             claim = f"{dtype.name}{list(shape)} has {len(values):,} stored values"
-            raise LimitError(f"{claim}, and filling it to {size:,} bytes is over the limit (max_size)")
+            reason = f"{claim}, and filling it to {size:,} bytes is over the limit"
+            raise LimitError(reason, remedies=[Remedy("max_size", ..., "to raise it")])
         filled = _raw.allocate(count, dtype, zeros=True)
         filled[: len(values)] = values
         if cls:  # Unlike any other dtype, these are not repeated.

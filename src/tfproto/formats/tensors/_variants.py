@@ -19,12 +19,15 @@ from tfproto.pb.tensorflow import TensorProto, TensorShapeProto, VariantTensorDa
 _LIST = "tensorflow::TensorList"
 _OPTIONAL = "tensorflow::data::Optional"
 _RAGGED = "RaggedTensorVariant"
+_DATASET = "tensorflow::DatasetVariantWrapper"
 
 
 def decode(
     data: Any, to_array: Callable[[Any], Array]
 ) -> TensorList | OptionalValue | Ragged | VariantTensorDataProto:
     """Return the Python form of a variant, or for an unknown type a copy of its message."""
+    if data.type_name == _DATASET:
+        raise DecodeError("it holds a dataset, whose elements TensorFlow neither stores nor loads")
     if data.type_name == _LIST:
         return _decode_list(data, to_array)
     if data.type_name == _OPTIONAL:

@@ -1,0 +1,150 @@
+"""Find the objects of an object graph that keys, paths and patterns name."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tfproto.errors import UsageError
+from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, VARIABLE, ObjectGraph, keys_of
+from tfproto.formats.checkpoints._object_paths import children_of, shortest_tree
+
+
+def escape(name: str) -> str:
+    return name.replace(".", "..").replace("/", ".S")
+
+
+def unescaped_parts(path: str) -> list[str]:
+    return [
+        re.sub(r"\.([.S])", lambda match: "/" if match[1] == "S" else ".", part) for part in path.split("/")
+    ]
+
+
+class Patterns:
+    """Glob patterns, which remember whether they were of use. Each also matches its own text."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.given = dict.fromkeys(patterns)
+        self.used: set[str] = set()
+        self._globs = {
+            pattern: re.compile(fnmatch.translate(pattern))
+            for pattern in self.given
+            if set(pattern) & set("*?[")
+        }
+
+    def matching(self, *names: str) -> set[str]:
+        found = {name for name in names if name in self.given}
+        found.update(pattern for pattern, glob in self._globs.items() if any(map(glob.match, names)))
+        self.used |= found
+        return found
+
+
+class Reference(NamedTuple):
+    parent: int
+    name: str
+    child: int
+
+
+class GraphNames:
+    """An object graph as it is stored.
+
+    Attributes:
+        stored: The checkpoint's keys, sorted.
+        tree: The shortest way to each object.
+        slots: The optimizer, the name and the variable of each slot.
+        owners: The object of each key that the graph names.
+    """
+
+    def __init__(self, graph: ObjectGraph, stored: Iterable[str]) -> None:
+        nodes = graph.nodes
+        self.graph, self.stored, self.tree = graph, sorted(stored), shortest_tree(nodes)
+        self._children = functools.cache(lambda parent: children_of(nodes[parent]))
+        self._most_parts = 1 + max(
+            (child.local_name.count("/") for node in nodes for child in node.children), default=0
+        )
+        self.slots = {
+            slot.slot_variable_node_id: (optimizer, slot.slot_name, slot.original_variable_node_id)
+            for optimizer, node in enumerate(nodes)
+            for slot in node.slot_variables
+        }
+        self.owners = {
+            key: number
+            for number, node in enumerate(nodes)
+            for attribute in node.attributes
+            for key in [attribute.checkpoint_key, *keys_of(attribute, self.stored)]
+        }
+
+    def key_at(self, path: str) -> str | None:
+        """Return the key of the tensor at a path, which need not be the shortest one."""
+        found = self._find(path)
+        attributes = self.graph.nodes[found.child].attributes if found else []
+        return next(
+            (each.checkpoint_key for each in attributes if each.name == VARIABLE), self.graph.get(path)
+        )
+
+    def knows(self, name: str) -> bool:
+        return name in self.owners or name in self.graph or self._find(name) is not None
+
+    def source(self, name: str) -> Reference | int:
+        """Return the reference that a key or path names, or the node if it is a slot."""
+        if name not in self.owners and (found := self._find(name)):
+            return found
+        number = self.owners[name if name in self.owners else self.graph[name]]
+        if number in self.tree:
+            return Reference(*self.tree[number], number)
+        if number in self.slots:
+            return number
+        raise UsageError(f"{name!r} belongs to no object that can be moved")
+
+    def _find(self, path: str) -> Reference | None:
+        """Follow a path through the graph as it was. Names may hold slashes, or be escaped as in keys."""
+        for parts in (path.split("/"), unescaped_parts(path)):
+            pending, tried = [(0, 0)] if self.graph.nodes else [], set()
+            while pending:
+                parent, start = pending.pop()
+                for end, name, child in self.steps(self._children(parent), parts, start):
+                    if end == len(parts):
+                        return Reference(parent, name, child)
+                    if (child, end) not in tried:
+                        tried.add((child, end))
+                        pending.append((child, end))
+        return None
+
+    def steps(self, children: dict[str, int], parts: list[str], start: int) -> Iterator[tuple[int, str, int]]:
+        """Yield each child whose name is one or more of the next parts, with where those end."""
+        for end in range(start + 1, min(start + self._most_parts, len(parts)) + 1):
+            if (name := "/".join(parts[start:end])) in children:
+                yield end, name, children[name]
+
+    def without_attribute(self, old: str, new: str) -> str:
+        """Return the object's part of a new name. The attribute's name is the class's, and cannot change."""
+        if old in self.owners or (old in self.graph and not self._find(old)):
+            attribute = self.graph.get(old, old).partition(ATTRIBUTES)[2] or VARIABLE
+        else:
+            attribute = VARIABLE
+        path, is_key, given = new.partition(ATTRIBUTES)
+        if is_key and given != attribute:
+            raise UsageError(f"{new!r} must end in {ATTRIBUTES}{attribute}, or TensorFlow cannot restore it")
+        return path if is_key or attribute == VARIABLE else path.removesuffix("/" + attribute)
+
+    def matching_objects(self, patterns: Patterns) -> set[int]:
+        """Return each object that a pattern matches without matching one above it."""
+        dropped, seen = set(), {(0, False)}
+        level: list[tuple[int, str, set[str]]] = [(0, "", set())] if self.graph.nodes else []
+        while level:
+            parents, level = level, []
+            for parent, start, above in parents:
+                for child in self.graph.nodes[parent].children:
+                    number, path = child.node_id, start + child.local_name
+                    if not number:
+                        continue
+                    matched = above | patterns.matching(path, path + "/")
+                    if matched != above:
+                        dropped.add(number)
+                    if (number, bool(matched)) not in seen:
+                        seen.add((number, bool(matched)))
+                        level.append((number, path + "/", matched))
+        return dropped
