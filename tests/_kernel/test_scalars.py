@@ -82,12 +82,12 @@ def test_an_event_with_a_wrong_byte_after_a_sound_one(event, place, byte):
 
 def test_more_tags_than_the_kernel_remembers():
     values = [
-        field(1, b"%d" % (number % 1500)) + b"\x15" + struct.pack("<f", number) for number in range(4000)
+        field(1, b"%d" % (number % 5000)) + b"\x15" + struct.pack("<f", number) for number in range(11000)
     ]
     assert_paths_agree([field(5, field(1, value)) for value in values])
     table = events.scalars(LOGS)
-    assert table["tag"].tolist() == [str(int(number) % 1500) for number in table["value"]]
-    assert table["value"].tolist() == list(range(4000))
+    assert table["tag"].tolist() == [str(int(number) % 5000) for number in table["value"]]
+    assert table["value"].tolist() == list(range(11000))
 
 
 def test_plain_scalars_are_not_parsed_one_by_one(monkeypatch):

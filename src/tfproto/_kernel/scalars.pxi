@@ -11,7 +11,8 @@ cdef enum:  # What Python may answer in place of a series.
     NOT_PLAIN = -2
 
 cdef enum:
-    KNOWN_LAYOUTS = 512
+    SLOTS = 4096  # For layouts. One that finds no room within so many tries is asked about each time.
+    TRIES = 8
     DT_FLOAT = 1
     DT_DOUBLE = 2
 
@@ -94,12 +95,15 @@ cdef inline int64_t series_of(Cursor value, Cursor number, Layout* known, reader
     cdef Key key
     around(value, number, &layout.before, &layout.after)
     read_key(layout.before, &key)
-    known += key.hash % KNOWN_LAYOUTS
-    if left(known.before) and compare(known.before, layout.before) == 0 == compare(known.after, layout.after):
-        return known.series
+    cdef Layout* slot = known + key.hash % (SLOTS - TRIES)
+    cdef Layout* last = slot + TRIES
+    while slot < last and left(slot.before):
+        if compare(slot.before, layout.before) == 0 and compare(slot.after, layout.after) == 0:
+            return slot.series
+        slot += 1
     layout.series, is_final = reader.layout(as_bytes(layout.before) + bytes(left(number)) + as_bytes(layout.after))
     if is_final:
-        known[0] = layout
+        slot[0] = layout
     return layout.series
 
 cdef inline double widened(Cursor number) noexcept nogil:
@@ -113,12 +117,11 @@ cdef inline double widened(Cursor number) noexcept nogil:
 def summary_rows(records, bytearray rows not None, reader):
     """Append to `rows`, which only the caller has. `reader` takes `layout`s, and adds each `value` and `event`."""
     cdef tuple fixed = tuple(records)  # Keeps alive the bytes that the layouts point into.
-    cdef Layout[KNOWN_LAYOUTS] known
+    cdef bytearray slots = bytearray(SLOTS * sizeof(Layout))
+    cdef Layout* known = <Layout*>PyByteArray_AS_STRING(slots)
     cdef Cursor summary, value, number
     cdef Row row
     cdef Py_ssize_t index, size
-    for index in range(KNOWN_LAYOUTS):
-        known[index].before = over(NULL, 0)
     for index in range(len(fixed)):
         if not open_event(over_bytes(fixed[index]), &row, &summary):
             reader.event(index)
