@@ -38,10 +38,13 @@ from tests._kernel.both_paths import agree
 from tests.formats import handmade
 from tfproto import _kernel
 from tfproto._wire import _varint
-from tfproto.formats import checkpoints, events, examples, records, tensors
+from tfproto.formats import checkpoints, examples, records, tensors
 from tfproto.formats._recordio import _compression
+from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats._recordio._window import Window
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _table
+from tfproto.formats.events._reading import Reading
+from tfproto.formats.events._table import Table
 from tfproto.formats.examples import Fixed, Variable, _columns
 
 INPUTS = Path(__file__).with_name("fuzz_inputs")
@@ -158,9 +161,13 @@ def kernel_encode(data):
 
 
 def kernel_scalars(data):
-    records.write("memory://fuzz/log", data.split(b"|"))
-    agree(lambda: events.scalars("memory://fuzz/log"))
-    agree(lambda: repr(events.overview("memory://fuzz/log")[::2]))
+    def read():
+        reading = Reading(__file__, LIMIT, purged=False)
+        reading.batches = lambda log: [Batch(data.split(b"|"), None, 0, 0)]  # A file would slow the search.
+        table = Table(reading, ["scalar"] if len(data) % 2 else None)
+        return list(table.series), table.rows, repr(table.hparams)
+
+    agree(read)
 
 
 TARGETS = {
@@ -201,8 +208,8 @@ def seeds(target):
     if target == "kernel_scalars":
         logs = sorted(fixtures.glob("event_logs/**/*tfevents*"))
         restart = tfproto.Event(step=1, session_log={"status": "START"}).to_bytes()
-        short = [[each for each in records.read(log) if len(each) < 200 and b"|" not in each] for log in logs]
-        return [b"|".join([*log, restart, *log[-2:]]) for log in short]
+        short = [each for each in records.read(logs) if len(each) < 200 and b"|" not in each]
+        return [b"|".join([each, each, restart, each]) for each in short]
     if target == "kernel_encode":
         return [np.arange(3).tobytes() + b"|a,b||" + np.array([0, 2, -1, 300]).tobytes()]
     if target == "kernel_decode":
