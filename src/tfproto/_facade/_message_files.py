@@ -29,11 +29,11 @@ _EXTENSIONS: dict[str, Format] = {
     ".json": "json",
 }
 _LFS_POINTER = b"version https://git-lfs"
-# What people keep in files of their own, and so mistake for one another.
+# What people keep in files of their own, and so mistake for one another. Much reads as the last.
 _USUAL_CLASSES = (
     *("tensorflow.SavedModel", "tensorflow.GraphDef", "tensorflow.MetaGraphDef", "tensorflow.OpList"),
     *("tensorflow.Example", "tensorflow.SequenceExample", "tensorflow.TensorProto", "tensorflow.Event"),
-    *("tensorflow.ConfigProto", "xla.HloProto", "xla.HloModuleProto"),
+    *("xla.HloProto", "xla.HloModuleProto", "tensorflow.ConfigProto"),
 )
 
 
