@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tfproto
 from tests._facade import every_message
 from tfproto import AttrValue, NameAttrList, NodeDef, OpDef, OpList, TensorProto, VersionDef
+from tfproto._facade import _plain
 from tfproto.pb._descriptors import FILES
 
 PLAIN_POOL = descriptor_pool.DescriptorPool()
@@ -132,6 +133,7 @@ def test_every_field_of_every_message_agrees_with_plain_protobuf(random):
                 )
         built = builder.build()
         assert pickle.loads(pickle.dumps(built)) == copy.copy(built) == copy.deepcopy(built) == built
+        assert repr(built.to_dict()) == repr(_plain._to_dict(built))  # The kernel's loop, and its twin.
         assert cls.from_dict(built.to_dict()).to_bytes(True) == built.to_bytes(True)
         assert repr(built).startswith(f"{cls.__qualname__}(") and len(repr(built)) < 2000
 

@@ -272,3 +272,10 @@ def test_repr_shows_unknown_fields():
     assert repr(OpList(op=[op])) == f"OpList(op=[{shown}])"
     assert "127: 5" in repr(op.to_builder())
     assert len(repr(OpDef.parse_from(b"\xf8\x07\x05" * 1000))) < 100
+
+
+def test_a_dict_that_holds_itself_is_refused():
+    fields = {"func": {"attr": {}}}
+    fields["func"]["attr"]["k"] = fields
+    with pytest.raises(RecursionError):
+        AttrValue.from_dict(fields)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import enum
-import functools
-import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
+from tfproto import _kernel
 from tfproto._facade import _methods
 from tfproto._wire import _unknown
 
@@ -18,38 +17,48 @@ _SHOWN_KEYS = 50
 _SHOWN_ITEMS = 8
 _SHOWN_CHARACTERS = 60
 _REPR_LENGTH = 600  # Once a repr is this long, it only closes its brackets.
+_SINGULAR, _LIST, _MAP = range(3)
+
+
+class _Readers(dict[FieldDescriptor, tuple[str, int, Any]]):
+    """For each field its key, its kind and what its items are, since descriptors are slow to ask.
+
+    The last is None for scalars, the names by number for an enum, and the descriptor for messages.
+    """
+
+    def __missing__(self, field: FieldDescriptor) -> tuple[str, int, Any]:
+        key, item = _methods.parts(field)
+        kind = _MAP if key else _LIST if _methods.is_repeated(field) else _SINGULAR
+        items: Any = item.message_type
+        if item.enum_type:
+            items = {number: value.name for number, value in item.enum_type.values_by_number.items()}
+        return self.setdefault(field, (name_of(field), kind, items))
+
+
+_READERS = _Readers()
 
 
 def to_dict(message: Message) -> dict[str, Any]:
+    return _kernel.loops.to_dict(message, _READERS) if _kernel.loops else _to_dict(message)
+
+
+def _to_dict(message: Message) -> dict[str, Any]:
     fields = {}
     for field, value in message.ListFields():
-        name, convert = _reader(field)
-        fields[name] = convert(value) if convert else value
+        name, kind, items = _READERS[field]
+        if kind == _SINGULAR:
+            fields[name] = value if items is None else _plain(value, items)
+        elif kind == _LIST:  # A slice is a list, and is made much faster than by iterating.
+            fields[name] = value[:] if items is None else [_plain(item, items) for item in value[:]]
+        else:
+            fields[name] = {key: _plain(value[key], items) for key in sorted(value)}
     return fields
 
 
-@functools.cache
-def _reader(field: FieldDescriptor) -> tuple[str, Callable[[Any], Any] | None]:
-    """Return a field's key, and what makes its value plain, if it is not. Descriptors are slow to ask."""
-    key, item = _methods.parts(field)
-    name, convert = name_of(field), _converter(item)
-    if key and convert:
-        return name, lambda entries: {each: convert(entries[each]) for each in sorted(entries)}
-    if key:
-        return name, lambda entries: dict(sorted(entries.items()))
-    if _methods.is_repeated(field):  # A slice is a list, and is made much faster than by iterating.
-        return name, (lambda items: list(map(convert, items[:]))) if convert else operator.itemgetter(
-            slice(None)
-        )
-    return name, convert
-
-
-@functools.cache
-def _converter(field: FieldDescriptor) -> Callable[[Any], Any] | None:
-    if field.enum_type:
-        names = {value.number: value.name for value in reversed(list(field.enum_type.values))}
-        return lambda number: names.get(number, number)
-    return to_dict if field.message_type else None
+def _plain(value: Any, items: Any) -> Any:
+    if items is None:
+        return value
+    return items.get(value, value) if type(items) is dict else _to_dict(value)
 
 
 def name_of(field: FieldDescriptor) -> str:
@@ -117,8 +126,7 @@ class _ReprWriter:
         if field.message_type:
             self.message(value)
         else:
-            convert = _converter(field)
-            self.text += spell(convert(value) if convert else value)
+            self.text += spell(_plain(value, _READERS[field][2]))
 
     def _within(self, start: str, items: Iterable[Any], end: str, limit: int | None = None) -> Iterator[Any]:
         """Write brackets and commas, and yield each item that there is room for."""

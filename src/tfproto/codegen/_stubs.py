@@ -69,13 +69,14 @@ def _literal(members: Iterable[Any]) -> str:
 
 def _presence(message: Descriptor) -> list[str]:
     """Declare protobuf's methods that take a name, with the names that they take."""
+    oneofs = _methods.oneofs(message)
     optional = [field for field in message.fields if field.has_presence]
     lines = [
-        f"def HasField(self, field_name: {_literal([*optional, *message.oneofs])}) -> _b.bool: ...",
-        f"def ClearField(self, field_name: {_literal([*message.fields, *message.oneofs])}) -> None: ...",
+        f"def HasField(self, field_name: {_literal([*optional, *oneofs])}) -> _b.bool: ...",
+        f"def ClearField(self, field_name: {_literal([*message.fields, *oneofs])}) -> None: ...",
     ]
-    for names, fields in [([oneof], oneof.fields) for oneof in message.oneofs] or [([], [])]:
-        lines += ["@_t.overload"] * (len(message.oneofs) > 1)
+    for names, fields in [([oneof], oneof.fields) for oneof in oneofs] or [([], [])]:
+        lines += ["@_t.overload"] * (len(oneofs) > 1)
         lines.append(
             f"def WhichOneof(self, oneof_group: {_literal(names)}) -> {_literal(fields)} | None: ..."
         )
