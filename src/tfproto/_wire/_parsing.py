@@ -36,7 +36,8 @@ def parse_error(cls: type[Message], cause: Exception) -> DecodeError:
 
 
 def too_large(size: int, max_size: int, what: str = "message") -> LimitError:
-    reason = f"a {what} of {size:,} bytes is over the limit of {max_size:,}"
+    bound = "at least " if size == max_size + 1 else ""  # A stream is read no further than that.
+    reason = f"a {what} of {bound}{size:,} bytes is over the limit of {max_size:,}"
     return LimitError(reason, remedies=[Remedy("max_size", ..., "to raise it")])
 
 
