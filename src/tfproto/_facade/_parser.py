@@ -23,7 +23,7 @@ class Parser(Generic[M]):
         >>> from tfproto import OpDef
         >>> OpDef.parser(max_size=4).parse_from(b"\\n\\x03Add")
         Traceback (most recent call last):
-        tfproto.errors.LimitError: a message of 5 bytes is over the limit of 4 (max_size)
+        tfproto.errors.LimitError: a message of at least 5 bytes is over the limit of 4; pass max_size= to raise it
     """
 
     def __init__(self, cls: type[M], max_size: int = MAX_SIZE) -> None:

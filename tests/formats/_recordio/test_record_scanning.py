@@ -159,7 +159,7 @@ for name in ("2", "3", "snappy"):
     ).stdout.splitlines()
     assert lines == [
         "a record of 2,000,000,000 bytes does not fit in memory 9 1",
-        "a record of 3,000,000,000 bytes is over the limit of 2,147,483,647 (max_size) 9 1",
+        "a record of 3,000,000,000 bytes is over the limit of 2,147,483,647 9 1",
         "a snappy block of 2,000,000,000 bytes does not fit in memory 0 1",
     ]
 
