@@ -26,8 +26,8 @@ def run(folder: Path) -> Iterator[Row]:
         for _ in range(200_000)
     ]
     ops = tfproto.OpList.parse_from(session.TF_GetBuffer(session.TF_GetAllOpList())).op
-    yield from streams("small TensorMetadata of uneven sizes", small, folder, (2, 4, 2.5))
-    yield from streams("real OpDefs", list(ops) * 20, folder, (1.3, 1.7, 1.5))
+    yield from streams("small TensorMetadata of uneven sizes", small, folder, (2.6, 5, 2.5))
+    yield from streams("real OpDefs", list(ops) * 20, folder, (1.5, 2.7, 1.5))
 
     peer = partial(python, "-c", "import tensorflow.core.framework.op_def_pb2")
     for statement in ("import tfproto", "from tfproto import OpDef"):

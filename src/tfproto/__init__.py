@@ -43,9 +43,9 @@ from tfproto._facade._builder import convert as convert
 from tfproto._facade._classes import find_message as find_message
 from tfproto._facade._classes import message_names as message_names
 from tfproto._facade._classes import prepare as _prepare
-from tfproto._facade._delimited import AsyncReadable as AsyncReadable
 from tfproto._facade._delimited import DelimitedDecoder as DelimitedDecoder
 from tfproto._facade._delimited import aread_delimited as aread_delimited
+from tfproto._facade._delimited import awrite_delimited as awrite_delimited
 from tfproto._facade._delimited import read_delimited as read_delimited
 from tfproto._facade._delimited import read_delimited_batches as read_delimited_batches
 from tfproto._facade._delimited import write_delimited as write_delimited
@@ -58,6 +58,8 @@ from tfproto._facade._parser import Parser as Parser
 from tfproto._facade._reflection import MessageOrBuilder as MessageOrBuilder
 from tfproto._io._location import AnyPath as AnyPath
 from tfproto._io._location import UPath as UPath
+from tfproto._io._streams import AsyncReadable as AsyncReadable
+from tfproto._io._streams import AsyncWritable as AsyncWritable
 from tfproto._io._streams import Readable as Readable
 from tfproto._io._streams import Socket as Socket
 from tfproto._io._streams import Writable as Writable

@@ -5,6 +5,7 @@ import hashlib
 import io
 import itertools
 import os
+import pickle
 import socket
 import tracemalloc
 from unittest import mock
@@ -260,3 +261,12 @@ def test_arguments_are_checked_by_the_call(read, tmp_path):
     ]:
         with pytest.raises(error):
             read(source, cls, max_size=max_size)
+
+
+def test_a_pickled_decoder_keeps_its_place():
+    decoder = DelimitedDecoder(OpDef, max_size=300)
+    decoder.feed(STREAM[:9])
+    again = pickle.loads(pickle.dumps(decoder))
+    assert again.feed(STREAM[9:]) == OPS[2:3]
+    with pytest.raises(tfproto.LimitError, match="index 3, offset 210"):
+        pickle.loads(pickle.dumps(again)).close()

@@ -27,3 +27,22 @@ before = gil()
 from tfproto import _kernel
 assert _kernel.loops and gil() == before
 """)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "list(tfproto.read_delimited(b'\\xff\\x7f\\x0a\\xfc\\x7f'.ljust(16385) * size, tfproto.OpDef))",
+        "from tfproto.formats import records; records.write(file := io.BytesIO(), [bytes(16384)] * size)\n"
+        "list(records.read(io.BytesIO(file.getvalue())))",
+    ],
+)
+def test_a_missing_kernel_is_noted_once_and_only_for_large_data(job):
+    start = """
+import io, sys, warnings
+warnings.simplefilter("always")
+sys.modules["tfproto._kernel._loops"] = None
+import tfproto
+"""
+    notes = [run(f"{start}size = {size}\n{job}").count("kernel is missing") for size in (10, 1500)]
+    assert notes == [0, 1]

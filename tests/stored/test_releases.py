@@ -164,5 +164,4 @@ def test_new_pickles_name_only_public_modules():
         fsspec.filesystem("memory").rm(folder, recursive=True)
     assert {name for name in named if name.startswith("tfproto.") and "._" in name} <= {
         "tfproto._pool.unpickle",
-        "tfproto._wire._framing.Framer",
     }

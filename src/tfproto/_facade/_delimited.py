@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-import io
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, Generic, Protocol
+from collections import deque
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any, Generic
 
 from google.protobuf.message import Message
 
-from tfproto import _wire
-from tfproto._facade import _views
+from tfproto import _pool, _wire
+from tfproto._facade import _delimited_readers as _readers
 from tfproto._facade._builder import Builder
+from tfproto._facade._delimited_readers import OnError, Reading
 from tfproto._io import _files, _streams
 from tfproto._io._location import UPath
-from tfproto._io._streams import Readable, Socket, Writable
+from tfproto._io._streams import AsyncReadable, AsyncWritable, Readable, Socket, Writable
 from tfproto._wire import MAX_SIZE, M, _varint
 from tfproto._wire._foreign import unwrap
 from tfproto._wire._framing import Framer
-from tfproto.errors import DecodeError
-
-_LIST_TAG = b"\x0a"  # Field 1, length-delimited.
-
-
-class AsyncReadable(Protocol):
-    """An `asyncio.StreamReader`, or anything else with an async `read` that gives `b""` at the end."""
-
-    async def read(self, size: int, /) -> bytes: ...
 
 
 def read_delimited(
@@ -35,13 +27,18 @@ def read_delimited(
     cls: type[M],
     *,
     max_size: int = MAX_SIZE,
+    on_error: OnError = None,
 ) -> Iterator[M]:
     """Iterate over the messages of a delimited stream, each as soon as it has arrived.
+
+    The stream may be compressed with gzip. After a timeout, the iterator goes on where it stopped.
+    After any other error it raises that error again.
 
     Args:
         source: A path or URL, bytes, or a binary stream or socket, which is read ahead and left open.
         cls: The class of the messages.
         max_size: The most bytes that one message may have.
+        on_error: Called with the error for each message that does not parse, after which reading goes on.
 
     Raises:
         OSError: The file cannot be opened.
@@ -53,7 +50,7 @@ def read_delimited(
         [OpDef(name='Add'), OpDef()]
     """
     _wire.check_class(cls)
-    return _started(_messages(source, cls, Framer(max_size)))
+    return _readers.messages(Reading(source, cls, max_size, on_error))
 
 
 def read_delimited_batches(
@@ -61,6 +58,7 @@ def read_delimited_batches(
     cls: type[M],
     *,
     max_size: int = MAX_SIZE,
+    on_error: OnError = None,
 ) -> Iterator[Sequence[M]]:
     """Like `read_delimited`, but faster: yield sequences of messages, each parsed in one protobuf call.
 
@@ -70,6 +68,7 @@ def read_delimited_batches(
         source: A path or URL, bytes, or a binary stream or socket, which is read ahead and left open.
         cls: The class of the messages.
         max_size: The most bytes that one message may have.
+        on_error: Called with the error for each message that does not parse, after which reading goes on.
 
     Raises:
         OSError: The file cannot be opened.
@@ -81,52 +80,19 @@ def read_delimited_batches(
         [[OpDef(name='Add'), OpDef()]]
     """
     _wire.check_class(cls)
-    return _started(_batches(source, cls, Framer(max_size, keep_prefix=True)))
+    return _readers.Batches(Reading(source, cls, max_size, on_error), cls)
 
 
-def _started(reader: Iterator[Any]) -> Iterator[Any]:
-    """Run a reader to its first, empty yield, so that a bad source fails now. Dropping it closes its file."""
-    next(reader)
-    return reader
-
-
-def _messages(source: Any, cls: type[Message], framer: Framer) -> Iterator[Any]:
-    with _files.reading(source) as stream:
-        reader = _streams.Reader(stream)
-        yield None
-        for payloads in _frames(reader, framer):
-            remaining = iter(payloads)
-            try:
-                yield from map(cls.FromString, remaining)
-            except _wire.PARSE_ERRORS as error:
-                number = len(payloads) - len(list(remaining)) - 1
-                raise framer.locate(_wire.parse_error(cls, error), number) from None
-
-
-def _batches(source: Any, cls: type[Message], framer: Framer) -> Iterator[Any]:
-    list_class = _views.list_of(cls)
-    with _files.reading(source) as stream:
-        reader = _streams.Reader(stream)
-        yield None
-        for frames in _frames(reader, framer):
-            batch = None
-            if list_class:
-                # With a tag before it, a frame is an element of a repeated field.
-                with suppress(*_wire.PARSE_ERRORS):
-                    batch = list_class.FromString(_LIST_TAG.join([b"", *frames])).item
-            if batch is None:
-                batch = framer.parse(cls, [frame[_varint.decode(frame)[1] :] for frame in frames])
-            if batch:
-                yield batch
-
-
-def aread_delimited(reader: AsyncReadable, cls: type[M], *, max_size: int = MAX_SIZE) -> AsyncIterator[M]:
+def aread_delimited(
+    reader: AsyncReadable, cls: type[M], *, max_size: int = MAX_SIZE, on_error: OnError = None
+) -> AsyncIterator[M]:
     """Like `read_delimited`, for `async for`.
 
     Args:
         reader: An `asyncio.StreamReader`, or anything with an async `read(size)`.
         cls: The class of the messages.
         max_size: The most bytes that one message may have.
+        on_error: Called with the error for each message that does not parse, after which reading goes on.
 
     Raises:
         DecodeError: While iterating, after the messages that precede the fault, with its index and offset.
@@ -142,17 +108,9 @@ def aread_delimited(reader: AsyncReadable, cls: type[M], *, max_size: int = MAX_
         >>> asyncio.run(main())
         [OpDef(name='Add')]
     """
-    if isinstance(reader, io.IOBase) or not hasattr(reader, "read"):
-        raise TypeError(f"expected a reader with an async read(size), not {type(reader).__name__}")
-    return _decode_from(reader, DelimitedDecoder(cls, max_size=max_size))
-
-
-async def _decode_from(reader: AsyncReadable, decoder: DelimitedDecoder[M]) -> AsyncIterator[M]:
-    while data := await reader.read(_streams.CHUNK):
-        for message in decoder.feed(data):
-            yield message
-        decoder.feed(b"")  # Raises a fault that followed those messages, without waiting for more input.
-    decoder.close()
+    _streams.check_async(reader, "read")
+    _wire.check_class(cls)
+    return _readers.AsyncMessages(Reading(reader, cls, max_size, on_error, is_async=True))
 
 
 class DelimitedDecoder(Generic[M]):
@@ -190,19 +148,34 @@ class DelimitedDecoder(Generic[M]):
         """Raise a DecodeError unless the stream ended cleanly."""
         self._framer.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Store the framer's attributes without its class, which is private."""
+        kept = {**vars(self._framer), "_scanned": b"", "_partial": self._framer.unfinished.copy()}
+        return {**vars(self), "_framer": SimpleNamespace(**kept)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _framer=Framer(MAX_SIZE))
+        vars(self._framer).update(vars(state["_framer"]))
+
 
 def write_delimited(
-    target: str | os.PathLike[str] | UPath | Writable | Socket, messages: Iterable[Message | Builder[Any]]
+    target: str | os.PathLike[str] | UPath | Writable | Socket,
+    messages: Iterable[Message | Builder[Any]],
+    *,
+    append: bool = False,
 ) -> int:
     """Write messages as a delimited stream, and return how many there were.
 
     Args:
-        target: A path or URL, which is replaced only once all are written. Or a binary stream or
-            socket, which gets each message as it comes, and is neither flushed nor closed.
+        target: A path or URL, which is replaced only once all are written, and compressed if it ends
+            in .gz. Or a binary stream or socket, which gets each message as it comes, and is neither
+            flushed nor closed.
         messages: Messages of any package, or Builders.
+        append: Add to a local file, or make it. A failure leaves the file as it was.
 
     Raises:
         TypeError: An item is not a message, or the stream is in text mode.
+        DecodeError: The file to append to does not end with a whole message.
 
     Example:
         >>> from tfproto import OpDef, write_delimited
@@ -212,7 +185,7 @@ def write_delimited(
     count = 0
     one_byte, encode = _varint.ONE_BYTE, _varint.encode
     message: Any
-    with _files.writing(target) as stream:
+    with _appending(target) if append else _files.writing(target) as stream:
         write = _streams.write_method(stream)
         for message in messages:
             try:
@@ -228,20 +201,42 @@ def write_delimited(
     return count
 
 
+def _appending(target: Any) -> Any:
+    with _pool.LOCK:
+        from tfproto._io._appending import appending
+
+    return appending(target, check=lambda path: deque(unparsed(path), 0))
+
+
+async def awrite_delimited(
+    writer: AsyncWritable, messages: Iterable[Message | Builder[Any]] | AsyncIterable[Message | Builder[Any]]
+) -> int:
+    """Like `write_delimited`, for asyncio. It takes the next message only when the writer has room.
+
+    Args:
+        writer: An `asyncio.StreamWriter`, which is left open. If this is cancelled, it has whole messages only.
+        messages: Messages of any package, or Builders, from a plain or async iterable.
+
+    Example:
+        >>> from tfproto import OpDef, awrite_delimited
+        >>> async def greet(reader, writer):  # For asyncio.start_server.
+        ...     await awrite_delimited(writer, [OpDef(name="Add")])
+    """
+    _streams.check_async(writer, "write", "drain")
+    count = 0
+    async for message in messages if isinstance(messages, AsyncIterable) else _one_by_one(messages):
+        data = unwrap(message).SerializeToString()
+        writer.write(_varint.encode(len(data)) + data)
+        await writer.drain()
+        count += 1
+    return count
+
+
+async def _one_by_one(items: Iterable[Any]) -> AsyncIterator[Any]:
+    for item in items:
+        yield item
+
+
 def unparsed(source: Any, max_size: int = MAX_SIZE) -> Iterator[bytes]:
     """Iterate over a stream's messages without parsing them."""
-    with _files.reading(source) as stream:
-        for frames in _frames(_streams.Reader(stream), Framer(max_size)):
-            yield from frames
-
-
-def _frames(reader: _streams.Reader, framer: Framer) -> Iterator[list[bytes]]:
-    try:
-        for data in reader.chunks(lambda: framer.needed):
-            if frames := framer.feed(data):
-                yield frames
-            if framer.fault:
-                break
-    except DecodeError as error:
-        raise framer.locate_next(error) from None
-    framer.close()
+    return _readers.messages(Reading(source, None, max_size, None))

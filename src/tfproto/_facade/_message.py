@@ -10,7 +10,7 @@ from tfproto._facade import _builder, _delimited, _fields, _message_files, _plai
 from tfproto._facade._parser import Parser
 from tfproto._facade._reflection import MessageOrBuilder, Self, public_names
 from tfproto._io import _streams
-from tfproto._io._streams import Readable, Socket, Writable
+from tfproto._io._streams import AsyncReadable, Readable, Socket, Writable
 from tfproto._wire import MAX_SIZE
 from tfproto._wire._foreign import copy
 
@@ -87,6 +87,11 @@ class Message(MessageOrBuilder, message.Message):
     def parse_delimited_from(cls, stream: Readable | Socket) -> Self | None:
         """Read one length-prefixed message and no byte past it. Return None at a clean end."""
         return Parser(cls).parse_delimited_from(stream)
+
+    @classmethod
+    async def aparse_delimited_from(cls, reader: AsyncReadable) -> Self | None:
+        """Like `parse_delimited_from`, for an `asyncio.StreamReader`."""
+        return await Parser(cls).aparse_delimited_from(reader)
 
     def to_bytes(self, deterministic: bool = False) -> bytes:
         """Serialize. With `deterministic`, map entries are written in a fixed order."""

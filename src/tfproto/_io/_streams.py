@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import errno
+import functools
 import io
 import os
+import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeAlias
@@ -33,6 +35,19 @@ class Socket(Protocol):
 
     def recv(self, size: int, /) -> bytes: ...
     def send(self, data: bytes, /) -> int: ...
+
+
+class AsyncReadable(Protocol):
+    """An `asyncio.StreamReader`, or anything else with an async `read` that gives `b""` at the end."""
+
+    async def read(self, size: int, /) -> bytes: ...
+
+
+class AsyncWritable(Protocol):
+    """An `asyncio.StreamWriter`, or anything else that buffers what it is given until `drain`."""
+
+    def write(self, data: bytes, /) -> object: ...
+    async def drain(self) -> object: ...
 
 
 BytesLike: TypeAlias = bytes | bytearray | memoryview
@@ -70,11 +85,61 @@ def name_of(stream: object) -> str | None:
     return name if isinstance(name, str) and name else None
 
 
+def check_async(stream: Any, *names: str) -> None:
+    if isinstance(stream, io.IOBase) or not all(hasattr(stream, name) for name in names):
+        raise TypeError(f"expected an asyncio stream with {' and '.join(names)}, not {type(stream).__name__}")
+
+
+def position(stream: Any) -> int | None:
+    """Return where a stream is, if it knows."""
+    try:
+        return int(stream.tell()) if _is_seekable(stream) is True else None
+    except Exception:  # It is asked after failures too, which it must not hide.
+        return None
+
+
+# By the id of a stream: its position, the bytes, and what keeps the id from being reused.
+_unused: dict[int, tuple[int | None, list[bytes], object]] = {}
+
+
+def put_back(stream: Any, pieces: list[bytes]) -> None:
+    """Keep the start of a message that could not be finished, for whoever reads this stream next."""
+    if pieces:
+        key, forget = id(stream), _unused.pop
+        try:
+            holder = weakref.ref(stream, lambda _: forget(key, None))
+        except TypeError:
+            holder = stream
+        _unused[key] = (position(stream), pieces, holder)
+
+
+def take_back(stream: Any) -> list[bytes]:
+    """Return what was put back, unless the stream has been moved since."""
+    kept = _unused.pop(id(stream), None)
+    return kept[1] if kept and kept[0] == position(stream) else []
+
+
+def received(data: Any) -> bytes:
+    """Return the result of a read as bytes."""
+    if data is None:
+        raise BlockingIOError(errno.EAGAIN, "the stream is non-blocking and has no data yet")
+    if isinstance(data, str):
+        raise _text_mode()
+    return bytes(data)
+
+
 def _is_damage(error: Exception) -> bool:
     """Tell whether a stream's error is a decompressor's. Their modules are too slow to import for this."""
     if type(error) is OSError and error.errno is None:
         return str(error) == "Invalid data stream"  # All that bz2 says.
     return isinstance(error, zlib.error) or type(error).__name__ in ("BadGzipFile", "LZMAError", "ZstdError")
+
+
+@functools.lru_cache(64)
+def _has_read1(kind: Any) -> bool:
+    """Tell whether a class has a working `read1`, and has not put a `read` of its own over that."""
+    owner = next((each for each in kind.__mro__ if vars(each).keys() & {"read", "read1"}), object)
+    return "read1" in vars(owner) and owner not in io.BufferedIOBase.__mro__
 
 
 class Reader:
@@ -83,10 +148,11 @@ class Reader:
     def __init__(self, stream: Any) -> None:
         self._read = _method(stream, "read", "recv")
         self._stream = stream
+        self._is_buffered = _has_read1(stream.__class__)
 
     def _call(self, read: Callable[[int], Any], size: int) -> bytes:
         try:
-            data = read(min(size, _LARGEST_READ))
+            data = read(size if size < _LARGEST_READ else _LARGEST_READ)
         except EOFError as error:  # gzip, bz2 and lzma streams that were cut.
             raise TruncatedError(str(error)) from None
         except Exception as error:
@@ -94,13 +160,7 @@ class Reader:
                 raise
             kind = ChecksumError if "CRC" in str(error) else DecodeError
             raise kind(f"the compressed data is damaged: {error}") from None
-        if data is None:
-            raise BlockingIOError(
-                errno.EAGAIN, "the stream is non-blocking and has no data; use DelimitedDecoder"
-            )
-        if isinstance(data, str):
-            raise _text_mode()
-        return bytes(data)
+        return data if type(data) is bytes else received(data)
 
     def exactly(self, size: int) -> bytes:
         """Return `size` bytes, or fewer at the end of the stream."""
@@ -110,14 +170,21 @@ class Reader:
             size -= len(data)
         return b"".join(parts)
 
+    def some(self, needed: int, ahead: int = CHUNK) -> bytes:
+        """Return what has arrived, up to `ahead` bytes or the `needed` ones, but never wait for more than those."""
+        stream, size = self._stream, (needed if needed > ahead else ahead) or 1
+        if self._is_buffered:
+            # read() drops what it has gathered if it times out. But only it tells "no data yet" from the end.
+            return self._call(stream.read1, size) or self._call(self._read, 1)
+        if size > needed and not (
+            isinstance(stream, io.RawIOBase) or hasattr(stream, "recv") or _is_seekable(stream)
+        ):
+            size = max(1, needed)  # Its read() may well block until it has every byte asked for.
+        return self._call(self._read, size)
+
     def chunks(self, needed: Callable[[], int], ahead: Callable[[], int] = lambda: CHUNK) -> Iterator[bytes]:
-        """Yield data as it arrives, up to `ahead()` bytes, but never wait for more than the `needed()` ones."""
-        stream, read = self._stream, self._read
-        if getattr(type(stream), "read1", io.BufferedIOBase.read1) is not io.BufferedIOBase.read1:
-            read = stream.read1
-        elif not (isinstance(stream, io.RawIOBase) or hasattr(stream, "recv") or _is_seekable(stream)):
-            ahead = needed  # Its read() may well block until it has every byte asked for.
-        while data := self._call(read, max(1, ahead(), needed())):
+        """Yield data as it arrives."""
+        while data := self.some(needed(), ahead()):
             yield data
 
 

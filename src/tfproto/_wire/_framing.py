@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import io
-from contextlib import suppress
-from itertools import repeat
-
+from tfproto import _kernel
 from tfproto._wire import PARSE_ERRORS, M, _varint, check_limit, parse_error, too_large
 from tfproto.errors import DecodeError, TruncatedError
 
-_RUN_COST = 16  # Starting a run takes as long as it saves on this many frames.
-_SIZES = {prefix: size for size, prefix in enumerate(_varint.ONE_BYTE)}
+_LIST_TAG = b"\x0a"  # Field 1, length-delimited. After it, a frame is an element of a repeated field.
 
 
 class Framer:
@@ -21,91 +17,67 @@ class Framer:
         fault: An error that lies just after the frames last returned. The driver raises it after them.
     """
 
-    def __init__(self, max_size: int, *, keep_prefix: bool = False) -> None:
+    def __init__(self, max_size: int, offset: int = 0) -> None:
         check_limit(max_size)
         self.needed = 1
         self.fault: DecodeError | None = None
         self._max_size = max_size
-        self._keep_prefix = keep_prefix
         self._partial: list[bytes] = []
-        self._next = self._last = (0, 0)  # Index and offset: of the next frame, and of the last scan's first.
+        self._next = self._last = (
+            0,
+            offset,
+        )  # Index and offset: of the next frame, and of the last scan's first.
         self._scanned = b""
+        self._starts = [0]  # Of the frames in `_scanned`, as far as an error has needed them.
 
-    def feed(self, data: bytes) -> list[bytes]:
-        """Return the payloads, or with `keep_prefix` the whole frames, that `data` completes."""
+    @property
+    def unfinished(self) -> list[bytes]:
+        """What has arrived of the next frame."""
+        return self._partial
+
+    def feed(self, data: bytes, *, tagged: bool = False) -> list[bytes]:
+        """Return the payloads that `data` completes, or with `tagged`, pieces that join to a message of them all."""
         self._partial.append(data)
         if len(data) < self.needed:
             self.needed -= len(data)
             return []
-        buffer = self._scanned = b"".join(self._partial)
-        frames: list[bytes] = []
-        keep_prefix, max_size = self._keep_prefix, self._max_size
-        short = min(max_size, 0x7F)  # A first byte up to this is a whole prefix, and within the limit.
-        position, available = 0, len(buffer)
-        # Short frames are taken in runs, until the runs prove too short to pay.
-        run_below = 0x80 if short == 0x7F and available > 0x100 else 0
-        runs = 0
-        take_run = _run_of_frames if keep_prefix else _run_of_payloads
-        self.needed = 1
-        try:
-            while position < available:
-                size = buffer[position]
-                if size < run_below:
-                    position = take_run(buffer, position, frames)
-                    size = buffer[position]
-                    if len(frames) < runs * _RUN_COST:
-                        run_below = 0
-                    runs += 1
-                start = position + 1
-                if size > short:
-                    if size > 0x7F and start < available and buffer[start] < 0x80:
-                        size += (buffer[start] - 1) << 7
-                        start += 1
-                    else:
-                        size, start = _varint.decode(buffer, position)
-                    if size > max_size:
-                        self.fault = too_large(size, max_size)
-                        break
-                end = start + size
-                if end > available:
-                    self.needed = end - available
-                    break
-                frames.append(buffer[position if keep_prefix else start : end])
-                position = end
-        except TruncatedError:
-            pass  # The rest of the prefix has yet to arrive.
-        except DecodeError:
-            self.fault = DecodeError(f"overlong length prefix: more than {_varint.MAX_BYTES} bytes")
-        self._partial = [buffer[position:]] if position < available else []
+        self._scanned, self._starts = b"".join(self._partial), [0]
+        pieces, count, end = _split(self._scanned, self._max_size, tagged)
         index, offset = self._last = self._next
-        self._next = (index + len(frames), offset + position)
-        if self.fault:
-            self.locate_next(self.fault)
-        return frames
+        self._next = (index + count, offset + end)
+        rest = self._scanned[end:]
+        self._partial, self.needed = [rest] if rest else [], 1
+        try:
+            if rest and (payload := prefix(rest, self._max_size)):
+                self.needed = payload[1] - len(rest)
+        except DecodeError as error:
+            self.fault = self.locate_next(error)
+        return pieces
+
+    def payloads(self) -> list[bytes]:
+        """Return the payloads of the frames last returned."""
+        return _split(self._scanned, self._max_size, False)[0]
 
     def close(self) -> None:
         """Raise unless the input ended between frames."""
         if self.fault:
             raise self.fault
-        if arrived := sum(map(len, self._partial)):
-            try:
-                size, start = _varint.decode(b"".join(self._partial))
-                reason = f"the stream ends inside a message, after {arrived - start:,} of its {size:,} bytes"
-            except TruncatedError:
-                reason = "the stream ends inside a length prefix"
-            raise self.locate_next(TruncatedError(reason))
+        if arrived := b"".join(self._partial):
+            raise self.locate_next(cut_short(arrived))
 
     def locate_next(self, error: DecodeError) -> DecodeError:
         """Give an error the place of the frame that is not yet complete."""
         return error.at(index=self._next[0], offset=self._next[1])
 
+    def offset_of(self, number: int) -> int:
+        """Return where one of the frames last returned starts."""
+        while len(self._starts) <= number:
+            self._starts.append(sum(_varint.decode(self._scanned, self._starts[-1])))
+        return self._last[1] + self._starts[number]
+
     def locate(self, error: DecodeError, number: int) -> DecodeError:
         """Give an error the place of one of the frames last returned."""
-        position = 0
-        for _ in range(number):
-            size, start = _varint.decode(self._scanned, position)
-            position = start + size
-        return error.at(index=self._last[0] + number, offset=self._last[1] + position)
+        return error.at(index=self._last[0] + number, offset=self.offset_of(number))
 
     def parse(self, cls: type[M], payloads: list[bytes]) -> list[M]:
         """Parse the payloads last returned, as far as the first bad one, which becomes the `fault`."""
@@ -117,26 +89,50 @@ class Framer:
         return messages
 
 
-# Framing is much of the cost of a small message. Each of these two appends a run of frames whose prefixes are one
-# byte, with no checks. Only the last of a run can be cut short, so they leave that one, and return its position.
+def prefix(frame: bytes | bytearray, max_size: float) -> tuple[int, int] | None:
+    """Check the prefix at the start of a frame. Return where the payload starts and ends, or None if it is too soon."""
+    size, start = frame[0], 1
+    if size > 0x7F:
+        if min(frame[: _varint.MAX_BYTES]) > 0x7F:
+            if len(frame) < _varint.MAX_BYTES:
+                return None
+            raise DecodeError(f"overlong length prefix: more than {_varint.MAX_BYTES} bytes")
+        size, start = _varint.decode(frame)
+    if size > max_size:
+        raise too_large(size, max_size)  # type: ignore[arg-type]
+    return start, start + size
 
 
-def _run_of_payloads(buffer: bytes, position: int, frames: list[bytes]) -> int:
-    stream = io.BytesIO(buffer)
-    stream.seek(position)
-    try:
-        frames.extend(map(stream.read, map(_SIZES.__getitem__, map(stream.read, repeat(1)))))
-    except KeyError as stop:  # The key is the first byte of a longer prefix, or empty at the end.
-        position = stream.tell() - len(stop.args[0])
-    return position - len(frames.pop()) - 1
+def cut_short(frame: bytes | bytearray) -> TruncatedError:
+    if not (payload := prefix(frame, float("inf"))):
+        return TruncatedError("the stream ends inside a length prefix")
+    arrived, size = len(frame) - payload[0], payload[1] - payload[0]
+    return TruncatedError(f"the stream ends inside a message, after {arrived:,} of its {size:,} bytes")
 
 
-def _run_of_frames(buffer: bytes, position: int, frames: list[bytes]) -> int:
-    stream = io.BytesIO(buffer)  # It cuts a piece out faster than a slice does.
-    stream.seek(position)
-    read = stream.read
-    with suppress(IndexError):
-        while (length := buffer[position] + 1) <= 0x80:
-            frames.append(read(length))
-            position += length
-    return stream.tell() - len(frames.pop())
+def _split(data: bytes, max_size: int, tagged: bool) -> tuple[list[bytes], int, int]:
+    """Return pieces for the whole frames at the start of `data`, how many frames those are, and where they end."""
+    pieces, count, position, available = [], 0, 0, len(data)
+    if _kernel.loops:
+        pieces, count, position = _kernel.loops.stream_pieces(data, int(min(max_size, available)), tagged)
+    else:
+        _kernel.note_missing(available)
+    # The plain twin goes on from wherever the kernel stopped.
+    frames: list[bytes] = []
+    while position < available:
+        size, start = data[position], position + 1
+        if size > 0x7F:
+            if start < available and data[start] < 0x80:
+                size, start = size & 0x7F | data[start] << 7, start + 1
+            else:
+                try:
+                    size, start = _varint.decode(data, position)
+                except DecodeError:
+                    break
+        end = start + size
+        if size > max_size or end > available:
+            break
+        frames.append(data[position if tagged else start : end])
+        position = end
+    pieces += [_LIST_TAG.join([b"", *frames])] if tagged and frames else frames
+    return pieces, count + len(frames), position

@@ -76,7 +76,10 @@ def cut_record(length: int) -> TruncatedError:
 
 
 def frames(records: Sequence[bytes]) -> bytes:
-    return _kernel.loops.frames(records, crc) if _kernel.loops else b"".join(map(frame, records))
+    if _kernel.loops:
+        return _kernel.loops.frames(records, crc)  # type: ignore[no-any-return]
+    _kernel.note_missing(sum(map(len, records)))
+    return b"".join(map(frame, records))
 
 
 def intact_records(data: bytes, position: int, max_size: int, views: bool = False) -> tuple[list[bytes], int]:
@@ -87,18 +90,20 @@ def intact_records(data: bytes, position: int, max_size: int, views: bool = Fals
     if _kernel.loops and max_size >= 0:
         return _kernel.loops.intact_records(data, position, int(min(max_size, len(data))), crc, views)  # type: ignore[no-any-return]
     records: list[bytes] = []
-    last = len(data) - _CHECKSUM.size
+    first, last = position, len(data) - _CHECKSUM.size
     while True:
         start = position + HEADER_SIZE
         length = LENGTHS[data[position:start]]
         end = start + length
         if not 0 <= length <= max_size or end > last:
-            return records, position
+            break
         record = data[start:end]
         if masked(record) != _CHECKSUM.unpack_from(data, end)[0]:
-            return records, position
+            break
         records.append(record)
         position = end + _CHECKSUM.size
+    _kernel.note_missing(position - first)
+    return records, position
 
 
 class Batch(NamedTuple):

@@ -1,0 +1,234 @@
+"""The iterators over delimited streams. A generator is finished by its first exception, and these are not."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from operator import length_hint
+from typing import Any, TypeAlias
+
+from google.protobuf.message import Message
+
+from tfproto import _kernel, _pool, _wire
+from tfproto._facade import _views
+from tfproto._io import _files, _streams
+from tfproto._io._location import Location, is_path
+from tfproto._wire import _gzip
+from tfproto._wire._framing import Framer
+from tfproto.errors import DecodeError, Error
+
+OnError: TypeAlias = Callable[[DecodeError], object] | None
+
+
+def _is_pause(error: BaseException) -> bool:
+    """Tell whether a read only gave up waiting. After any other failure, a stream may skip bytes or feign an end."""
+    if isinstance(error, (BlockingIOError, InterruptedError)) or not isinstance(error, Exception):
+        return True
+    # Libraries' timeouts share no base class. ETIMEDOUT is the system's word that a connection is dead.
+    is_timeout = any("Timeout" in kind.__name__ or "SSLWant" in kind.__name__ for kind in type(error).__mro__)
+    return is_timeout and getattr(error, "errno", None) != errno.ETIMEDOUT
+
+
+class Reading:
+    """How far a stream has been read, and the fault, if any, that it has stopped at."""
+
+    def __init__(
+        self, source: Any, cls: Any, max_size: int, on_error: OnError, *, is_async: bool = False
+    ) -> None:
+        if on_error is not None and (
+            not callable(on_error) or _pool.imported("inspect").iscoroutinefunction(on_error)
+        ):
+            raise TypeError(f"on_error must be a plain function that takes an error, not {on_error!r}")
+        self.framer = Framer(max_size)
+        self.is_open = True
+        self.parse: Callable[[bytes], Any] = cls.FromString if cls else bytes
+        self.payloads: list[bytes] = []
+        self._cls, self._max_size, self._on_error = cls, max_size, on_error
+        self._name = Location(source) if is_path(source) else _streams.name_of(source)
+        self._resources = ExitStack()
+        self.stream = self._resources.enter_context(_files.reading(source))
+        self._reader = None if is_async else _streams.Reader(self.stream)
+        self._has_begun = False
+        self._read_from: int | None = (
+            None  # The stream's position, from a read's start until its bytes are safe.
+        )
+        self._head: bytes | None = b""  # The first bytes, until they show whether this is gzip.
+        self._expander: _gzip.Expander | None = None
+        self._pieces: Iterator[bytes] = iter(())
+        self._fault: Exception | None = None
+
+    def close(self) -> None:
+        self.is_open = False
+        self.payloads.clear()
+        self._resources.close()
+
+    def _fail(self, error: BaseException | None) -> Exception:
+        """Stop for good, and return the error that every later call raises."""
+        if not isinstance(error, Exception) or isinstance(error, (StopIteration, StopAsyncIteration)):
+            self._fault = Error("the reader was interrupted, and cannot go on", path=self._name)
+        else:
+            self._fault = (
+                self.framer.locate_next(error).at(self._name) if isinstance(error, DecodeError) else error
+            )
+        self.payloads.clear()
+        self._resources.close()
+        if isinstance(
+            error, (StopIteration, StopAsyncIteration)
+        ):  # From the caller's code. It would pass for the end.
+            raise self._fault from error
+        return self._fault
+
+    @contextmanager
+    def waiting(self) -> Iterator[bytes]:
+        """Surround a read. Give the bytes that an earlier reader left unused, which come in its place."""
+        position = _streams.position(self.stream)
+        if self._read_from not in (None, position):
+            raise self._fail(None)
+        unused = _streams.take_back(self.stream)  # Once this reader has begun, they are its own.
+        earlier = b"" if self._has_begun else b"".join(unused)
+        if not self._has_begun:
+            self.framer = Framer(self._max_size, position - len(earlier) if position else 0)
+        self._has_begun, self._read_from = True, position
+        try:
+            yield earlier
+        except BaseException as error:
+            if not _is_pause(error):
+                self._fail(error)
+            elif not self._expander:
+                _streams.put_back(self.stream, self.framer.unfinished)
+            raise
+
+    def receive(self, data: bytes) -> None:
+        """Take the result of a read."""
+        if not data:
+            if self._expander:
+                self._expander.close()
+            self.framer.close()
+            self.close()
+        if self._head is not None:
+            head = self._head + data
+            self._head = head if len(head) < len(_gzip.MAGIC) else None
+            if head.startswith(_gzip.MAGIC):
+                self._expander, self.framer, data = _gzip.Expander(), Framer(self._max_size), head
+        self._pieces = self._expander.feed(data) if self._expander else iter([data])
+        self._read_from = None
+
+    def more(self, *, tagged: bool = False) -> list[bytes]:
+        """Return the framer's next results. Raise StopIteration at the end, or if an async stream must be read."""
+        while self.is_open:
+            if self._fault:
+                raise self._fault.with_traceback(None)
+            try:
+                if self.framer.fault:
+                    raise self.framer.fault
+                if (piece := next(self._pieces, None)) is not None:
+                    self.payloads = self.framer.feed(piece, tagged=tagged)
+                    return self.payloads
+            except BaseException as error:
+                self._fail(error)
+                raise
+            if self._reader is None:
+                break
+            with self.waiting() as earlier:
+                needed = _streams.CHUNK if self._expander else self.framer.needed
+                self.receive(earlier or self._reader.some(needed))
+        raise StopIteration
+
+    def skip(self, error: BaseException, remaining: Iterator[bytes]) -> None:
+        """Report the failure to parse the payload that precedes `remaining`. Return if reading goes on."""
+        try:
+            if not isinstance(error, _wire.PARSE_ERRORS):
+                raise error
+            taken = len(self.payloads) - length_hint(remaining)
+            fault = self.framer.locate(_wire.parse_error(self._cls, error), taken - 1).at(self._name)
+            if self._on_error is None:
+                raise fault from None
+            fault.end = self.framer.offset_of(taken)
+            self._on_error(fault)
+        except BaseException as failure:
+            self._fail(failure)
+            raise
+
+
+class Messages:
+    """Parses each payload as it is asked for."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._parse = reading, reading.parse
+        self._remaining: Iterator[bytes] = iter(())
+
+    def __iter__(self) -> Messages:
+        return self
+
+    def __next__(self) -> Any:
+        while True:
+            for payload in self._remaining:
+                try:
+                    return self._parse(payload)
+                except BaseException as error:
+                    self._reading.skip(error, self._remaining)
+            self._remaining = iter(self._reading.more())
+
+    def close(self) -> None:
+        """End the iteration, and close the file if the reader opened it."""
+        self._reading.close()
+
+
+def messages(reading: Reading) -> Iterator[Any]:
+    return (_kernel.loops.Messages if _kernel.loops else Messages)(reading)
+
+
+class Batches(Messages):
+    """Parses all the payloads of a read in one call, as the elements of a repeated field."""
+
+    def __init__(self, reading: Reading, cls: type[Message]) -> None:
+        super().__init__(reading)
+        self._list_class = _views.list_of(cls)
+
+    def __next__(self) -> Sequence[Any]:
+        reading = self._reading
+        while True:
+            pieces = reading.more(tagged=self._list_class is not None)
+            if pieces and self._list_class:
+                try:
+                    return self._list_class.FromString(b"".join(pieces)).item  # type: ignore[no-any-return]
+                except _wire.PARSE_ERRORS:
+                    reading.payloads = reading.framer.payloads()
+                except BaseException as error:
+                    reading.skip(error, self._remaining)
+            if batch := self._one_by_one():
+                return batch
+
+    def _one_by_one(self) -> list[Any]:
+        batch, remaining = [], iter(self._reading.payloads)
+        for payload in remaining:
+            try:
+                batch.append(self._parse(payload))
+            except BaseException as error:
+                with suppress(Exception):  # The next call raises it, after this batch.
+                    self._reading.skip(error, remaining)
+        return batch
+
+
+class AsyncMessages:
+    """The same for `async for`."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._arrived = reading, messages(reading)
+
+    def __aiter__(self) -> AsyncMessages:
+        return self
+
+    async def __anext__(self) -> Any:
+        reading = self._reading
+        while (message := next(self._arrived, None)) is None:
+            if not reading.is_open:
+                raise StopAsyncIteration
+            with reading.waiting() as earlier:
+                reading.receive(earlier or _streams.received(await reading.stream.read(_streams.CHUNK)))
+        return message
+
+    async def aclose(self) -> None:
+        """End the iteration."""
+        self._reading.close()
