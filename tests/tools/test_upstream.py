@@ -7,7 +7,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 import tfproto
 from tests.corpus import ROOT
-from tfproto.codegen import _editions
+from tfproto.codegen import _editions, _schema
 from tfproto.pb._descriptors import FILES
 from tools import libraries, wheels
 from tools.lock import Lock
@@ -99,3 +99,11 @@ def test_the_messages_that_people_touch_are_documented_throughout():
             parts = [message, *message.fields, *enums]
             assert not [part.full_name for part in parts if part.full_name not in COMMENTS]
     assert len(seen) > 80
+
+
+def test_over_1100_fields_are_documented():
+    from tfproto.pb._descriptors import COMMENTS
+
+    files = map(FileDescriptorProto.FromString, FILES)
+    fields = [f"{name}.{f.name}" for file in files for name, m in _schema.messages(file) for f in m.field]
+    assert sum(name in COMMENTS for name in fields) > 1100
