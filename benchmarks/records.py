@@ -5,11 +5,13 @@ TensorFlow writes the files, from the three shapes of data in `workloads`.
 
 from collections.abc import Iterator
 from itertools import count, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import tfproto
 from benchmarks.timing import Row, drain, race
 from benchmarks.workloads import WORKLOADS, Rows, by_hand, features_of
 from tfproto.formats import examples, records
@@ -32,6 +34,39 @@ def run(folder: Path) -> Iterator[Row]:
         if name != "images":
             found += _writing(tf, name, path, rows)
     yield from sorted(found, key=lambda row: row.job.partition(",")[0])
+    yield _messages_to_arrow(folder / "allocations")
+
+
+def _messages_to_arrow(path: Path) -> Row:
+    """tfproto has columns only for Examples. Any other message goes to Arrow by way of Python objects."""
+    import ptars
+    import pyarrow
+
+    cls, random = tfproto.AllocationDescription, np.random.default_rng(0)
+    sizes = (random.integers(2**40, size=100_000) >> random.integers(40, size=100_000)).tolist()
+    tfproto.write_delimited(
+        path,
+        (
+            cls(
+                requested_bytes=size,
+                allocation_id=number,
+                allocator_name=f"GPU_{size % 8}_bfc",
+                ptr=size << 8,
+            )
+            for number, size in enumerate(sizes)
+        ),
+    )
+    pool = ptars.HandlerPool([cls.DESCRIPTOR.file])
+    theirs = pool.read_size_delimited_file(path, cls.DESCRIPTOR)
+
+    def ours() -> Any:
+        messages = list(tfproto.read_delimited(path, cls))
+        columns = {name: list(map(attrgetter(name), messages)) for name in theirs.schema.names}
+        return pyarrow.record_batch(columns, schema=theirs.schema)
+
+    assert ours() == theirs
+    times = race(ours, lambda: pool.read_size_delimited_file(path, cls.DESCRIPTOR))
+    return Row("`read_delimited` into Arrow, flat messages", "ptars' `read_size_delimited_file`", *times)
 
 
 def _reading(tf: Any, name: str, path: str, features: tuple[Any, Any]) -> Iterator[Row]:
@@ -63,7 +98,7 @@ def _reading(tf: Any, name: str, path: str, features: tuple[Any, Any]) -> Iterat
         yield Row(f"`records.read`, {name}", "tf.data, batched and prefetched, as NumPy", *times)
 
     peer = "tf.data with `parse_example`, AUTOTUNE and prefetch, as NumPy"
-    yield Row(f"`read_batches`, {name}", peer, *parsing(path), 2)
+    yield Row(f"`read_batches`, {name}", peer, *parsing(path), 3 if name == "tabular" else 2)
     if name != "images":
         with tf.io.TFRecordWriter(f"{path}.gz", "GZIP") as writer:
             drain(map(writer.write, records.read(path)))

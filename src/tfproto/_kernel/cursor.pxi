@@ -8,17 +8,20 @@ cdef extern from *:
     #include <intrin.h>
     static int lowest_bit(unsigned long long x) { unsigned long i; _BitScanForward64(&i, x); return i; }
     static int highest_bit(unsigned long long x) { unsigned long i; _BitScanReverse64(&i, x); return i; }
+    #define prefetch(x)
     #else
     /* A cursor stays in registers only if every function that it passes through is inlined. */
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
     #define lowest_bit(x) __builtin_ctzll(x)
     #define highest_bit(x) (63 - __builtin_clzll(x))
+    #define prefetch(x) __builtin_prefetch(x)
     #endif
     #define TOP_BITS 0x8080808080808080ULL
     """
     int lowest_bit(uint64_t) nogil
     int highest_bit(uint64_t) nogil
+    void prefetch(const void*) nogil
     const uint64_t TOP_BITS
 
 cdef struct Cursor:
@@ -98,6 +101,9 @@ cdef inline bint items(Cursor cursor, uint64_t start, uint64_t stop, int size, C
 cdef inline void around(Cursor whole, Cursor part, Cursor* before, Cursor* after) noexcept nogil:
     """Take what lies on both sides of a part that was cut from `whole`."""
     before[0], after[0] = over(whole.at, part.at - whole.at), over(part.end, whole.end - part.end)
+
+cdef inline void expect(Cursor cursor) noexcept nogil:
+    prefetch(cursor.at)
 
 cdef inline bytes as_bytes(Cursor cursor):
     return PyBytes_FromStringAndSize(<const char*>cursor.at, left(cursor))

@@ -33,6 +33,7 @@ cdef struct Column:
     Py_ssize_t count, size  # Of values, and of the bytes in strings.
     Py_ssize_t rows_done, done
     char* values
+    Cursor* strings  # Those that are to be Python's.
     int64_t* splits
     int64_t* offsets
     uint8_t* validity

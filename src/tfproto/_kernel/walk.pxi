@@ -12,6 +12,7 @@ cdef class Walk:
     cdef int32_t* slots  # A hash table of column numbers plus one.
     cdef Entry* entries
     cdef Column** ordered
+    cdef Cursor* strings
     cdef Py_ssize_t row_count, column_count, column_room, entry_count, entry_room, size
     cdef int layout, form
     cdef bint takes_any_key, takes_lists
@@ -22,6 +23,7 @@ cdef class Walk:
         free(self.slots)
         free(self.entries)
         free(self.ordered)
+        free(self.strings)
 
     cdef inline int32_t* slot_of(self, Key* key) noexcept nogil:
         cdef uint64_t mask = SLOTS_PER_COLUMN * self.column_room - 1, place = key.hash & mask
@@ -125,7 +127,7 @@ cdef class Walk:
         return True
 
     cdef bint fill(self) noexcept nogil:
-        """Put everything in place but strings that are to be Python's."""
+        """Put everything in place. Of strings that are to be Python's, only note where they are."""
         cdef Py_ssize_t number
         cdef Entry entry
         cdef Column* column
@@ -135,8 +137,6 @@ cdef class Walk:
             column = &self.columns[entry.column]
             if column.validity:
                 column.validity[entry.row >> 3] |= 1 << (entry.row & 7)
-            if column.kind == BYTES and self.form != ARROW:
-                continue
             close_rows(column, entry.row)
             while next_run(&entry.values, column.kind, &run):
                 if column.kind == INTS:
@@ -145,31 +145,37 @@ cdef class Walk:
                 elif column.kind == FLOATS:
                     copy_all(run, column.values + 4 * column.done)
                     column.done += left(run) >> 2
+                elif self.form != ARROW:
+                    column.strings[column.done] = run
+                    column.done += 1
                 else:
                     column.offsets[column.done + 1] = column.offsets[column.done] + left(run)
                     copy_all(run, column.values + column.offsets[column.done])
                     column.done += 1
         return True
 
-    cdef int fill_objects(self) except -1:
+    cdef int fill_objects(self, Column* column) except -1:
+        """Strings are freed a column at a time. Making them in that order keeps Python's free lists in order."""
         cdef Py_ssize_t number
-        cdef Entry entry
-        cdef Column* column
-        cdef Cursor run
-        cdef PyObject** target
-        for number in range(self.entry_count):
-            entry = self.entries[number]
-            column = &self.columns[entry.column]
-            if column.kind == BYTES:
-                close_rows(column, entry.row)
-                while next_run(&entry.values, BYTES, &run):
-                    string = as_bytes(run)
-                    target = <PyObject**>column.values + column.done
-                    Py_INCREF(string)
-                    Py_XDECREF(target[0])
-                    target[0] = <PyObject*>string
-                    column.done += 1
+        cdef PyObject** targets = <PyObject**>column.values
+        for number in range(column.done if column.strings else 0):
+            expect(column.strings[min(number + 12, column.done - 1)])
+            string = as_bytes(column.strings[number])
+            Py_INCREF(string)
+            Py_XDECREF(targets[number])
+            targets[number] = <PyObject*>string
         return 0
+
+    cdef bint make_room_for_strings(self) noexcept:
+        cdef Py_ssize_t number, count = 0
+        for number in range(self.column_count):
+            count += self.columns[number].count if self.columns[number].kind == BYTES else 0
+        self.strings = <Cursor*>malloc((count + 1) * sizeof(Cursor))
+        for number in range(self.column_count if self.strings else 0):
+            if self.columns[number].kind == BYTES:
+                count -= self.columns[number].count
+                self.columns[number].strings = self.strings + count
+        return self.strings != NULL
 
     cdef object allocate(self, Column* column):
         """Return the fields of an `examples._columns.Column`, or the less that the form asks for."""
@@ -254,11 +260,10 @@ cdef class Walk:
             found[name] = self.allocate(column)
         if len(found) < self.column_count:  # A key was wanted twice, and its first arrays are gone.
             return None
-        if not self.without_gil(fill):
+        if not ((self.form == ARROW or self.make_room_for_strings()) and self.without_gil(fill)):
             return None
-        if self.form != ARROW:
-            self.fill_objects()
         for number in range(self.column_count):
+            self.fill_objects(&self.columns[number])
             close_rows(&self.columns[number], self.row_count)
         return found
 

@@ -83,9 +83,10 @@ def decode(
     located = located or find_values(records, wanted, layout, arrow=arrow)
     found = located and located.result()
     columns = {name: Column._make(fields) for name, fields in (found or {}).items()}
-    if found is None or any(
-        kind and known.get(name, 0) not in (NO_KIND, kind) for name, (kind, *_) in found.items()
-    ):
+    changed = known and any(
+        c.kind and known.get(name, 0) not in (NO_KIND, c.kind) for name, c in columns.items()
+    )
+    if found is None or changed:
         columns = _decode_plainly(records, wanted, layout, known, arrow)
     for want in wanted or ():
         if want.is_text:
