@@ -153,7 +153,6 @@ def write_warmup(model_folder: AnyPath, requests: Iterable[Message | Builder[Any
             raise UsageError(reason, path=folder, index=len(logs))
         logs.append(log.SerializeToString())
     path = folder / _warmup.FILE
-    path.parent.make_folder()
     return records.write(path, logs)
 
 

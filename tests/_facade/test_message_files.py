@@ -87,9 +87,8 @@ def test_an_lfs_pointer_is_named(tmp_path):
 
 
 def test_missing_files_and_folders_are_named(tmp_path):
-    for call in (lambda path: load(path, OpDef), lambda path: save(OP, path)):
-        with pytest.raises(FileNotFoundError, match=r"absent/a\.pb"):
-            call(tmp_path / "absent/a.pb")
+    with pytest.raises(FileNotFoundError, match=r"absent/a\.pb"):
+        load(tmp_path / "absent/a.pb", OpDef)
 
 
 def test_saving_keeps_links_and_permissions(tmp_path):

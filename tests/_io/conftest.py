@@ -8,6 +8,11 @@ from upath import UPath
 from tests._io import servers
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_between_tries(monkeypatch):
+    monkeypatch.setattr("tfproto._io._requests._WAITS", (0, 0, 0, 0))
+
+
 @pytest.fixture(scope="session")
 def s3_options():
     with pytest.MonkeyPatch.context() as patch, servers.s3() as options:

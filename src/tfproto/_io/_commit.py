@@ -67,7 +67,7 @@ def all_or_none(paths: Sequence[Location]) -> Iterator[list[BinaryIO]]:
             yield [file]
         return
     storage, paths = paths[0].storage, list(map(Location.absolute, paths))
-    with Drafts() as drafts:
+    with _files.making_folders(paths[0]), Drafts() as drafts:
         made = [drafts.new(path, one_of_many=len(paths) > _MOST_OPEN) for path in paths]
         yield [draft.file for draft in made]
         with alone(paths[0]), ExitStack() as undo:

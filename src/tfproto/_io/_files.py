@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import io
 import os
@@ -13,7 +14,7 @@ from typing import Any, BinaryIO
 from tfproto import _pool
 from tfproto._io import _streams
 from tfproto._io._location import Location, is_path
-from tfproto._io._storage import Stat, Storage, draft_name
+from tfproto._io._storage import Stat, Storage, draft_name, naming
 from tfproto.errors import Error, TruncatedError
 
 
@@ -23,7 +24,27 @@ def open_read(path: Location) -> BinaryIO:
 
 def open_write(path: Location) -> BinaryIO:
     """Open a file that others may read while it grows."""
-    return path.storage.create(path)
+    with making_folders(path):
+        return path.storage.create(path)
+
+
+@contextmanager
+def making_folders(path: Location) -> Iterator[None]:
+    """Make the folders that a file lacks. If the block fails, remove those of them that are still empty."""
+    storage, folder, missing = path.storage, path.absolute().parent, []
+    try:
+        with naming(path):
+            while storage.has_folders(folder) and folder != folder.parent and not folder.exists():
+                missing.append(folder)
+                folder = folder.parent
+            if missing:
+                storage.make_folder(missing[0])
+        yield
+    except BaseException:
+        for folder in missing:
+            with suppress(OSError):
+                storage.remove_empty_folder(folder)
+        raise
 
 
 class RandomFile:
@@ -37,7 +58,7 @@ class RandomFile:
     def __init__(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> None:
         storage = path.storage
         self.path = path
-        self._handle = storage.open(path, known, pinned=pinned)
+        self._handle = storage.open(path, known or path.listed, pinned=pinned)
         self.stat = self._handle.stat
         self.size = self.stat.size
         self.run_size, self.long_gap = (1 << 24, 1 << 20) if storage.is_slow else (1 << 20, 1 << 14)
@@ -135,34 +156,34 @@ class Draft:
         self._target = path.resolved() if follow_links else Location(path.absolute().text)
         self._is_ours = True
         self.path = draft_beside(self._target)
-        try:
+        self._name = path
+        with naming(path):
             self.file = self._storage.create(self.path, like or path, one_of_many=one_of_many)
-        except OSError as error:
-            error.filename = str(path)
-            raise
         _drafts.add(self)
 
     def finish(self, *, sync: bool) -> None:
-        self.file.close()
-        if sync:
-            self._storage.sync(self.path)
+        with naming(self._name):
+            self.file.close()
+            if sync:
+                self._storage.sync(self.path)
 
     def commit(self, path: Location | None = None) -> None:
         """Put the file in place. If it replaces one, it is synced first, so that a power cut cannot cost both."""
         if self._is_ours:
             target = path or self._target
             self.finish(sync=not self._storage.is_slow and target.exists())
-            self._storage.replace(self.path, target)
+            with naming(path or self._name):
+                self._storage.replace(self.path, target)
             self._is_ours = False
 
     def discard(self) -> None:
         """Remove the temporary file. After `commit` there is none."""
         if self._is_ours:
             self._is_ours = False
-            with suppress(OSError):  # A full disk fails the flush again.
-                self.file.close()
             with suppress(OSError):  # It would hide the failure that led here.
-                self._storage.remove(self.path)
+                self._storage.abandon(self.file)
+            with suppress(OSError):
+                self._storage.remove(self.path, for_good=True)
 
     def _disown(self) -> None:
         self._is_ours = False
@@ -170,15 +191,15 @@ class Draft:
 
 
 _drafts: weakref.WeakSet[Draft] = weakref.WeakSet()
-_devices: weakref.WeakKeyDictionary[BinaryIO, Storage] = weakref.WeakKeyDictionary()
+_in_place: weakref.WeakKeyDictionary[BinaryIO, Storage] = weakref.WeakKeyDictionary()
 
 
 def _disown_files() -> None:
     """A forked child has a copy of each buffer, and would write it again when it exits."""
     for draft in _drafts:
         draft._disown()
-    for device, storage in _devices.items():
-        storage.abandon(device)
+    for file, storage in _in_place.items():
+        storage.abandon(file)
 
 
 if hasattr(os, "register_at_fork"):
@@ -189,17 +210,20 @@ if hasattr(os, "register_at_fork"):
 def atomic_write(path: Location, *, follow_links: bool = True) -> Iterator[BinaryIO]:
     """Write a file so that a failure leaves what was there. A pipe or device is simply written to."""
     storage = path.storage
-    if device := storage.device(path):
-        _devices[device] = storage
-        with device:
-            yield device
+    if not path.name:
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    if opening := storage.in_place(path):
+        with opening as file:
+            _in_place[file] = storage
+            yield file
         return
-    draft = Draft(path, follow_links=follow_links)
-    try:
-        yield draft.file
-        draft.commit()
-    finally:
-        draft.discard()
+    with making_folders(path):
+        draft = Draft(path, follow_links=follow_links)
+        try:
+            yield draft.file
+            draft.commit()
+        finally:
+            draft.discard()
 
 
 @contextmanager
@@ -218,6 +242,10 @@ def reading(source: Any) -> Iterator[Any]:
         raise
 
 
+def is_gzip_name(target: object) -> bool:
+    return is_path(target) and Location(target).name.lower().endswith(".gz")  # type: ignore[arg-type]
+
+
 @contextmanager
 def writing(target: Any, *, compress: bool = True) -> Iterator[Any]:
     """Give a stream for a stream, or for a path, which is written atomically and compressed if it ends in .gz."""
@@ -225,7 +253,7 @@ def writing(target: Any, *, compress: bool = True) -> Iterator[Any]:
         yield target
         return
     with atomic_write(Location(target)) as file:
-        if not (compress and Location(target).name.lower().endswith(".gz")):
+        if not (compress and is_gzip_name(target)):
             yield file
             return
         # Without a name and a time, equal contents give equal files.

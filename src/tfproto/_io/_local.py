@@ -27,7 +27,7 @@ _LARGEST_READ = 1 << 30  # macOS refuses a read of 2 GiB.
 _NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL)
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP)  # As on some mounts.
 _MOST_LINKS = 40
-_APPENDED_AT_ONCE = 1 << 15
+_BUFFER = 1 << 15
 
 
 def _native(place: Location) -> str:
@@ -52,9 +52,9 @@ def _listed(entry: os.DirEntry[str]) -> Stat | None:
 
 
 class _OpenFile:
-    def __init__(self, path: Location) -> None:
+    def __init__(self, path: Location, file: io.FileIO) -> None:
         self.path = path
-        self._file = io.FileIO(_native(path))
+        self._file = file
         self._lock = threading.Lock()
         self.close = weakref.finalize(self, self._file.close)
         found = _as_stat(os.fstat(self._file.fileno()))
@@ -74,17 +74,29 @@ class _OpenFile:
 _open_files: weakref.WeakValueDictionary[int, _OpenFile] = weakref.WeakValueDictionary()
 
 
+class _Output(io.FileIO):
+    """A file whose errors carry its `name`. Python's own errors for a full disk name no file."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            error.filename = self.name
+            raise
+
+
 class _Appender(io.RawIOBase):
     """Opens its file anew for each write."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, name: str) -> None:
+        self._path, self.name = path, name
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        with open(self._path, "r+b") as file:  # Mode "ab" would start afresh if the file were gone.
+        # Mode "ab" would start afresh if the file were gone.
+        with _storage.naming(self.name), open(self._path, "r+b") as file:
             file.seek(0, os.SEEK_END)
             return file.write(data)
 
@@ -103,6 +115,9 @@ def _after_closing(action: Callable[..., None], *paths: str) -> None:
 
 class LocalStorage:
     is_slow = False
+
+    def at_once(self, path: Location) -> int:
+        return 1
 
     def absolute(self, path: Location) -> str:
         native = _native(path)
@@ -129,16 +144,26 @@ class LocalStorage:
             return []
 
     def open(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> Any:
-        file = _OpenFile(path)
-        if pinned and known not in (None, file.stat):
+        file = _OpenFile(path, io.FileIO(_native(path.stored)))
+        if pinned and known and known[:3] != file.stat[:3]:
             raise _storage.changed(path)
         return file
 
     def stream(self, path: Location) -> BinaryIO:
-        return open(_native(path), "rb")
+        raw = io.FileIO(_native(path.stored))
+        if not raw.seekable():
+            return io.BufferedReader(raw)
+        file = _OpenFile(path, raw)
+        known, now = path.listed, file.stat
+        if known and known.version and now.version and known[:3] != now[:3]:
+            # A shard is never added to, and a later one may be given the inode of an earlier.
+            is_same_file = known.version[0] == now.version[0] and "-of-" not in path.name
+            if not (now.size > known.size and (is_same_file or _storage.is_log(path))):
+                raise _storage.changed(path)
+        return io.BufferedReader(_storage.Stream(file, path))
 
-    def device(self, place: Location) -> BinaryIO | None:
-        link = path = _native(place)
+    def in_place(self, path: Location) -> BinaryIO | None:
+        link = native = _native(path)
         for _ in range(_MOST_LINKS):
             folder, name = os.path.split(link)
             # /dev/stdout leads here. Opened by name, a file that the shell appends to would be emptied.
@@ -147,10 +172,11 @@ class LocalStorage:
             if not os.path.islink(link):
                 break
             link = os.path.join(folder, os.readlink(link))
-        return open(path, "wb") if os.path.exists(path) and not os.path.isfile(path) else None
+        return open(native, "wb") if os.path.exists(native) and not os.path.isfile(native) else None
 
     def create(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> BinaryIO:
-        file = open(_native(path), "wb")  # noqa: SIM115
+        file = _Output(_native(path), "wb")
+        file.name = str(like or path)
         if like is not None:
             with suppress(FileNotFoundError, PermissionError):  # Some file systems have no permissions.
                 shutil.copymode(_native(like), _native(path))
@@ -158,8 +184,7 @@ class LocalStorage:
                     os.fchown(file.fileno(), -1, os.stat(_native(like)).st_gid)
         if one_of_many:
             file.close()
-            return io.BufferedWriter(_Appender(_native(path)), _APPENDED_AT_ONCE)
-        return file
+        return io.BufferedWriter(_Appender(_native(path), file.name) if one_of_many else file, _BUFFER)
 
     def abandon(self, file: Any) -> None:
         file.raw.close()
@@ -204,12 +229,18 @@ class LocalStorage:
             return False
         return True
 
-    def remove(self, path: Location) -> None:
+    def remove(self, path: Location, *, for_good: bool = False) -> None:
         with suppress(FileNotFoundError):
             _after_closing(os.unlink, _native(path))
 
+    def has_folders(self, path: Location) -> bool:
+        return True
+
     def make_folder(self, folder: Location) -> None:
         os.makedirs(_native(folder) or ".", exist_ok=True)
+
+    def remove_empty_folder(self, folder: Location) -> None:
+        os.rmdir(_native(folder))
 
     def remove_folder(self, folder: Location) -> None:
         shutil.rmtree(_native(folder), ignore_errors=True)

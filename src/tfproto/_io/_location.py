@@ -123,6 +123,11 @@ class Location:
         """Return the place of another file in the same folder."""
         return self._at(self.bare.removesuffix(self.name) + name)
 
+    @property
+    def stored(self) -> Location:
+        """Where a listed file's bytes are: here, or in the draft that a journal names."""
+        return self.with_name(self.listed.draft) if self.listed and self.listed.draft else self
+
     def with_ending(self, ending: str) -> Location:
         """Return the place whose name goes on with more text."""
         return self._at(self.bare + ending)
@@ -179,7 +184,7 @@ class Location:
         found = self.listed if self.listed and self.listed.size != UNTOLD else self.storage.stat(self)
         if found is None:
             raise self.not_found()
-        return found.size
+        return max(found.size, 0)
 
     def children(self) -> list[Location]:
         """List a folder, in order of name. What is no folder has none. A link that leads nowhere is not `listed`."""

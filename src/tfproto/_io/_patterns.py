@@ -40,8 +40,8 @@ def _matcher(pattern: str, plain_brackets: bool) -> Callable[[str], bool]:
 
 def matches(pattern: Location) -> list[Location]:
     """Return the sorted paths that a pattern names. Brackets are tried as themselves before as a pattern."""
-    if pattern.exists():
-        return [pattern]
+    if stat := pattern.stat():
+        return [Location(pattern, stat)]
     top, steps = pattern, list[str]()
     while is_pattern(top.bare) and top.parent != top:
         steps[:0] = filter(None, [top.name])

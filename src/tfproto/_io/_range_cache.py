@@ -15,7 +15,7 @@ class RangeCache:
     """Holds the last blocks fetched from one file. How far it reads ahead follows how much of them was used.
 
     So a series of reads takes few requests, and scattered reads fetch only what they ask for.
-    It needs no lock, since a race between threads costs only a request.
+    It needs no lock, since a race between threads costs only a request. fsspec's caches have blocks of one size.
     """
 
     def __init__(self, fetch: Callable[[int, int], bytes], ahead: int = 0) -> None:
@@ -25,11 +25,14 @@ class RangeCache:
         self._earned = ahead
         self._requests = 0
 
+    def holds(self, offset: int) -> bool:
+        return any(start <= offset < start + len(data) for start, data in self.blocks)
+
     def read_at(self, buffer: memoryview, offset: int, file_size: int) -> int:
         blocks = self.blocks
         for start, data in blocks:
             if start <= offset < start + len(data):
-                count = _copy(data, offset - start, buffer)
+                count = copy_into(buffer, data, offset - start)
                 self._earned += 3 * count
                 return count
         if offset >= file_size or not buffer:
@@ -43,7 +46,7 @@ class RangeCache:
         kept = [(start, data), *blocks[: _MOST_BLOCKS - 1]]
         while sum(len(block) for _, block in kept) > _MOST_BYTES and len(kept) > 1:
             kept.pop()
-        count = _copy(data, offset - start, buffer)
+        count = copy_into(buffer, data, offset - start)
         self.blocks, self._earned = tuple(kept), 3 * count
         return count
 
@@ -60,7 +63,7 @@ class RangeCache:
         return offset, stop
 
 
-def _copy(data: bytes, start: int, buffer: memoryview) -> int:
+def copy_into(buffer: memoryview, data: bytes | memoryview, start: int) -> int:
     part = memoryview(data)[start : start + len(buffer)]
     buffer[: len(part)] = part
     return len(part)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import errno
+import io
 import os
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple, Protocol
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from tfproto._io._location import Location
@@ -14,13 +16,17 @@ DRAFT_PREFIX = ".tfproto-"
 """The start of the name of every file of ours that is not a finished one."""
 UNTOLD = -1
 """The size of a file in a listing that gives none."""
+FIRST_READ = 1 << 22
+"""How much of a remote file is fetched when a reader starts on it."""
 
 
 class Stat(NamedTuple):
     kind: Literal["file", "folder", "other"]
     size: int
-    version: object = None
-    """Changes when the file does, as far as the storage tells."""
+    version: tuple[object, object] | None = None
+    """Changes when the file does: its inode and time, or the name and value of the store's own key."""
+    draft: str = ""
+    """The name that a shard is kept under, if it has yet to be given its own."""
 
 
 class Handle(Protocol):
@@ -34,11 +40,44 @@ class Handle(Protocol):
     def close(self) -> None: ...
 
 
+class Stream(io.RawIOBase):
+    """Reads a handle in order. The position is its own, where a descriptor's is shared with forked children."""
+
+    def __init__(self, handle: Handle, path: Location) -> None:
+        self._handle, self._position = handle, 0
+        self.name, self.stored_size = path.text, handle.stat.size
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._handle.stat.size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._handle.read_at(memoryview(buffer), self._position)
+        self._position += count
+        return count
+
+    def close(self) -> None:
+        self._handle.close()
+        super().close()
+
+
 class Storage(Protocol):
     """Every method answers afresh, and fails with an OSError that names the path."""
 
     is_slow: bool
     """Whether each request has a long wait, so that few large ones are best."""
+
+    def at_once(self, path: Location) -> int:
+        """Return how many requests are best under way together."""
 
     def absolute(self, path: Location) -> str: ...
 
@@ -54,19 +93,22 @@ class Storage(Protocol):
         """Open a file, perhaps again. If `pinned`, fail rather than read a version other than the `known` or first."""
 
     def stream(self, path: Location) -> BinaryIO:
-        """Open a file to read it in order."""
+        """Open a file to read it in order. It must be the version that was `listed`, or have grown from it."""
 
-    def device(self, place: Location) -> BinaryIO | None:
-        """Open a pipe, device or inherited descriptor for writing. Return None for a path that can be replaced."""
+    def in_place(self, path: Location) -> AbstractContextManager[BinaryIO] | None:
+        """Open for writing what needs no draft, or else return None.
+
+        That is a pipe, device or inherited descriptor, or an object, which appears only if the block succeeds.
+        """
 
     def create(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> BinaryIO:
-        """Open a new file for writing, with the permissions of another if that exists.
+        """Open a new file for writing. It gets the permissions of the file `like`, which its errors name.
 
         With `one_of_many`, it holds no descriptor between writes, since a process may have only so many.
         """
 
     def abandon(self, file: BinaryIO) -> None:
-        """Close a file that `create` made in the parent process, and write nothing of its buffer."""
+        """Close a file and write nothing of its buffer. An upload is aborted, unless it is a parent process's."""
 
     def sync(self, place: Location) -> None:
         """Make a file's bytes, or a folder's names, outlast a power cut."""
@@ -80,10 +122,15 @@ class Storage(Protocol):
     def symlink(self, target: str, link: Location) -> bool:
         """Make a symbolic link, or return False if there are none here."""
 
-    def remove(self, path: Location) -> None:
-        """Remove a file, if it is there."""
+    def remove(self, path: Location, *, for_good: bool = False) -> None:
+        """Remove a file, if it is there. `for_good` is for a copy of our own, which no versioned bucket is to keep."""
+
+    def has_folders(self, path: Location) -> bool:
+        """Tell whether folders must be made here. On an object store they are only the starts of names."""
 
     def make_folder(self, folder: Location) -> None: ...
+
+    def remove_empty_folder(self, folder: Location) -> None: ...
 
     def remove_folder(self, folder: Location) -> None:
         """Remove a folder of our own making, with its contents."""
@@ -96,5 +143,23 @@ def draft_name() -> str:
     return f"{DRAFT_PREFIX}{os.urandom(8).hex()}.tmp"
 
 
+def is_log(path: Location) -> bool:
+    return "tfevents" in path.name
+
+
 def changed(path: Location) -> OSError:
-    return OSError(errno.ESTALE, "The file was replaced after it was opened; open it again", str(path))
+    return OSError(
+        errno.ESTALE, "The file was replaced after it was opened or listed; open it again", str(path)
+    )
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Make the system's errors name the file that the caller asked for, and not a draft of it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is not None:
+            error.filename = str(path)
+            del error.filename2
+        raise

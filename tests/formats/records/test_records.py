@@ -97,12 +97,10 @@ def test_a_wrong_choice_of_compression_is_explained():
 
 def test_paths_globs_and_urls(tmp_path):
     for folder in (tmp_path / "set [1]", "memory://set [1]"):
-        if not isinstance(folder, str):
-            folder.mkdir()
         for number in (1, 0):
-            records.write(f"{folder}/{number}.gz", [bytes([number])])
-        assert list(records.read([f"{folder}/*.gz", f"{folder}/0.gz"])) == [b"\0", b"\1", b"\0"]
-        assert records.open(f"{folder}/?.gz")[::-1] == [b"\1", b"\0"]
+            records.write(f"{folder}/{number}.r", [bytes([number])])
+        assert list(records.read([f"{folder}/*.r", f"{folder}/0.r"])) == [b"\0", b"\1", b"\0"]
+        assert records.open(f"{folder}/?.r")[::-1] == [b"\1", b"\0"]
         with pytest.raises(FileNotFoundError):
             records.read(f"{folder}/*.absent")
 

@@ -11,8 +11,9 @@ from typing import Any
 from zlib_ng import zlib_ng
 
 from tfproto import _wire
+from tfproto._io import _files
 from tfproto._wire import _varint
-from tfproto.errors import ChecksumError, DecodeError, TruncatedError, UnsupportedError
+from tfproto.errors import ChecksumError, DecodeError, Remedy, TruncatedError, UnsupportedError, UsageError
 from tfproto.formats._recordio import _snappy
 from tfproto.formats._recordio._window import CHUNK, Window
 
@@ -44,8 +45,19 @@ def checked_name(compression: str | None) -> str | None:
     """Check a caller's choice, in any letter case."""
     name = str(compression or "NONE").upper()
     if name not in ("NONE", GZIP, ZLIB, SNAPPY):
-        raise ValueError(f"compression must be None, 'GZIP', 'ZLIB' or 'SNAPPY', not {compression!r}")
+        raise UsageError(f"compression must be None, 'GZIP', 'ZLIB' or 'SNAPPY', not {compression!r}")
     return None if name == "NONE" else name
+
+
+def for_writing(target: object, compression: str | None) -> str | None:
+    """Return how a file is to be compressed: as the caller chose, or else as its name says."""
+    name = checked_name(compression)
+    if not _files.is_gzip_name(target):
+        return name
+    if compression is not None and name != GZIP:
+        reason = f"a name that ends in .gz means GZIP, not {name or 'plain records'}; choose another name"
+        raise UsageError(reason, path=target, remedies=[Remedy("compression", GZIP, "to keep this one")])
+    return GZIP
 
 
 def by_head(head: bytes) -> str | None:

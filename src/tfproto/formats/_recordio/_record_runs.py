@@ -113,8 +113,9 @@ def _scan(
         sized = (
             (stage(batch) if stage else batch, batch.size()) for batch in scanner.batches(views=bool(stage))
         )
-        # A pipe may never answer, a caller's stream is not ours to run ahead in, and `report` expects this thread.
-        if is_path(source) and stream.seekable() and report is _compression.throw:
+        # A pipe or server may never answer, a caller's stream is not ours to run ahead in, and `report` expects
+        # this thread.
+        if is_path(source) and Location(source).native and stream.seekable() and report is _compression.throw:
             yield from _read_ahead.ahead(sized)
         else:
             yield from (item for item, _ in sized)

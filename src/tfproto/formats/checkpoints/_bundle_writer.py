@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from tfproto._io import _commit
-from tfproto._io._files import Draft
+from tfproto._io._files import Draft, making_folders
 from tfproto._io._location import Location
 from tfproto.errors import UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
@@ -26,7 +26,7 @@ def write(prefix: Location, tensors: Iterable[tuple[str, Array, DType]], max_sha
     prefix = prefix.absolute()  # The caller's iterator may change the working directory.
     entries: dict[bytes, bytes] = {}
     old = shards_at(prefix) or [index_path(prefix)]
-    with _commit.Drafts() as drafts:
+    with making_folders(prefix), _commit.Drafts() as drafts:
         shards, offset = [drafts.new(prefix, like=old[0])], 0
         for name, array, dtype in tensors:
             parts: Iterable[tuple[Any, int]] = _payload(name, array, dtype)

@@ -327,7 +327,6 @@ def save(
         raise UsageError(f"the prefix {place!r} needs a name after the folder, as in 'folder/model'")
     pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
     arrays = _beside.guarded(place, version, _as_arrays(pairs))
-    place.parent.make_folder()
     if version == 2:
         _bundle_writer.write(place, arrays, max_shard_size)
     else:

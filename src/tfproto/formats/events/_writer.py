@@ -110,7 +110,6 @@ class Writer:
 
     def __init__(self, logdir: AnyPath) -> None:
         self._folder = Location(logdir)
-        self._folder.make_folder()
         self._lock = threading.RLock()  # A signal handler runs on a thread that may be holding it.
         self._is_closed = False
         self._file: _LocalLog | _RemoteLog | None = self._start(self._folder)

@@ -42,7 +42,7 @@ def write(
         path: A path or URL, or a binary stream.
         data: A dict of columns; a table of pyarrow, polars or pandas, which needs the extra `arrow`; or an
             iterator of those. A column in a dict is a list, array, `Ragged` or series with an item for each row.
-        compression: None, "GZIP", "ZLIB" or "SNAPPY".
+        compression: "GZIP", "ZLIB" or "SNAPPY". By default there is none, or GZIP if the name ends in `.gz`.
         shards: Write this many files, named like `path-00000-of-00004`. The rows are dealt to them in turn.
 
     Raises:
@@ -58,7 +58,7 @@ def write(
         >>> [list(examples.to_dict(record)) for record in records.read("memory://write/train-00001-of-00002")]
         [['id']]
     """
-    compression = _compression.checked_name(compression)
+    compression = _compression.for_writing(path, compression)
     groups = _serialized(_tables.tables_in(data))
     if shards is None:
         with _files.writing(path, compress=False) as file:

@@ -38,14 +38,14 @@ class Writer:
 
     Args:
         path: A path or URL, or a binary stream, which is written as records come and left open.
-        compression: None, "GZIP", "ZLIB" or "SNAPPY". The file's name has no say.
+        compression: "GZIP", "ZLIB" or "SNAPPY". By default there is none, or GZIP if the name ends in `.gz`.
 
     Raises:
         OSError: The file cannot be created.
     """
 
     def __init__(self, path: AnyPath | Writable | Socket, *, compression: str | None = None) -> None:
-        compression = _compression.checked_name(compression)
+        compression = _compression.for_writing(path, compression)
         self._compressor = _compression.Compressor(compression)
         self._writing = _files.writing(path, compress=False)
         self._stream: Any = self._writing.__enter__()
@@ -145,7 +145,7 @@ def write(path: AnyPath | Writable | Socket, items: Iterable[Item], *, compressi
     Args:
         path: A path or URL, which is replaced only once all are written, or a binary stream.
         items: Bytes, messages or Builders.
-        compression: None, "GZIP", "ZLIB" or "SNAPPY". The file's name has no say.
+        compression: "GZIP", "ZLIB" or "SNAPPY". By default there is none, or GZIP if the name ends in `.gz`.
 
     Raises:
         TypeError: An item is neither bytes nor a message.
