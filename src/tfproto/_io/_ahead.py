@@ -41,7 +41,7 @@ class _Task(Generic[R]):
 
     def __init__(self, work: Callable[[T], R], item: T, weight: int) -> None:
         self.weight = weight
-        self._work = lambda: work(item)
+        self._work: Callable[[], R] = lambda: work(item)
         self._results: list[R] = []
         self._errors: list[BaseException] = []
         self._process = None

@@ -56,7 +56,7 @@ class RangedFile:
 
         def get(system: Any, inner: str) -> tuple[bytes, Stat | None]:
             if _requests.is_http(self._url):
-                return _http.get_range(system, inner, start, stop, self.stat.size)
+                return _http.get_range(system, inner, start, stop)
             if self._url.protocol == "webhdfs":  # fsspec would take a data node's error page for the data.
                 answer = system._call("OPEN", path=inner, offset=start, length=stop - start, redirect=False)
                 if "Location" in answer.headers:
@@ -156,15 +156,15 @@ class Download(RangedFile):
 
     def _check(self, now: Stat) -> None:
         """A log grows while it is read. Its bytes so far show that, or before there are any, its name."""
-        if now.size > self.stat.size != UNTOLD:
-            start, earlier = self._earlier or (0, b"")
-            if (
-                self._get(start, start + len(earlier))[0] == earlier
-                if earlier
-                else _storage.is_log(self._url)
-            ):
-                self.stat = now
-        super()._check(now)
+        if not _differ(now, self.stat):
+            return
+        now = _file_stat(self._url) if now.size == UNTOLD else now
+        start, earlier = self._earlier or (0, b"")
+        if now.size <= self.stat.size or not (
+            self._get(start, start + len(earlier))[0] == earlier if earlier else _storage.is_log(self._url)
+        ):
+            raise _storage.changed(self._url)
+        self.stat = now
 
     def close(self) -> None:
         super().close()

@@ -47,8 +47,8 @@ def _whole_size(response: Any) -> int | None:
     return response.content_length if is_plain else None
 
 
-def get_range(system: Any, url: str, start: int, stop: int, size: int) -> tuple[bytes, Stat | None]:
-    """Return a range, and the file's version if the answer tells. `size` stands in for one that it does not give."""
+def get_range(system: Any, url: str, start: int, stop: int) -> tuple[bytes, Stat | None]:
+    """Return a range, and the file's size and version as far as the answer tells."""
 
     async def get() -> tuple[bytes, Stat | None]:
         async with await _send(system, url, Range=f"bytes={start}-{stop - 1}") as response:
@@ -60,7 +60,7 @@ def get_range(system: Any, url: str, start: int, stop: int, size: int) -> tuple[
             if not 0 <= start - first <= FIRST_READ:
                 raise NoRanges("the server does not serve byte ranges; download the file first")
             data = (await _read(response, stop - first))[start - first :]
-            stat = _requests.as_stat(response.headers, size if total is None else int(total))
+            stat = _requests.as_stat(response.headers, UNTOLD if total is None else int(total))
             return data, stat if stat.version or total is not None else None
 
     return sync(system.loop, get)  # type: ignore[no-any-return]
