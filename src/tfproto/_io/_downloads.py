@@ -132,8 +132,8 @@ class Download(RangedFile):
         def spans(start: int) -> Iterator[range]:
             while start < self.stat.size:
                 size = min(max((start - self._series) // 2, FIRST_READ), _LARGEST_BLOCK)
-                yield range(start, min(start + size, self.stat.size))
-                start += size
+                yield (span := range(start, min(start + size, self.stat.size)))
+                start = span.stop
 
         def fetch(span: range) -> bytes:
             data = b""
