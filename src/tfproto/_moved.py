@@ -14,6 +14,8 @@ _HOMES = {
     "_framing": "_wire._framing",
     "_message": "_facade._parser",
     "_delimited": "_facade._delimited",
+    "formats.checkpoints._info": "formats.checkpoints",
+    "formats.files._found": "formats.files",
     "formats._shared": "formats",
     "formats.events._runs": "formats.events",
     "formats._shared._record_runs": "formats.records",

@@ -17,9 +17,11 @@ __all__ = [
     "ExistsError",
     "IncompleteLogWarning",
     "LimitError",
+    "LossWarning",
     "OddValueWarning",
     "Remedy",
     "TruncatedError",
+    "UnrecognisedError",
     "UnsupportedError",
     "UsageError",
     "without_secrets",
@@ -150,6 +152,14 @@ class ColumnError(UsageError, TypeError):
     def __init__(self, reason: str = "", *, column: str = "", is_rounding: bool = False) -> None:
         super().__init__(reason)
         self.column, self.is_rounding = column, is_rounding
+
+
+class UnrecognisedError(UsageError, UnsupportedError):
+    """A path holds nothing that tfproto reads. If it holds a well-known format, the message names that."""
+
+
+class LossWarning(UserWarning):
+    """Something was left out of a conversion, as `strict=False` allows."""
 
 
 class ExistsError(Error, FileExistsError):

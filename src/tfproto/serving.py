@@ -22,8 +22,9 @@ from tfproto import Builder
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
 from tfproto.errors import DecodeError, Error, UsageError
-from tfproto.formats import _recognise, _warmup, models, records, tensors
+from tfproto.formats import _warmup, models, records, tensors
 from tfproto.formats._arrays._coercion import about
+from tfproto.formats._layout import graph_file
 from tfproto.pb.tensorflow import TensorProto
 from tfproto.pb.tensorflow.serving import (
     ClassificationRequest,
@@ -144,7 +145,7 @@ def write_warmup(model_folder: AnyPath, requests: Iterable[Message | Builder[Any
     folder = _version_folder(model_folder)
     if isinstance(requests, (Message, Builder)):
         raise TypeError("requests is a list of requests; put a single one in a list")
-    found = models.open_all(folder, ignore_unknown=True) if _recognise.graph_file(folder) else []
+    found = models.open_all(folder, ignore_unknown=True) if graph_file(folder) else []
     meta_graphs = [model.meta_graph for model in found if model.meta_graph]
     logs: list[bytes] = []
     for request in requests:
@@ -200,7 +201,7 @@ def _version_folder(model_folder: AnyPath) -> Location:
     """Refuse a model's base path, where the server would never look for the file."""
     folder = Location(model_folder)
     for name in folder.names():
-        if name.isdigit() and _recognise.graph_file(folder / name):
+        if name.isdigit() and graph_file(folder / name):
             version = folder / name
             raise UsageError(f"{folder} holds the versions of a model; name one, such as {version}")
     return folder

@@ -102,7 +102,7 @@ def test_json_lines_and_csv(command):
         ("cat checkpoints/v2_dtypes flaot32", 2, "did you mean 'float32'"),
         ("cat models/frozen.pbtxt --type OpDef", 1, "another type"),
         ("check records/examples.tfrecord", 1, "not a SavedModel"),
-        ("convert records/examples.tfrecord a.npz", 2, "converts --to: delimited, tfrecord"),
+        ("convert records/examples.tfrecord a.npz", 2, "pass --to with one of: delimited, tfrecord"),
         ("convert models/frozen.pb models/frozen.pbtxt", 2, "--force"),
         ("convert checkpoints/v1_dtypes checkpoints/v2_dtypes/model", 2, "--force"),
     ],
@@ -134,13 +134,13 @@ def flip(path, *positions):
 
 def test_verify_lists_each_fault(command):
     flip("records/examples.tfrecord", 1, -9)
-    os.rename("records/examples.tfrecord", "unnamed")
+    os.rename("records/examples.tfrecord", "a.tfrecord")
     flip("checkpoints/v2_dtypes/model.data-00000-of-00001", 0, 20)
     flip("checkpoints/v2_object/ckpt-1.index", 20)
     flip("models/tf2/variables/variables.data-00000-of-00001", 0)
     os.truncate("checkpoints/v1_dtypes/model", 500)
     paths = (
-        "unnamed checkpoints/v2_dtypes checkpoints/v2_object models/tf2 checkpoints/v1_dtypes/model events"
+        "a.tfrecord checkpoints/v2_dtypes checkpoints/v2_object models/tf2 checkpoints/v1_dtypes/model events"
     )
     reports = json.loads(command(f"verify --json {paths}", status=1))
     damaged = ["ChecksumError"]
@@ -186,7 +186,7 @@ def test_convert_names_a_field_that_text_cannot_hold(command):
     ("target", "left_out"), [("a.npz", "bfloat16"), ("a.safetensors", "string"), ("a --to v1", "uint32")]
 )
 def test_convert_tensors_there_and_back(command, target, left_out):
-    notes = command(f"convert checkpoints/v2_dtypes {target}")
+    notes = command(f"convert checkpoints/v2_dtypes {target} --no-strict")
     notes += command(f"convert {target.split()[0]} back")
     assert f"'{left_out}' was left out" in notes
     back = checkpoints.open("back")
@@ -198,7 +198,7 @@ def test_convert_tensors_there_and_back(command, target, left_out):
 def test_other_programs_read_and_write_the_exchange_formats(command):
     values = {"a/b": np.arange(6, dtype=np.float32).reshape(2, 3).T, "scalar": np.array(3)}
     np.savez("in.npz", **values, pickled=np.array([{}]))
-    assert "'pickled' was left out" in command("convert in.npz model")
+    assert "'pickled' was left out" in command("convert in.npz model --no-strict")
     command("convert model out.npz")
     command("convert model out.safetensors")
     for loaded in (np.load("out.npz"), safetensors.numpy.load_file("out.safetensors")):
@@ -222,7 +222,7 @@ def test_names_from_files_stay_text(command):
     outputs += [command("show model"), command("cat model", NASTY), command("cat model x", status=2)]
     outputs += [
         command("check graph", status=1),
-        command("convert model a.safetensors"),
+        command("convert model a.safetensors --no-strict"),
         command("cat log --csv"),
     ]
     assert all(output.replace("\n", "").isprintable() for output in outputs)
@@ -301,7 +301,7 @@ def test_awkward_tensors_survive_the_exchange_formats(command):
     values = {"x": np.array([1]), "x.npy": np.array([2]), "text": np.array(["é".encode()], object)}
     checkpoints.save("model", values | {"narrow": np.ones(2, ml_dtypes.float8_e4m3fn)})
     for middle, kept in (("a.npz", values), ("a.safetensors", ["narrow"])):
-        command(f"convert model {middle}")
+        command(f"convert model {middle} --no-strict")
         command(f"convert {middle} back --force")
         assert all(
             digest(checkpoints.open("back")[name]) == digest(checkpoints.open("model")[name]) for name in kept
@@ -330,7 +330,7 @@ def test_a_fault_is_still_the_exit_status_under_head(tmp_path):
 
 def test_diff_compares_a_slot_of_which_one_slice_is_stored(command):
     assert command("diff weights/tf1_optimizers weights/tf1_optimizers") == "0 of 60 tensors differ\n"
-    command("convert weights/tf1_optimizers copy")
+    command("convert weights/tf1_optimizers copy --no-strict")
     differences = json.loads(command("diff weights/tf1_optimizers copy --json", status=1))["differences"]
     assert {(each["kind"], "/part_" in each["name"]) for each in differences} == {("removed", True)}
 
@@ -339,10 +339,9 @@ def test_feature_lists_that_start_late_are_not_hidden(command):
     late = tfproto.SequenceExample.from_dict({"feature_lists": {"feature_list": {"steps": {}}}})
     records.write("late", [examples.from_dict({"x": 1})] * 40 + [late] * 2)
     assert "42 records of tensorflow.SequenceExample" in command("show late")
-    assert len(command("cat late --json").splitlines()) == 42
-    assert command.err == (
-        "tfproto: late: record 40 has feature lists, which an Example hides; pass --type SequenceExample\n"
-    )
+    command("cat late --json", status=2)
+    assert "pass --type SequenceExample (index 40)" in command.err
+    assert len(command("cat late --json --type SequenceExample").splitlines()) == 42
 
 
 def test_an_empty_marker_among_a_shells_matches_is_passed_over(command):
@@ -375,6 +374,6 @@ def test_records_of_another_class_beside_examples_are_not_damage(command):
 
 def test_a_folder_that_is_taken_for_its_logs_names_its_records(command):
     shutil.copy("records/examples.tfrecord", "events/data")
-    assert "events/data was left out" in command("convert events a.tfrecord")
+    assert "events/data would be left out" in command("convert events a.tfrecord", status=1)
     assert "pass --as records" in command.err
     assert "wrote 3 records" in command("convert events b.tfrecord --as records")

@@ -109,7 +109,7 @@ def test_our_own_bug_is_not_misuse(command, monkeypatch, error):
     def broken(*arguments, **options):
         raise error("oops")
 
-    monkeypatch.setattr(checkpoints, "open", broken)
+    monkeypatch.setattr(checkpoints.Checkpoint, "__init__", broken)
     for verb in ("show", "verify"):
         command(f"{verb} checkpoints/v2_dtypes", status=70)
         assert "Traceback" in command.err and "a bug in tfproto" in command.err

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
@@ -28,7 +29,11 @@ _EXTENSIONS: dict[str, Format] = {
     ".txt": "text",
     ".json": "json",
 }
-_LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER = "a Git LFS pointer"
+_PLACEHOLDERS = {
+    LFS_POINTER: rb"version https://git-lfs",
+    "an HTML page": rb"(?:\xef\xbb\xbf)?(?:\s*<!doctype html|<html[\s>])",
+}
 # What people keep in files of their own, and so mistake for one another. Much reads as the last.
 _USUAL_CLASSES = (
     *("tensorflow.SavedModel", "tensorflow.GraphDef", "tensorflow.MetaGraphDef", "tensorflow.OpList"),
@@ -44,9 +49,25 @@ def format_of(path: AnyPath, given: Format | None = None) -> Format:
     return given or _EXTENSIONS.get(os.path.splitext(name)[1], "binary")
 
 
+def placeholder(head: bytes) -> str | None:
+    """Name what a failed download or checkout leaves in place of a file, if that is how a file starts."""
+    return next((name for name, start in _PLACEHOLDERS.items() if re.match(start, head, re.IGNORECASE)), None)
+
+
 def refuse_lfs_pointer(head: bytes, path: object = None) -> None:
-    if head.startswith(_LFS_POINTER):
-        raise DecodeError("this is a Git LFS pointer, not the file itself; run `git lfs pull`", path=path)
+    if name := placeholder(head):
+        advice = "run `git lfs pull`" if name == LFS_POINTER else "download it again"
+        raise DecodeError(f"this is {name}, not the file itself; {advice}", path=path)
+
+
+def read_contents(file: Any, max_size: int) -> bytes:
+    """Return all of a message's file, expanded if it is compressed with gzip."""
+    data = _streams.read_whole(file, max_size)
+    if not data.startswith(b"\x1f\x8b"):  # No message starts so, in any format.
+        return data
+    import gzip
+
+    return _streams.read_whole(gzip.GzipFile(fileobj=io.BytesIO(data)), max_size)
 
 
 def load(
@@ -80,10 +101,7 @@ def load(
     _wire.check_limit(max_size)
     format = format_of(path, format)
     with _files.reading(path) as file:
-        data = _streams.read_whole(file, max_size)
-        if data.startswith(b"\x1f\x8b"):  # No message starts so, in any format.
-            data = _streams.read_whole(_pool.imported("gzip").open(io.BytesIO(data)), max_size)
-        return parse_file(cls, data, format, ignore_unknown)
+        return parse_file(cls, read_contents(file, max_size), format, ignore_unknown)
 
 
 def parse_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool = False) -> M:

@@ -64,7 +64,7 @@ def _input(path: str) -> str:
     return "/dev/stdin" if path == "-" else path
 
 
-def _reading(kind: Kind | None, type: str | None, ignore_unknown: bool, max_size: int) -> dict[str, Any]:
+def _reading(kind: str | None, type: str | None, ignore_unknown: bool, max_size: int) -> dict[str, Any]:
     return {"kind": kind, "message": type, "ignore_unknown": ignore_unknown, "max_size": max_size}
 
 
@@ -78,7 +78,7 @@ def _identified(paths: list[str], how: dict[str, Any]) -> list[files.Found]:
         return every[:1]
     for found in every:
         if not (found.kind or found.may_be_data):
-            warn(_failures.sentence(f"skipped {found.path} ({found.note})"))
+            warn(f"skipped {without_secrets(found.path)} ({found.note})")
     return known
 
 
@@ -216,7 +216,10 @@ def verify(
         # A file that was named, and not one that was met in a folder or pattern.
         named = next((found for found in result.found if found.files == (_input(path),) or path == "-"), None)
         if named and not (named.kind or named.faults) and (named.may_be_data or len(paths) == 1):
-            status = _failures.report(files.UnrecognisedError(named.note, path=path))
+            try:
+                files.read(replace(named, path=path, files=(path,)))
+            except files.UnrecognisedError as error:
+                status = _failures.report(error)
             continue
         if named and named.kind is Kind.RECORDS:
             shards.append(named.path)
@@ -228,7 +231,7 @@ def verify(
             add(gap.path or "", files.Verification([gap], [], [], {}, []))
     if json and verdicts:
         say_json(verdicts)
-    if not all(verdict["ok"] for verdict in verdicts):
+    if any(verdict["faults"] for verdict in verdicts):
         raise typer.Exit(FAULT)
     if not status and not any(verdict["files"] for verdict in verdicts):
         raise UsageError("nothing that tfproto recognises was found, so nothing was checked")
@@ -332,8 +335,8 @@ def convert(
     ] = None,
     force: Force = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Fail if anything cannot be carried over.")
-    ] = False,
+        bool, typer.Option(help="With --no-strict, leave out and name what cannot be carried over.")
+    ] = True,
     ignore_unknown: IgnoreUnknown = False,
     max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
@@ -377,7 +380,7 @@ def run(arguments: list[str] | None = None) -> int:
     status = 0
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("always", files.LossWarning)
+            warnings.simplefilter("ignore", files.LossWarning)  # The result lists them.
             warnings.showwarning = _warn_once()
             app(arguments, prog_name="tfproto")
     except SystemExit as exit:
@@ -393,7 +396,6 @@ def _warn_once() -> Callable[..., None]:
     say_once = functools.cache(warn)
 
     def show_warning(message: Warning, *place: object) -> None:
-        text = _failures.sentence(str(message))
-        say_once(text if isinstance(message, files.LossWarning) else f"warning: {text}")
+        say_once(f"warning: {without_secrets(str(message))}")
 
     return show_warning

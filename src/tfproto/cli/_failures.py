@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import io
-import re
 import sys
 import traceback
 
 import tfproto
 from tfproto.cli._terminal import printable, warn
-from tfproto.errors import without_secrets
+from tfproto.errors import Remedy, without_secrets
 from tfproto.formats import files
 
 FAULT = 1
@@ -25,26 +24,35 @@ _MISUSE = (
     ImportError,
     io.UnsupportedOperation,  # A URL of an unknown scheme.
 )
-# The library's advice names its own arguments.
-_FLAGS = {
-    r"(?<= )(ignore_unknown|force)=True": lambda match: f"--{match[1].replace('_', '-')}",
-    r"(?<= )kind='(\w+)'": r"--as \1",
-    r"(?<= )message=(?=\w)": "--type ",
-    r"(?<= )message=(?=\)?$)": "--type",
-    r"(?<![^ ])(to|compression)=(?=[ :])": r"--\1",
-    r"(?<= )max_size=": "--max-size",
-    r"\(max_size\)": "(--max-size)",
-    r"name a tensor to read$": "name a tensor to print; `tfproto show` lists them",
+# The flag for each argument that an error may advise, where it is not just the argument's name.
+_FLAGS = {"kind": "as", "message": "type"}
+_ARGUMENTS = {
+    *_FLAGS,
+    "to",
+    "tags",
+    "weights",
+    "compression",
+    "force",
+    "strict",
+    "ignore_unknown",
+    "max_size",
 }
 
 
-def sentence(error: BaseException | str) -> str:
-    text = (
-        f"{error.strerror}: {error.filename}" if isinstance(error, OSError) and error.filename else str(error)
-    )
-    for advice, flag in _FLAGS.items():
-        text = re.sub(advice, flag, text)  # type: ignore[call-overload]
-    return without_secrets(text)
+def _as_flag(remedy: Remedy) -> str | None:
+    if remedy.argument not in _ARGUMENTS:
+        return None
+    flag = _FLAGS.get(remedy.argument, remedy.argument).replace("_", "-")
+    if isinstance(remedy.value, bool) or remedy.value is ...:
+        return f"--{flag}" if remedy.value else f"--no-{flag}"
+    return f"--{flag} {remedy.value}"
+
+
+def sentence(error: BaseException) -> str:
+    if isinstance(error, tfproto.Error):
+        return error.sentence(_as_flag)
+    is_about_file = isinstance(error, OSError) and error.filename
+    return without_secrets(f"{error.strerror}: {error.filename}" if is_about_file else str(error))  # type: ignore[attr-defined]
 
 
 def report(error: Exception) -> int:

@@ -19,10 +19,10 @@ def write(summary: Summary, is_first: bool) -> None:
     if not is_first:
         say()
     writer = next((writer for key, writer in _WRITERS.items() if key in summary), None)
-    if writer:
-        writer(summary)
+    if summary["kind"] != "folder":
+        (writer or _plain)(summary)
     if "contents" in summary:
-        _contents(summary, is_all=writer is None)
+        _contents(summary, is_all=summary["kind"] == "folder")
 
 
 def _heading(summary: Summary, *facts: str | None) -> None:
@@ -146,6 +146,11 @@ def _snapshot(summary: Summary) -> None:
 def _fields(summary: Summary) -> None:
     _heading(summary, summary["type"], decimal(summary["bytes"]))
     table((name, counted(count, "value")) for name, count in summary["fields"].items())
+
+
+def _plain(summary: Summary) -> None:
+    _heading(summary, summary["kind"])
+    table(item for item in summary.items() if item[0] not in ("path", "kind", "contents", "versions"))
 
 
 def _contents(summary: Summary, is_all: bool) -> None:

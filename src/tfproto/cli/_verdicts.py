@@ -14,9 +14,6 @@ Verdict = dict[str, Any]
 Checked = tuple[list[str], list[ops.Problem], ops.Compatibility]
 """One graph's tags, its problems in the chosen runtime, and the releases that have its ops."""
 
-_UNITS = {"delimited": "message", "tfrecord": "record", "parquet": "row"}
-_UNITS |= dict.fromkeys(("binary", "text", "json"), "message")
-
 
 def of_verification(path: str, result: files.Verification) -> Verdict:
     faults = [
@@ -35,12 +32,10 @@ def of_verification(path: str, result: files.Verification) -> Verdict:
     return {
         "path": without_secrets(path),
         "checked": [{"path": _place(found), "kind": str(found.kind)} for found in read],
-        "ok": not faults,
+        "ok": result.ok,
         "faults": faults,
         "files": len(result.checked),
-        "skipped": [
-            {"path": without_secrets(file), "reason": sentence(why)} for file, why in result.reasons.items()
-        ],
+        "skipped": [{"path": without_secrets(file), "reason": why} for file, why in result.reasons.items()],
     }
 
 
@@ -123,7 +118,9 @@ def write_differences(differences: list[checkpoints.Difference], count: int) -> 
 
 def write_conversion(written: files.Conversion) -> None:
     """This goes to stderr, since the data may have gone to stdout."""
+    for loss in written.lost:
+        warn(loss)
     format = f"{written.format.upper()} checkpoint" if written.format in ("v1", "v2") else written.format
     compression = f", {written.compression.lower()}" if written.compression else ""
-    count = counted(written.count, _UNITS.get(written.format, "tensor"))
+    count = counted(written.count, written.unit)
     warn(f"wrote {count} to {without_secrets(written.path)} ({format}{compression})")

@@ -2,6 +2,8 @@
 
 import re
 
+from tfproto._io._location import Location
+
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES = "variables/variables"
 
@@ -20,6 +22,19 @@ SNAPSHOT_SPEC = "dataset_spec.pb"
 TENSOR_VARIANT = "tensorflow::Tensor"
 MAX_DEPTH = 32
 """How deeply variants may nest, by default."""
+
+
+def graph_file(folder: Location) -> Location | None:
+    """Return the file that makes a folder a SavedModel, if it has one."""
+    return next(filter(Location.is_file, (folder / name for name in MODEL_FILES)), None)
+
+
+def index_name(data_file: str) -> str:
+    return DATA_SUFFIX.sub(INDEX, data_file)
+
+
+def is_checkpoint_name(name: str) -> bool:
+    return name == STATE or bool(DATA_SUFFIX.search(name))
 
 
 def node_name(tensor: str) -> str:

@@ -20,8 +20,8 @@ import tfproto
 from tests import corpus
 from tests.digests import digest
 from tests.formats import handmade
-from tfproto.formats import checkpoints, examples, files, records
-from tfproto.formats.files._tensor_sets import is_partial
+from tfproto.formats import checkpoints, events, examples, files, records
+from tfproto.formats._tensor_sets import is_partial
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfproto.formats.files.LossWarning")
 
@@ -54,7 +54,7 @@ def test_a_name_that_speaks_of_records_gets_records(name, compression):
 )
 def test_nothing_is_removed_or_shadowed_without_force(take, there, target, to):
     take("checkpoints/v1_sharded/model-00000-of-00002", there)
-    with pytest.raises(FileExistsError, match=f"{there} exists"):
+    with pytest.raises(FileExistsError, match=f"{there}: it exists"):
         files.convert(corpus.FIXTURES / "models/frozen.pb", target, to=to)
     assert os.listdir() == [there]
     assert files.convert(corpus.FIXTURES / "models/frozen.pb", target, to=to, force=True).count
@@ -65,13 +65,31 @@ def test_metadata_is_carried_or_named():
     assert files.convert("a.safetensors", "b.safetensors", strict=True).lost == []
     assert safetensors.safe_open("b.safetensors", "np").metadata() == {"license": "é"}
     with pytest.warns(files.LossWarning, match=r"metadata \(license\) was left out"):
-        files.convert("a.safetensors", "c.npz")
+        files.convert("a.safetensors", "c.npz", strict=False)
 
 
-def test_partitioning_is_named_as_lost():
-    with pytest.raises(tfproto.UnsupportedError, match=r"'grid' would be written whole"):
-        files.convert(corpus.FIXTURES / "checkpoints/v2_sharded", "model", strict=True)
+@pytest.mark.filterwarnings("error")
+def test_a_change_of_form_is_only_noted():
+    (noted,) = files.convert(corpus.FIXTURES / "checkpoints/v2_sharded", "model").lost
+    assert "'grid' was written whole" in noted
+
+
+@pytest.mark.parametrize(("target", "to"), [("a.safetensors", None), ("a.npz", None), ("a", "v1")])
+def test_by_default_a_loss_is_an_error_and_nothing_is_written(target, to):
+    with pytest.raises(tfproto.UnsupportedError, match="would be left out") as raised:
+        files.convert(corpus.FIXTURES / "checkpoints/v2_dtypes", f"new/{target}", to=to)
+    assert raised.value.remedies[-1][:2] == ("strict", False)
     assert os.listdir() == []
+
+
+def test_runs_are_not_merged():
+    for run in ("small", "large"):
+        with events.Writer(f"sweep/{run}") as writer:
+            writer.scalar("loss", 1.0, 0)
+    with pytest.raises(tfproto.UnsupportedError, match=r"2 runs \(large, small\)"):
+        files.convert("sweep", "all.tfrecord")
+    assert os.listdir() == ["sweep"]
+    assert files.convert("sweep/small", "one.tfrecord").count == 2
 
 
 def test_a_source_with_no_tensors_replaces_nothing():
@@ -85,7 +103,7 @@ def test_a_source_with_no_tensors_replaces_nothing():
 def test_npz_members_stay_in_their_folder():
     names = ["../x", "/x", "a/../../x", "..\\x", "C:x", "a/..b/c..", "%2Fy", "/y"]
     checkpoints.save("model", {name: number for number, name in enumerate(names)})
-    assert len(files.convert("model", "a.npz").lost) == 6
+    assert len(files.convert("model", "a.npz", strict=False).lost) == 6
     assert {name: int(value) for name, value in np.load("a.npz").items()} == {
         "%2E%2E/x": 0, "%2Fx": 1, "a/%2E%2E/%2E%2E/x": 2, "..%5Cx": 3, "C%3Ax": 4, "a/..b/c..": 5, "%2Fy": 6,
     }  # fmt: skip
@@ -93,7 +111,7 @@ def test_npz_members_stay_in_their_folder():
 
 def test_one_long_string_does_not_blow_up_an_npz():
     checkpoints.save("model", {"vocabulary": [b"a"] * 100_000 + [b"x" * 50_000], "w": 1})
-    (lost,) = files.convert("model", "a.npz").lost
+    (lost,) = files.convert("model", "a.npz", strict=False).lost
     assert "would pad" in lost and list(np.load("a.npz")) == ["w"]
 
 
@@ -182,7 +200,7 @@ def test_weights_go_under_the_models_names_and_large_constants_are_named(take):
         name="table", op="Const", attr={"value": tfproto.AttrValue(tensor=table)}
     )
     tfproto.save(saved, "model/saved_model.pb")
-    (lost,) = files.convert("model", "a.npz", weights=True).lost
+    (lost,) = files.convert("model", "a.npz", weights=True, strict=False).lost
     assert "'table' was left out" in lost and "float32[5000]" in lost
     files.convert(corpus.FIXTURES / "checkpoints/v2_object", "b.safetensors", weights=True, strict=True)
     assert not any(
@@ -213,9 +231,9 @@ def test_examples_go_to_parquet_and_back():
 
 def test_what_an_example_or_a_table_cannot_hold_is_named():
     pyarrow.parquet.write_table(pyarrow.table({"price": [0.1]}), "a.parquet")
-    assert "'price' was rounded" in files.convert("a.parquet", "a.tfrecord").lost[0]
+    assert files.convert("a.parquet", "a.tfrecord").count == 1
     pyarrow.parquet.write_table(pyarrow.table({"point": [{"x": 1}]}), "b.parquet")
-    with pytest.raises(tfproto.UnsupportedError, match="'point'"):
+    with pytest.raises(tfproto.Error, match="'point'"):
         files.convert("b.parquet", "b.tfrecord")
     with pytest.raises(files.UsageError, match="only Examples"):
         files.convert(corpus.FIXTURES / "records/sequences.tfrecord", "c.parquet")
@@ -265,7 +283,7 @@ def test_a_upath_and_a_name_with_brackets_are_paths_like_any_other():
 
 
 def test_a_slot_of_which_tensorflow_stored_one_slice_is_named():
-    lost = files.convert(corpus.FIXTURES / "weights/tf1_optimizers", "a.npz").lost
+    lost = files.convert(corpus.FIXTURES / "weights/tf1_optimizers", "a.npz", strict=False).lost
     assert "'hidden/kernel/l/part_0/Adam' was left out, since the checkpoint has only one slice of it" in lost
 
 
@@ -298,7 +316,7 @@ def test_a_column_that_spark_moved_into_folder_names_is_named():
         os.makedirs(f"data/year={year}")
         pyarrow.parquet.write_table(pyarrow.table({"x": [1]}), f"data/year={year}/part-00000.parquet")
     for source in ("data", "data/*/*"):
-        assert files.convert(source, "a.tfrecord", force=True).lost == [
+        assert files.convert(source, "a.tfrecord", force=True, strict=False).lost == [
             "column 'year' was left out, since it is only in the names of folders"
         ]
     assert files.convert("data/year=2020", "b.tfrecord", strict=True).count == 1
@@ -309,10 +327,11 @@ def test_a_shard_that_cannot_be_read_is_named(content):
     os.mkdir("data")
     records.write("data/a-00000-of-00001", [examples.from_dict({"x": 1})])
     Path("data/b-00000-of-00001").write_bytes(content)
-    with pytest.raises(tfproto.UnsupportedError, match="data/b-00000-of-00001 would be left out"):
-        files.convert("data", "a.tfrecord", strict=True)
-    with pytest.warns(files.LossWarning, match="data/b-00000-of-00001 was left out"):
-        assert len(list(files.read("data"))) == 1
+    for read in (records.read, files.read, lambda path: [files.convert(path, "a.tfrecord", strict=False)]):
+        with pytest.raises(tfproto.Error) as raised:
+            list(read("data"))
+        assert raised.value.path == "data/b-00000-of-00001"
+    assert os.listdir() == ["data"]
 
 
 @pytest.mark.parametrize("target", ["b.npz", "b.safetensors", "b.ckpt"])

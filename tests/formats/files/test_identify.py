@@ -266,8 +266,11 @@ def test_a_jobs_drafts_are_not_part_of_its_output(drafts):
 def test_a_file_that_may_be_a_destroyed_shard_is_not_left_out_silently(tmp_path):
     records.write(tmp_path / "a", [b"x"])
     (tmp_path / "b").write_bytes(bytes(16) + b"\x93\x07" * 20)
-    with pytest.warns(UserWarning, match="not read: 'b'"):
-        assert list(records.read(tmp_path)) == [b"x"]
+    for read in (records.read, records.open, files.describe):
+        with pytest.raises(tfproto.ChecksumError) as raised:
+            list(read(tmp_path))
+        assert raised.value.path == str(tmp_path / "b")
+    assert len(files.verify(tmp_path).faults) == 1
 
 
 def test_a_pattern_may_match_folders_of_shards():

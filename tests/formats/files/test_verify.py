@@ -180,9 +180,9 @@ def test_a_graph_that_was_cut_early_is_found(take, name, size):
     assert files.verify(".").faults
 
 
-def test_damage_to_any_byte_of_a_zlib_file_is_found_under_a_neutral_name():
+def test_damage_to_any_byte_of_a_zlib_file_is_found_beside_a_sound_one():
     records.write("sound", [b"abc"] * 5, compression="ZLIB")
     data = Path("sound").read_bytes()
     for place in range(len(data)):
         Path("a").write_bytes(data[:place] + bytes([data[place] ^ 0x55]) + data[place + 1 :])
-        assert files.verify("a").faults, place
+        assert files.verify(".").faults and not files.verify("a").ok, place

@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from tfproto import _kernel, _wire
 from tfproto._facade import _message_files
-from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
+from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError, UnsupportedError
+from tfproto.formats import _other_formats
 from tfproto.formats._recordio import _compression
 from tfproto.formats._recordio._compression import Report
 from tfproto.formats._recordio._crc import crc, masked
@@ -66,6 +67,8 @@ def header_fault(head: bytes, offset: int) -> DecodeError:
     if offset == 0:
         _message_files.refuse_lfs_pointer(head)
         _compression.refuse_foreign(head)
+        if other := _other_formats.of_file(head):
+            raise UnsupportedError(f"this is {other}, not a TFRecord file")
         looks = _compression.by_head(head[: _compression.HEAD_SIZE])
         reason += f"; the data looks {looks}-compressed" if looks else "; this may not be a TFRecord file"
     return ChecksumError(reason)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, ExistsError, UsageError
-from tfproto.formats import _recognise, _saver
+from tfproto.formats import _message_classes, _saver
 from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
-from tfproto.formats._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES
+from tfproto.formats._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file
 from tfproto.formats.checkpoints import _object_graph
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
 
@@ -24,7 +24,7 @@ def graphs(prefix: Location) -> list[MetaGraphDef]:
         if not file.is_file():
             return []
     cls = SavedModel if file.name in MODEL_FILES else MetaGraphDef
-    found = _recognise.load_any(file, [cls], ignore_unknown=True)
+    found = _message_classes.load_any(file, [cls], ignore_unknown=True)
     if found is None:
         raise DecodeError(f"not a {cls.__name__}, so it cannot tell what its checkpoint holds", path=file)
     return list(found.meta_graphs) if cls is SavedModel else [found]
@@ -35,7 +35,7 @@ def _model_around(prefix: Location) -> tuple[Location | None, str]:
     # Either the model's folder of variables or the way to it may be a link.
     for path in dict.fromkeys([prefix.absolute(), prefix.parent.resolved() / prefix.name]):
         for top in (path.parent, path):
-            if top.name in _RESERVED and (file := _recognise.graph_file(top.parent)):
+            if top.name in _RESERVED and (file := graph_file(top.parent)):
                 return file, path.relative_to(top.parent)
     return None, ""
 
@@ -44,8 +44,8 @@ def guarded(
     prefix: Location, version: int, tensors: Iterator[tuple[str, Array, DType]]
 ) -> Iterator[tuple[str, Array, DType]]:
     """Refuse a prefix that would hide or replace a part of a model, and pass tensors on through `_restorable`."""
-    if _recognise.graph_file(prefix) or (prefix / STATE).is_file():
-        inside = "variables/variables" if _recognise.graph_file(prefix) else "NAME"
+    if graph_file(prefix) or (prefix / STATE).is_file():
+        inside = "variables/variables" if graph_file(prefix) else "NAME"
         reason = f"a checkpoint of this name would hide the one in the folder; save to {prefix / inside}"
         raise ExistsError(reason, path=prefix)
     model, inside = _model_around(prefix)

@@ -19,6 +19,7 @@ from tfproto.errors import Error, UsageError
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._layout import INDEX, MAX_DEPTH
 from tfproto.formats.checkpoints import (
     _beside,
@@ -30,7 +31,6 @@ from tfproto.formats.checkpoints import (
     _slices,
     _weights,
 )
-from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._roles import Roles
 from tfproto.formats.checkpoints._slices import Box

@@ -13,8 +13,8 @@ from tfproto._io._location import AnyPath
 from tfproto.formats._arrays import _dtypes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats.checkpoints._checkpoint import Checkpoint
-from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._weights import Weights
 from tfproto.formats.tensors import from_numpy
 

@@ -8,17 +8,16 @@ from typing import Any
 
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import Remedy, UsageError, without_secrets
-from tfproto.formats import _recognise
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._layout import VARIABLES
+from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._layout import VARIABLES, graph_file
 from tfproto.formats.checkpoints import _graph_drop, _object_graph
 from tfproto.formats.checkpoints._checkpoint import Checkpoint, save
 from tfproto.formats.checkpoints._graph_edit import GraphEdit
 from tfproto.formats.checkpoints._graph_move import Mover
 from tfproto.formats.checkpoints._graph_names import GraphNames, Patterns
-from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._recorded import COPY
 from tfproto.formats.checkpoints._roles import Roles
 from tfproto.formats.checkpoints._weights import weights_of
@@ -81,7 +80,7 @@ def edit(
             checkpoint = opened.enter_context(Checkpoint(source))
             if Location(source).resolved() == prefix.resolved():
                 prefix = Location(checkpoint.prefix)  # The source may be a folder, or one file of several.
-        if _recognise.graph_file(prefix):
+        if graph_file(prefix):
             prefix /= VARIABLES
         roles, objects = checkpoint._roles(), checkpoint.object_graph
         names = None if objects is None else GraphNames(objects, checkpoint)

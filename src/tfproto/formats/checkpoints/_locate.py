@@ -11,8 +11,10 @@ from google.protobuf import text_format
 from tfproto._facade import _message_files
 from tfproto._io import _files, _patterns
 from tfproto._io._location import AnyPath, Location
-from tfproto._wire import MAX_SIZE, too_large
-from tfproto.errors import DecodeError, UsageError
+from tfproto._wire import MAX_SIZE
+from tfproto.errors import DecodeError, UnsupportedError, UsageError
+from tfproto.formats import _layout, _listing, _other_formats
+from tfproto.formats._found import Found
 from tfproto.formats._layout import (
     DATA_SUFFIX,
     INDEX,
@@ -22,9 +24,11 @@ from tfproto.formats._layout import (
     V1_SHARD,
     VARIABLES,
 )
-from tfproto.formats._recognise import is_table
+from tfproto.formats._listing import File, Listing
 from tfproto.formats.checkpoints._bundle import index_path
 from tfproto.pb.tensorflow import CheckpointState
+
+KIND = "checkpoint"
 
 
 def latest(directory: AnyPath) -> str | None:
@@ -49,17 +53,23 @@ def latest(directory: AnyPath) -> str | None:
 
 
 def _latest_in(folder: Location) -> Location | None:
-    if found := _from_state(folder / STATE):
+    if found := from_state(folder / STATE):
         return found
-    files = [file for file in folder.children() if not file.name.startswith(".")]
-    return _only(folder, _prefixes_among(files))
+    listing = Listing(folder)
+    if found := _only(folder, _prefixes_in(listing)):
+        return found
+    # A manager of Orbax's keeps a folder for each step.
+    for each in (listing, *(step for name, step in listing.folders.items() if name[-1].isdigit())):
+        if other := _other_formats.of_folder(each.files):
+            raise UnsupportedError(f"this is {other}, not one of TensorFlow's", path=each.folder)
+    return None
 
 
 def locate(path: Location) -> Location:
     """Return a V2 prefix, a V1 file, or a pattern of the form PREFIX-?????-of-00004 for V1 shards."""
     refusal = None
     # What a folder would hold is tried before the folder itself, for which a web server may not answer.
-    for guess in (_as_bundle, _as_model, lambda path: _from_state(path / STATE), _as_what_it_is):
+    for guess in (_as_bundle, _as_model, lambda path: from_state(path / STATE), _as_what_it_is):
         try:
             if found := guess(path):
                 return found
@@ -88,13 +98,14 @@ def _as_what_it_is(path: Location) -> Location | None:
     there = path.stat()
     if there and there.kind == "folder":
         return _latest_in(path)
-    if name == STATE and (found := _from_state(path)):
+    if name == STATE and (found := from_state(path)):
         return found
-    if name.endswith(".meta") and not is_table(path):
+    if name.endswith(".meta") and not (there and is_table(_listing.alone(path))):
         return _by_prefix(path.with_name(name.removesuffix(".meta")))
     if V1_SHARD.search(name) or (there and there.kind == "file"):
         return _prefix_of(path)
-    return _only(path, _prefixes_among(_patterns.matches(path))) or _by_prefix(path)
+    listings = _listing.of_matches(_patterns.matches(path))
+    return _only(path, {prefix for each in listings for prefix in _prefixes_in(each)}) or _by_prefix(path)
 
 
 def is_bundle(prefix: Location) -> bool:
@@ -116,25 +127,41 @@ def v1_files(location: Location) -> list[Location]:
     return [location.with_name(f"{stem}-{n:05d}-of-{match[1]}") for n in range(int(match[1]))]
 
 
-def _prefixes_among(files: list[Location]) -> set[Location]:
-    """Other tools keep `.index` files too. A checkpoint's is a table or, if it is damaged, has data beside it."""
-    names = {file: file.name for file in files}
-    indexes = {DATA_SUFFIX.sub(INDEX, name) for name in names.values() if DATA_SUFFIX.search(name)}
-    return {
-        _prefix_of(file)
-        for file, name in names.items()
-        if name in indexes or (not DATA_SUFFIX.search(name) and is_table(file))
-    }
+def claim(file: File) -> Found | None:
+    """Claim the checkpoint of a table, or of a data file that has an index."""
+    is_data = DATA_SUFFIX.search(file.name)
+    fits = _layout.index_name(file.name) in file.listing.files if is_data else is_table(file)
+    return claim_all(file) if fits else None
+
+
+def claim_all(file: File) -> Found:
+    prefix = prefix_name(file.name)
+    members = file.listing.grouped(prefix_name)[prefix]
+    return file.claim(KIND, None, members, file.place.with_name(prefix))
+
+
+def is_table(file: File) -> bool:
+    """Tell whether a file ends as a V2 checkpoint's index and a V1 checkpoint do."""
+    return not _listing.is_text(file.head) and file.tail.endswith(TABLE_MAGIC)
+
+
+def prefix_name(name: str) -> str:
+    """Return the name under which a file and the others of its checkpoint are opened."""
+    if name.endswith(INDEX) or DATA_SUFFIX.search(name):
+        return DATA_SUFFIX.sub(INDEX, name).removesuffix(INDEX)
+    return V1_SHARD.sub(r"-?????-of-\1", name)
+
+
+def _prefixes_in(listing: Listing) -> set[Location]:
+    def claim_visible(file: File) -> Found | None:
+        return claim(file) if file.place.is_file() and not file.name.startswith(".") else None
+
+    return {Location(found.path) for found in listing.claims([claim_visible])}
 
 
 def _prefix_of(file: Location) -> Location:
-    name = file.name
-    if name.endswith(INDEX):
-        return file.with_name(name.removesuffix(INDEX))
-    if not DATA_SUFFIX.search(name):
-        return file.with_name(V1_SHARD.sub(r"-?????-of-\1", name))
-    prefix = file.with_name(DATA_SUFFIX.sub("", name))
-    if not is_bundle(prefix):
+    prefix = file.with_name(prefix_name(file.name))
+    if DATA_SUFFIX.search(file.name) and not is_bundle(prefix):
         raise index_path(prefix).not_found("The checkpoint has no index")
     return prefix
 
@@ -153,7 +180,7 @@ def _by_prefix(prefix: Location) -> Location | None:
     return prefix if prefix in found else _only(prefix, found)
 
 
-def _from_state(state: Location) -> Location | None:
+def from_state(state: Location) -> Location | None:
     """Return the checkpoint that a state file names, or None if there is no state file at that path."""
     if not state.is_file():
         return None
@@ -164,7 +191,7 @@ def _from_state(state: Location) -> Location | None:
         ):
             return None  # A V1 checkpoint has the name.
         if file.size > MAX_SIZE:
-            raise too_large(file.size, MAX_SIZE).at(state)
+            raise DecodeError(f"not a valid state file: it has {file.size:,} bytes", path=state)
         data = file.read(0, file.size)
     try:  # TensorFlow merges, so a field that is given twice takes its last value.
         _message_files.refuse_lfs_pointer(data)

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tfproto import _wire
+from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._layout import node_name
-from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_paths import Node, Tree, children_of, shortest_tree
 from tfproto.pb.tensorflow import MetaGraphDef, SavedObject, VariableDef
 

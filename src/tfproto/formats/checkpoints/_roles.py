@@ -6,8 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats.checkpoints import _object_graph, _recorded
-from tfproto.formats.checkpoints._info import TensorInfo
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._object_paths import paths_in, readable_paths
 from tfproto.formats.checkpoints._recorded import METRIC, OPTIMIZER, RANDOM, TRAINABLE, WEIGHT, Role

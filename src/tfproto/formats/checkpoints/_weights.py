@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.checkpoints._info import TensorInfo
+from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats.checkpoints._recorded import WEIGHT
 from tfproto.formats.checkpoints._roles import Roles
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 
-from tfproto._facade import _message_files
 from tfproto._io import _patterns
 from tfproto._io._location import AnyPath, Location
-from tfproto.errors import DecodeError, IncompleteLogWarning, TruncatedError
-from tfproto.formats import _recognise
-from tfproto.formats._recordio import _record_runs, _scanner
+from tfproto.errors import IncompleteLogWarning, TruncatedError
+from tfproto.formats import _listing
+from tfproto.formats._recordio import _recognition, _record_runs
 from tfproto.formats._recordio._record_runs import Part
 from tfproto.formats._recordio._scanner import Batch
 
@@ -51,30 +50,16 @@ def files_under(matches: list[Location]) -> list[Location]:
     return list(dict.fromkeys(file for group in groups for file in group))
 
 
-def is_log(file: Location) -> bool:
-    is_named = _recognise.has_log_name(file) and not _recognise.is_companion(file)
+def is_log(place: Location) -> bool:
+    file = _listing.alone(place)
+    if _listing.is_companion(file.name) or (place.exists() and not place.is_file()):
+        return False
     try:
-        if _recognise.is_event_log(file):
-            return True
-        if is_named and file.is_file():
-            _warn_if_lost(file)
-    except FileNotFoundError:  # A live run makes and removes temporary files.
-        pass
-    except PermissionError:
-        if is_named:
+        return bool(_recognition.locate_log(file) or _recognition.locate_damaged_log(file))
+    except FileNotFoundError:  # A live run makes and removes temporary files, and tools leave stale links.
+        if _recognition.has_log_name(file.name):
             raise
-    return False
-
-
-def _warn_if_lost(file: Location) -> None:
-    """Keep a run from going missing in silence, when only a placeholder is left of its log."""
-    head = _recognise.head_of(file)
-    try:
-        _message_files.refuse_lfs_pointer(head, file)
-        if head.startswith(bytes(_scanner.HEADER_SIZE)):
-            raise DecodeError("the file starts with zeros, as a crash may leave it", path=file)
-    except DecodeError as error:
-        warnings.warn(f"{error}; it was left out", IncompleteLogWarning, stacklevel=2)
+        return False
 
 
 def whole_records(file: Location, max_size: int) -> Iterator[Batch]:

@@ -11,8 +11,8 @@ from tfproto._io import _files, _patterns
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, TruncatedError
-from tfproto.formats import _recognise
-from tfproto.formats._recordio import _record_runs, _scanner
+from tfproto.formats import _listing
+from tfproto.formats._recordio import _recognition, _record_runs, _scanner
 from tfproto.formats._recordio._record_runs import Part
 from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.events import _logs
@@ -89,7 +89,7 @@ def _may_have_become_a_log(file: Location, earlier_size: int | None) -> bool:
     if earlier_size is None:
         return True
     # Asking about every checkpoint and picture at every look would take a request for each.
-    is_settled = earlier_size >= _recognise.HEAD_SIZE and not _recognise.has_log_name(file)
+    is_settled = earlier_size >= _listing.HEAD_SIZE and not _recognition.has_log_name(file.name)
     return not is_settled and file.size() != earlier_size
 
 
@@ -137,7 +137,7 @@ class _FollowedLog:
         self._size = size
 
     def _starts_as_before(self) -> bool:
-        return self._head.startswith(_recognise.head_of(self._path)[: len(self._head)])
+        return self._head.startswith(_listing.alone(self._path).head[: len(self._head)])
 
     def _wait_while_cut(self, size: int) -> None:
         if self._cut_to is None or self._cut_to[0] != size:
@@ -159,7 +159,7 @@ class _FollowedLog:
         if not unread.start:
             self._mark = b""
         # There is no seeking in a compressed file, so what was read of one is expanded again and passed over.
-        is_compressed = not unread.start and _scanner.compression_of(_recognise.head_of(self._path))
+        is_compressed = not unread.start and _scanner.compression_of(_listing.alone(self._path).head)
         start = Part(self._path.text) if is_compressed or not unread.start else unread
         for batch in _record_runs.batches(start, max_size=self._max_size):
             count = len(batch.records)

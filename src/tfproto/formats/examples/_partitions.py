@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from tfproto._io._location import Location
-from tfproto.formats._recordio._datasets import is_partition
+from tfproto.formats._shard_names import is_partition
 from tfproto.formats.examples._features import BYTES, FLOATS, INTS
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -9,12 +9,13 @@ checkpoint
 """
 
 from tfproto import _moved
+from tfproto.errors import LossWarning, UnrecognisedError, UsageError
+from tfproto.formats._found import Found
+from tfproto.formats._tensor_sets import TensorSet
 from tfproto.formats.files._convert import Conversion, convert
-from tfproto.formats.files._found import Found, Kind, LossWarning, UnrecognisedError, UsageError
+from tfproto.formats.files._formats import Kind, targets
 from tfproto.formats.files._identify import identify, identify_all, missing_shards, walk
 from tfproto.formats.files._inspect import describe, graphs, open_tensors, read, read_tensor, write_media
-from tfproto.formats.files._kinds import targets
-from tfproto.formats.files._tensor_sets import TensorSet
 from tfproto.formats.files._verify import Verification, verify
 
 __all__ = [

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from tfproto._io._location import AnyPath, Location
-from tfproto.errors import without_secrets
-from tfproto.formats import checkpoints
+from tfproto.errors import Error, UsageError
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.checkpoints import TensorInfo
-from tfproto.formats.files import _event_files, _model_files, _walk
-from tfproto.formats.files._found import Found, Kind, LossWarning, UsageError, passed_over
+from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._format import Format, Job
+from tfproto.formats._found import Found, places
+from tfproto.formats._meter import Meter, Progress, size_of
+from tfproto.formats._tensor_sets import TensorSet
+from tfproto.formats.events import _format as logs
+from tfproto.formats.files import _walk
+from tfproto.formats.files._formats import BY_KIND, FOLDER
 from tfproto.formats.files._identify import identify, resolved
-from tfproto.formats.files._kinds import ROWS
-from tfproto.formats.files._meter import Meter, Progress, size_of
-from tfproto.formats.files._tensor_sets import Selection, Stored, TensorSet
 from tfproto.formats.models import Model
+from tfproto.formats.models import _format as models
+
+
+def format_of(found: Found) -> Format:
+    if found.kind == FOLDER:
+        raise UsageError("it holds several things; name one thing in it", path=found.path)
+    return BY_KIND[found.kind or ""]
 
 
 def describe(
@@ -45,27 +52,29 @@ def describe(
     found = path if isinstance(path, Found) else identify(path)
     is_folder = Location(found.path).is_folder()
     if is_folder and found.faults:  # A listing shows the gap, where a count would be that of a short dataset.
-        found = replace(found, kind=Kind.FOLDER)
+        found = replace(found, kind=FOLDER)
     found = resolved(replace(found, faults=()) if found.kind else found)
     report: dict[str, Any] = {"path": found.path, "kind": str(found.kind)}
-    report |= ROWS[found.kind].describe(found, Meter(progress, found.files), tags)
-    report["path"] = without_secrets(report["path"])
-    if is_folder or found.kind is Kind.FOLDER:
-        contents = found.contents or _walk.under(replace(found, kind=None, message=None))
+    if found.kind != FOLDER:
+        report |= format_of(found).describe(found, Job(Meter(progress, places(found)), tags=tags))
+    report["path"] = str(Location(report["path"]))
+    if is_folder or found.kind == FOLDER:
+        contents = found.contents or _walk.Contents(replace(found, kind=None, message=None)).all
         report["contents"] = [_entry(each, found.path if is_folder else None) for each in contents]
-        models = (each["path"] for each in report["contents"] if each["kind"] == Kind.MODEL)
-        report["versions"] = sorted(int(name) for name in models if name.isdecimal())
+        saved = (each["path"] for each in report["contents"] if each["type"] == "tensorflow.SavedModel")
+        report["versions"] = sorted(int(name) for name in saved if name.isdecimal())
     return report
 
 
 def _entry(found: Found, folder: str | None) -> dict[str, Any]:
     return {
-        "path": Location(found.path).relative_to(Location(folder)) if folder else without_secrets(found.path),
+        "path": Location(found.path).relative_to(Location(folder)) if folder else str(Location(found.path)),
         "kind": found.kind and str(found.kind),
         "type": found.message and found.message.DESCRIPTOR.full_name,
         "files": len(found.files),
-        "bytes": size_of(found.files),
-        "note": "; ".join(getattr(fault, "reason", str(fault)) for fault in found.faults) or found.note,
+        "bytes": size_of(places(found)),
+        "note": "; ".join(each.reason if isinstance(each, Error) else str(each) for each in found.faults)
+        or found.note,
     }
 
 
@@ -86,14 +95,7 @@ def read(path: AnyPath | Found) -> Iterator[Any]:
         DecodeError: It is damaged.
     """
     found = resolved(path)
-    row = ROWS[found.kind]
-    for file, reason in passed_over(found).items():
-        warnings.warn(f"{file} was left out ({reason})", LossWarning, stacklevel=2)
-    if row.items:
-        return row.items(found)
-    if row.message:
-        return iter([row.message(found)])
-    raise UsageError(f"name {'a tensor' if row.tensors else 'one thing in it'} to read", path=found.path)
+    return format_of(found).items(found, Job())
 
 
 def open_tensors(path: AnyPath | Found, *, weights: bool = False, tags: str | None = None) -> TensorSet:
@@ -112,14 +114,8 @@ def open_tensors(path: AnyPath | Found, *, weights: bool = False, tags: str | No
     Raises:
         UsageError: It holds something other than tensors.
     """
-    return _selected(resolved(path), Selection(weights, tags))
-
-
-def _selected(found: Found, selection: Selection) -> TensorSet:
-    tensors = ROWS[found.kind].tensors
-    if tensors is None:
-        raise UsageError(f"it holds {found.kind}, and so has no tensors by name", path=found.path)
-    return tensors(found, selection)
+    found = resolved(path)
+    return format_of(found).tensors(found, Job(tags=tags, weights=weights))
 
 
 def read_tensor(
@@ -142,26 +138,12 @@ def read_tensor(
         UsageError: There is no such tensor. The message suggests near names.
     """
     found = resolved(path)
-    with _selected(found, Selection(False, tags, name)) as tensors:
-        checkpoint = tensors.checkpoint if isinstance(tensors, Stored) else None
-        if name not in tensors and checkpoint is not None:
-            name = _stored_name(checkpoint, name)
+    with format_of(found).tensors(found, Job(tags=tags, tensor=name)) as tensors:
+        name = tensors.stored_name(name)
         if name not in tensors:
             why = f": {tensors.left_out[name]}" if name in tensors.left_out else ""
             raise UsageError(f"no tensor {name!r}{why}", path=found.path)
         return tensors.info(name), tensors.rows(name, rows)
-
-
-def _stored_name(checkpoint: checkpoints.Checkpoint, name: str) -> str:
-    graph = checkpoint.object_graph
-    if graph is not None and name in graph:
-        name = graph[name]
-    elif name in (weights := checkpoint.weights()):
-        name = weights.info(name).name
-    try:
-        return checkpoint.info(name).name
-    except KeyError as error:
-        raise UsageError(error.args[0]) from None
 
 
 def graphs(path: AnyPath | Found, *, tags: str | None = None) -> list[Model]:
@@ -181,7 +163,7 @@ def graphs(path: AnyPath | Found, *, tags: str | None = None) -> list[Model]:
         UsageError: No graph has that tag set.
         DecodeError: It is not a model, or is damaged.
     """
-    return _model_files.graphs(resolved(path), tags)
+    return models.graphs(resolved(path), tags)
 
 
 def write_media(
@@ -206,5 +188,5 @@ def write_media(
     Raises:
         FileExistsError: One of the names is taken. The files before it have been written.
     """
-    found = resolved(logdir) if isinstance(logdir, Found) else identify(logdir, kind=Kind.EVENTS)
-    return _event_files.write_media(found, Location(folder).text, limit, force)
+    found = resolved(logdir) if isinstance(logdir, Found) else identify(logdir, kind=logs.EventFormat.kind)
+    return logs.write_media(found, Location(folder), limit, force)

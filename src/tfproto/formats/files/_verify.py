@@ -8,12 +8,12 @@ from google.protobuf.message import Message
 
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import Error
+from tfproto.errors import Error, UsageError
+from tfproto.formats._checking import Checking
+from tfproto.formats._found import Found, places
+from tfproto.formats._meter import Meter, Progress
 from tfproto.formats.files import _identify, _walk
-from tfproto.formats.files._checking import Checking
-from tfproto.formats.files._found import Found, Kind, UsageError
-from tfproto.formats.files._kinds import ROWS
-from tfproto.formats.files._meter import Meter, Progress
+from tfproto.formats.files._formats import BY_KIND, FOLDER
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,16 @@ class Verification:
     reasons: dict[str, str] = field(repr=False)
     found: list[Found] = field(repr=False)
 
+    @property
+    def ok(self) -> bool:
+        """Whether something was checked, and no fault was found."""
+        return bool(self.checked) and not self.faults
+
 
 def verify(
     path: AnyPath | Found,
     *,
-    kind: Kind | str | None = None,
+    kind: str | None = None,
     message: type[Message] | str | None = None,
     finite: bool = False,
     ignore_unknown: bool = False,
@@ -55,7 +60,7 @@ def verify(
         >>> len(result.checked), result.skipped, result.faults[0].reason
         (1, [], '1 of 2 shards is missing: train-00001-of-00002')
 
-    Damage is never raised. A file that tfproto does not read is no fault, so look at `checked` and `skipped` too.
+    Damage is never raised. A file that tfproto does not read is no fault: it is in `skipped`.
 
     Args:
         path: What `identify` takes or returns. A folder or pattern stands for all that `walk` finds in it,
@@ -72,10 +77,10 @@ def verify(
         UsageError: The arguments do not say which of several things is meant.
     """
     if isinstance(path, Found):
-        items = list(path.contents) if path.kind is Kind.FOLDER else [path]
+        items = list(path.contents) if path.kind == FOLDER else [path]
     else:
         items = _to_verify(_identify.as_given(path, message, ignore_unknown, max_size), kind)
-    checking = Checking(Meter(progress, _walk.files_of(found for found in items if found.kind)), finite)
+    checking = Checking(Meter(progress, places(*(found for found in items if found.kind))), finite)
     for found in items:
         for fault in found.faults:
             checking.fault(fault)
@@ -89,22 +94,22 @@ def verify(
     )
 
 
-def _to_verify(given: Found, kind: Kind | str | None) -> list[Found]:
+def _to_verify(given: Found, kind: str | None) -> list[Found]:
     if kind is None and Location(given.path).is_folder():
-        return _walk.under(given)
+        return _walk.Contents(given).all
     try:
         found = _identify.look_at(given, kind)
     except UsageError:
         raise
     except (Error, PermissionError) as error:
         return [Found(given.path, None, files=(given.path,), faults=(error,))]
-    return list(found.contents) if found.contents and kind in (None, Kind.FOLDER) else [found]
+    return list(found.contents) if found.contents and kind in (None, FOLDER) else [found]
 
 
 def _verify_one(found: Found, checking: Checking, is_alone: bool) -> None:
     try:
-        with checking.meter.section(found.files), checking.caught(found.path):
-            ROWS[found.kind].verify(found, checking)
+        with checking.meter.section(places(found)), checking.caught(found.path, found.files):
+            BY_KIND[found.kind or ""].verify(found, checking)
     except ImportError as error:  # A missing extra must not keep the rest of a folder from being checked.
         if is_alone:
             raise

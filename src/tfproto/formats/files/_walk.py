@@ -1,200 +1,133 @@
-"""Recognise one file, and put together the files that belong together."""
+"""Offer each file under a folder to the formats, and say what is known of those that none claims."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from google.protobuf.message import Message
-
-import tfproto
 from tfproto._facade import _message_files
 from tfproto._io import _patterns
 from tfproto._io._location import Location
-from tfproto.errors import Error
-from tfproto.formats import _layout, _recognise
-from tfproto.formats._recordio import _compression, _datasets
-from tfproto.formats.files import _bare_messages, _snapshot_files
-from tfproto.formats.files._found import Found, Kind, UsageError
-from tfproto.formats.files._kinds import ROWS
-from tfproto.formats.files._meter import size_of
-from tfproto.formats.files._probe import Probe
-
-_SHARDED = (Kind.CHECKPOINT, Kind.RECORDS, Kind.PARQUET, Kind.SAFETENSORS)
-_LARGEST_EMPTY = 512  # gzip of nothing is 20 bytes, and the file's name.
-_BARE_PROTOBUF = "for a bare protobuf message or stream, pass message="
+from tfproto.errors import Error, UsageError
+from tfproto.formats import _listing, _other_formats
+from tfproto.formats._found import Found, places, with_files
+from tfproto.formats._listing import File, Listing, Locate
+from tfproto.formats._recordio import _compression
+from tfproto.formats.files._formats import FORMATS, Kind
 
 
-def of_file(given: Found, *, is_listed: bool) -> Found:
-    """Return what a regular file is. If it is nothing that tfproto reads, it has no kind, and a note."""
-    unread = replace(given, message=None, files=(given.path,))
-    if _recognise.is_companion(Location(given.path)) and (is_listed or given.message is None):
-        return replace(unread, note="a marker, companion or draft")
-    probe = Probe(given, is_listed)
-    _message_files.refuse_lfs_pointer(probe.head, given.path)
-    for row in ROWS.values():
-        if row.recognise and (found := row.recognise(probe)):
-            return found
-    if other := _other_format(probe):
-        return replace(unread, note=f"{other}, which is unsupported")
-    has_class = given.message is not None and (not is_listed or probe.name.endswith((".pb", ".pbtxt")))
-    # A message that has records or nodes within it would look like a damaged file of those.
-    if not (has_class and probe.head and _bare_messages.reads_as_message(probe)):
-        for row in ROWS.values():
-            if row.recognise_damaged and (found := row.recognise_damaged(probe)):
-                return found
-    if has_class:
-        return _bare_messages.of_given_class(probe)
-    if _recognise.is_text(probe.head):
-        return replace(unread, note="text" if is_listed else f"text, but of no model; {_BARE_PROTOBUF}")
-    note = "its content is not recognised" if probe.head else "the file is empty"
-    return replace(
-        unread, note=note if is_listed else f"{note}; {_BARE_PROTOBUF}", may_be_data=bool(probe.head)
+class Contents:
+    """What a folder or a pattern holds. Each folder is listed once, and only if it is asked about."""
+
+    def __init__(self, given: Found) -> None:
+        self.given = given
+        self.is_folder = Location(given.path).is_folder()
+        self._below: list[Listing] = []
+        self._seen: set[Location] = set()
+
+    @functools.cached_property
+    def near(self) -> list[Found]:
+        top = Location(self.given.path)
+        if self.is_folder:
+            return _in_order(self._look_into(Listing(top, self.given), is_top=True))
+        matches = _patterns.matches(top)
+        listings = {listing.folder: listing for listing in _listing.of_matches(matches, self.given)}
+        found = [each for listing in listings.values() for each in claims(listing)]
+        for folder in filter(Location.is_folder, matches):
+            self._below.append(
+                listings[folder.parent].folders.get(folder.name) or Listing(folder, self.given)
+            )
+        return _in_order([*found, *self._descend()])
+
+    @functools.cached_property
+    def all(self) -> list[Found]:
+        return _in_order([*self.near, *self._descend()])
+
+    @property
+    def so_far(self) -> list[Found]:
+        """All that it holds, if that has been worked out, and otherwise nothing."""
+        return self.all if "all" in vars(self) or not self._below else []
+
+    def _descend(self) -> Iterator[Found]:
+        while self._below:
+            yield from self._look_into(self._below.pop())
+
+    def _look_into(self, listing: Listing, is_top: bool = False) -> list[Found]:
+        folder = listing.folder
+        whole = replace(self.given, path=folder.text, message=None, files=(folder.text,))
+        if not is_top and (folder.name == ".git" or _listing.is_draft_folder(folder.name)):
+            return [replace(whole, note="another tool's own folder")]
+        if (real := folder.resolved()) in self._seen:  # Links may lead in a circle.
+            return []
+        self._seen.add(real)
+        try:
+            other = _other_formats.of_folder(listing.files)
+        except OSError as error:
+            return [replace(whole, files=(), note="it cannot be read", faults=(error,))]
+        if other:
+            return [replace(whole, note=f"{other}, which is unsupported", other_format=other)]
+        found = claims(listing)
+        self._below += reversed(listing.let_go_of_folders())
+        return found
+
+
+def _in_order(found: Iterable[Found]) -> list[Found]:
+    """Folders that are numbered, as a model's versions are, go by number."""
+    return sorted(
+        found, key=lambda each: [(len(part) * part.isdecimal(), part) for part in each.path.split("/")]
     )
 
 
-def _other_format(probe: Probe) -> str | None:
-    if codec := _compression.foreign(probe.head):
-        return f"a file compressed with {codec}"
-    name = _recognise.other_format(probe.head)
-    return f"{name} that is not an npz file" if name == "a zip archive" else name
+def claims(listing: Listing) -> list[Found]:
+    """Return what the wanted files of a listing are. Each is in exactly one result."""
+    sure = [_not_data, *(format.locate for format in FORMATS)]
+    by_name = [_of_another_tool, *(format.locate_damaged for format in FORMATS), _unrecognised]
+    merged: dict[tuple[str | None, str], Found] = {}
+    for found in listing.claims(
+        *([functools.partial(_offer, each) for each in turn] for turn in (sure, by_name))
+    ):
+        earlier = merged.get((found.kind, found.path))
+        files = places(earlier, found) if earlier else places(found)
+        merged[found.kind, found.path] = with_files(found, files, kind=found.kind and Kind(found.kind))
+    return list(merged.values())
 
 
-def under(given: Found) -> list[Found]:
-    """Return all that is under a folder, or that a pattern matches."""
-    paths: dict[str, None] = {}
-    unread: list[Found] = []
-
-    def report(error: OSError) -> None:
-        unread.append(
-            replace(given, path=error.filename or given.path, note="it cannot be read", faults=(error,))
-        )
-
-    private: dict[str, None] = {}
-    for match in [each.text for each in _patterns.matches(Location(given.path))]:
-        root = match if match == given.path else Location(match).parent.text
-        for path in (
-            [each.text for each in Location(match).walk(report)] if Location(match).is_folder() else [match]
-        ):
-            if folder := _private_folder(path, root):
-                private[folder] = None
-            else:
-                paths[path] = None
-    unread += [replace(given, path=each, files=(each,), note="another tool's own folder") for each in private]
-    return sorted([*grouped(paths, given), *unread], key=_order)
+def _offer(locate: Locate, file: File) -> Found | None:
+    """What cannot be read is a fault of that file, and keeps no other from being found."""
+    try:
+        return locate(file)
+    except (Error, OSError) as error:
+        if file.is_named:
+            raise
+        if isinstance(error, UsageError):
+            return file.claim(None, note=error.reason, may_be_data=True)
+        return file.claim(None, note="it cannot be read", faults=(error,))
 
 
-def _private_folder(path: str, root: str) -> str | None:
-    """Return the folder, below a root, in which Git keeps its store or a job its drafts, if a file is in one."""
-    parts = Location(path).relative_to(Location(root)).split("/")[:-1]
-    for depth, part in enumerate(parts, 1):
-        if part == ".git" or _recognise.is_draft_folder(part):
-            return (Location(root) / "/".join(parts[:depth])).text
+def _not_data(file: File) -> Found | None:
+    if _listing.is_companion(file.name) and not (file.is_named and file.given.message):
+        return file.claim(None, note="a marker, companion or draft")
+    if not file.place.exists():
+        raise file.place.not_found("A link leads nowhere, or the file is gone")
+    if not file.place.is_file():
+        return file.claim(None, note="not a regular file")
+    if file.is_named and _message_files.placeholder(file.head):
+        _message_files.refuse_lfs_pointer(file.head, file.place)
     return None
 
 
-def _order(found: Found) -> list[tuple[int, str]]:
-    """Folders that are numbered, as a model's versions are, go by number."""
-    return [(len(part) if part.isdecimal() else 0, part) for part in found.path.split("/")]
+def _of_another_tool(file: File) -> Found | None:
+    if _message_files.placeholder(file.head) == _message_files.LFS_POINTER:
+        _message_files.refuse_lfs_pointer(file.head, file.place)
+    codec = _compression.foreign(file.head)
+    other = f"a file compressed with {codec}" if codec else _other_formats.of_file(file.head)
+    other = f"{other} that is not an npz file" if other == "a zip archive" else other
+    return file.claim(None, note=f"{other}, which is unsupported", other_format=other) if other else None
 
 
-def grouped(paths: Iterable[str], given: Found) -> list[Found]:
-    groups: dict[tuple[Kind | None, str], list[Found]] = defaultdict(list)
-    for found in _with_damaged_shards([_listed(replace(given, path=path)) for path in paths]):
-        group = ROWS[found.kind].group if found.kind else None
-        groups[found.kind, (group and group(found.path)) or found.path].append(found)
-    for kind, path in list(groups):
-        if kind is Kind.MODEL:
-            groups[kind, path] += groups.pop((Kind.CHECKPOINT, (Location(path) / _layout.VARIABLES).text), [])
-    merged = [_as_group(path, members) for (_, path), members in groups.items() if members]
-    return _with_gaps(_with_snapshot_data(merged))
-
-
-def _listed(given: Found) -> Found:
-    unread = replace(given, message=None, files=(given.path,))
-    try:
-        if Location(given.path).is_file():
-            return of_file(given, is_listed=True)
-        if Location(given.path).exists():
-            return replace(unread, note="not a regular file")
-        if _recognise.is_companion(Location(given.path)):
-            return replace(unread, note="a draft that is gone")
-        raise Location(given.path).not_found("A link leads nowhere, or the file is gone")
-    except UsageError as error:
-        return replace(unread, note=error.reason, may_be_data=True)
-    except (Error, OSError) as error:
-        return replace(unread, note="it cannot be read", faults=(error,))
-
-
-def _with_damaged_shards(files: list[Found]) -> list[Found]:
-    """A file in a set of shards is of the set's kind, however little is left of it. So is one that is empty."""
-    is_empty = {
-        found.path for found in files if _datasets.shard_set(Location(found.path)) and _is_empty(found)
-    }
-    # One that is read comes last, and wins.
-    ranked = sorted(files, key=lambda found: found.kind in _SHARDED)
-    leaders = {
-        _datasets.shard_set(Location(found.path)): found for found in ranked if found.path not in is_empty
-    }
-    leaders.pop(None, None)
-    result = []
-    for found in files:
-        leader = leaders.get(_datasets.shard_set(Location(found.path)))
-        is_lost = found.may_be_data or found.note == "text"
-        if leader and not found.faults and (found.path in is_empty or (is_lost and leader.kind in _SHARDED)):
-            found = replace(leader, path=found.path, files=found.files, faults=())
-        result.append(found)
-    return result
-
-
-def _is_empty(found: Found) -> bool:
-    size = size_of(found.files)
-    if found.kind is not Kind.RECORDS or not 0 < size < _LARGEST_EMPTY:
-        return not size
-    start = Probe(found, is_listed=True).record_start
-    return start is not None and start.is_empty
-
-
-def _as_group(path: str, members: list[Found]) -> Found:
-    first = members[0]
-    if len(members) == 1 and first.kind in (Kind.RECORDS, Kind.PARQUET):
-        return first
-    return replace(first, path=path, message=common_class(members), files=files_of(members))
-
-
-def common_class(items: Iterable[Found]) -> type[Message] | None:
-    """Return the class that the files' messages have, as far as they tell, unless they disagree."""
-    classes = {found.message for found in items} - {None}
-    if classes == {tfproto.Example, tfproto.SequenceExample}:
-        return tfproto.SequenceExample  # On the wire, an Example is a case of this.
-    return classes.pop() if len(classes) == 1 else None
-
-
-def files_of(items: Iterable[Found]) -> tuple[str, ...]:
-    return tuple(file for found in items for file in found.files)
-
-
-def _with_snapshot_data(items: list[Found]) -> list[Found]:
-    data = {
-        found.path: _snapshot_files.data_files(found.path) for found in items if found.kind is Kind.SNAPSHOT
-    }
-    taken = {file for files in data.values() for file in files}
-    return [
-        replace(found, files=(*found.files, *data[found.path])) if found.kind is Kind.SNAPSHOT else found
-        for found in items
-        if found.path not in taken
-    ]
-
-
-def _with_gaps(items: list[Found]) -> list[Found]:
-    """A checkpoint's reader finds its own missing shards."""
-    seen = set()
-    result = []
-    for found in items:
-        pattern = _datasets.shard_set(Location(found.files[0]))
-        if found.kind in _SHARDED and found.kind is not Kind.CHECKPOINT and pattern not in seen:
-            seen.add(pattern)
-            found = replace(found, faults=tuple(_datasets.shard_gaps([Location(found.files[0])])))
-        result.append(found)
-    return result
+def _unrecognised(file: File) -> Found:
+    if _listing.is_text(file.head):
+        return file.claim(None, note=_message_files.placeholder(file.head) or "text")
+    note = "its content is not recognised" if file.head else "the file is empty"
+    return file.claim(None, note=note, may_be_data=bool(file.head))

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, Remedy, UnsupportedError, UsageError
-from tfproto.formats import _recognise
+from tfproto.formats import _listing, _message_classes, _other_formats
+from tfproto.formats._layout import graph_file
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
 
@@ -87,13 +88,15 @@ def open_all(path: AnyPath, *, ignore_unknown: bool = False, max_size: int = MAX
 
 
 def _load(path: Location, ignore_unknown: bool, max_size: int) -> list[Model]:
-    proto = _recognise.load_any(path, _recognise.MODELS, ignore_unknown=ignore_unknown, max_size=max_size)
+    proto = _message_classes.load_any(
+        path, _message_classes.MODELS, ignore_unknown=ignore_unknown, max_size=max_size
+    )
     if isinstance(proto, SavedModel):
         if proto.meta_graphs:
             return [Model(path.text, proto, meta_graph) for meta_graph in proto.meta_graphs]
     elif proto is not None:
         return [Model(path.text, proto, proto if isinstance(proto, MetaGraphDef) else None)]
-    if other := _recognise.other_format(_recognise.head_of(path)):
+    if other := _other_formats.of_file(_listing.alone(path).head):
         raise UnsupportedError(f"this is {other}, not a SavedModel, MetaGraphDef or GraphDef", path=path)
     raise DecodeError("not a SavedModel, MetaGraphDef or GraphDef, or else one that is damaged", path=path)
 
@@ -101,12 +104,12 @@ def _load(path: Location, ignore_unknown: bool, max_size: int) -> list[Model]:
 def _file_within(path: Location, error: Exception) -> Location:
     """Return the file of the SavedModel at a path that gave an error as a file, or raise what says most."""
     try:
-        if file := _recognise.graph_file(path):
+        if file := graph_file(path):
             return file
     except OSError as refusal:
         raise (refusal if isinstance(error, FileNotFoundError) else error) from None
     if not path.is_folder():
         raise error
-    versions = [name for name in path.names() if _recognise.graph_file(path / name)]
+    versions = [name for name in path.names() if graph_file(path / name)]
     hint = f" (there are models in its folders {', '.join(versions)})" if versions else ""
     raise path.not_found(f"No saved_model.pb or saved_model.pbtxt{hint} in") from None

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias, overload
+from typing import Any, Protocol, TypeAlias, overload, runtime_checkable
 
 from google.protobuf.message import Message
 
 from tfproto import Builder
 from tfproto._wire._foreign import as_class, canonical_name, copy, unwrap
 from tfproto.errors import Error
-from tfproto.formats.models import Model
 from tfproto.formats.ops._releases import find, registry
 from tfproto.formats.tensors import from_numpy, to_numpy
 from tfproto.pb.tensorflow import (
@@ -23,6 +22,15 @@ from tfproto.pb.tensorflow import (
     OpDef,
     OpList,
 )
+
+
+@runtime_checkable
+class Model(Protocol):
+    """An opened model."""
+
+    graph: GraphDef
+    meta_graph: MetaGraphDef | None
+
 
 Graph: TypeAlias = Message | Builder[Any] | Model
 """A GraphDef, a MetaGraphDef or an opened model."""

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from tfproto.errors import Error
+from tfproto._io._location import Location
+from tfproto.errors import Error, UnsupportedError, UsageError
 from tfproto.formats._arrays import _dtypes
-from tfproto.formats.files._found import UsageError
-from tfproto.formats.files._meter import Meter
-from tfproto.formats.files._tensor_sets import TensorSet
+from tfproto.formats._meter import Meter
+from tfproto.formats._tensor_sets import TensorSet
 
 
 class Checking:
@@ -27,7 +27,7 @@ class Checking:
         self.meter = meter
         self.files: dict[str, None] = {}
         self.skipped: dict[str, str] = {}
-        self.prefixes: set[str] = set()
+        self.prefixes: set[Location] = set()
         self.faults: dict[str, Error | OSError] = {}  # By message, since one cause may be met many times.
         self._finite = finite
 
@@ -36,11 +36,14 @@ class Checking:
         self.faults.setdefault(str(error), error.with_traceback(None))
 
     @contextmanager
-    def caught(self, path: str) -> Iterator[None]:
+    def caught(self, path: str, files: Iterable[str] = ()) -> Iterator[None]:
+        """Go on after a fault at a path. If what is there is sound but unsupported, its files are skipped."""
         try:
             yield
         except UsageError:
             raise
+        except UnsupportedError as error:
+            self.skipped |= dict.fromkeys(files or [path], error.reason)
         except Error as error:
             self.fault(error.at(path))
         except OSError as error:

@@ -9,21 +9,21 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from tfproto import _wire
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto.errors import DecodeError
+from tfproto.errors import DecodeError, LimitError
+from tfproto.formats import _tensor_sets
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.checkpoints import TensorInfo
-from tfproto.formats.files._found import Found, Kind
-from tfproto.formats.files._meter import Meter
-from tfproto.formats.files._probe import Probe
-from tfproto.formats.files._tensor_sets import RUN_SIZE, Listed, Selection, TensorSet
+from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._format import Job, Writer
+from tfproto.formats._found import Found
+from tfproto.formats._listing import File
+from tfproto.formats._tensor_sets import RUN_SIZE, Listed, TensorFormat, TensorSet
 
 METADATA = "__metadata__"
 CODES = {"bool": "BOOL", "bfloat16": "BF16", "complex64": "C64"}
@@ -37,17 +37,6 @@ CODES |= {"float8_e5m2fnuz": "F8_E5M2FNUZ", "float8_e4m3fnuz": "F8_E4M3FNUZ"}
 _DTYPES = {code: _dtypes.BY_NAME[name] for name, code in CODES.items() if name in _dtypes.BY_NAME}
 _LARGEST_HEADER = 100_000_000  # The format's own limit.
 _START = re.compile(rb'....\x00{4}\{\s*["}]', re.DOTALL)
-
-
-def recognise(probe: Probe) -> Found | None:
-    return probe.holds(Kind.SAFETENSORS) if _START.match(probe.head) else None
-
-
-def recognise_damaged(probe: Probe) -> Found | None:
-    has_header = b'"data_offsets":' in probe.head and probe.head[4:8].count(0) >= 3
-    return (
-        probe.holds(Kind.SAFETENSORS) if has_header or probe.name.lower().endswith(".safetensors") else None
-    )
 
 
 class _File(Listed):
@@ -123,12 +112,14 @@ class _File(Listed):
         self._file.close()
 
 
-def tensors(found: Found, selection: Selection) -> TensorSet:
-    return _File(found.path)
+def _cannot_hold(info: TensorInfo) -> str | None:
+    if info.dtype.removeprefix("q") not in CODES:
+        return info.dtype
+    return None if info.name != METADATA and _tensor_sets.is_unicode(info.name) else "its name"
 
 
-def write(file: BinaryIO, source: TensorSet, names: dict[str, str], meter: Meter) -> None:
-    """Write the tensors that `names` lists, each under its value there. Their dtypes are in CODES, or quantized."""
+def _write(source: TensorSet, target: Location, job: Job) -> int:
+    names = _tensor_sets.carried(source, job, "safetensors", _cannot_hold, has_metadata=True)
     dtypes = {name: _dtypes.BY_NAME[source.info(name).dtype.removeprefix("q")] for name in names}
     # With the widest first, every tensor is aligned for its dtype.
     order = sorted(names, key=lambda name: -dtypes[name].numpy.itemsize)
@@ -137,7 +128,7 @@ def write(file: BinaryIO, source: TensorSet, names: dict[str, str], meter: Meter
     for name in order:
         shape = source.info(name).shape
         start, end = end, end + math.prod(shape) * dtypes[name].numpy.itemsize
-        header[names[name]] = {
+        header[name] = {
             "dtype": CODES[dtypes[name].name],
             "shape": shape,
             "data_offsets": [start, end],
@@ -145,9 +136,34 @@ def write(file: BinaryIO, source: TensorSet, names: dict[str, str], meter: Meter
     encoded = json.dumps(header, separators=(",", ":")).encode()
     encoded += b" " * (-len(encoded) % 8)
     if len(encoded) > _LARGEST_HEADER:
-        raise _wire.too_large(len(encoded), _LARGEST_HEADER, "safetensors header")
-    file.write(len(encoded).to_bytes(8, "little") + encoded)
-    for name in order:
-        for run in source.scan(name):
-            file.write(_raw.stored_bytes(run).data)
-            meter.add(run.nbytes)
+        raise LimitError(
+            f"the header would have {len(encoded):,} bytes, and safetensors allows {_LARGEST_HEADER:,}"
+        )
+    with _files.writing(target) as file:
+        file.write(len(encoded).to_bytes(8, "little") + encoded)
+        for name in order:
+            for run in source.scan(name):
+                file.write(_raw.stored_bytes(run).data)
+                job.meter.add(run.nbytes)
+    return len(names)
+
+
+def _is_named(name: str) -> bool:
+    return name.lower().endswith(".safetensors")
+
+
+class SafetensorsFormat(TensorFormat):
+    kind = "safetensors"
+    writers = (Writer(kind, "tensors", _write, _is_named, "tensor"),)
+
+    def locate(self, file: File) -> Found | None:
+        return self._claim(file) if _START.match(file.head) else None
+
+    def locate_damaged(self, file: File) -> Found | None:
+        return self._claim(file) if _is_named(file.name) else None
+
+    def _claim(self, file: File) -> Found:
+        return file.claim(self.kind, faults=file.listing.gaps(file.name))
+
+    def tensors(self, found: Found, job: Job) -> TensorSet:
+        return _File(found.path)

@@ -20,36 +20,24 @@ from numpy.lib import format as npy
 from tfproto._io import _files
 from tfproto._io._location import Location
 from tfproto.errors import ChecksumError, DecodeError, LimitError
+from tfproto.formats import _tensor_sets
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._coercion import as_array
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.checkpoints import TensorInfo
-from tfproto.formats.files._checking import Checking
-from tfproto.formats.files._found import Found, Kind
-from tfproto.formats.files._meter import Meter
-from tfproto.formats.files._probe import Probe
-from tfproto.formats.files._tensor_sets import RUN_SIZE, Listed, Selection, TensorSet
+from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._checking import Checking
+from tfproto.formats._format import Job, Writer
+from tfproto.formats._found import Found
+from tfproto.formats._listing import File
+from tfproto.formats._tensor_sets import RUN_SIZE, Listed, TensorFormat, TensorSet
 
 _START = re.compile(rb"PK\x03\x04.{26}[^\x00]{0,1000}?\.npy", re.DOTALL)
-_END = re.compile(rb"\.npy.{0,64}PK(?:\x05\x06|\x06\x06)", re.DOTALL)
 # What zipfile and NumPy raise for a damaged archive or header. NotImplementedError is a RuntimeError.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, tokenize.TokenError)
 _BAD_VALUES = (EOFError, ValueError, SyntaxError, RuntimeError, OverflowError)
 # A leading slash, a drive's colon, a backslash, or a part that is "..".
 _WAY_OUT = re.compile(r"^/|(?<=^[A-Za-z]):|\\|(?<![^/])\.\.(?=/)")
 _MOST_PADDING = 1 << 27
-
-
-def recognise(probe: Probe) -> Found | None:
-    return probe.holds(Kind.NPZ) if _START.match(probe.head) or _is_named_zip(probe) else None
-
-
-def _is_named_zip(probe: Probe) -> bool:
-    return probe.head.startswith(b"PK") and probe.name.lower().endswith(".npz")
-
-
-def recognise_damaged(probe: Probe) -> Found | None:
-    return probe.holds(Kind.NPZ) if _END.search(probe.tail) or probe.name.lower().endswith(".npz") else None
 
 
 class _Archive(Listed):
@@ -135,29 +123,18 @@ def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any
     return read(stream)
 
 
-def tensors(found: Found, selection: Selection) -> TensorSet:
-    return _Archive(found.path)
-
-
-def verify(found: Found, checking: Checking) -> None:
-    archive = _Archive(found.path)
-    with archive:
-        checking.read_tensors(archive, found.path)
-        archive.read_left_out()
-
-
-def member_name(name: str) -> str:
+def _member_name(name: str) -> str:
     """Percent-encode whatever would lead out of the folder into which the archive is unpacked."""
     return _WAY_OUT.sub(lambda match: "".join(f"%{ord(each):02X}" for each in match[0]), name)
 
 
-def why_not_strings(strings: Array) -> str | None:
+def _unfit_strings(strings: Array) -> str | None:
     """NumPy pads each string with NULs to the length of the longest, and strips them when it reads."""
     lengths = list(map(len, strings.flat))
     padded = max(lengths, default=0) * len(lengths)
     if padded > _MOST_PADDING + 16 * sum(lengths):
-        return f"npz would pad these strings from {sum(lengths):,} bytes to {padded:,}"
-    return "npz cannot hold these strings" if any(each.endswith(b"\0") for each in strings.flat) else None
+        return f"these strings, which it would pad from {sum(lengths):,} bytes to {padded:,}"
+    return "these strings" if any(each.endswith(b"\0") for each in strings.flat) else None
 
 
 class _Forward(io.RawIOBase):
@@ -171,11 +148,23 @@ class _Forward(io.RawIOBase):
         return memoryview(data).nbytes
 
 
-def write(file: BinaryIO, source: TensorSet, names: dict[str, str], meter: Meter) -> None:
-    """Write the tensors that `names` lists, each under its value there."""
-    with zipfile.ZipFile(_Forward(file), "w") as archive:
-        for name, written_as in names.items():
-            info = source.info(name)
+def _write(source: TensorSet, target: Location, job: Job) -> int:
+    def cannot_hold(info: TensorInfo) -> str | None:
+        name, dtype = info.name, _dtypes.BY_NAME[info.dtype]
+        is_taken = _member_name(name) != name and _member_name(name) in source
+        if is_taken or "\0" in name or not _tensor_sets.is_unicode(name):
+            return "its name"
+        if dtype is _dtypes.STRING:
+            return _unfit_strings(source[name])
+        return None if dtype.is_numeric and not dtype.is_narrow else dtype.name
+
+    names = _tensor_sets.carried(source, job, "npz", cannot_hold)
+    with _files.writing(target) as file, zipfile.ZipFile(_Forward(file), "w") as archive:
+        for name in names:
+            info, written_as = source.info(name), _member_name(name)
+            if written_as != name:
+                why = "since its name leads out of the archive's folder"
+                job.changed.append(f"{name!r} was written as {written_as!r}, {why}")
             with archive.open(f"{written_as}.npy", "w", force_zip64=True) as member:
                 if info.dtype == _dtypes.STRING.name:
                     npy.write_array(member, source[name].astype("S"), allow_pickle=False)
@@ -186,4 +175,30 @@ def write(file: BinaryIO, source: TensorSet, names: dict[str, str], meter: Meter
                 )
                 for run in source.scan(name):
                     member.write(_raw.stored_bytes(run).data)
-                    meter.add(run.nbytes)
+                    job.meter.add(run.nbytes)
+    return len(names)
+
+
+def _is_named(name: str) -> bool:
+    return name.lower().endswith(".npz")
+
+
+class NpzFormat(TensorFormat):
+    kind = "npz"
+    writers = (Writer(kind, "tensors", _write, _is_named, "tensor"),)
+
+    def locate(self, file: File) -> Found | None:
+        fits = _START.match(file.head) or (file.head.startswith(b"PK") and _is_named(file.name))
+        return file.claim(self.kind) if fits else None
+
+    def locate_damaged(self, file: File) -> Found | None:
+        return file.claim(self.kind) if _is_named(file.name) else None
+
+    def tensors(self, found: Found, job: Job) -> TensorSet:
+        return _Archive(found.path)
+
+    def verify(self, found: Found, checking: Checking) -> None:
+        archive = _Archive(found.path)
+        with archive:
+            checking.read_tensors(archive, found.path)
+            archive.read_left_out()

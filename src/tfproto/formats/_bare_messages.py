@@ -1,0 +1,190 @@
+"""Files of one message that is no model, and delimited streams, as formats."""
+
+from __future__ import annotations
+
+import functools
+from collections import deque
+from collections.abc import Iterator, Sized
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Literal, get_args
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import Message
+
+import tfproto
+from tfproto import _wire
+from tfproto._facade import _delimited, _message_files
+from tfproto._io import _files
+from tfproto._io._location import Location
+from tfproto._wire import _fit, _unknown, _varint
+from tfproto.errors import DecodeError, Remedy, UsageError
+from tfproto.formats import _listing, _message_classes
+from tfproto.formats._checking import Checking
+from tfproto.formats._format import Format, Job, Summary, Writer
+from tfproto.formats._found import Found, message_class
+from tfproto.formats._listing import File
+from tfproto.formats.examples._format import summary_with_features
+
+ONE, STREAM = "message", "delimited"
+_SAMPLE = 32
+_BY_ENDING = {
+    "fingerprint.pb": "tensorflow.FingerprintDef",
+    ".xplane.pb": _message_classes.PROFILE,
+    "keras_metadata.pb": "SavedMetadata",
+}
+
+
+def _write_one(format: Any, message: Message, target: Location, job: Job) -> int:
+    parts = () if format == "binary" else (message, *_unknown.descendants(message))
+    fields = {
+        f"{part.DESCRIPTOR.full_name}.{each.field_number}" for part in parts for each in _unknown.of(part)
+    }
+    for name in sorted(fields):
+        job.lose(repr(name), f"left out, since {format} cannot hold a field that the schema lacks")
+    tfproto.save(message, target, format=format, ignore_unknown=True)
+    return 1
+
+
+def _is_named(format: str, name: str) -> bool:
+    return format != "binary" and _message_files.format_of(name) == format
+
+
+class MessageFormat(Format):
+    kind = ONE
+    reads = ("message",)
+    writers = tuple(
+        Writer(
+            each,
+            "message",
+            functools.partial(_write_one, each),
+            functools.partial(_is_named, each),
+            "message",
+        )
+        for each in get_args(_message_files.Format)
+    )
+
+    def locate(self, file: File) -> Found | None:
+        if not (file.is_named and file.given.message):
+            if cls := _message_classes.class_of(file):
+                return file.claim(ONE, cls)
+            for ending, name in _BY_ENDING.items():
+                if file.name.endswith(ending):
+                    return file.claim(ONE, tfproto.find_message(name))
+        if not (file.head and _has_given_class(file)):
+            return None
+        if found := _with_fixed_prefix(file, "big"):  # Its zeros would read as empty messages.
+            return found
+        kind, is_sure = _one_or_stream(file)
+        return file.claim(kind, file.given.message) if is_sure else None
+
+    def locate_damaged(self, file: File) -> Found | None:
+        if not _has_given_class(file):
+            return None
+        return _with_fixed_prefix(file, "little") or file.claim(_one_or_stream(file)[0], file.given.message)
+
+    def items(self, found: Found, job: Job) -> Iterator[Any]:
+        return iter([self.message(found, job)])
+
+    def message(self, found: Found, job: Job) -> Message:
+        cls, file = message_class(found), _listing.alone(Location(found.path))
+        format = _message_classes.format_and_class(file.place, _message_classes.head_of(file), [cls])[0]
+        return tfproto.load(
+            found.path, cls, format=format, ignore_unknown=found.ignore_unknown, max_size=found.max_size
+        )
+
+    def describe(self, found: Found, job: Job) -> Summary:
+        message = self.message(found, job)
+        fields = {field.name: _count(value) for field, value in message.ListFields()}
+        return {"type": message.DESCRIPTOR.full_name, "bytes": message.ByteSize(), "fields": fields}
+
+    def verify(self, found: Found, checking: Checking) -> None:
+        self.message(found, Job())
+
+
+def _write_stream(messages: Iterator[bytes], target: Location, job: Job) -> int:
+    count = 0
+    with _files.writing(target) as file:
+        for message in messages:
+            file.write(_varint.encode(len(message)) + message)
+            count += 1
+    return count
+
+
+class DelimitedFormat(Format):
+    kind = STREAM
+    reads = ("messages",)
+    reads_pipes = True
+    writers = (Writer(STREAM, "messages", _write_stream, lambda name: False, "message"),)
+
+    def locate(self, file: File) -> Found | None:
+        return (
+            None  # Nothing marks a stream. It is told from one message once the caller has given the class.
+        )
+
+    def items(self, found: Found, job: Job) -> Iterator[Any]:
+        return tfproto.read_delimited(found.path, message_class(found), max_size=found.max_size)
+
+    def messages(self, found: Found, job: Job) -> Iterator[bytes]:
+        with job.meter.reading(Location(found.path)) as source:
+            yield from _delimited.unparsed(source, found.max_size)
+
+    def describe(self, found: Found, job: Job) -> Summary:
+        return summary_with_features(self.messages(found, job), found)
+
+    def verify(self, found: Found, checking: Checking) -> None:
+        with checking.meter.reading(Location(found.path)) as source:
+            deque(tfproto.read_delimited(source, found.message or Empty, max_size=found.max_size), 0)
+
+
+def _count(value: object) -> int:
+    return len(value) if isinstance(value, Sized) and not isinstance(value, (str, bytes, Message)) else 1
+
+
+def _has_given_class(file: File) -> bool:
+    return file.given.message is not None and (file.is_named or file.name.endswith((".pb", ".pbtxt")))
+
+
+@_listing.once_per_file
+def _one_or_stream(file: File) -> tuple[str, bool]:
+    """Work out whether a file is one message of the caller's class or a stream of them, and whether it reads so."""
+    cls, max_size = message_class(file.given), file.given.max_size
+    if _message_classes.format_and_class(file.place, _message_classes.head_of(file), [cls])[0] != "binary":
+        return ONE, True
+    sample: list[Message] = []
+    is_intact = False
+    with suppress(DecodeError):
+        sample.extend(islice(tfproto.read_delimited(file.place, cls, max_size=max_size), _SAMPLE))
+        is_intact = True
+    fits_stream = bool(sample) and not any(map(_fit.misfit, sample))
+    if fits_stream and len(sample) == _SAMPLE:
+        return STREAM, True
+    whole, is_well_formed = None, False
+    with suppress(DecodeError):
+        data = _message_classes.contents_of(file.place, max_size)
+        is_well_formed = _wire.parse(Empty, data) is not None
+        whole = _message_files.parse_as(cls, data, "binary")
+    if (
+        whole is None
+    ):  # A message of another class is likelier than a stream that is both cut and well formed.
+        return (STREAM, is_intact) if fits_stream and (is_intact or not is_well_formed) else (ONE, False)
+    if not (fits_stream and is_intact):
+        return ONE, True
+    one_is_odd, stream_is_odd = bool(_unknown.of(whole)), any(map(_unknown.of, sample))
+    if one_is_odd == stream_is_odd:
+        remedies = [Remedy("kind", ONE), Remedy("kind", STREAM)]
+        raise UsageError("this reads as one message and as a stream", path=file.place, remedies=remedies)
+    return STREAM if one_is_odd else ONE, True
+
+
+def _with_fixed_prefix(file: File, order: Literal["big", "little"]) -> Found | None:
+    """Name a stream that starts with a length of fixed width, if the message that follows bears that out."""
+    for width in (4, 8):
+        size = int.from_bytes(file.head[:width], order)
+        if 0 < size < 1 << 24 and size <= file.place.size() - width:
+            with suppress(DecodeError):
+                data = file.read(width + size)[width:]
+                if _message_files.parse_as(message_class(file.given), data, "binary").ListFields():
+                    other = f"a stream with {width}-byte {order}-endian lengths"
+                    return file.claim(None, note=f"{other}, which is unsupported", other_format=other)
+    return None

@@ -1,0 +1,217 @@
+"""What a format is. Each has one subclass of `Format` beside its reader, and one line in `files/_formats.py`."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+
+from google.protobuf.message import Message
+
+from tfproto._io._location import Location
+from tfproto.errors import Remedy, UnsupportedError, UsageError
+from tfproto.formats import _shard_names
+from tfproto.formats._found import Found, places, with_files
+from tfproto.formats._listing import File
+from tfproto.formats._meter import Meter
+
+if TYPE_CHECKING:
+    from tfproto.formats._checking import Checking
+    from tfproto.formats._tensor_sets import TensorSet
+
+Capability: TypeAlias = Literal["message", "messages", "rows", "tensors"]
+"""What one format can hand to another. Each is also the name of the method of `Format` that reads it."""
+Summary: TypeAlias = dict[str, Any]
+
+
+@dataclass
+class Job:
+    """What one call asked for, and what it has lost so far.
+
+    Attributes:
+        strict: False if the caller accepts losses, and None if the call has no way to.
+        tensor: The one tensor that is wanted, so that a model can choose between its variables and constants.
+        options: The arguments that only some formats and writers take, such as `compression`.
+        lost: A sentence about each thing that was left out.
+        changed: A sentence about each thing that has another form, with every value kept.
+    """
+
+    meter: Meter = field(default_factory=Meter)
+    strict: bool | None = None
+    tags: str | None = None
+    weights: bool = False
+    tensor: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    lost: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+
+    def lose(self, what: str, how: str, *remedies: Remedy) -> None:
+        """Report what cannot be carried over. This is the one place that decides whether that is an error."""
+        if self.strict is not False:
+            accept = [Remedy("strict", False, "to accept that")] if self.strict else []
+            raise UnsupportedError(f"{what} would be {how}", remedies=[*remedies, *accept])
+        self.lost.append(f"{what} was {how}")
+
+
+@dataclass(frozen=True)
+class Writer:
+    """One way to write a capability. Writers of the same name are one target of `convert`.
+
+    Attributes:
+        write: Writes all or nothing, and returns how many things it wrote. It tells the job what it cannot hold.
+        is_named: Tells whether a file's name asks for this writer.
+        unit: What `write` counts.
+        options: The names of those that it takes.
+        place: Gives the place that it really writes to, or refuses one.
+    """
+
+    name: str
+    takes: Capability
+    write: Callable[[Any, Location, Job], int]
+    is_named: Callable[[str], bool]
+    unit: str
+    options: tuple[str, ...] = ()
+    place: Callable[[Location], Location] = Location
+
+
+class Contents(Protocol):
+    """What a folder or a pattern holds. Each part is worked out when it is first asked for."""
+
+    given: Found
+    is_folder: bool
+
+    @property
+    def near(self) -> list[Found]:
+        """What is directly in the folder, or all that the pattern matches."""
+
+    @property
+    def all(self) -> list[Found]:
+        """All that is under it, at any depth."""
+
+
+class Format(abc.ABC):
+    """How one kind of file is found, described, verified, read and written.
+
+    Attributes:
+        kind: Its name.
+        reads: The capabilities that it has a method for, the most faithful first.
+        writers: How files of this kind are written.
+        usual_target: What it converts to when nothing says, if not its first writer.
+        options: The names of those that its readers take.
+        reads_pipes: Whether it reads a file once and in order, so that a pipe need not be copied first.
+    """
+
+    kind: str
+    reads: tuple[Capability, ...] = ()
+    writers: Sequence[Writer] = ()
+    usual_target: str | None = None
+    options: tuple[str, ...] = ()
+    reads_pipes = False
+
+    @abc.abstractmethod
+    def locate(self, file: File) -> Found | None:
+        """Claim a file and all that belong with it, on a magic number, a checksum, a parse or a reserved name."""
+
+    def locate_damaged(self, file: File) -> Found | None:
+        """Claim a file that no format was sure of, by its name and its neighbours."""
+        return None
+
+    def choose(self, contents: Contents) -> Found | None:
+        """Return the chief thing in a folder or pattern, if that is of this kind."""
+        top = (Location(contents.given.path) / "file").parent  # As the results spell it, with no last slash.
+        own = [found for found in self.among(contents.near) if found.path == (top.text or ".")]
+        return replace(own[0], path=contents.given.path) if own else None
+
+    def named(self, file: File) -> Found:
+        """Return a file that the caller says is of this kind."""
+        return file.claim(self.kind, file.given.message)
+
+    def at(self, contents: Contents) -> Found:
+        """Return a folder, pattern or prefix that the caller says is of this kind."""
+        if found := self.choose(contents) or self.at_prefix(contents.given):
+            return found
+        if not (contents.is_folder or contents.all):
+            raise Location(contents.given.path).not_found()
+        return replace(contents.given, kind=self.kind)  # Its reader will say what is missing.
+
+    def at_prefix(self, given: Found) -> Found | None:
+        """Return what goes by a path that is itself no file, folder or pattern."""
+        return None
+
+    def shadowed(self, target: Location, writer: Writer) -> list[Location]:
+        """Return the files of this kind that writing a target would remove, or hide from their readers."""
+        return []
+
+    @abc.abstractmethod
+    def describe(self, found: Found, job: Job) -> Summary: ...
+
+    @abc.abstractmethod
+    def verify(self, found: Found, checking: Checking) -> None:
+        """Read every byte. Raise a fault, or tell `checking` of it and go on."""
+
+    def items(self, found: Found, job: Job) -> Iterator[Any]:
+        """Iterate over its parsed messages, elements or rows."""
+        wanted = "a tensor" if "tensors" in self.reads else "one thing in it"
+        raise UsageError(f"name {wanted} to read", path=found.path)
+
+    def message(self, found: Found, job: Job) -> Message:
+        """Load the one message that it is."""
+        raise NotImplementedError
+
+    def messages(self, found: Found, job: Job) -> Iterator[bytes]:
+        """Iterate over its messages without parsing them."""
+        raise NotImplementedError
+
+    def rows(self, found: Found, job: Job) -> Any:
+        """Return its rows as an Arrow RecordBatchReader."""
+        raise NotImplementedError
+
+    def tensors(self, found: Found, job: Job) -> TensorSet:
+        raise UsageError(f"it holds {self.kind}, and so has no tensors by name", path=found.path)
+
+    def among(self, found: list[Found]) -> list[Found]:
+        return [each for each in found if each.kind == self.kind]
+
+
+class ShardedFormat(Format):
+    """A format whose files make one dataset, where a folder or pattern has nothing else."""
+
+    def choose(self, contents: Contents) -> Found | None:
+        return self.dataset(contents) if self.is_all_of(contents) else None
+
+    def at(self, contents: Contents) -> Found:
+        if not self.among(contents.all):
+            raise Location(contents.given.path).not_found(f"No {self.kind} file in")
+        return self.dataset(contents)
+
+    def is_all_of(self, contents: Contents) -> bool:
+        known = [found for found in contents.all if found.kind or found.faults]
+        folders = [name for found in known if contents.is_folder for name in folders_between(found, contents)]
+        return bool(known) and known == self.among(known) and all(map(_shard_names.is_partition, folders))
+
+    def dataset(self, contents: Contents) -> Found:
+        own = self.among(contents.all)
+        # What is named as a shard is part of the dataset, so that reading it tells what is wrong with it.
+        unread = [
+            found
+            for found in contents.all
+            if (found.may_be_data or found.other_format)
+            and _shard_names.is_shard_name(Location(found.path).name)
+        ]
+        # A pattern may pick some shards of a set on purpose.
+        gaps = [fault for found in own for fault in found.faults if contents.is_folder]
+        return with_files(contents.given, sorted(places(*own, *unread)), kind=self.kind, faults=tuple(gaps))
+
+    def lose_partitions(self, found: Found, job: Job) -> None:
+        """Spark takes a column out of the files when it deals rows among folders such as `year=2020`."""
+        top = Location(found.path)
+        folders = {part for file in places(found) for part in file.relative_to(top).split("/")[:-1]}
+        for column in sorted({each.partition("=")[0] for each in filter(_shard_names.is_partition, folders)}):
+            job.lose(f"column {column!r}", "left out, since it is only in the names of folders")
+
+
+def folders_between(found: Found, contents: Contents) -> list[str]:
+    """Return the folders that lead from the given one to a result's first file."""
+    first = Location(found.files[0] if found.files else found.path)
+    return first.relative_to(Location(contents.given.path)).split("/")[:-1]

@@ -1,0 +1,1 @@
+"""Formats of other tools that `convert` reads and writes: safetensors, npz and Parquet."""

@@ -1,0 +1,228 @@
+"""A folder that is listed once, and whose files the formats then claim."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import re
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
+
+from google.protobuf.message import Message
+
+from tfproto._io import _files
+from tfproto._io._location import Location
+from tfproto.errors import TruncatedError
+from tfproto.formats import _shard_names
+from tfproto.formats._found import Found, with_files
+
+HEAD_SIZE = 1 << 10
+_TAIL_SIZE = 8
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_COMPANION = re.compile(
+    r"_SUCCESS|_(?:started|committed)_\w+|\._.*|\.tfproto-.*|.*\.crc|\.DS_Store|.*:Zone\.Identifier",
+    re.DOTALL,
+)
+_DRAFT_FOLDER = re.compile(r"_temporary|beam-temp-.*|\.temp-beam.*", re.DOTALL)
+
+T = TypeVar("T")
+Locate: TypeAlias = Callable[["File"], Found | None]
+
+
+def is_companion(name: str) -> bool:
+    """Tell whether a file is one that Hadoop, an operating system or a write of ours leaves beside the data."""
+    return bool(_COMPANION.fullmatch(name))
+
+
+def is_draft_folder(name: str) -> bool:
+    """Tell whether a folder is where Hadoop or Beam keeps attempts at shards, which may be cut or repeat others."""
+    return bool(_DRAFT_FOLDER.fullmatch(name))
+
+
+def is_text(head: bytes) -> bool:
+    return bool(head) and not _CONTROL.search(head)
+
+
+class File:
+    """A file in a listing. Each piece of evidence is read once, however many formats ask for it.
+
+    Attributes:
+        given: What the caller said of the files: the class of their messages, and the limits.
+        is_named: Whether the caller asked for this very file, and did not meet it in a folder or pattern.
+    """
+
+    def __init__(self, place: Location, listing: Listing) -> None:
+        self.place, self.name, self.listing = place, place.name, listing
+        self.given, self.is_named = listing.given, listing.is_named
+        self.is_claimed = False
+        self.evidence: dict[object, Any] = {}
+
+    def read(self, size: int) -> bytes:
+        """Return up to so many bytes from its start, or with a negative size from its end."""
+        with closing(_files.RandomFile(self.place, pinned=False)) as file:
+            count = min(file.size, abs(size))
+            return file.read(0 if size > 0 else file.size - count, count)
+
+    @cached_property
+    def head(self) -> bytes:
+        return self.read(HEAD_SIZE)
+
+    @cached_property
+    def tail(self) -> bytes:
+        return self.head[-_TAIL_SIZE:] if len(self.head) < HEAD_SIZE else self.read(-_TAIL_SIZE)
+
+    @property
+    def shards(self) -> list[File]:
+        """The files of its set that were asked for. A file that is in no set is alone in this."""
+        pattern = _shard_names.pattern_of(self.name)
+        return self.listing.grouped(_shard_names.pattern_of, only_wanted=True)[pattern] if pattern else [self]
+
+    def claim(
+        self,
+        kind: str | None,
+        message: type[Message] | None = None,
+        files: Iterable[File] | None = None,
+        path: Location | None = None,
+        **facts: Any,
+    ) -> Found:
+        """Take this file, or some that belong with it, for one thing at a path. Nothing else will claim them."""
+        taken = [file for file in ([self] if files is None else files) if not file.is_claimed]
+        for file in taken:
+            file.is_claimed = True
+        self.listing.kinds.add(kind)
+        where = (path or self.place).text or "."
+        return with_files(
+            self.given, (file.place for file in taken), path=where, kind=kind, message=message, **facts
+        )
+
+    def claim_set(self, kind: str, message: type[Message] | None = None) -> Found:
+        """Take its whole set of shards, whatever the others hold, so that their damage is reported."""
+        shards, pattern = self.shards, _shard_names.pattern_of(self.name)
+        path = self.place.with_name(pattern) if pattern and len(shards) > 1 else None
+        return self.claim(kind, message, shards, path, faults=self.listing.gaps(self.name))
+
+
+def once_per_file(work_out: Callable[[File], T]) -> Callable[[File], T]:
+    """Have a file keep what a function makes of it."""
+
+    @functools.wraps(work_out)
+    def kept(file: File) -> T:
+        if work_out not in file.evidence:
+            file.evidence[work_out] = work_out(file)
+        return file.evidence[work_out]  # type: ignore[no-any-return]
+
+    return kept
+
+
+def alone(place: Location, given: Found | None = None) -> File:
+    """Return a file that the caller named. Its folder is listed only if its neighbours are asked for."""
+    return Listing(place.parent, given, [place], is_named=True).wanted[0]
+
+
+class Listing:
+    """The files and folders in one folder.
+
+    Args:
+        folder: The folder.
+        given: What the caller said of its files.
+        matches: The files to claim, if not all. The others still count as their neighbours.
+
+    Attributes:
+        kinds: Those that its files have been claimed as, so far.
+    """
+
+    def __init__(
+        self,
+        folder: Location,
+        given: Found | None = None,
+        matches: Sequence[Location] | None = None,
+        *,
+        is_named: bool = False,
+    ) -> None:
+        self.folder, self.given, self.is_named = folder, given or Found(folder.text, None), is_named
+        self.kinds: set[str | None] = set()
+        self._matches = None if matches is None else [File(place, self) for place in matches]
+        self._groups: dict[object, dict[str, list[File]]] = {}
+        self._gaps: dict[str, tuple[TruncatedError, ...]] = {}
+
+    @cached_property
+    def _children(self) -> list[Location]:
+        try:
+            return self.folder.children()
+        except PermissionError:
+            if self._matches is None:
+                raise
+            return []  # A file may be open to a caller who cannot see its neighbours.
+
+    @cached_property
+    def files(self) -> dict[str, File]:
+        """Everything in it that is no folder, by name."""
+        listed = {each.name: File(each, self) for each in self._children if not each.is_folder()}
+        return listed | {file.name: file for file in self._matches or ()}
+
+    @cached_property
+    def folders(self) -> dict[str, Listing]:
+        """The folders in it, by name. Each is listed when it is first looked into."""
+        return {each.name: Listing(each, self.given) for each in self._children if each.is_folder()}
+
+    def let_go_of_folders(self) -> list[Listing]:
+        """Return the folders in it, and keep them no longer, so that a walk does not hold the whole tree."""
+        below = list(self.folders.values())
+        del self.folders
+        return below
+
+    @property
+    def wanted(self) -> list[File]:
+        return list(self.files.values()) if self._matches is None else self._matches
+
+    def grouped(
+        self, key: Callable[[str], str | None], *, only_wanted: bool = False
+    ) -> dict[str, list[File]]:
+        """Return its files by what a function makes of their names. That is worked out once for each function."""
+        if (key, only_wanted) not in self._groups:
+            groups = self._groups[key, only_wanted] = defaultdict(list)
+            for file in self.wanted if only_wanted else self.files.values():
+                if (shared := key(file.name)) is not None:
+                    groups[shared].append(file)
+        return self._groups[key, only_wanted]
+
+    def gaps(self, name: str) -> tuple[TruncatedError, ...]:
+        """Return an error if the folder lacks part of a file's set of shards. One file can be named on purpose."""
+        pattern = _shard_names.pattern_of(name)
+        if pattern is None or self.is_named:
+            return ()
+        if pattern not in self._gaps:
+            reason = _shard_names.gap([file.name for file in self.grouped(_shard_names.pattern_of)[pattern]])
+            self._gaps[pattern] = (TruncatedError(reason, path=self.folder / pattern),) if reason else ()
+        return self._gaps[pattern]
+
+    def claims(self, *rounds: Sequence[Locate]) -> Iterator[Found]:
+        """In each round, offer each file that is still unclaimed to one function after another."""
+        for functions in rounds:
+            for file in self.wanted:
+                offers = () if file.is_claimed else (locate(file) for locate in functions)
+                if found := next(filter(None, offers), None):
+                    yield found
+
+
+def of_matches(matches: Iterable[Location], given: Found | None = None) -> list[Listing]:
+    """Return a listing for each folder that some paths lie in, in which only those that are files are wanted."""
+    folders: dict[Location, list[Location]] = defaultdict(list)
+    for match in matches:
+        folders[match.parent] += [] if match.is_folder() else [match]
+    return [Listing(folder, given, files) for folder, files in folders.items()]
+
+
+def spooled(pipe: Location) -> Location:
+    """Return a copy of a pipe, which can itself be read only once. The copy lasts as long as the process."""
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    path = Location(folder.name) / pipe.name
+    with _files.open_read(pipe) as source, _files.open_write(path) as copy:
+        shutil.copyfileobj(source, copy)
+    return path

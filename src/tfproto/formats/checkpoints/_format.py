@@ -1,0 +1,236 @@
+"""Checkpoints of both versions, and their state files, as a format."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from tfproto._io._location import Location
+from tfproto.errors import DecodeError, Error, Remedy, UsageError
+from tfproto.formats import _listing, _shard_names, _tensor_sets
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._checking import Checking
+from tfproto.formats._format import Contents, Format, Job, Summary, Writer
+from tfproto.formats._found import Found, places, with_files
+from tfproto.formats._layout import DATA_SUFFIX, INDEX, STATE, V1_DTYPES, V1_SHARD
+from tfproto.formats._listing import File
+from tfproto.formats._tensor_sets import TensorSet, is_partial
+from tfproto.formats.checkpoints import _locate
+from tfproto.formats.checkpoints._checkpoint import Checkpoint, save
+from tfproto.formats.checkpoints._weights import Weights
+from tfproto.pb.tensorflow import BundleHeaderProto
+
+_PREFIX = re.compile(r"\.ckpt(?:-\d+)*(?:-of-\d+)?$")
+# A table that has lost its footer still starts with the empty key, under which lies its header.
+_TABLE_START = re.compile(
+    rb"\0\0[\x80-\xff]{0,4}[\x01-\x7f](?:\x08.{1,5}\x1a|\x0a.{1,5}[\x0a\x12])", re.DOTALL
+)
+
+
+class Stored(TensorSet):
+    """A checkpoint's tensors, or a model's weights, which lie in a checkpoint unless the graph is frozen."""
+
+    def __init__(self, view: Checkpoint | Weights, checkpoint: Checkpoint | None) -> None:
+        super().__init__()
+        self._view = view
+        self.checkpoint = checkpoint
+
+    def info(self, name: str) -> TensorInfo:
+        return self._view.info(name)
+
+    def scan(self, name: str) -> Iterator[Array]:
+        return super().scan(name) if is_partial(self.info(name)) else self._view.scan(name)
+
+    def rows(self, name: str, count: int | None) -> Array:
+        if isinstance(self._view, Checkpoint) and self.info(name).shape:
+            return self._view.read(name, slice(count))
+        return super().rows(name, count)
+
+    def stored_name(self, name: str) -> str:
+        if name in self or self.checkpoint is None:
+            return name
+        graph = self.checkpoint.object_graph
+        if graph is not None and name in graph:
+            name = graph[name]
+        elif name in (weights := self.checkpoint.weights()):
+            name = weights.info(name).name
+        try:
+            return self.checkpoint.info(name).name
+        except KeyError as error:
+            raise UsageError(error.args[0]) from None
+
+    def remedies(self, name: str) -> list[Remedy]:
+        is_no_weight = isinstance(self._view, Checkpoint) and name in self._view.weights().left_out
+        return [Remedy("weights", True, "for the weights alone")] if is_no_weight else []
+
+    def close(self) -> None:
+        if self.checkpoint is not None:
+            self.checkpoint.close()
+
+    def __getitem__(self, name: str) -> Array:
+        if isinstance(self._view, Checkpoint) and is_partial(info := self.info(name)):
+            return self._view.read(name, info.slices[0])
+        return self._view[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._view
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._view)
+
+    def __len__(self) -> int:
+        return len(self._view)
+
+
+def _write(version: int, tensors: TensorSet, prefix: Location, job: Job) -> int:
+    def cannot_hold(info: TensorInfo) -> str | None:
+        if version == 1 and info.dtype not in V1_DTYPES:
+            return info.dtype
+        is_key = info.name[:1] not in ("", "\0") and (version == 2 or _tensor_sets.is_unicode(info.name))
+        return None if is_key else "its name"
+
+    def one_by_one() -> Iterator[tuple[str, Array]]:
+        for name in names:
+            yield name, tensors[name]
+            job.meter.add(tensors.info(name).nbytes or 0)
+
+    names = _tensor_sets.carried(tensors, job, f"v{version}", cannot_hold, has_quantized=True)
+    save(prefix, one_by_one(), version=version)
+    return len(names)
+
+
+def _prefix(target: Location) -> Location:
+    if re.fullmatch(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+", target.text):
+        remedy = Remedy("to", purpose="for another format")
+        raise UsageError("a checkpoint needs a prefix, and cannot go to a stream", remedies=[remedy])
+    if "-?????-of-" in target.name:
+        raise UsageError("this is a pattern of V1 shards; name a prefix", path=target)
+    return target.with_name(target.name.removesuffix(INDEX))
+
+
+def _is_named(name: str) -> bool:
+    return bool(re.search(r"\.(?:ckpt(?:-\d+)?|index)$", name))
+
+
+class CheckpointFormat(Format):
+    kind = _locate.KIND
+    reads = ("tensors",)
+    writers = tuple(
+        Writer(
+            f"v{version}", "tensors", functools.partial(_write, version), _is_named, "tensor", place=_prefix
+        )
+        for version in (2, 1)
+    )
+
+    def locate(self, file: File) -> Found | None:
+        if file.name != STATE or b"model_checkpoint_path" not in file.head:
+            return _locate.claim(file)
+        if file.is_named:
+            return None if file.given.message else file.claim(self.kind)
+        with suppress(Error, OSError):  # It is listed with the checkpoint that it names.
+            prefix = _locate.from_state(file.place)
+            if prefix and prefix.parent.relative_to(file.place.parent) == ".":
+                return file.claim(self.kind, path=file.place.with_name(prefix.name))
+        return file.claim(self.kind)
+
+    def locate_damaged(self, file: File) -> Found | None:
+        if file.name == STATE:
+            fits = not file.head or any(map(DATA_SUFFIX.search, file.listing.files))
+        elif file.name.endswith(INDEX):
+            # Other tools keep an index beside each record file, under that file's name.
+            is_alone = not any(file.head) and file.name.removesuffix(INDEX) not in file.listing.files
+            fits = is_alone or bool(_TABLE_START.match(file.head))
+        else:
+            fits = bool(
+                DATA_SUFFIX.search(file.name) or _PREFIX.search(file.name) or _TABLE_START.match(file.head)
+            )
+            fits = fits and not (file.is_named and file.given.message)
+        return _locate.claim_all(file) if fits else None
+
+    def choose(self, contents: Contents) -> Found | None:
+        saved = self.among(contents.near)
+        current = [found for found in saved if any(file.name == STATE for file in places(found))]
+        # A checkpoint's pattern, such as model.ckpt-9*, also matches its .meta file.
+        others = [found for found in contents.near if found.kind and not found.path.endswith(".meta")]
+        if contents.is_folder and (current or len(saved) == 1):
+            return replace((current or saved)[0], path=contents.given.path)
+        if not contents.is_folder and len(saved) == 1 == len(others):
+            return saved[0]
+        return None
+
+    def named(self, file: File) -> Found:
+        return _locate.claim_all(file)
+
+    def at_prefix(self, given: Found) -> Found | None:
+        if not (files := files_at(Location(given.path))):  # It may be on a server that lists no folders.
+            try:
+                _locate.locate(Location(given.path))
+            except FileNotFoundError:
+                return None
+        return with_files(given, files, kind=self.kind, message=None)
+
+    def shadowed(self, target: Location, writer: Writer) -> list[Location]:
+        """A reader that is given the prefix would find the new file or index first."""
+        if writer in self.writers:
+            return files_at(target)
+        under_prefix = [] if _shard_names.pattern_of(target.name) else files_at(target)
+        return [file for file in under_prefix if _locate.is_table(_listing.alone(file))]
+
+    def tensors(self, found: Found, job: Job) -> TensorSet:
+        checkpoint = Checkpoint(found.path, max_size=found.max_size)
+        return Stored(checkpoint.weights() if job.weights else checkpoint, checkpoint)
+
+    def describe(self, found: Found, job: Job) -> Summary:
+        with Checkpoint(found.path, max_size=found.max_size) as checkpoint:
+            report = {
+                "path": checkpoint.prefix,
+                "version": checkpoint.version,
+                "tensors": _tensor_sets.listing(Stored(checkpoint, checkpoint)),
+                "parameters": None,
+            }
+            # The index can be listed without the object graph, which is in a data file.
+            with suppress(Error, OSError):
+                report["parameters"] = checkpoint.weights().parameter_count
+            return report
+
+    def verify(self, found: Found, checking: Checking) -> None:
+        with Checkpoint(found.path, max_size=found.max_size) as checkpoint:
+            read_through(checkpoint, checking)
+            own = {file.name for file in _files_of(checkpoint)}
+        stale = (file for file in places(found) if DATA_SUFFIX.search(file.name) and file.name not in own)
+        checking.skipped |= {file.text: "no index names it" for file in stale}
+
+
+def files_at(prefix: Location) -> list[Location]:
+    """Return the files of any checkpoint that has a prefix, whether or not they make up a whole one."""
+    own = re.compile(re.escape(V1_SHARD.sub("", prefix.name)) + r"(\.index|(\.data)?-\d{5,}-of-\d{5,})?")
+    return [file for file in prefix.parent.children() if own.fullmatch(file.name) and file.is_file()]
+
+
+def read_through(checkpoint: Checkpoint, checking: Checking) -> None:
+    prefix = checkpoint.prefix
+    if Location(prefix).absolute() in checking.prefixes:
+        return
+    checking.prefixes.add(Location(prefix).absolute())
+    checking.files |= dict.fromkeys(file.text for file in _files_of(checkpoint) if file.is_file())
+    checking.read_tensors(Stored(checkpoint, checkpoint), prefix)
+    with checking.caught(prefix):
+        graph = checkpoint.object_graph
+        for key in () if graph is None else graph.missing:
+            checking.fault(
+                DecodeError(f"the object graph names a tensor that is missing: {key!r}", path=prefix)
+            )
+
+
+def _files_of(checkpoint: Checkpoint) -> list[Location]:
+    """Return the files that a checkpoint reads. An earlier save may have left others under its prefix."""
+    prefix = Location(checkpoint.prefix)
+    if not isinstance(checkpoint.header, BundleHeaderProto):
+        return _locate.v1_files(prefix)
+    count = checkpoint.header.num_shards
+    endings = [f".data-{number:05d}-of-{count:05d}" for number in range(min(count, 100_000))]
+    return [prefix.with_ending(ending) for ending in (*endings, INDEX)]

@@ -1,0 +1,139 @@
+"""Event logs as a format, and the images and audio in them as files."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count, islice
+
+import numpy as np
+
+from tfproto._io import _files
+from tfproto._io._location import Location
+from tfproto.errors import ExistsError, Remedy
+from tfproto.formats import events
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._checking import Checking
+from tfproto.formats._format import Contents, Format, Job, Summary
+from tfproto.formats._found import Found, places, with_files
+from tfproto.formats._listing import File
+from tfproto.formats._recordio import _recognition
+from tfproto.formats.records._format import RecordFormat
+from tfproto.pb.tensorflow import Event
+
+_BARS = "▁▂▃▄▅▆▇█"
+_LONGEST_STEM = 180  # In bytes. File systems allow 255.
+
+
+class EventFormat(Format):
+    kind = _recognition.EVENTS
+    reads = ("messages",)
+    usual_target = "delimited"
+
+    def locate(self, file: File) -> Found | None:
+        return _recognition.locate_log(file)
+
+    def locate_damaged(self, file: File) -> Found | None:
+        return _recognition.locate_damaged_log(file)
+
+    def choose(self, contents: Contents) -> Found | None:
+        """A folder is taken for the logs anywhere under it, and a pattern only if it matches nothing else."""
+        logs, known = self.among(contents.all), [found for found in contents.all if found.kind]
+        if not logs or not (contents.is_folder or logs == known):
+            return None
+        return with_files(contents.given, places(*logs), kind=self.kind, message=Event)
+
+    def named(self, file: File) -> Found:
+        return file.claim(self.kind, Event)
+
+    def at(self, contents: Contents) -> Found:
+        logs = map(Location, events.log_files(contents.given.path))
+        return with_files(contents.given, logs, kind=self.kind, message=Event)
+
+    def items(self, found: Found, job: Job) -> Iterator[Event]:
+        _lose_records(found, job)
+        return events.read(found.path, purged=True, max_size=found.max_size)
+
+    def messages(self, found: Found, job: Job) -> Iterator[bytes]:
+        _lose_records(found, job)
+        runs = sorted({file.parent.relative_to(Location(found.path)) for file in places(found)})
+        if len(runs) > 1:
+            job.lose(
+                f"which of {len(runs):,} runs ({runs[0]}, {runs[1]}) each event is of", "lost in one log"
+            )
+        return RecordFormat().messages(found, job)
+
+    def describe(self, found: Found, job: Job) -> Summary:
+        return _describe(found)
+
+    def verify(self, found: Found, checking: Checking) -> None:
+        RecordFormat().verify(found, checking)
+
+
+def _lose_records(found: Found, job: Job) -> None:
+    """A folder is taken for its logs, though the caller may have meant the records in it."""
+    for each in found.contents:
+        if each.kind == _recognition.RECORDS and each.message:
+            remedies = [Remedy("kind", kind, f"for the {kind} alone") for kind in ("records", "events")]
+            job.lose(str(Location(each.path)), "left out, since the folder is taken for its logs", *remedies)
+
+
+def _describe(found: Found) -> Summary:
+    overview = events.overview(found.path, max_size=found.max_size)
+    columns, rows = overview.scalars, defaultdict(list)
+    for row, key in enumerate(zip(columns["run"], columns["tag"], strict=True)):
+        rows[key].append(row)
+    scalars = []
+    for (run, tag), numbers in sorted(rows.items()):
+        ordered = np.array(numbers)[columns["step"][numbers].argsort(kind="stable")]
+        steps, values = columns["step"][ordered], columns["value"][ordered]
+        place = {
+            "run": run,
+            "tag": tag,
+            "count": len(values),
+            "first_step": int(steps[0]),
+            "last_step": int(steps[-1]),
+        }
+        scalars.append(place | {"last_value": float(values[-1]), "sparkline": _sparkline(values)})
+    stored = {name for tag in overview.tags for name in tag.stored_tags}
+    return {
+        "scalars": scalars,
+        "other_tags": sorted(stored - {tag for _, tag in rows}),
+        "tags": [
+            {key: value for key, value in tag._asdict().items() if key != "stored_tags"}
+            for tag in overview.tags
+        ],
+        "hparams": overview.hparams,
+    }
+
+
+def _sparkline(values: Array, width: int = 16) -> str:
+    """Draw the means of up to `width` runs of values. A run with a NaN or infinity is a `!`."""
+    with np.errstate(all="ignore"):
+        means = np.array([run.mean() for run in np.array_split(values, min(width, len(values)))])
+        finite = means[np.isfinite(means)]
+        levels = np.nan_to_num((means - finite.min()) / np.ptp(finite)) if finite.size else means
+    return "".join(
+        _BARS[round(level * 7)] if np.isfinite(mean) else "!"
+        for mean, level in zip(means, levels, strict=True)
+    )
+
+
+def write_media(found: Found, folder: Location, limit: int | None, force: bool) -> list[str]:
+    written: list[str] = []
+    repeats: dict[str, Iterator[int]] = defaultdict(count)
+    for item in islice(events.media(found.path, max_size=found.max_size), limit):
+        words = re.sub(r"[^\w=-]+", "_", f"{item.run}/{item.tag}").strip("_-") or item.kind
+        stem = f"{words.encode()[-_LONGEST_STEM:].decode(errors='ignore')}_{item.step}_{item.index}"
+        # Steps recur after a restart, and some file systems ignore case.
+        repeat = next(repeats[stem.casefold()])
+        path = folder / ((f"{stem}.{repeat}" if repeat else stem) + item.extension)
+        if not force and path.exists():
+            raise ExistsError("it exists", path=path, remedies=[Remedy("force", True, "to replace it")])
+        if not written:
+            folder.make_folder()
+        with _files.atomic_write(path, follow_links=False) as file:
+            file.write(item.data)
+        written.append(path.text)
+    return written

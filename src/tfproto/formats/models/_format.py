@@ -1,0 +1,166 @@
+"""SavedModels, .meta files and frozen graphs, as a format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from google.protobuf.message import Message
+
+from tfproto._io._location import Location
+from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError
+from tfproto.formats import _listing, _message_classes, checkpoints, ops
+from tfproto.formats._arrays import _shapes
+from tfproto.formats._checking import Checking
+from tfproto.formats._format import Format, Job, Summary, Writer
+from tfproto.formats._found import Found
+from tfproto.formats._layout import INDEX, MODEL_FILES, VARIABLES
+from tfproto.formats._listing import File
+from tfproto.formats._tensor_sets import InMemory, TensorSet
+from tfproto.formats.checkpoints._format import CheckpointFormat, Stored, read_through
+from tfproto.formats.models import _open
+from tfproto.formats.models._model import Model
+from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel
+
+
+class ModelFormat(Format):
+    kind = "model"
+    reads = ("message", "tensors")
+
+    def locate(self, file: File) -> Found | None:
+        asked = file.given.message if file.is_named else None
+        if file.name in MODEL_FILES and not file.is_named:
+            return self._claim_saved_model(file)
+        if not asked and file.name.endswith(".meta") and file.name[:-5] + INDEX in file.listing.files:
+            return file.claim(self.kind, MetaGraphDef)
+        cls = _message_classes.class_of(file) if asked in (None, *_message_classes.MODELS) else None
+        if cls in _message_classes.MODELS and asked in (None, cls):
+            return file.claim(self.kind, cls)
+        is_reserved = file.name in MODEL_FILES and asked in (None, SavedModel)
+        return file.claim(self.kind, SavedModel) if is_reserved else None
+
+    def _claim_saved_model(self, file: File) -> Found:
+        listing, (folder, prefix) = file.listing, VARIABLES.split("/")
+        if file.name != next(name for name in MODEL_FILES if name in listing.files):
+            return file.claim(self.kind, SavedModel)
+        beside = listing.folders[folder].wanted if folder in listing.folders else []
+        variables = [each for each in beside if each.name.startswith((prefix + INDEX, prefix + ".data-"))]
+        own = [each for each in variables if not _listing.is_companion(each.name)]
+        return file.claim(self.kind, SavedModel, [file, *own], listing.folder)
+
+    def locate_damaged(self, file: File) -> Found | None:
+        """Claim what is named as a model's file and is no protobuf of any class."""
+        if file.is_named and file.given.message:
+            return None
+        # Other programs keep text in files named .meta.
+        is_meta = file.name.lower().endswith(".meta") and not _listing.is_text(file.head)
+        if (is_meta and not any(file.head)) or _message_classes.is_malformed(file, is_named_so=is_meta):
+            return file.claim(self.kind, MetaGraphDef if is_meta else None)
+        return None
+
+    def shadowed(self, target: Location, writer: Writer) -> list[Location]:
+        binary, text = MODEL_FILES
+        return [file for file in [target.with_name(text)] if target.name == binary and file.is_file()]
+
+    def items(self, found: Found, job: Job) -> Iterator[Any]:
+        return iter([self.message(found, job)])
+
+    def message(self, found: Found, job: Job) -> Message:
+        return graphs(found)[0].proto
+
+    def tensors(self, found: Found, job: Job) -> TensorSet:
+        model = graphs(found, job.tags)[0]
+        if job.tensor and any(node.name == job.tensor and node.op == "Const" for node in model.graph.node):
+            return InMemory(model.constants([job.tensor], max_size=found.max_size))
+        checkpoint = model.variables if isinstance(model.variables, checkpoints.Checkpoint) else None
+        if job.weights:
+            chosen = Stored(model.weights(), checkpoint)
+            for name, info in model.constants_left_out().items():
+                size = info.dtype + _shapes.spell(info.shape)
+                chosen.left_out[name] = f"it is a constant of the graph ({size}), and not a weight"
+            return chosen
+        return (
+            Stored(checkpoint, checkpoint)
+            if checkpoint
+            else InMemory(model.constants(max_size=found.max_size))
+        )
+
+    def describe(self, found: Found, job: Job) -> Summary:
+        every = graphs(found, job.tags)
+        return {"type": type(every[0].proto).__name__, "graphs": list(map(_describe_graph, every))}
+
+    def verify(self, found: Found, checking: Checking) -> None:
+        if len(found.files) > 1:  # Its variables come first, since they can be read even if its graph cannot.
+            with checking.caught(found.path):
+                CheckpointFormat().verify(
+                    replace(found, path=(Location(found.path) / VARIABLES).text), checking
+                )
+        is_reserved = Location(found.files[0] if found.files else found.path).name in MODEL_FILES
+        try:
+            every = graphs(found)
+        except UnsupportedError as error:
+            raise (DecodeError(error.reason, path=error.path) if is_reserved else error) from None
+        checking.files[every[0].path] = None
+        if is_reserved and not isinstance(proto := every[0].proto, SavedModel):
+            reason = (
+                f"this is a {type(proto).__name__}, and TensorFlow takes a file of this name for a SavedModel"
+            )
+            checking.fault(DecodeError(reason, path=every[0].path))
+        for model in every:
+            with checking.caught(model.path), model:
+                _verify_graph(model, found, checking)
+
+
+def graphs(found: Found, tags: str | None = None) -> list[Model]:
+    """Return the graph that has a tag set, or with none given every graph."""
+    if tags is None:
+        return _open.open_all(found.path, ignore_unknown=found.ignore_unknown, max_size=found.max_size)
+    return [_open.open(found.path, tags, ignore_unknown=found.ignore_unknown, max_size=found.max_size)]
+
+
+def _describe_graph(model: Model) -> Summary:
+    report: Summary = {
+        "tags": model.tags,
+        "tensorflow_version": (model.meta_graph or MetaGraphDef()).meta_info_def.tensorflow_version,
+        "producer": model.graph.versions.producer,
+        "parameters": None,
+        "nodes": len(model.graph.node),
+        "functions": len(model.graph.library.function),
+        "signatures": {key: asdict(signature) for key, signature in model.signatures.items()},
+        "ops": ops.used(model),
+    }
+    with model, suppress(Error, OSError):  # A graph can be shown without its variables.
+        report["parameters"] = model.weights().parameter_count
+    if isinstance(model.proto, GraphDef):
+        report["inputs"] = {name: asdict(spec) for name, spec in model.inputs.items()}
+        report["outputs"] = {name: asdict(spec) for name, spec in model.outputs.items()}
+    return report
+
+
+def _verify_graph(model: Model, found: Found, checking: Checking) -> None:
+    with checking.caught(model.path):
+        constants = model.constants(max_size=found.max_size)
+        if isinstance(model.proto, GraphDef):  # Beside variables, an infinite constant is usually a bound.
+            checking.read_tensors(InMemory(constants), model.path)
+    # Under any other name a graph stands alone, and a .meta file is complete without a checkpoint.
+    place = Location(model.path)
+    is_saved_model = place.name in MODEL_FILES
+    prefix = place.with_name(place.name.removesuffix(".meta"))
+    if not is_saved_model and (
+        prefix == place or not (prefix.with_ending(INDEX).is_file() or prefix.is_file())
+    ):
+        return
+    if is_saved_model and model.meta_graph:
+        for asset in model.meta_graph.asset_file_def:
+            file = place.parent / "assets" / asset.filename.lstrip("/")
+            if not file.exists():
+                checking.fault(TruncatedError("this asset of the model is missing", path=file))
+    if isinstance(model.variables, checkpoints.Checkpoint):
+        read_through(model.variables, checking)
+    if is_saved_model:
+        for key in model.missing_variables():
+            checking.fault(
+                DecodeError(f"the graph restores {key!r}, which its variables lack", path=model.path)
+            )

@@ -1,0 +1,197 @@
+"""TFRecord files, as a format."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from google.protobuf.message import Message
+
+import tfproto
+from tfproto import _wire
+from tfproto._io._location import Location
+from tfproto.errors import DecodeError, Error, LimitError, UsageError
+from tfproto.formats import _listing, _shard_names
+from tfproto.formats._checking import Checking
+from tfproto.formats._format import Capability, Contents, Job, ShardedFormat, Summary, Writer
+from tfproto.formats._found import Found, message_class, places, with_files
+from tfproto.formats._listing import File
+from tfproto.formats._meter import Meter
+from tfproto.formats._recordio import _compression, _datasets, _recognition, _record_runs
+from tfproto.formats._recordio._scanner import Batch
+from tfproto.formats.records import _reader, _writer
+
+_SAMPLE = 32
+_LARGEST_SAMPLED = 1 << 28
+
+
+def compression_for(target: Location, job: Job) -> str | None:
+    """Settle a job's compression, which the target's name tells unless the caller has."""
+    by_name = {"gz": "GZIP", "zz": "ZLIB"}.get(target.name.lower().rpartition(".")[2])
+    try:
+        job.options["compression"] = name = _compression.checked_name(
+            job.options.get("compression") or by_name
+        )
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return name
+
+
+def _write(messages: Iterator[bytes], target: Location, job: Job) -> int:
+    return _writer.write(target, messages, compression=compression_for(target, job))
+
+
+def _is_named(name: str) -> bool:
+    return _shard_names.is_shard_name(name) or (
+        "tfrecord" in name and not _shard_names.has_other_extension(name)
+    )
+
+
+class RecordFormat(ShardedFormat):
+    kind = _recognition.RECORDS
+    reads: tuple[Capability, ...] = ("messages",)
+    writers: Sequence[Writer] = (
+        Writer("tfrecord", "messages", _write, _is_named, "record", ("compression",)),
+    )
+    usual_target = "delimited"
+    reads_pipes = True
+
+    def locate(self, file: File) -> Found | None:
+        return _with_class(_recognition.locate_records(file), file)
+
+    def locate_damaged(self, file: File) -> Found | None:
+        return _with_class(_recognition.locate_damaged_records(file), file)
+
+    def choose(self, contents: Contents) -> Found | None:
+        if not self.is_all_of(contents):
+            return None
+        # One that is too empty or damaged to show its class says nothing against the others'.
+        classes = {
+            found.message for found in self.among(contents.all) if found.message or _has_records(found)
+        }
+        return replace(self.dataset(contents), message=_common_class(classes))
+
+    def named(self, file: File) -> Found:
+        guess = _guess_class(file) if file.place.is_file() and not file.given.message else None
+        return file.claim(self.kind, file.given.message or guess)
+
+    def at(self, contents: Contents) -> Found:
+        given = contents.given
+        files = _datasets.record_files(given.path)
+        guesses = (_guess_class(_listing.alone(file, given)) for file in files if file.is_file())
+        return with_files(
+            given, files, kind=self.kind, message=given.message or next(filter(None, guesses), None)
+        )
+
+    def items(self, found: Found, job: Job) -> Iterator[Any]:
+        if found.message is None and next(self.messages(found, job), None) is None:
+            return iter(())
+        self.lose_partitions(found, job)
+        return _reader.read(places(found), message_class(found), max_size=found.max_size)
+
+    def messages(self, found: Found, job: Job) -> Iterator[bytes]:
+        self.lose_partitions(found, job)
+        return records_of(found, job.meter)
+
+    def describe(self, found: Found, job: Job) -> Summary:
+        return summary_of(records_of(found, job.meter), found)
+
+    def verify(self, found: Found, checking: Checking) -> None:
+        """Salvage would expand all of a record that is past the limit, so it is used only after damage."""
+        pending = places(found)
+        while pending:
+            at = 0
+            try:
+                if not pending[0].is_file():
+                    raise DecodeError  # A pipe can be read only once.
+                for batch in _batches(pending, found.max_size, checking.meter):
+                    if found.message:
+                        deque(_record_runs.parsed(batch, found.message), 0)
+                return
+            except LimitError as error:
+                error.reason += "; the rest of the file was not read"
+                checking.fault(error)
+                at = _position(error, pending)
+            except (Error, OSError) as error:
+                at = _position(error, pending)
+                with checking.caught(pending[at].text):
+                    salvage = _reader.read(
+                        pending[at], found.message, on_error=checking.fault, max_size=found.max_size
+                    )
+                    deque(salvage, 0)
+            pending = pending[at + 1 :]
+
+
+def _position(error: Error | OSError, files: list[Location]) -> int:
+    named = error.path if isinstance(error, Error) else error.filename
+    return next((number for number, file in enumerate(files) if str(file) == named), 0)
+
+
+def records_of(found: Found, meter: Meter) -> Iterator[bytes]:
+    return chain.from_iterable(batch.records for batch in _batches(places(found), found.max_size, meter))
+
+
+def _batches(files: list[Location], max_size: int, meter: Meter) -> Iterator[Batch]:
+    if meter and not any(file.is_remote for file in files):
+        for file in files:
+            with meter.reading(file) as source:
+                yield from _record_runs.batches(source, max_size=max_size)
+        return
+    for batch in _record_runs.batches(files, max_size=max_size):  # In one call, they are fetched ahead.
+        meter.add(batch.size())
+        yield batch
+
+
+def summary_of(messages: Iterator[bytes], found: Found) -> Summary:
+    count = size = 0
+    for message in messages:
+        count, size = count + 1, size + len(message)
+    name = found.message and found.message.DESCRIPTOR.full_name
+    return {"type": name, "count": count, "bytes": size, "files": len(found.files), "features": []}
+
+
+def _with_class(found: Found | None, file: File) -> Found | None:
+    return found and replace(found, message=file.given.message or _guess_class(file))
+
+
+def _has_records(found: Found) -> bool:
+    return any(_recognition.sample(_listing.alone(file), 1, _LARGEST_SAMPLED) for file in places(found))
+
+
+def _common_class(classes: set[type[Message] | None]) -> type[Message] | None:
+    if classes == {tfproto.Example, tfproto.SequenceExample}:
+        return tfproto.SequenceExample  # On the wire, an Example is a case of this.
+    return classes.pop() if len(classes) == 1 else None
+
+
+def _guess_class(file: File) -> type[Message] | None:
+    """Return the class that explains every byte of a file's first records, and finds something in them."""
+    sample = _recognition.sample(file, _SAMPLE, min(file.given.max_size, _LARGEST_SAMPLED))
+    tests: dict[type[Message], Any] = {
+        tfproto.PredictionLog: lambda log: any(part.ListFields() for _, part in log.ListFields()),
+        tfproto.ExampleListWithContext: lambda each: any(map(_has_values, [each.context, *each.examples])),
+        tfproto.Example: lambda each: each.HasField("features"),
+        tfproto.SequenceExample: lambda each: each.HasField("feature_lists"),
+    }
+    for cls, shows in tests.items():
+        with suppress(DecodeError):
+            if any(map(shows, [_whole(cls, record) for record in sample])):
+                return cls
+    return None
+
+
+def _has_values(example: tfproto.Example) -> bool:
+    return any(feature.WhichOneof("kind") for feature in example.features.feature.values())
+
+
+def _whole(cls: type[Message], record: bytes) -> Message:
+    message = _wire.parse(cls, record)
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    if message.ByteSize() != size:
+        raise DecodeError("it has fields that the class lacks")
+    return message

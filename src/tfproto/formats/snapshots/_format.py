@@ -1,0 +1,82 @@
+"""Saved datasets and snapshots, as a format."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from tfproto._io._location import Location
+from tfproto.formats._checking import Checking
+from tfproto.formats._format import Contents, Format, Job, Summary, folders_between
+from tfproto.formats._found import Found, places
+from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
+from tfproto.formats._listing import File, Listing
+from tfproto.formats.snapshots._folder import Snapshot
+
+
+class SnapshotFormat(Format):
+    kind = "snapshot"
+
+    def locate(self, file: File) -> Found | None:
+        """TensorFlow finds these two files by name, and nothing in them marks them."""
+        names = (SNAPSHOT_METADATA, SNAPSHOT_SPEC)
+        if file.name not in names or (file.is_named and file.given.message):
+            return None
+        if file.is_named:
+            return file.claim(self.kind)
+        own = [file.listing.files[name] for name in names if name in file.listing.files]
+        data = [each for run in file.listing.folders.values() for each in _data_files(run)]
+        return file.claim(self.kind, None, own + data, file.listing.folder)
+
+    def choose(self, contents: Contents) -> Found | None:
+        """Dataset.snapshot makes a folder within the one that it is given."""
+        if not contents.is_folder:
+            return None
+        found = self.among(contents.near) or self.among(contents.all)
+        near = [each for each in found if len(folders_between(each, contents)) < 2]
+        return replace(near[0], path=contents.given.path) if len(near) == 1 else None
+
+    def items(self, found: Found, job: Job) -> Iterator[Any]:
+        return iter(Snapshot(found.path, max_size=found.max_size))
+
+    def describe(self, found: Found, job: Job) -> Summary:
+        snapshot = Snapshot(found.path, max_size=found.max_size)
+        return {
+            "version": snapshot.metadata.version,
+            "shards": len(snapshot.shards),
+            "elements": snapshot.metadata.num_elements or None,
+            "components": list(_components(snapshot.spec, "element")),
+        }
+
+    def verify(self, found: Found, checking: Checking) -> None:
+        snapshot, before = Snapshot(found.path, max_size=found.max_size), len(checking.faults)
+        current = {Location(file): file for shard in snapshot.shards for file in shard.files}
+        listed = {file.absolute(): file.text for file in places(found) if file.name.endswith(".snapshot")}
+        checking.files |= dict.fromkeys((current | listed).values())
+        checking.skipped |= {
+            name: "it is of another run" for file, name in listed.items() if file not in current
+        }
+        with checking.caught(snapshot.path, found.files):
+            deque(snapshot, 0)
+        if len(checking.faults) > before:  # The first fault hid any in later shards.
+            for shard in snapshot.shards:
+                with checking.caught(snapshot.path):
+                    deque(shard, 0)
+
+
+def _data_files(run: Listing) -> list[File]:
+    """Return the data files in a run's folder, unless that is a snapshot of its own."""
+    if SNAPSHOT_METADATA in run.files:
+        return []
+    shards = [each for name, each in run.folders.items() if name.endswith(".shard")]
+    return [file for each in (run, *shards) for file in each.wanted if file.name.endswith(".snapshot")]
+
+
+def _components(spec: Any, path: str) -> Iterator[dict[str, str]]:
+    if isinstance(spec, (dict, tuple)):
+        for key in spec if isinstance(spec, dict) else range(len(spec)):
+            yield from _components(spec[key], f"{path}[{key!r}]")
+    elif spec is not None:
+        yield {"path": path, "spec": str(spec)}
