@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import itertools
 import pkgutil
 import re
 import shlex
@@ -20,23 +21,24 @@ BLOCK = re.compile(r"^```(python|pycon|console)\n(.*?)^```", re.MULTILINE | re.D
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(
-            page,
-            id=page.name,
-            marks=[pytest.mark.live] * ("import tensorflow" in text or "from tensorflow" in text),
-        )
-        for page in PAGES
-        if BLOCK.search(text := page.read_text())
-    ],
-)
-def test_a_pages_examples(page, tmp_path, monkeypatch, capsys):
+def runs(page):
+    """A page runs up to the first example that imports TensorFlow, and in full as a live test."""
+    blocks = BLOCK.findall(page.read_text())
+    plain = list(
+        itertools.takewhile(lambda block: not re.search("(import|from) tensorflow", block[1]), blocks)
+    )
+    if plain:
+        yield pytest.param(page, plain, id=page.name)
+    if plain != blocks:
+        yield pytest.param(page, blocks, id=f"{page.name}-live", marks=pytest.mark.live)
+
+
+@pytest.mark.parametrize(("page", "blocks"), [each for page in PAGES for each in runs(page)])
+def test_a_pages_examples(page, blocks, tmp_path, monkeypatch, capsys):
     shutil.copytree(corpus.FIXTURES, tmp_path / "tests/fixtures")
     monkeypatch.chdir(tmp_path if page.name == "README.md" else tmp_path / "tests/fixtures")
     names = {}
-    for language, code in BLOCK.findall(page.read_text()):
+    for language, code in blocks:
         if language == "python":
             exec(code, names)
         elif language == "pycon":
