@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor, OneofDescriptor
 
 from tfproto import _pool
-from tfproto._facade import _enums, _loans, _methods, _plain
+from tfproto._facade import _enums, _merging, _methods, _plain
 from tfproto._facade._fields import Field
 from tfproto._wire._foreign import unwrap
 
@@ -86,7 +86,7 @@ def merge(field: Field) -> Method:
     def method(self: Any, value: Any) -> Any:
         source = type(self._message)()
         field.replace(source, value)
-        _loans.merge(self._message, self._loans, source)
+        _merging.merge(self._message, source)
         return self
 
     return method
@@ -94,15 +94,12 @@ def merge(field: Field) -> Method:
 
 def child(field: Field) -> Method:
     def method(self: Any) -> Any:
-        message, loan = field.read(self._message), self._loans[field.descriptor]
+        message = field.read(self._message)
         message.SetInParent()
         if _pool.PURE_PYTHON and field.oneof:
             # Left as it is, a cleared member would take its oneof back whenever it is edited.
             message._SetListener(self._message._listener_for_children)
-        builder = _builder_of(self, message)
-        builder._loans = loan.within
-        loan.builders.add(builder)
-        return builder
+        return _merging.BUILDERS.setdefault(id(message), _builder_of(self, message))
 
     return method
 
@@ -213,9 +210,7 @@ def put_all(field: Field) -> Method:
 
 def remove_key(field: Field) -> Method:
     def method(self: Any, key: Any) -> Any:
-        entries, key = getattr(self._message, field.name), field.check_key(key)
-        if key in entries:
-            del entries[key]
+        field.remove(getattr(self._message, field.name), field.check_key(key))
         return self
 
     return method

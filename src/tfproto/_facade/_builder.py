@@ -9,7 +9,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescrip
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
-from tfproto._facade import _accessors, _fields, _loans, _methods
+from tfproto._facade import _accessors, _fields, _merging, _methods
 from tfproto._facade._parser import Parser
 from tfproto._facade._reflection import MessageOrBuilder, Self, find_field, find_oneof, public_names
 from tfproto._io import _streams
@@ -36,26 +36,21 @@ class Builder(MessageOrBuilder, Generic[M]):
     """
 
     __module__ = "tfproto"
-    __slots__ = ("__weakref__", "_loans", "_message", "_parent")
+    __slots__ = ("__weakref__", "_message", "_parent")
     DESCRIPTOR: ClassVar[Descriptor]
     _class: ClassVar[Any]
     _generated: ClassVar[dict[tuple[str, str], Any]]
 
     def __init__(self) -> None:
         self._message: M = self._class()
-        self._parent: object = None  # A Builder for a field keeps the one above it alive: see `_loans`.
-        self._loans = _loans.Loans()
+        self._parent: object = None  # A field's Builder keeps those above it in `_merging.BUILDERS`.
 
     @classmethod
     def _of(cls, message: M, parent: object = None) -> Self:
         builder = cls.__new__(cls)
-        builder._message, builder._parent, builder._loans = message, parent, _loans.Loans()
+        builder._message = message
+        builder._parent = parent
         return builder
-
-    def _lend(self, field: FieldDescriptor) -> Any:
-        if field.message_type and field.has_presence:
-            self._loans[field].read = True
-        return super()._lend(field)
 
     def build(self) -> M:
         """Return a copy of the message. Raise ValueError if a required field is not set."""
@@ -89,14 +84,14 @@ class Builder(MessageOrBuilder, Generic[M]):
             message = _fields.to_message(self._class, source)
         else:
             message = Parser(self._class).parse_from(source)
-        _loans.merge(self._message, self._loans, message)
+        _merging.merge(self._message, message)
         return self
 
     def merge_delimited_from(self, stream: Readable | Socket) -> bool:
         """Merge in one length-prefixed message. Return False at a clean end."""
         message = Parser(self._class).parse_delimited_from(stream)
         if message is not None:
-            _loans.merge(self._message, self._loans, message)
+            _merging.merge(self._message, message)
         return message is not None
 
     @classmethod
@@ -237,10 +232,7 @@ def _make_builder_class(cls: Any) -> type:
     }
     for field in descriptor.fields:
         if shows(field):
-            read: Any = operator.attrgetter(f"_message.{field.name}")
-            namespace[field.name] = property(
-                operator.methodcaller("_lend", field) if field.message_type else read
-            )
+            namespace[field.name] = property(operator.attrgetter(f"_message.{field.name}"))
             namespace[field.name].__doc__ = _pool.COMMENTS.get(field.full_name, f"Field {field.number}.")
     renamed, methods = _methods.layout(descriptor, COMMON, builder=True)
     for old, new in renamed.items():

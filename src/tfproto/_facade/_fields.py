@@ -113,12 +113,15 @@ class Field:
         if not self.item.message_type:
             container[place] = value
         elif self.key:
-            if place in container:
-                del container[place]
+            self.remove(container, place)
             container[place].CopyFrom(value)
         else:
             del container[place]
             container.insert(place, value)
+
+    def remove(self, entries: Any, key: Any) -> None:
+        if key in entries:
+            del entries[key]
 
     def clear(self, message: Any) -> None:
         if self.descriptor.is_extension:

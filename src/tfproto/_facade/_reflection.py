@@ -39,14 +39,11 @@ class MessageOrBuilder:
 
     def field(self, field: str | FieldDescriptor) -> Any:
         """Return the value of a field or an extension."""
-        return self._lend(find_field(self, field))
-
-    def _lend(self, field: FieldDescriptor) -> Any:
-        return _fields.of(field).read(unwrap(self))
+        return _fields.of(find_field(self, field)).read(unwrap(self))
 
     def all_fields(self) -> dict[FieldDescriptor, Any]:
         """Return the fields that are set, in order of number."""
-        return {field: self._lend(field) for field, _ in unwrap(self).ListFields()}
+        return dict(unwrap(self).ListFields())
 
     def has_field(self, field: str | FieldDescriptor) -> bool:
         """Tell whether a field is set: for one without presence, whether it is not empty or zero."""

@@ -2,12 +2,14 @@
 
 import copy
 import io
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tfproto import AttrValue, GraphDef, MetaGraphDef, NodeDef, OpDef, write_delimited
+from tfproto._facade import _fields
 
 NODE = {"input": ["a"], "attr": {"k": {"i": 1}}, "experimental_type": {"s": "old"}}
 OTHER = {"attr": {"k": {"i": 2}}, "experimental_type": {"s": "new", "type_id": 1}}
@@ -104,3 +106,18 @@ def test_a_merge_spares_deep_values_and_leaves_builders_attached():
     meta.merge_graph_def({"version": 3})
     node.set_name("late")
     assert meta.build().graph_def == GraphDef(node=[{"name": "late"}], version=3, versions={"producer": 2})
+
+
+def test_a_merge_copies_nothing_that_nobody_holds():
+    meta = MetaGraphDef.new_builder({"graph_def": {"node": [{}]}})
+    assert len(meta.graph_def.node) == 1
+    with mock.patch.object(_fields.Field, "replace", side_effect=AssertionError):
+        meta.merge_from({"graph_def": {"node": [{}]}})
+    assert len(meta.graph_def.node) == 2
+
+
+def test_a_value_that_was_read_through_an_item_is_spared_too():
+    graph = GraphDef.new_builder({"node": [NODE]})
+    held = graph.node[0].experimental_type
+    graph.node_builder(0).merge_from(OTHER)
+    assert (held.s, graph.node[0].experimental_type.s) == ("old", "new")
