@@ -31,11 +31,15 @@ def run(folder: Path) -> Iterator[Row]:
     def peer_save() -> None:
         tf.raw_ops.SaveV2(prefix=next(prefixes), tensor_names=names, shape_and_slices=whole, tensors=tensors)
 
-    times = race(lambda: checkpoints.save(next(prefixes), values), peer_save)
-    yield Row("`save` a 440 MB model to a new prefix", "`SaveV2`", *times, 1)
-    prefix = str(folder / "saved-1")
-    for path in set(folder.iterdir()) - set(folder.glob("saved-1.*")):
-        path.unlink()
+    def empty_folder() -> None:
+        """Neither side syncs a new prefix, so the disk would be writing one run's pages during the next."""
+        for path in folder.iterdir():
+            path.unlink()
+
+    times = race(lambda: checkpoints.save(next(prefixes), values), peer_save, between=empty_folder)
+    yield Row("`save` a 440 MB model to a new prefix", "`SaveV2`", *times, 1.5)
+    peer_save()
+    prefix = str(next(folder.glob("*.index")).with_suffix(""))
 
     def one_by_one() -> dict:
         reader = tf.train.load_checkpoint(prefix)

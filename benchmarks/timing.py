@@ -36,18 +36,28 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def seconds(job: Callable[[], object]) -> float:
+def seconds(job: Callable[[], object], after: Callable[[], object] = tuple) -> float:
     gc.collect()
     start = time.perf_counter()
     job()
-    return time.perf_counter() - start
+    taken = time.perf_counter() - start
+    after()
+    return taken
 
 
 def race(
-    ours: Callable[[], object], peer: Callable[[], object], *, rounds: int = RUNS, per: int = 1
+    ours: Callable[[], object],
+    peer: Callable[[], object],
+    *,
+    rounds: int = RUNS,
+    per: int = 1,
+    between: Callable[[], object] = tuple,
 ) -> tuple[list[float], list[float]]:
-    """Return the time of each run of each, divided by `per`, after one run of each to warm up."""
-    times = [(seconds(ours) / per, seconds(peer) / per) for _ in range(1 + rounds)][1:]
+    """Return the time of each run of each, divided by `per`, after one run of each to warm up.
+
+    `between` tidies up after each run, and is not timed.
+    """
+    times = [(seconds(ours, between) / per, seconds(peer, between) / per) for _ in range(1 + rounds)][1:]
     return [time for time, _ in times], [time for _, time in times]
 
 

@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 import tracemalloc
 import weakref
 
@@ -345,3 +347,12 @@ def test_scan_holds_little_and_finds_damage(tmp_path):
         file.write(b"!")
     with pytest.raises(tfproto.ChecksumError, match="tensor 'w'"):
         list(checkpoint.scan("w"))
+
+
+def test_a_large_tensor_is_saved_while_python_exits(tmp_path):
+    program = (
+        "import atexit, sys, numpy; from tfproto.formats import checkpoints;"
+        "atexit.register(checkpoints.save, sys.argv[1], {'w': numpy.arange(1 << 20)})"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path / "model"], check=True)
+    assert np.array_equal(checkpoints.open(tmp_path / "model")["w"], np.arange(1 << 20))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -19,17 +21,18 @@ from tfproto.formats.checkpoints._bundle import index_path, shard_path
 from tfproto.formats.tensors import from_numpy
 from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VersionDef
 
-_RUN = 1 << 20  # Bytes that are checksummed, then written while they are still in the cache.
+_RUN = 1 << 22  # Bytes that are written at a time. They are copied only if the array is not contiguous.
+_WORTH_A_THREAD = 1 << 19
 
 
 def write(prefix: Location, tensors: Iterable[tuple[str, Array, DType]], max_shard_size: int | None) -> None:
     prefix = prefix.absolute()  # The caller's iterator may change the working directory.
     entries: dict[bytes, bytes] = {}
     old = shards_at(prefix) or [index_path(prefix)]
-    with making_folders(prefix), _commit.Drafts() as drafts:
+    with making_folders(prefix), _commit.Drafts() as drafts, ThreadPoolExecutor(1) as helper:
         shards, offset = [drafts.new(prefix, like=old[0])], 0
         for name, array, dtype in tensors:
-            parts: Iterable[tuple[Any, int]] = _payload(name, array, dtype)
+            parts: Iterable[tuple[Any, int]] = _payload(name, array, dtype, helper)
             if max_shard_size is not None:
                 parts = parts if dtype.is_numeric else list(parts)
                 size = array.nbytes if dtype.is_numeric else sum(len(part) for part, _ in parts)
@@ -94,7 +97,8 @@ def remove_shards(prefix: Location, keep: Iterable[Location] = ()) -> None:
         path.remove()
 
 
-def _payload(name: str, array: Array, dtype: DType) -> Iterator[tuple[Any, int]]:
+def _payload(name: str, array: Array, dtype: DType, helper: ThreadPoolExecutor) -> Iterator[tuple[Any, int]]:
+    """Yield a tensor's bytes in parts, and with the last its CRC."""
     if dtype is _dtypes.STRING:
         yield from _payloads.encode_strings(array.reshape(-1).tolist())
     elif dtype is _dtypes.VARIANT:
@@ -105,8 +109,13 @@ def _payload(name: str, array: Array, dtype: DType) -> Iterator[tuple[Any, int]]
         running = 0
         for part in _slices.runs(_slices.whole(array.shape), _RUN // array.itemsize):
             data = _raw.stored_bytes(array[_slices.index_of(part)]).data
-            running = crc(data, running)
-            yield data, running
+            pending = None
+            if len(data) >= _WORTH_A_THREAD:
+                with suppress(RuntimeError):  # No thread starts once Python is exiting.
+                    pending = helper.submit(crc, data, running)
+            yield data, 0  # It is written while its checksum is worked out.
+            running = pending.result() if pending else crc(data, running)
+        yield b"", running
     else:
         raise UnsupportedError(f"tensor {name!r}: a checkpoint cannot hold {dtype.name} values")
 
