@@ -15,10 +15,11 @@ _RESTORE_OPS = {"Restore", "RestoreSlice", "RestoreV2"}  # The inputs are a file
 
 
 class Wanted(NamedTuple):
-    """The dtype and shape that a tensor must have, as far as is known."""
+    """The dtype and shape that a tensor must have, as far as is known, and whether it is read in slices."""
 
     dtype: str | None
     shape: _shapes.PartialShape
+    is_sliced: bool
 
 
 def restored(meta_graph: MetaGraphDef) -> dict[str, Wanted]:
@@ -32,10 +33,16 @@ def restored(meta_graph: MetaGraphDef) -> dict[str, Wanted]:
             keys, slices = (_strings(body, node.input[place : place + 1]) for place in (1, 2))
             numbers = node.attr["dtypes"].list.type if "dtypes" in node.attr else []
             for place, key in enumerate(keys):
-                shape = shapes.get((node.name, str(place)))
-                if place < len(slices) and slices[place]:  # Such as "4 2 0,2:-": the whole shape, and a part.
-                    shape = tuple(int(size) for size in slices[place].split()[:-1] if size.isdecimal())
-                wanted[key] = Wanted(_dtypes.stored(numbers[place]).name if numbers[place:] else None, shape)
+                shape, is_sliced = shapes.get((node.name, str(place))), False
+                if any(slices[place : place + 1]):  # Such as "4 2 0,2:-": the whole shape, and a part.
+                    *sizes, part = slices[place].split(" ")
+                    shape = tuple(int(size) if size.isdecimal() else None for size in sizes)
+                    is_sliced = any(
+                        e not in ("-", f"0,{n}") for e, n in zip(part.split(":"), sizes, strict=False)
+                    )
+                wanted[key] = Wanted(
+                    _dtypes.stored(numbers[place]).name if numbers[place:] else None, shape, is_sliced
+                )
     return wanted
 
 

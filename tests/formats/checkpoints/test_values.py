@@ -195,3 +195,31 @@ def test_a_variable_of_open_shape_takes_any(tf, tmp_path):
     old = checkpoints.open(tmp_path)
     checkpoints.save(old.prefix, old.load() | {"v" + VALUE: np.float32([1, 2])})
     assert tf.saved_model.load(str(tmp_path)).v.numpy().tolist() == [1, 2]
+
+
+@pytest.mark.live
+def test_a_partitioned_variable_keeps_its_slices(tf, tmp_path):
+    """TensorFlow cannot restore a slice of float16 or of strings from a whole tensor."""
+    v1, folder = tf.compat.v1, str(tmp_path / "model")
+    with tf.Graph().as_default(), v1.Session() as session:
+        halves = {"partitioner": v1.fixed_size_partitioner(2), "initializer": v1.zeros_initializer()}
+        w = tf.identity(v1.get_variable("w", (4, 1), tf.float16, **halves), "y")
+        v1.get_variable("single", (2,), tf.float16, partitioner=v1.fixed_size_partitioner(1))
+        v1.get_variable("words", (2,), tf.string, trainable=False, **halves)
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, folder, {"x": w}, {"y": w})
+    prefix = checkpoints.edit(folder, folder, values={"w": [[1], [2], [3], [4]]})
+    with pytest.raises(UsageError, match="in slices"):
+        checkpoints.save(prefix, checkpoints.open(prefix))
+    with tf.Graph().as_default(), v1.Session() as session:
+        v1.saved_model.load(session, ["serve"], folder)
+        assert session.run("y:0").tolist() == [[1], [2], [3], [4]]
+
+
+def test_slots_of_which_one_slice_is_stored_survive_an_edit(tmp_path):
+    source = checkpoints.open(TRAINED / "tf1_optimizers")
+    result = checkpoints.open(
+        checkpoints.edit(source, tmp_path / "new", values={"out/bias": source["out/bias"] + 1})
+    )
+    assert [each.name for each in checkpoints.diff(source, result)] == ["out/bias"]
+    assert list(map(result.info, source)) == list(map(source.info, source))

@@ -6,5 +6,5 @@ from tfproto.formats.checkpoints import _bundle_writer
 def save_unguarded(prefix, tensors):
     """Write what `checkpoints.save` refuses, as another program might."""
     arrays = [(name, *as_array(value)) for name, value in tensors.items()]
-    _bundle_writer.write(Location(prefix), arrays, None)
+    _bundle_writer.write(Location(prefix), arrays, None, {})
     return str(prefix)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
 
 from tfproto.formats._arrays._shapes import Shape
+
+Partitions: TypeAlias = Mapping[str, tuple[tuple[slice, ...], ...]]
+"""By name, the slices in which tensors are to be stored."""
 
 
 class TensorInfo(NamedTuple):

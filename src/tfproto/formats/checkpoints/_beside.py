@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from tfproto._io._location import Location
@@ -9,11 +10,13 @@ from tfproto.errors import DecodeError, ExistsError, UsageError
 from tfproto.formats import _message_classes, _saver
 from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._arrays._info import Partitions, TensorInfo
 from tfproto.formats._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file
 from tfproto.formats.checkpoints import _object_graph
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
 
 _RESERVED = {*MODEL_FILES, "fingerprint.pb", "variables", "assets", "assets.extra"}
+_UNCUT = re.compile("float16|float8|string|uint(16|32|64)|qu?int16")
 
 
 def graphs(prefix: Location) -> list[MetaGraphDef]:
@@ -41,7 +44,7 @@ def _model_around(prefix: Location) -> tuple[Location | None, str]:
 
 
 def guarded(
-    prefix: Location, version: int, tensors: Iterator[tuple[str, Array, DType]]
+    prefix: Location, version: int, tensors: Iterator[tuple[str, Array, DType]], partitions: Partitions
 ) -> Iterator[tuple[str, Array, DType]]:
     """Refuse a prefix that would hide or replace a part of a model, and pass tensors on through `_restorable`."""
     if graph_file(prefix) or (prefix / STATE).is_file():
@@ -52,16 +55,19 @@ def guarded(
     if model and (inside, version) != (VARIABLES, 2):
         reason = f"this name belongs to a SavedModel, whose only checkpoint is {VARIABLES}, of version 2"
         raise ExistsError(reason, path=prefix)
-    return _restorable(prefix, graphs(prefix) if model else [], tensors)
+    return _restorable(prefix, graphs(prefix) if model else [], tensors, partitions)
 
 
 def _restorable(
-    prefix: Location, meta_graphs: list[MetaGraphDef], tensors: Iterator[tuple[str, Array, DType]]
+    prefix: Location,
+    meta_graphs: list[MetaGraphDef],
+    tensors: Iterator[tuple[str, Array, DType]],
+    partitions: Partitions,
 ) -> Iterator[tuple[str, Array, DType]]:
     """Raise after the last tensor, and so before anything is replaced, if TensorFlow could not restore them."""
     stored, graph = {}, None
     for name, array, dtype in tensors:
-        stored[name] = dtype.name, array.shape
+        stored[name] = TensorInfo(name, dtype.name, array.shape, None, partitions.get(name, ()))
         if name == _object_graph.KEY:
             graph = array
         yield name, array, dtype
@@ -80,27 +86,22 @@ def _restorable(
 
 def problems(
     meta_graphs: Iterable[MetaGraphDef],
-    stored: Mapping[str, tuple[str, _shapes.Shape]],
+    stored: Mapping[str, TensorInfo],
     objects: _object_graph.ObjectGraph | None,
 ) -> Iterator[str]:
     """Yield each reason why TensorFlow cannot restore a checkpoint, given each tensor's dtype and shape."""
     wanted = {pair: None for meta_graph in meta_graphs for pair in _saver.restored(meta_graph).items()}
     nodes, missing = (objects.nodes, objects.missing) if objects is not None else ([], [])
     named = {each.checkpoint_key for node in nodes for each in node.attributes}
-    for key, (dtype, shape) in wanted:
-        if key not in stored:
+    for key, (dtype, shape, is_sliced) in wanted:
+        if (info := stored.get(key)) is None:
             yield f"the graph restores {key!r}, which its variables lack"
-        elif dtype not in (None, stored[key][0]) or not _shapes.fits(stored[key][1], shape):
-            asked, found = (
-                (dtype or "") + _shapes.spell(shape),
-                stored[key][0] + _shapes.spell(stored[key][1]),
-            )
+        elif dtype not in (None, info.dtype) or not _shapes.fits(info.shape, shape):
+            asked, found = (dtype or "") + _shapes.spell(shape), info.dtype + _shapes.spell(info.shape)
             yield f"the graph restores {key!r} as {asked}, and its variables have {found}"
-        elif (
-            objects is not None
-            and key not in named
-            and key.endswith(_object_graph.ATTRIBUTES + _object_graph.VARIABLE)
-        ):
+        elif is_sliced and not info.slices and _UNCUT.match(info.dtype):
+            yield f"the graph restores {key!r} in slices, which TensorFlow cannot cut from a whole {info.dtype}"
+        elif objects is not None and key not in named and key.endswith(_object_graph.VARIABLE):
             yield f"the graph restores {key!r}, which the object graph of its variables does not name"
     for key in missing:
         yield f"the object graph names a tensor that is missing: {key!r}"

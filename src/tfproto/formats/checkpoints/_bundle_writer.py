@@ -14,9 +14,10 @@ from tfproto._io._location import Location
 from tfproto.errors import UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._arrays._info import Partitions
 from tfproto.formats._layout import DATA_SUFFIX
 from tfproto.formats._recordio._crc import crc, mask
-from tfproto.formats.checkpoints import _payloads, _slices, _store, _table
+from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table
 from tfproto.formats.checkpoints._bundle import index_path, shard_path
 from tfproto.formats.tensors import from_numpy
 from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VersionDef
@@ -25,13 +26,18 @@ _RUN = 1 << 22  # Bytes that are written at a time. They are copied only if the 
 _WORTH_A_THREAD = 1 << 19
 
 
-def write(prefix: Location, tensors: Iterable[tuple[str, Array, DType]], max_shard_size: int | None) -> None:
+def write(
+    prefix: Location,
+    tensors: Iterable[tuple[str, Array, DType]],
+    max_shard_size: int | None,
+    partitions: Partitions,
+) -> None:
     prefix = prefix.absolute()  # The caller's iterator may change the working directory.
     entries: dict[bytes, bytes] = {}
     old = shards_at(prefix) or [index_path(prefix)]
     with making_folders(prefix), _commit.Drafts() as drafts, ThreadPoolExecutor(1) as helper:
         shards, offset = [drafts.new(prefix, like=old[0])], 0
-        for name, array, dtype in tensors:
+        for name, key, array, dtype in _pieces(tensors, partitions, entries):
             parts: Iterable[tuple[Any, int]] = _payload(name, array, dtype, helper)
             if max_shard_size is not None:
                 parts = parts if dtype.is_numeric else list(parts)
@@ -43,11 +49,29 @@ def write(prefix: Location, tensors: Iterable[tuple[str, Array, DType]], max_sha
             entry = BundleEntryProto(dtype=dtype.number, shape=_shapes.to_proto(array.shape), offset=offset)
             entry.size, entry.crc32c = _write_parts(shards[-1], parts)
             entry.shard_id, offset = len(shards) - 1, offset + entry.size
-            entries[_store.key_of(name)] = entry.SerializeToString()
+            entries[key] = entry.SerializeToString()
             del array, parts  # Before the caller's iterator makes the next one.
         shards[-1].file.close()
         with _commit.alone(prefix):
             _commit_shards(prefix, shards, sorted(entries.items()), drafts)
+
+
+def _pieces(
+    tensors: Iterable[tuple[str, Array, DType]], partitions: Partitions, entries: dict[bytes, bytes]
+) -> Iterator[tuple[str, bytes, Array, DType]]:
+    """Yield each tensor, or each slice of one, with its key. A partitioned one gets an entry that lists them."""
+    for name, array, dtype in tensors:
+        key = _store.key_of(name)
+        if partitions.get(name):
+            listed = BundleEntryProto(dtype=dtype.number, shape=_shapes.to_proto(array.shape))
+            for index in partitions[name]:
+                extents = [(part.start, part.stop - part.start) for part in index]
+                listed.slices.add(extent=[{"start": start, "length": length} for start, length in extents])
+                yield name, _ordered_code.slice_key(key, extents), array[index], dtype
+            entries[key] = listed.SerializeToString()
+        else:
+            yield name, key, array, dtype
+        del array  # Before the caller's iterator makes the next one.
 
 
 def _commit_shards(

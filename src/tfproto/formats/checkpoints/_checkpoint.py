@@ -19,7 +19,7 @@ from tfproto.errors import Error, UsageError
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array, DType
-from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._arrays._info import Partitions, TensorInfo
 from tfproto.formats._layout import INDEX, MAX_DEPTH
 from tfproto.formats.checkpoints import (
     _beside,
@@ -313,7 +313,18 @@ def save(
         ExistsError: The checkpoint would hide the one in a folder of that name, or take a SavedModel's own name.
         UsageError: The tensors are not those that their object graph names, or that their SavedModel restores.
     """
-    place = Location(prefix)
+    pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
+    return write(Location(prefix), pairs, version, max_shard_size, {})
+
+
+def write(
+    place: Location,
+    pairs: Iterator[tuple[str, Any]],
+    version: int,
+    max_shard_size: int | None,
+    partitions: Partitions,
+) -> str:
+    """The one place where checkpoints are written. A V1 file holds its tensors whole."""
     place = place.with_name(place.name.removesuffix(INDEX))
     if "-?????-of-" in place.name:
         raise UsageError(
@@ -325,10 +336,9 @@ def save(
         raise ValueError("max_shard_size must be positive, and is for version 2 only")
     if not place.name:
         raise UsageError(f"the prefix {place!r} needs a name after the folder, as in 'folder/model'")
-    pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
-    arrays = _beside.guarded(place, version, _as_arrays(pairs))
+    arrays = _beside.guarded(place, version, _as_arrays(pairs), partitions)
     if version == 2:
-        _bundle_writer.write(place, arrays, max_shard_size)
+        _bundle_writer.write(place, arrays, max_shard_size, partitions)
     else:
         _slice_files.write(place, arrays)
         with _commit.alone(place):

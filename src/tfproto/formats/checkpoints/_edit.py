@@ -8,13 +8,13 @@ from typing import Any
 
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import Remedy, UsageError, without_secrets
-from tfproto.formats._arrays import _dtypes, _shapes
+from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._layout import VARIABLES, graph_file
 from tfproto.formats.checkpoints import _graph_drop, _object_graph
-from tfproto.formats.checkpoints._checkpoint import Checkpoint, save
+from tfproto.formats.checkpoints._checkpoint import Checkpoint, write
 from tfproto.formats.checkpoints._graph_edit import GraphEdit
 from tfproto.formats.checkpoints._graph_move import Mover
 from tfproto.formats.checkpoints._graph_names import GraphNames, Patterns
@@ -37,7 +37,7 @@ def edit(
     """Copy a checkpoint with tensors changed, renamed or dropped, keeping its object graph in step.
 
     Optimizers' slots follow their variables. All names refer to the source, so two can be swapped.
-    One tensor is held at a time, and a partitioned one is written whole.
+    One tensor is held at a time, and in version 2 a partitioned one keeps its slices.
 
     >>> from tfproto.formats import checkpoints
     >>> tensors = {"old/w": [1.0], "old/w/Adam": [0.0], "head/w": [2.0]}
@@ -101,13 +101,24 @@ def edit(
                 if old in changed:
                     yield new, _fitting(changed[old], values[changed[old]], checkpoint.info(old))
                 else:
-                    yield new, checkpoint[old]
+                    yield new, _stored(checkpoint, old) if version == 2 else checkpoint[old]
             if graph is not None:
                 yield _object_graph.KEY, graph
             opened.close()  # Windows cannot replace a file that is open.
 
         version = checkpoint.version if version is None else version
-        return save(prefix, tensors(), version=version, max_shard_size=max_shard_size)
+        partitions = {new: checkpoint.info(old).slices for new, old in keys.items()}
+        return write(prefix, tensors(), version, max_shard_size, partitions)
+
+
+def _stored(checkpoint: Checkpoint, key: str) -> Array:
+    """Read a tensor. TensorFlow stores only one slice of some slots, and only that is written again."""
+    info = checkpoint.info(key)
+    if len(info.slices) != 1:
+        return checkpoint[key]
+    array = _raw.allocate(info.shape, _dtypes.given(info.dtype), zeros=True)
+    array[info.slices[0]] = checkpoint.read(key, info.slices[0])
+    return array
 
 
 def _changed_keys(

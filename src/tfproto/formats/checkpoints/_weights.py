@@ -43,12 +43,16 @@ class Weights(Mapping[str, Array]):
     """
 
     def __init__(
-        self, tensors: Tensors, keys: dict[str, str], left_out: dict[str, str], reasons: dict[str, str]
+        self,
+        tensors: Tensors,
+        keys: dict[str, str],
+        left_out: dict[str, str],
+        reasons: dict[str, str] | None = None,
     ) -> None:
         self._tensors = tensors
         self._keys = keys
         self.left_out = left_out
-        self.reasons = reasons
+        self.reasons = reasons or {}
 
     @property
     def parameter_count(self) -> int:
