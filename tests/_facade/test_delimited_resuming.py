@@ -336,3 +336,18 @@ def test_a_subclass_that_only_overrides_read_is_read_through_that(start):
             return bytes(255 - byte for byte in super().read(size))
 
     assert gather(start(Inverted(bytes(255 - byte for byte in A))), []) == OPS[:1]
+
+
+def test_a_second_task_is_refused_and_costs_the_first_nothing():
+    async def main():
+        reader = asyncio.StreamReader()
+        messages = aread_delimited(reader, OpDef)
+        first = asyncio.ensure_future(anext(messages))
+        await asyncio.sleep(0)
+        with pytest.raises(ValueError, match="already being read"):
+            await anext(messages)
+        reader.feed_data(STREAM)
+        reader.feed_eof()
+        return [await first, *[op async for op in messages]]
+
+    assert asyncio.run(main()) == OPS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from operator import length_hint
@@ -49,6 +50,7 @@ class Reading:
         self._resources = ExitStack()
         self.stream = self._resources.enter_context(_files.reading(source))
         self._reader = None if is_async else _streams.Reader(self.stream)
+        self._in_use = threading.Lock()
         self._has_begun = False
         self._read_from: int | None = (
             None  # The stream's position, from a read's start until its bytes are safe.
@@ -78,6 +80,16 @@ class Reading:
         ):  # From the caller's code. It would pass for the end.
             raise self._fault from error
         return self._fault
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Refuse a second thread or task, as a generator does. One would overwrite what the other had read."""
+        if not self._in_use.acquire(blocking=False):
+            raise ValueError("the reader is already being read, by another thread or task")
+        try:
+            yield
+        finally:
+            self._in_use.release()
 
     @contextmanager
     def waiting(self) -> Iterator[bytes]:
@@ -116,6 +128,10 @@ class Reading:
 
     def more(self, *, tagged: bool = False) -> list[bytes]:
         """Return the framer's next results. Raise StopIteration at the end, or if an async stream must be read."""
+        with self.alone():
+            return self._more(tagged)
+
+    def _more(self, tagged: bool) -> list[bytes]:
         while self.is_open:
             if self._fault:
                 raise self._fault.with_traceback(None)
@@ -225,7 +241,7 @@ class AsyncMessages:
         while (message := next(self._arrived, None)) is None:
             if not reading.is_open:
                 raise StopAsyncIteration
-            with reading.waiting() as earlier:
+            with reading.alone(), reading.waiting() as earlier:
                 reading.receive(earlier or _streams.received(await reading.stream.read(_streams.CHUNK)))
         return message
 
