@@ -4,7 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto, FileDescriptorProto
+from google.protobuf.descriptor_pb2 import (
+    DescriptorProto,
+    EnumDescriptorProto,
+    FieldDescriptorProto,
+    FileDescriptorProto,
+)
 
 from tfproto.codegen import _names, _schema
 from tools.render import method_signature
@@ -60,7 +65,8 @@ def _declared_names(files: list[FileDescriptorProto]) -> dict[str, _Declaration]
     found = {
         name: _Declaration("enum", {value.name: _Member(value.number) for value in enum.value})
         for file in files
-        for name, enum in _schema.enums(file)
+        for _, name, enum in _schema.declarations(file, file.package)
+        if isinstance(enum, EnumDescriptorProto)
     }
     for file in files:
         for name, message in _schema.messages(file):

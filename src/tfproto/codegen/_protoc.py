@@ -5,10 +5,9 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
@@ -52,7 +51,7 @@ class Compiled:
 
     def docs(self, files: Sequence[FileDescriptorProto]) -> dict[str, str]:
         """Return the comments of some files, without their margins."""
-        names = (name for file in files for _, name, _ in _declarations(file, (), file.package))
+        names = (name for file in files for _, name, _ in _schema.declarations(file, file.package))
         texts = {name: textwrap.dedent(self.comments.get(name, "")).strip() for name in names}
         return {name: text for name, text in texts.items() if text}
 
@@ -93,7 +92,7 @@ def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | 
     comments, closed = {}, _editions.closed_enums(files)
     for file in files:
         locations = {tuple(location.path): location for location in file.source_code_info.location}
-        for path, name, part in _declarations(file, (), file.package):
+        for path, name, part in _schema.declarations(file, file.package):
             # protoc fills in every json_name; only one with a source location was written by the author.
             if (
                 isinstance(part, FieldDescriptorProto)
@@ -111,12 +110,3 @@ def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | 
 def _text(comment: str | bytes) -> str:
     """protoc passes a comment on in whatever encoding the file has."""
     return comment.decode(errors="replace") if isinstance(comment, bytes) else comment
-
-
-def _declarations(
-    parent: Any, path: tuple[int, ...], scope: str
-) -> Iterator[tuple[tuple[int, ...], str, Any]]:
-    """Yield the source path, full name and descriptor of everything declared within a descriptor."""
-    for step, name, part in _schema.children(parent, scope):
-        yield path + step, name, part
-        yield from _declarations(part, path + step, name)

@@ -3,12 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from google.protobuf.descriptor_pb2 import (
-    DescriptorProto,
-    EnumDescriptorProto,
-    FieldDescriptorProto,
-    FileDescriptorProto,
-)
+from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto, FileDescriptorProto
 
 _DECLARATIONS = {"message_type", "nested_type", "field", "oneof_decl", "extension"}
 _DECLARATIONS |= {"enum_type", "value", "service", "method"}
@@ -26,23 +21,18 @@ def children(parent: Any, scope: str) -> Iterator[tuple[tuple[int, int], str, An
                 yield (field.number, index), qualify(scope, part.name), part
 
 
-def messages(file: FileDescriptorProto) -> Iterator[tuple[str, DescriptorProto]]:
-    """Yield every message of a file with its full name, nested ones and map entries too."""
-    pending = [(file.package, message) for message in reversed(file.message_type)]
-    while pending:
-        scope, message = pending.pop()
-        name = qualify(scope, message.name)
-        yield name, message
-        pending += [(name, nested) for nested in reversed(message.nested_type)]
+def declarations(
+    parent: Any, scope: str, path: tuple[int, ...] = ()
+) -> Iterator[tuple[tuple[int, ...], str, Any]]:
+    """Yield the source path, full name and descriptor of everything declared within a descriptor."""
+    for step, name, part in children(parent, scope):
+        yield path + step, name, part
+        yield from declarations(part, name, path + step)
 
 
-def enums(file: FileDescriptorProto) -> Iterator[tuple[str, EnumDescriptorProto]]:
-    """Yield every enum of a file with its full name."""
-    for enum in file.enum_type:
-        yield qualify(file.package, enum.name), enum
-    for scope, message in messages(file):
-        for enum in message.enum_type:
-            yield qualify(scope, enum.name), enum
+def messages(file: FileDescriptorProto) -> list[tuple[str, DescriptorProto]]:
+    """Return every message of a file with its full name, nested ones and map entries too."""
+    return [(name, m) for _, name, m in declarations(file, file.package) if isinstance(m, DescriptorProto)]
 
 
 def map_entry(message: DescriptorProto, field: FieldDescriptorProto) -> DescriptorProto | None:
