@@ -123,6 +123,12 @@ def cat(
     out: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Write a log's images and audio as files.")
     ] = None,
+    purged: Annotated[
+        bool, typer.Option("--purged", help="With --csv or --out, keep steps that a restart purged.")
+    ] = False,
+    strict: Annotated[
+        bool, typer.Option(help="With --no-strict, --csv and --out leave out odd values.")
+    ] = True,
     force: Force = False,
     limit: Annotated[
         int | None, typer.Option("--limit", "-n", min=0, help="Stop after this many messages, rows or files.")
@@ -142,10 +148,13 @@ def cat(
     printer = _cat.Printer(json, is_short=sys.stdout.isatty() and not whole)
     with reader_may_leave():
         if out:
-            written = files.write_media(_log_at(path, how, "--out"), out, limit=limit, force=force)
+            written = files.write_media(
+                _log_at(path, how, "--out"), out, limit=limit, force=force, purged=purged, strict=strict
+            )
             warn(f"wrote {counted(len(written), 'file')} to {without_secrets(out)}")
         elif csv:
-            _cat.write_csv(events.scalars(_log_at(path, how, "--csv").path, max_size=max_size), limit)
+            logs = _log_at(path, how, "--csv").path
+            _cat.write_csv(events.scalars(logs, purged=purged, strict=strict, max_size=max_size), limit)
         else:
             _print(printer, path, names, how, tags, limit)
         printer.finish()

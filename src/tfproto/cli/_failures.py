@@ -34,6 +34,7 @@ _ARGUMENTS = {
     "compression",
     "force",
     "strict",
+    "purged",
     "ignore_unknown",
     "max_size",
 }

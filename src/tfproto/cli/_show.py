@@ -122,6 +122,8 @@ def _parquet(summary: Summary) -> None:
 
 def _log(summary: Summary) -> None:
     tags = [each for each in summary["tags"] if each["kind"] != "hparams"]
+    if summary["sweep"]:
+        return _sweep(summary, tags)
     _heading(summary, "event log", counted(len(tags), "tag"))
     scalars = {(each["run"], each["tag"]): each for each in summary["scalars"]}
     rows = []
@@ -135,6 +137,28 @@ def _log(summary: Summary) -> None:
     for run, values in summary["hparams"].items():
         settings = ", ".join(f"{name}={value!r}" for name, value in dict(values).items())
         say_wrapped(f"hyperparameters{'' if run == '.' else ' of ' + run}: {settings}")
+
+
+def _sweep(summary: Summary, tags: list[Summary]) -> None:
+    runs = summary["sweep"]
+    _heading(summary, "event log", counted(len(runs), "run"))
+    columns = [
+        (part, name)
+        for part in ("hparams", "scalars")
+        for name in sorted({name for run in runs for name in run[part]})
+    ]
+    rows = [(run["run"], *(_sweep_cell(run, *column) for column in columns)) for run in runs]
+    table([("run", *(name for _, name in columns)), *rows], right=range(1, len(columns) + 1))
+    if others := sorted({f"{each['tag']} ({each['kind']})" for each in tags if each["kind"] != "scalar"}):
+        say_wrapped(f"also logged: {', '.join(others)}")
+
+
+def _sweep_cell(run: Summary, part: str, name: str) -> str:
+    value = run[part].get(name, "-")
+    if not isinstance(value, float):
+        return str(value)
+    # Two trials may differ only in the last digit of a seed, so hyperparameters are not rounded.
+    return f"{value:.5g}" if part == "scalars" else repr(value).removesuffix(".0")
 
 
 def _snapshot(summary: Summary) -> None:

@@ -93,7 +93,7 @@ def test_logs_are_known_by_content_and_other_files_hide_nothing(tmp_path):
     (tmp_path / "run/zipped.tfevents.gz").write_bytes(gzip.compress(START + simple(2)))
     (tmp_path / "run/events.out.tfevents.1.json").write_text('{"loss": [1, 2, 3]}')
     (tmp_path / "run/tfevents.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
-    (tmp_path / "run/tfevents.lost").symlink_to("nowhere")
+    (tmp_path / "run/latest").symlink_to("nowhere")
     # What the debugger writes into a log folder parses as an Event, with a time and a graph.
     records.write(tmp_path / "run/tfdbg_events.1.source_files", [DebugEvent(wall_time=1, source_file={})])
     records.write(tmp_path / "run/tfevents.tfrecord", [b"\x0a\x00"])
@@ -113,12 +113,46 @@ def test_a_log_with_a_damaged_start_is_still_an_error(tmp_path, position):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(bytes(4096), "zeros"), (b"version https://git-lfs.github.com/spec/v1\n", "LFS")]
+    "read", [events.scalars, events.texts, events.hparams, lambda path: list(events.read(path))]
 )
-def test_a_log_that_lost_its_content_is_named(tmp_path, content, cause):
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("b.tfevents", bytes(4096)),
+        ("b.tfevents", b"version https://git-lfs.github.com/spec/v1\n"),
+        *(
+            ("events.out.tfevents.2.host", content)
+            for content in (
+                bytes(4096),
+                bytes(range(256)),
+                b"<html>Not found</html>",
+                b"Not found",
+                record(b"\xff"),
+            )
+        ),
+    ],
+    ids=lambda value: repr(value)[:14],
+)
+def test_a_destroyed_log_in_a_folder_is_an_error(tmp_path, read, name, content):
     (tmp_path / "a.tfevents").write_bytes(simple(1))
-    (tmp_path / "b.tfevents").write_bytes(content)
-    with pytest.warns(events.IncompleteLogWarning, match=cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(tfproto.DecodeError, match=name):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["b.tfevents", "events.out.tfevents.2.host"])
+def test_a_link_to_a_log_that_is_gone_is_an_error(tmp_path, name):
+    (tmp_path / "a.tfevents").write_bytes(simple(1))
+    (tmp_path / name).symlink_to("nowhere")
+    with pytest.raises(FileNotFoundError, match=name):
+        events.scalars(tmp_path)
+
+
+@pytest.mark.parametrize("size", [1, 11, 20])
+def test_a_log_that_has_only_begun_is_not_destroyed(tmp_path, size):
+    (tmp_path / "events.out.tfevents.1").write_bytes(START + simple(1))
+    (tmp_path / "events.out.tfevents.2").write_bytes(START[:size])
+    with pytest.warns(events.IncompleteLogWarning):
         assert events.scalars(tmp_path)["step"].tolist() == [1]
 
 

@@ -82,6 +82,13 @@ def has_log_name(name: str) -> bool:
     return "tfevents" in name.lower() and not _listing.is_companion(name)
 
 
+def has_standard_log_name(name: str) -> bool:
+    """Tell whether a name is one that writers give, and not that of a note or an export beside the log."""
+    return name.startswith("events.out.tfevents.") and not name.endswith(
+        (".txt", ".csv", ".json", ".crc", ":Zone.Identifier")
+    )
+
+
 def locate_log(file: File) -> Found | None:
     """Claim a record file whose first record is an Event. Its name counts only where that leaves it open."""
     if _listing.is_companion(file.name) or not start_of(file).has_header:
@@ -104,12 +111,10 @@ def locate_damaged_log(file: File) -> Found | None:
     """Claim what has a log's name and no sound start. Notes about logs, and other formats, are not that."""
     is_named_so = has_log_name(file.name) and not start_of(file).has_header
     is_other = _listing.is_text(start_of(file).data) or _other_formats.of_file(start_of(file).data)
-    is_standard = file.name.startswith("events.out.tfevents.") and not file.name.endswith(
-        (".txt", ".csv", ".json")
-    )
     return (
         file.claim(EVENTS, Event)
-        if is_named_so and (is_standard or not is_other or _message_files.placeholder(file.head))
+        if is_named_so
+        and (has_standard_log_name(file.name) or not is_other or _message_files.placeholder(file.head))
         else None
     )
 

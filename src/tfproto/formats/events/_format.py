@@ -1,17 +1,15 @@
-"""Event logs as a format, and the images and audio in them as files."""
+"""Event logs as a format."""
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count, islice
+from pathlib import PurePosixPath
 
 import numpy as np
 
-from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto.errors import ExistsError, Remedy
+from tfproto.errors import Remedy
 from tfproto.formats import events
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._checking import Checking
@@ -23,7 +21,6 @@ from tfproto.formats.records._format import RecordFormat
 from tfproto.pb.tensorflow import Event
 
 _BARS = "▁▂▃▄▅▆▇█"
-_LONGEST_STEM = 180  # In bytes. File systems allow 255.
 
 
 class EventFormat(Format):
@@ -80,7 +77,7 @@ def _lose_records(found: Found, job: Job) -> None:
 
 
 def _describe(found: Found) -> Summary:
-    overview = events.overview(found.path, max_size=found.max_size)
+    overview = events.overview(found.path, strict=False, max_size=found.max_size)
     columns, rows = overview.scalars, defaultdict(list)
     for row, key in enumerate(zip(columns["run"], columns["tag"], strict=True)):
         rows[key].append(row)
@@ -105,7 +102,29 @@ def _describe(found: Found) -> Summary:
             for tag in overview.tags
         ],
         "hparams": overview.hparams,
+        "sweep": _sweep(overview, scalars) if len(overview.hparams) > 1 else [],
     }
+
+
+def _sweep(overview: events.Overview, scalars: list[Summary]) -> list[Summary]:
+    """Give each run's hyperparameters and last scalars.
+
+    Keras logs a trial's scalars in folders below it. As in TensorBoard, those count as the trial's own.
+    """
+
+    def trial_of(run: str) -> str:
+        folders = (folder.as_posix() for folder in [PurePosixPath(run), *PurePosixPath(run).parents[:-1]])
+        return next((folder for folder in folders if folder in overview.hparams), run)
+
+    names = {*overview.hparams, *(trial_of(tag.run) for tag in overview.tags if tag.kind != "hparams")}
+    rows: dict[str, Summary] = {
+        run: {"run": run, "hparams": overview.hparams.get(run, {}), "scalars": {}} for run in sorted(names)
+    }
+    for each in scalars:
+        trial = trial_of(each["run"])
+        below = "" if trial == each["run"] else each["run"].removeprefix(f"{trial}/") + ": "
+        rows[trial]["scalars"][below + each["tag"]] = each["last_value"]
+    return list(rows.values())
 
 
 def _sparkline(values: Array, width: int = 16) -> str:
@@ -118,22 +137,3 @@ def _sparkline(values: Array, width: int = 16) -> str:
         _BARS[round(level * 7)] if np.isfinite(mean) else "!"
         for mean, level in zip(means, levels, strict=True)
     )
-
-
-def write_media(found: Found, folder: Location, limit: int | None, force: bool) -> list[str]:
-    written: list[str] = []
-    repeats: dict[str, Iterator[int]] = defaultdict(count)
-    for item in islice(events.media(found.path, max_size=found.max_size), limit):
-        words = re.sub(r"[^\w=-]+", "_", f"{item.run}/{item.tag}").strip("_-") or item.kind
-        stem = f"{words.encode()[-_LONGEST_STEM:].decode(errors='ignore')}_{item.step}_{item.index}"
-        # Steps recur after a restart, and some file systems ignore case.
-        repeat = next(repeats[stem.casefold()])
-        path = folder / ((f"{stem}.{repeat}" if repeat else stem) + item.extension)
-        if not force and path.exists():
-            raise ExistsError("it exists", path=path, remedies=[Remedy("force", True, "to replace it")])
-        if not written:
-            folder.make_folder()
-        with _files.atomic_write(path, follow_links=False) as file:
-            file.write(item.data)
-        written.append(path.text)
-    return written

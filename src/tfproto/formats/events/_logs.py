@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfproto._io import _patterns
 from tfproto._io._location import AnyPath, Location
-from tfproto.errors import IncompleteLogWarning, TruncatedError
+from tfproto.errors import DecodeError, IncompleteLogWarning, TruncatedError
 from tfproto.formats import _listing
 from tfproto.formats._recordio import _recognition, _record_runs
 from tfproto.formats._recordio._record_runs import Part
@@ -17,8 +17,8 @@ from tfproto.formats._recordio._scanner import Batch
 def log_files(path: AnyPath) -> list[str]:
     """Return the event logs that a path names, in the order in which the readers take them.
 
-    Under a folder or a pattern, a log is known by its content, whatever its name. A damaged log is
-    still a log. A path that names one file gives that file, whatever it holds.
+    Under a folder or a pattern, a log is known by its standard name or else by its content. A damaged
+    log is still a log. A path that names one file gives that file, whatever it holds.
 
     Args:
         path: A file, folder or glob pattern. It may be a URL.
@@ -51,9 +51,11 @@ def files_under(matches: list[Location]) -> list[Location]:
 
 
 def is_log(place: Location) -> bool:
-    file = _listing.alone(place)
-    if _listing.is_companion(file.name) or (place.exists() and not place.is_file()):
+    if _listing.is_companion(place.name) or (place.exists() and not place.is_file()):
         return False
+    if _recognition.has_standard_log_name(place.name):
+        return True  # If it holds anything else it is a destroyed log, so there is no need to look.
+    file = _listing.alone(place)
     try:
         return bool(_recognition.locate_log(file) or _recognition.locate_damaged_log(file))
     except FileNotFoundError:  # A live run makes and removes temporary files, and tools leave stale links.
@@ -66,4 +68,9 @@ def whole_records(file: Location, max_size: int) -> Iterator[Batch]:
     try:
         yield from _record_runs.batches(Part(file.text), max_size=max_size)
     except TruncatedError as error:
+        # What a writer has just begun starts with a short length, and anything else is no part of a log.
+        if not error.offset and file.is_file() and any(_recognition.start_of(_listing.alone(file)).data[4:8]):
+            raise DecodeError(
+                "the file is too short for a log, and does not start as one", path=file
+            ) from None
         warnings.warn(f"{error}; the events before it were read", IncompleteLogWarning, stacklevel=3)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import Error, UsageError
+from tfproto.formats import events
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._format import Format, Job
@@ -15,6 +17,7 @@ from tfproto.formats._found import Found, places
 from tfproto.formats._meter import Meter, Progress, size_of
 from tfproto.formats._tensor_sets import TensorSet
 from tfproto.formats.events import _format as logs
+from tfproto.formats.events import _media_files
 from tfproto.formats.files import _walk
 from tfproto.formats.files._formats import BY_KIND, FOLDER
 from tfproto.formats.files._identify import identify, resolved
@@ -167,7 +170,13 @@ def graphs(path: AnyPath | Found, *, tags: str | None = None) -> list[Model]:
 
 
 def write_media(
-    logdir: AnyPath | Found, folder: AnyPath, *, limit: int | None = None, force: bool = False
+    logdir: AnyPath | Found,
+    folder: AnyPath,
+    *,
+    limit: int | None = None,
+    force: bool = False,
+    purged: bool = False,
+    strict: bool = True,
 ) -> list[str]:
     """Write a log's images and audio as files named RUN_TAG_STEP_INDEX, and return their paths.
 
@@ -184,9 +193,12 @@ def write_media(
         folder: Where to put them. It is made if need be, and no name in the log can lead out of it.
         limit: Stop after this many.
         force: Replace files that are already there.
+        purged: As for `events.media`.
+        strict: Likewise.
 
     Raises:
-        FileExistsError: One of the names is taken. The files before it have been written.
+        FileExistsError: One of the names is taken. After this or any other error, nothing has been written.
     """
     found = resolved(logdir) if isinstance(logdir, Found) else identify(logdir, kind=logs.EventFormat.kind)
-    return logs.write_media(found, Location(folder), limit, force)
+    media = events.media(found.path, purged=purged, strict=strict, max_size=found.max_size)
+    return _media_files.write(islice(media, limit), Location(folder), force)
