@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import tfproto
 from tests._facade.test_delimited import OPS, STREAM, Trickle
 from tfproto import DecodeError, OpDef, _kernel, aread_delimited, read_delimited, read_delimited_batches
-from tfproto._io import _streams
+from tfproto._io import _files, _streams
 
 A, BAD = STREAM[:4], b"\x02\x0a\x05"
 
@@ -304,9 +304,9 @@ def test_a_first_message_of_31_bytes_is_not_taken_for_gzip():
 @pytest.mark.parametrize("end", ["close", "drop", "exhaust", "fault"])
 def test_a_reader_closes_its_own_file(read, end, tmp_path, monkeypatch):
     (path := tmp_path / "ops").write_bytes(STREAM * 9 + BAD * (end == "fault"))
-    opened, real_open = [], open
+    opened, real_open = [], _files.open_read
     with monkeypatch.context() as patch:
-        patch.setattr("builtins.open", lambda *arguments: opened.append(real_open(*arguments)) or opened[-1])
+        patch.setattr(_files, "open_read", lambda path: opened.append(real_open(path)) or opened[-1])
         reader = read(path, OpDef)
     assert iter(reader) is reader and next(reader) and not opened[-1].closed
     if end == "close":

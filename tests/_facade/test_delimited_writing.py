@@ -20,9 +20,9 @@ from tfproto.errors import UsageError
 
 @pytest.mark.parametrize(("name", "expand"), [("ops.bin", bytes), ("ops.bin.gz", gzip.decompress)])
 def test_append_makes_a_file_and_adds_to_it(tmp_path, name, expand):
-    path = tmp_path / name
+    path = tmp_path / "new" / name
     assert [write_delimited(path, ops, append=True) for ops in ([], OPS[:1], [], OPS[1:])] == [0, 1, 0, 3]
-    assert (expand(path.read_bytes()), os.listdir(tmp_path)) == (STREAM, [name])
+    assert (expand(path.read_bytes()), os.listdir(path.parent)) == (STREAM, [name])
 
 
 @pytest.mark.parametrize(

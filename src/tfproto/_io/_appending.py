@@ -35,10 +35,13 @@ def appending(target: Any, check: Callable[[Location], object]) -> Iterator[Any]
         with _files.writing(path) as device:
             yield device
         return
-    with _turn(path):
-        if checked := path.stat():
-            check(Location(target))
-    with tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY, dir=path.parent.native) as added:
+    with (
+        _files.making_folders(path),
+        tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY, dir=path.parent.native) as added,
+    ):
+        with _turn(path):
+            if checked := path.stat():
+                check(Location(target))
         yield added
         added.seek(0)
         with _turn(path):
