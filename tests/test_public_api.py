@@ -1,6 +1,7 @@
-"""Programs are written against the names in public_api.txt, so a line may be added but never lost.
+"""Programs are written against the names in public_api.txt, so none is lost by accident.
 
-After adding to the API, run `python -m tests.test_public_api` to record it.
+After adding to the API, run `python -m tests.test_public_api` to record it. To break it on purpose,
+where users gain, delete the line and give the upgrade step in CHANGELOG.md.
 """
 
 import importlib
@@ -37,9 +38,7 @@ def object_lines(name, value):
         return
     yield name
     yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:] if issubclass(base, Exception))
-    yield from (
-        f"{name}.{field}" for field in vars(value).get("__annotations__", {}) if not field.startswith("_")
-    )
+    yield from (f"{name}.{field}" for field in inspect.get_annotations(value) if not field.startswith("_"))
     shared = vars(tfproto.MessageOrBuilder) if value in (tfproto.Message, tfproto.Builder) else {}
     for member, item in {**shared, **vars(value)}.items():
         if member == "__init__" or not member.startswith("_"):

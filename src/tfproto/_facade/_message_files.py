@@ -54,7 +54,7 @@ def placeholder(head: bytes) -> str | None:
     return next((name for name, start in _PLACEHOLDERS.items() if re.match(start, head, re.IGNORECASE)), None)
 
 
-def refuse_lfs_pointer(head: bytes, path: object = None) -> None:
+def refuse_placeholder(head: bytes, path: object = None) -> None:
     if name := placeholder(head):
         advice = "run `git lfs pull`" if name == LFS_POINTER else "download it again"
         raise DecodeError(f"this is {name}, not the file itself; {advice}", path=path)
@@ -65,9 +65,7 @@ def read_contents(file: Any, max_size: int) -> bytes:
     data = _streams.read_whole(file, max_size)
     if not data.startswith(b"\x1f\x8b"):  # No message starts so, in any format.
         return data
-    import gzip
-
-    return _streams.read_whole(gzip.GzipFile(fileobj=io.BytesIO(data)), max_size)
+    return _streams.read_whole(_pool.imported("gzip").GzipFile(fileobj=io.BytesIO(data)), max_size)
 
 
 def load(
@@ -106,7 +104,7 @@ def load(
 
 def parse_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool = False) -> M:
     """As `parse_as`, but an error also tells which format or class the contents do have."""
-    refuse_lfs_pointer(data)
+    refuse_placeholder(data)
     try:
         message = parse_as(cls, data, format, ignore_unknown)
     except DecodeError as error:

@@ -5,20 +5,23 @@ from __future__ import annotations
 import base64
 import math
 import re
-from typing import Any
+from typing import Any, Literal
 
 from google.protobuf.descriptor import FieldDescriptor
+
+Use = Literal["write", "read", "skip"]
+"""What the JSON is for. To skip is to read, and leave out what is unknown."""
 
 _FLOAT_MAX = 2.0**128 - 2.0**104
 _ROUNDS_TO_INFINITY = 2.0**128 - 2.0**103
 _NO_OBJECT = re.compile(r"google\.protobuf\.(\w*Value|Struct|Duration|Timestamp|FieldMask)")
 
 
-def settle(value: Any, descriptor: Any, ignore_unknown: bool) -> Any:
+def settle(value: Any, descriptor: Any, use: Use) -> Any:
     """Return a message's JSON with its maps in order. Raise ValueError for what protobuf would misread."""
     name = descriptor.full_name
     if descriptor.file.name == "google/protobuf/wrappers.proto":
-        return _single(value, descriptor.fields[0], ignore_unknown)
+        return _single(value, descriptor.fields[0], use)
     if _NO_OBJECT.fullmatch(name):
         return _in_order(value)
     if not isinstance(value, dict):
@@ -29,10 +32,10 @@ def settle(value: Any, descriptor: Any, ignore_unknown: bool) -> Any:
         except KeyError:
             raise ValueError(f"an Any holds the unknown type {value['@type']!r}") from None
         if descriptor.full_name == name or _NO_OBJECT.fullmatch(descriptor.full_name):
-            return {**value, "value": settle(value["value"], descriptor, ignore_unknown)}
+            return {**value, "value": settle(value["value"], descriptor, use)}
     fields = _fields_by_key(descriptor)
     return {
-        key: item if key not in fields or item is None else _whole(item, fields[key], ignore_unknown)
+        key: item if key not in fields or item is None else _whole(item, fields[key], use)
         for key, item in value.items()
     }
 
@@ -44,23 +47,23 @@ def _fields_by_key(descriptor: Any) -> dict[str, Any]:
     return fields
 
 
-def _whole(value: Any, field: Any, ignore_unknown: bool) -> Any:
+def _whole(value: Any, field: Any, use: Use) -> Any:
     entry = field.message_type
     if entry and entry.GetOptions().map_entry and isinstance(value, dict):
         keys = sorted(
             value, key=None if entry.fields[0].type in (field.TYPE_STRING, field.TYPE_BOOL) else float
         )
-        return {key: _element(value[key], entry.fields[1], ignore_unknown) for key in keys}
+        return {key: _element(value[key], entry.fields[1], use) for key in keys}
     is_repeated = field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
     if is_repeated and isinstance(value, list):
-        return [_element(item, field, ignore_unknown) for item in value]
-    return None if ignore_unknown and _is_new_name(value, field) else _single(value, field, ignore_unknown)
+        return [_element(item, field, use) for item in value]
+    return None if use == "skip" and _is_new_name(value, field) else _single(value, field, use)
 
 
-def _element(value: Any, field: Any, ignore_unknown: bool) -> Any:
+def _element(value: Any, field: Any, use: Use) -> Any:
     if _is_new_name(value, field):  # To skip it would move the elements after it.
         raise ValueError(f"{field.full_name} has {value!r}, which {field.enum_type.full_name} lacks")
-    return _single(value, field, ignore_unknown)
+    return _single(value, field, use)
 
 
 def _is_new_name(value: Any, field: Any) -> bool:
@@ -68,10 +71,13 @@ def _is_new_name(value: Any, field: Any) -> bool:
     return bool(is_name) and value not in field.enum_type.values_by_name
 
 
-def _single(value: Any, field: Any, ignore_unknown: bool) -> Any:
+def _single(value: Any, field: Any, use: Use) -> Any:
     if field.message_type:
-        return settle(value, field.message_type, ignore_unknown)
-    if field.type == FieldDescriptor.TYPE_BYTES and not (isinstance(value, str) and _is_base64(value)):
+        return settle(value, field.message_type, use)
+    if field.type == FieldDescriptor.TYPE_BYTES and use != "write":
+        # protobuf decodes the URL-safe alphabet, and Python is to drop the other's two signs from that.
+        if isinstance(value, str) and _is_base64(safe := value.replace("+", "-").replace("/", "_")):
+            return safe
         raise ValueError(f"{field.full_name} holds bytes, which JSON gives as base64, not as {value!r}")
     if field.type == FieldDescriptor.TYPE_FLOAT and _FLOAT_MAX < abs(number := float(value)) < math.inf:
         # The shortest digits of the largest float lie just above it, where protobuf refuses them.
@@ -80,13 +86,12 @@ def _single(value: Any, field: Any, ignore_unknown: bool) -> Any:
 
 
 def _is_base64(text: str) -> bool:
-    """Either alphabet will do, padded or not. A decoder drops all else, so the text must come back from it."""
-    given = text.encode(errors="replace").replace(b"-", b"+").replace(b"_", b"/")
+    """Padding is optional. A decoder drops all that is not base64, so the text must come back from it."""
     try:
-        again = base64.b64encode(base64.b64decode(given + b"=="))
+        again = base64.urlsafe_b64encode(base64.urlsafe_b64decode(text + "==")).decode()
     except ValueError:
         return False
-    return given in (again, again.rstrip(b"="))
+    return text in (again, again.rstrip("="))
 
 
 def _in_order(value: Any) -> Any:

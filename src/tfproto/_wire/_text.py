@@ -50,7 +50,7 @@ def to_json(message: Message, indent: int | None = 2, ignore_unknown: bool = Fal
             raise UsageError(f"{refusal}: its Any {packed.type_url!r} {cause}; text and binary keep it whole")
     try:
         value = json_format.MessageToDict(message, descriptor_pool=_pool_of(message))
-        return json.dumps(_json_values.settle(value, message.DESCRIPTOR, False), indent=indent)
+        return json.dumps(_json_values.settle(value, message.DESCRIPTOR, "write"), indent=indent)
     except RecursionError:
         raise _too_deep(message) from None
     except _FAULTS as error:
@@ -126,7 +126,7 @@ def _parse_json(message: Message, text: str, skip: bool) -> None:
     # A comment leaves its line breaks behind, so that errors give the right line.
     text = _JSON_STRING_OR_COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
     value = _json_values.settle(
-        json.loads(text, object_pairs_hook=_without_repeats), message.DESCRIPTOR, skip
+        json.loads(text, object_pairs_hook=_without_repeats), message.DESCRIPTOR, "skip" if skip else "read"
     )
     json_format.ParseDict(value, message, skip, _pool_of(message))
 

@@ -111,7 +111,7 @@ def load_any(
     """Return the message in a file, as the first of the classes that it fits, or None if it fits none."""
     with _files.reading(path) as file:
         data = _message_files.read_contents(file, max_size)
-        _message_files.refuse_lfs_pointer(data)
+        _message_files.refuse_placeholder(data)
         format, cls = format_and_class(path, data, classes)
         if format != "binary" and data.startswith(_UTF_16):
             _message_files.decode_text(data)  # This says how to save the file.

@@ -65,7 +65,7 @@ def header_fault(head: bytes, offset: int) -> DecodeError:
         return TruncatedError("the file ends inside a record's header")
     reason = "a record's length does not match its checksum"
     if offset == 0:
-        _message_files.refuse_lfs_pointer(head)
+        _message_files.refuse_placeholder(head)
         _compression.refuse_foreign(head)
         if other := _other_formats.of_file(head):
             raise UnsupportedError(f"this is {other}, not a TFRecord file")

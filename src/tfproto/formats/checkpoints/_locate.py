@@ -194,7 +194,7 @@ def from_state(state: Location) -> Location | None:
             raise DecodeError(f"not a valid state file: it has {file.size:,} bytes", path=state)
         data = file.read(0, file.size)
     try:  # TensorFlow merges, so a field that is given twice takes its last value.
-        _message_files.refuse_lfs_pointer(data)
+        _message_files.refuse_placeholder(data)
         parsed = text_format.Merge(
             _message_files.decode_text(data), CheckpointState(), allow_unknown_field=True
         )

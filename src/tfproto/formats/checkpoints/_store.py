@@ -62,7 +62,7 @@ class Store(Protocol):
 
 
 def refuse_lfs_file(file: RandomFile) -> None:
-    _message_files.refuse_lfs_pointer(file.read(0, min(file.size, 64)), file.path)
+    _message_files.refuse_placeholder(file.read(0, min(file.size, 64)), file.path)
 
 
 def check_versions(versions: VersionDef, path: Location) -> None:

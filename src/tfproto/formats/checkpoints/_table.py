@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
-from os.path import commonprefix
 from typing import BinaryIO
 
 from tfproto import _kernel, _wire
@@ -211,7 +210,9 @@ def write(file: BinaryIO, entries: Iterable[tuple[bytes, bytes]]) -> None:
 
 
 def _shared_length(one: bytes, other: bytes) -> int:
-    return len(commonprefix([one, other]))  # noqa: RUF071 - these are keys, not paths.
+    size = min(len(one), len(other))
+    differing = int.from_bytes(one[:size], "big") ^ int.from_bytes(other[:size], "big")
+    return size - (differing.bit_length() + 7) // 8
 
 
 def _separator(last: bytes, following: bytes) -> bytes:

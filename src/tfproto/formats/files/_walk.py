@@ -113,13 +113,13 @@ def _not_data(file: File) -> Found | None:
     if not file.place.is_file():
         return file.claim(None, note="not a regular file")
     if file.is_named and _message_files.placeholder(file.head):
-        _message_files.refuse_lfs_pointer(file.head, file.place)
+        _message_files.refuse_placeholder(file.head, file.place)
     return None
 
 
 def _of_another_tool(file: File) -> Found | None:
     if _message_files.placeholder(file.head) == _message_files.LFS_POINTER:
-        _message_files.refuse_lfs_pointer(file.head, file.place)
+        _message_files.refuse_placeholder(file.head, file.place)
     codec = _compression.foreign(file.head)
     other = f"a file compressed with {codec}" if codec else _other_formats.of_file(file.head)
     other = f"{other} that is not an npz file" if other == "a zip archive" else other

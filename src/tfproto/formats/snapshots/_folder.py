@@ -177,7 +177,7 @@ def _locate(path: Location) -> Location:
 def read_metadata(path: Location) -> SnapshotMetadataRecord:
     with _files.reading(path) as file:
         data = _streams.read_whole(file, MAX_SIZE)
-        _message_files.refuse_lfs_pointer(data)
+        _message_files.refuse_placeholder(data)
         if re.match(rb"(element_spec|compression): ", data):
             raise UnsupportedError("a distributed snapshot, from the tf.data service, cannot be read")
         if data[1:8] == bytes(7) and data[0] == len(data) - 8:  # TensorFlow 1 wrote it after its length.
