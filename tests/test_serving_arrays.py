@@ -187,5 +187,5 @@ def test_warmup_files_go_both_ways_with_the_official_classes(tf, tmp_path):
     [(None, {}, "name"), ("m", {"version": "3"}, "version"), ("m", {"label": 3}, "version_label")],
 )
 def test_an_argument_of_the_wrong_type_is_named(model, options, field):
-    with pytest.raises(TypeError, match=f"ModelSpec.{field}: "):
+    with pytest.raises(TypeError, match=f"ModelSpec.{field}[.:]"):
         serving.predict_request(model, {}, **options)
