@@ -220,9 +220,10 @@ def test_parse_takes_any_iterable_of_buffers_and_names_the_bad_one():
             parse(wrong)
 
 
-def test_to_dict_of_bytes_loses_no_feature_list():
+def test_to_dict_loses_no_feature_list():
     record = from_dict({"context": {"id": 1}, "feature_lists": {"x": [[1, 2]]}}).to_bytes()
-    assert to_dict(memoryview(record))["feature_lists"]["x"][0].tolist() == [1, 2]
+    for given in (memoryview(record), tfproto.Example.FromString(record)):
+        assert to_dict(given)["feature_lists"]["x"][0].tolist() == [1, 2]
     with pytest.raises(tfproto.DecodeError, match="Example"):
         to_dict(record[:-1])
 

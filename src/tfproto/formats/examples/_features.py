@@ -10,6 +10,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from tfproto import Builder, _kernel, _wire
+from tfproto._wire import _unknown
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
 from tfproto.errors import DecodeError
 from tfproto.formats._arrays import _dtypes, _raw, _typed_fields
@@ -102,7 +103,11 @@ def to_dict(example: Message | Builder[Any] | bytes | bytearray | memoryview) ->
             return found  # type: ignore[no-any-return]
         example = _parsed(record)
     if canonical_name(unwrap(example)) != "tensorflow.SequenceExample":
-        return _arrays(as_class(example, Example).features.feature)
+        plain = as_class(example, Example)
+        # A SequenceExample that was parsed as an Example has its feature lists as an unknown field.
+        example = _parsed(plain.SerializeToString()) if _unknown.of(plain) else plain
+        if isinstance(example, Example):
+            return _arrays(example.features.feature)
     sequence = as_class(example, SequenceExample)
     lists = sequence.feature_lists.feature_list
     return {

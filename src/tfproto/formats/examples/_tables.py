@@ -61,7 +61,7 @@ def _may_be_row(item: Any) -> bool:
 
 
 def _is_table(data: Any) -> bool:
-    return isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__")
+    return isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__") or _library_of(data) == "pandas"
 
 
 def _not_a_table(data: Any) -> TypeError:
