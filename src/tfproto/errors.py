@@ -141,7 +141,7 @@ class UsageError(Error, ValueError):
     """The request does not suit the files, or leaves a choice open. The files themselves may be sound."""
 
 
-class ColumnError(UsageError, TypeError):
+class ColumnError(UsageError, UnsupportedError, TypeError):
     """An Example cannot hold a column of a table as it is.
 
     Attributes:

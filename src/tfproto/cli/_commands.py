@@ -342,6 +342,9 @@ def convert(
     compression: Annotated[
         str | None, typer.Option(metavar="NAME", help="For TFRecord: none, gzip, zlib or snappy.")
     ] = None,
+    flat: Annotated[
+        bool, typer.Option("--flat", help="For Parquet: scalar columns and text, where the Examples allow.")
+    ] = False,
     force: Force = False,
     strict: Annotated[
         bool, typer.Option(help="With --no-strict, leave out and name what cannot be carried over.")
@@ -360,6 +363,7 @@ def convert(
             "/dev/stdout" if destination == "-" else destination,
             to=to,
             compression=compression,
+            flat=flat,
             weights=weights,
             force=force,
             strict=strict,

@@ -109,10 +109,11 @@ def test_errors_keep_their_type_and_come_after_the_good_rows(tmp_path):
     assert not os.listdir(tmp_path)
 
 
-def test_a_feature_that_appears_after_the_schema_is_fixed_is_not_dropped(tmp_path):
-    examples.write(tmp_path / "a", {"x": [1]})
-    reader = read_arrow(tmp_path / "a")
-    examples.write(tmp_path / "a", {"x": [1, 2], "y": [None, 2]})
+def test_a_feature_that_appears_after_the_schema_is_fixed_is_not_dropped():
+    file = stream([{"x": 1}])
+    reader = read_arrow(file)
+    file.write(stream([{"x": 1}, {"x": 2, "y": 2}]).getvalue())
+    file.seek(0)
     with pytest.raises(tfproto.DecodeError, match=r"'y' is new.*index 1"):
         reader.read_all()
 

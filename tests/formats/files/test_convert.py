@@ -314,7 +314,7 @@ def test_what_is_not_a_feature_is_refused_for_parquet_however_late(more, is_firs
 def test_a_column_that_spark_moved_into_folder_names_is_named():
     for year in (2020, 2021):
         os.makedirs(f"data/year={year}")
-        pyarrow.parquet.write_table(pyarrow.table({"x": [1]}), f"data/year={year}/part-00000.parquet")
+        examples.write(f"data/year={year}/part-00000.tfrecord", {"x": [1]})
     for source in ("data", "data/*/*"):
         assert files.convert(source, "a.tfrecord", force=True, strict=False).lost == [
             "column 'year' was left out, since it is only in the names of folders"

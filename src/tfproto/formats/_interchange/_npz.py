@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import lzma
 import math
 import re
 import struct
@@ -17,9 +16,10 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
+from tfproto import _wire
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto.errors import ChecksumError, DecodeError, LimitError
+from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, UnsupportedError
 from tfproto.formats import _tensor_sets
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._coercion import as_array
@@ -33,17 +33,18 @@ from tfproto.formats._tensor_sets import RUN_SIZE, Listed, TensorFormat, TensorS
 
 _START = re.compile(rb"PK\x03\x04.{26}[^\x00]{0,1000}?\.npy", re.DOTALL)
 # What zipfile and NumPy raise for a damaged archive or header. NotImplementedError is a RuntimeError.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, tokenize.TokenError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, tokenize.TokenError)
 _BAD_VALUES = (EOFError, ValueError, SyntaxError, RuntimeError, OverflowError)
 # A leading slash, a drive's colon, a backslash, or a part that is "..".
 _WAY_OUT = re.compile(r"^/|(?<=^[A-Za-z]):|\\|(?<![^/])\.\.(?=/)")
+_LONGEST_HEADER = 1 << 16
 _MOST_PADDING = 1 << 27
 
 
 class _Archive(Listed):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, max_size: int) -> None:
         super().__init__()
-        self._path = path
+        self._path, self._max_size = path, max_size
         self._members: dict[str, zipfile.ZipInfo] = {}
         with self._translated(), ExitStack() as stack:
             self._zip = stack.enter_context(
@@ -57,7 +58,7 @@ class _Archive(Listed):
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except DecodeError as error:
+        except Error as error:
             raise error.at(self._path) from None
         except (*_DAMAGE, *_BAD_VALUES) as error:
             kind = ChecksumError if "Bad CRC" in str(error) else DecodeError
@@ -70,6 +71,13 @@ class _Archive(Listed):
         self._members[name] = member
         if member.header_offset < 0:
             raise ValueError(f"{member.filename!r} would start before the file does")
+        if member.compress_type in (
+            zipfile.ZIP_BZIP2,
+            zipfile.ZIP_LZMA,
+        ):  # zipfile would expand it without limit.
+            raise UnsupportedError(
+                f"{member.filename!r} is compressed in a way other than NumPy's, which is deflate"
+            )
         with self._zip.open(member) as stream:
             if name == member.filename:
                 self.left_out[name] = "it is not an array"
@@ -90,12 +98,18 @@ class _Archive(Listed):
             shape = _shapes.known(_shapes.to_proto(shape))
             self._infos[name] = TensorInfo(name, dtype.name, shape, needed if dtype.is_numeric else None, ())
 
+    def _open(self, name: str) -> IO[bytes]:
+        member = self._members[name]
+        if member.file_size > max(self._max_size, member.compress_size):
+            raise _wire.too_large(member.file_size, self._max_size, f"compressed member, {name!r},")
+        return self._zip.open(member)
+
     def __getitem__(self, name: str) -> Array:
-        with self._translated(), self._zip.open(self._members[self._infos[name].name]) as stream:
+        with self._translated(), self._open(self._infos[name].name) as stream:
             return as_array(npy.read_array(stream, allow_pickle=False))[0]
 
     def scan(self, name: str) -> Iterator[Array]:
-        with self._translated(), self._zip.open(self._members[name]) as stream:
+        with self._translated(), self._open(name) as stream:
             shape, is_column_major, stored = _read_header(stream)
             if is_column_major:
                 yield from super().scan(name)
@@ -110,7 +124,7 @@ class _Archive(Listed):
     def read_left_out(self) -> None:
         """Check the members that are no tensors against their checksums."""
         for name in self.left_out:
-            with self._translated(), self._zip.open(self._members[name]) as stream:
+            with self._translated(), self._open(name) as stream:
                 while stream.read(RUN_SIZE):
                     pass
 
@@ -119,8 +133,11 @@ class _Archive(Listed):
 
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    return read(stream)
+    is_short = npy.read_magic(stream) == (1, 0)
+    claim = stream.read(2 if is_short else 4)
+    # NumPy would read as much as a header claims, and only then find it too long.
+    header = io.BytesIO(claim + stream.read(min(int.from_bytes(claim, "little"), _LONGEST_HEADER)))
+    return (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(header)
 
 
 def _member_name(name: str) -> str:
@@ -195,10 +212,10 @@ class NpzFormat(TensorFormat):
         return file.claim(self.kind) if _is_named(file.name) else None
 
     def tensors(self, found: Found, job: Job) -> TensorSet:
-        return _Archive(found.path)
+        return _Archive(found.path, found.max_size)
 
     def verify(self, found: Found, checking: Checking) -> None:
-        archive = _Archive(found.path)
+        archive = _Archive(found.path, found.max_size)
         with archive:
             checking.read_tensors(archive, found.path)
             archive.read_left_out()

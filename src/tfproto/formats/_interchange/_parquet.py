@@ -2,60 +2,103 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, BinaryIO
 
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto.errors import DecodeError, UsageError, require_extra
+from tfproto.errors import ColumnError, DecodeError, UsageError, require_extra
 from tfproto.formats._checking import Checking
 from tfproto.formats._format import Job, ShardedFormat, Summary, Writer
 from tfproto.formats._found import Found, places
+from tfproto.formats._interchange import _row_groups
 from tfproto.formats._listing import File
 from tfproto.formats._meter import Meter, size_of
+from tfproto.formats._rows import _frames, _partitions
+from tfproto.formats._rows._pyarrow import pyarrow
 
 _MAGIC = b"PAR1"
-_BATCH_SIZE = 1 << 23
 _ROW_GROUP_SIZE = 1 << 25
 
 
 @contextmanager
-def _opened(path: Location) -> Iterator[Any]:
+def _opened(path: Location) -> Iterator[tuple[Any, BinaryIO]]:
+    """Yield a ParquetFile, and the stream that it reads."""
     require_extra("arrow", "pyarrow")
-    import pyarrow.parquet
+    from pyarrow import parquet
 
     with _files.open_read(path) as file:
         try:
             # With a buffer, a column is read as it is needed, and not a whole row group at once.
-            yield pyarrow.parquet.ParquetFile(
-                file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+            yield (
+                parquet.ParquetFile(
+                    file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+                ),
+                file,
             )
+        except DecodeError as error:
+            raise error.at(path) from None
         except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
             raise DecodeError(f"not a valid Parquet file: {str(error).strip()}", path=path) from None
 
 
-def _record_batches(path: Location, meter: Meter) -> Iterator[Any]:
-    with _opened(path) as file:
-        rows, stored = max(file.metadata.num_rows, 1), size_of([path])
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        row_size = max(sum(group.total_byte_size for group in groups) // rows, 1)
-        for batch in file.iter_batches(batch_size=min(max(_BATCH_SIZE // row_size, 1), 8192)):
-            meter.add(stored * batch.num_rows // rows)
-            yield batch
+def _batches(file: Any, stream: BinaryIO, path: Location, max_size: int, meter: Meter) -> Iterator[Any]:
+    rows, stored = max(file.metadata.num_rows, 1), size_of([path])
+    for batch in _row_groups.batches(file, stream, max_size):
+        meter.add(stored * batch.num_rows // rows)
+        yield batch
+
+
+def _tables(path: Location, max_size: int, meter: Meter) -> Generator[Any, None, None]:
+    """Yield a file's rows in parts, with a frame's index of keys as columns. The first part is empty."""
+    with _opened(path) as (file, stream):
+        parts = chain([[]], ([batch] for batch in _batches(file, stream, path, max_size, meter)))
+        schema = file.schema_arrow
+        yield from _frames.with_index((pyarrow.Table.from_batches(each, schema) for each in parts), schema)
+
+
+def _common_schema(schemas: Iterable[Any]) -> Any:
+    """Files that were written at different times may have more columns, or wider ones."""
+    types: dict[str, Any] = {}
+    for schema in schemas:
+        for field in schema:
+            was = types.get(field.name, field.type)
+            try:
+                if len(schema.get_all_field_indices(field.name)) > 1:
+                    raise ValueError("two columns have this name")
+                both = [pyarrow.schema({field.name: each}) for each in (was, field.type)]
+                types[field.name] = pyarrow.unify_schemas(both, promote_options="permissive").types[0]
+            except (TypeError, ValueError) as error:
+                raise ColumnError(f"column {field.name!r}: {error}", column=field.name) from None
+    return pyarrow.schema(types)
+
+
+def _conformed(table: Any, schema: Any, constants: dict[str, Any]) -> Any:
+    arrays, names = [], set(table.column_names)
+    for field in schema:
+        try:
+            if field.name in names:
+                arrays.append(table[field.name].cast(field.type))
+            else:
+                arrays.append(pyarrow.repeat(constants.get(field.name), len(table)).cast(field.type))
+        except pyarrow.ArrowException as error:
+            raise ColumnError(f"column {field.name!r}: {error}", column=field.name) from None
+    return pyarrow.table(arrays, schema=schema)
 
 
 def _write(reader: Any, target: Location, job: Job) -> int:
     """Hold one row group at a time."""
-    import pyarrow.parquet
+    from pyarrow import parquet
 
     count, size, group = 0, 0, []
     with (
         _files.writing(target) as file,
-        pyarrow.parquet.ParquetWriter(file, reader.schema, write_page_checksum=True) as writer,
+        parquet.ParquetWriter(file, reader.schema, write_page_checksum=True) as writer,
     ):
         for batch in reader:
             if not batch.num_columns:
@@ -80,7 +123,7 @@ def _is_named(name: str) -> bool:
 class ParquetFormat(ShardedFormat):
     kind = "parquet"
     reads = ("rows",)
-    writers = (Writer(kind, "rows", _write, _is_named, "row"),)
+    writers = (Writer(kind, "rows", _write, _is_named, "row", ("flat",)),)
 
     def locate(self, file: File) -> Found | None:
         return (
@@ -96,19 +139,31 @@ class ParquetFormat(ShardedFormat):
         return (row for batch in self.rows(found, job) for row in batch.to_pylist())
 
     def rows(self, found: Found, job: Job) -> Any:
-        self.lose_partitions(found, job)
-        with _opened(places(found)[0]) as file:
-            schema = file.schema_arrow
-        import pyarrow
-
-        batches = chain.from_iterable(_record_batches(path, job.meter) for path in places(found))
+        paths, top = places(found), Location(found.path)
+        constants = _partitions.columns_of([(top, path) for path in paths], {})
+        schemas = []
+        for path in paths:
+            with closing(_tables(path, found.max_size, Meter())) as tables:
+                schemas.append(next(tables).schema)
+        own = {name for each in schemas for name in each.names}
+        for columns in constants.values():
+            schemas.append(
+                pyarrow.table({name: [columns[name]] for name in columns if name not in own}).schema
+            )
+        schema = _common_schema(schemas)
+        batches = (
+            batch
+            for path in paths
+            for table in _tables(path, found.max_size, job.meter)
+            for batch in _conformed(table, schema, constants.get(path.text, {})).to_batches()
+        )
         return pyarrow.RecordBatchReader.from_batches(schema, batches)
 
     def describe(self, found: Found, job: Job) -> Summary:
         count = 0
         columns: dict[str, str] = {}
         for path in places(found):
-            with _opened(path) as file:
+            with _opened(path) as (file, _):
                 count += file.metadata.num_rows
                 columns |= {field.name: str(field.type) for field in file.schema_arrow}
         listed = [{"name": name, "dtype": dtype} for name, dtype in columns.items()]
@@ -120,5 +175,5 @@ class ParquetFormat(ShardedFormat):
                 with _files.open_read(path) as file:
                     if file.read(len(_MAGIC)) != _MAGIC:  # pyarrow looks only at the end.
                         raise DecodeError("not a valid Parquet file: it does not start with PAR1")
-                for _ in _record_batches(path, checking.meter):
-                    pass
+                with _opened(path) as (table, stream):
+                    deque(_batches(table, stream, path, found.max_size, checking.meter), 0)

@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfproto._io import _files, _streams
 from tfproto._io._location import Location, is_path
@@ -14,27 +14,11 @@ from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, require_extra
 from tfproto.formats._recordio._record_runs import Sources
 from tfproto.formats._recordio._window import CHUNK
+from tfproto.formats._rows._pyarrow import pyarrow
 from tfproto.formats.examples import _columns, _sources
 from tfproto.formats.examples._batches import Fixed, Variable, wants_of
 from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, RowError
 from tfproto.formats.examples._features import BYTES, FLOATS, INTS, KINDS, NO_KIND, TEXT
-
-
-class _Pyarrow:
-    """Imports pyarrow when it is first used, even by an annotation, since it is optional and slow to load."""
-
-    def __getattr__(self, name: str) -> Any:
-        require_extra("arrow", "pyarrow")
-        import pyarrow
-
-        setattr(self, name, getattr(pyarrow, name))
-        return getattr(pyarrow, name)
-
-
-if TYPE_CHECKING:
-    import pyarrow as pyarrow
-else:
-    pyarrow = _Pyarrow()
 
 
 def read_arrow(

@@ -2,32 +2,50 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import tfproto
 from tfproto import _wire
 from tfproto._io._location import Location
 from tfproto._wire import _unknown, _varint
-from tfproto.errors import DecodeError, Error, Remedy, UnsupportedError, UsageError, require_extra
+from tfproto.errors import ColumnError, DecodeError, Error, Remedy, UsageError, require_extra
 from tfproto.formats import _listing, examples, records
 from tfproto.formats._format import Job, Summary
 from tfproto.formats._found import Found, places, with_files
+from tfproto.formats.examples import _tables, _writing
+from tfproto.formats.examples._census import Census
+from tfproto.formats.examples._columns import FEATURE_LISTS, RowError
+from tfproto.formats.examples._features import DTYPES
 from tfproto.formats.records._format import RecordFormat, compression_for, records_of, summary_of
 
 _FEATURES_TAG = 0x0A
-_FEATURE_LISTS = 2
-_DTYPE_OF_LIST = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
+_RUN_SIZE = 1 << 20
 
 
 def _write(rows: Any, target: Location, job: Job) -> int:
-    compression = compression_for(target, job)
-    try:
-        return examples.write(target, rows, compression=compression)
-    except (TypeError, ValueError) as error:
-        raise error if isinstance(error, Error) else UnsupportedError(str(error)) from None
+    rounded = set()
+
+    def lose(error: ColumnError) -> None:
+        try:
+            if error.column not in rounded:
+                job.lose(f"column {error.column!r}", "rounded to float32, which changes its large numbers")
+        except Error as refusal:
+            error.remedies = refusal.remedies
+            raise error from None
+        rounded.add(error.column)
+
+    count = _writing.write_tables(target, _tables.tables_in(rows, lose), compression_for(target, job))
+    for field in rows.schema:
+        if re.search(r"(^|[ =])double", str(field.type)) and field.name not in rounded:
+            job.changed.append(
+                f"column {field.name!r} was rounded to float32, since an Example has no float64"
+            )
+    return count
 
 
 class ExampleFormat(RecordFormat):
@@ -43,12 +61,19 @@ class ExampleFormat(RecordFormat):
         if found.message is not tfproto.Example:
             remedy = Remedy("message", "Example", "if these are Examples")
             raise UsageError("only Examples convert to a table", path=found.path, remedies=[remedy])
-        self.lose_partitions(found, job)
         found = with_files(
             found, (file if file.is_file() else _listing.spooled(file) for file in places(found))
         )
         require_only_features(found)
-        return examples.read_arrow(places(found), max_size=found.max_size)
+        paths: Any = found  # With its files, it has the path below which folders are columns.
+        features = None
+        if job.options.get("flat"):
+            features = examples.infer(paths, max_size=found.max_size)
+            for name, spec in features.items():
+                # Not every pyarrow can read such a list of a fixed size back from Parquet.
+                if isinstance(spec, examples.Fixed) and spec.shape and (spec.nullable or 0 in spec.shape):
+                    features[name] = examples.Variable(spec.dtype)
+        return examples.read_arrow(paths, features, max_size=found.max_size)
 
     def describe(self, found: Found, job: Job) -> Summary:
         return summary_with_features(records_of(found, job.meter), found)
@@ -57,7 +82,7 @@ class ExampleFormat(RecordFormat):
 def _without_lists(messages: Iterator[Any], path: str) -> Iterator[Any]:
     """The class was told from the first records, and a SequenceExample with no lists is an Example on the wire."""
     for index, example in enumerate(messages):
-        if any(field.field_number == _FEATURE_LISTS for field in _unknown.of(example)):
+        if any(field.field_number == FEATURE_LISTS for field in _unknown.of(example)):
             remedies = [Remedy("message", "SequenceExample")]
             reason = "this record has feature lists, which an Example would hide"
             raise UsageError(reason, path=path, index=index, remedies=remedies)
@@ -84,38 +109,33 @@ def require_only_features(found: Found) -> None:
 def summary_with_features(messages: Iterator[bytes], found: Found) -> Summary:
     if found.message not in (tfproto.Example, tfproto.SequenceExample):
         return summary_of(messages, found)
-    features: dict[tuple[str, str], dict[str, Any]] = {}
+    census = Census()
 
     def counted() -> Iterator[bytes]:
-        for index, message in enumerate(messages):
+        while run := _next_run(messages):
             try:
-                _count_features(_wire.parse(tfproto.SequenceExample, message), features)
-            except DecodeError as error:
-                raise error.at(found.path, index=index) from None
-            yield message
+                census.add(run)
+            except RowError as fault:
+                raise fault.error.at(found.path, index=census.records + fault.row) from None
+            yield from run
 
     summary = summary_of(counted(), found)
-    if any(dtype.startswith("list of") for _, dtype in features):
-        summary["type"] = tfproto.SequenceExample.DESCRIPTOR.full_name
-    return summary | {"features": [features[key] for key in sorted(features)]}
+    for (name, layout, kind), (count, least, most) in census.items():
+        dtype = DTYPES[kind].name if kind else "none"
+        if layout == FEATURE_LISTS:
+            summary["type"], dtype = tfproto.SequenceExample.DESCRIPTOR.full_name, f"list of {dtype}"
+        summary["features"].append(
+            {"name": name, "dtype": dtype, "records": count, "min_length": least, "max_length": most}
+        )
+    summary["features"].sort(key=itemgetter("name", "dtype"))
+    return summary
 
 
-def _count_features(
-    example: tfproto.SequenceExample, features: dict[tuple[str, str], dict[str, Any]]
-) -> None:
-    present = []
-    for name, feature in example.context.feature.items():
-        kind = feature.WhichOneof("kind")
-        length = len(getattr(feature, kind).value) if kind else 0
-        present.append((name, _DTYPE_OF_LIST.get(kind or "", "none"), length))
-    for name, steps in example.feature_lists.feature_list.items():
-        kind = next(filter(None, (step.WhichOneof("kind") for step in steps.feature)), None)
-        present.append((name, f"list of {_DTYPE_OF_LIST.get(kind or '', 'none')}", len(steps.feature)))
-    for name, dtype, length in present:
-        seen = features.get((name, dtype))
-        if seen is None:
-            seen = {"name": name, "dtype": dtype, "records": 0, "min_length": length, "max_length": length}
-            features[name, dtype] = seen
-        seen["records"] += 1
-        seen["min_length"] = min(seen["min_length"], length)
-        seen["max_length"] = max(seen["max_length"], length)
+def _next_run(messages: Iterator[bytes]) -> list[bytes]:
+    run, size = [], 0
+    for message in messages:
+        run.append(message)
+        size += len(message) + 64
+        if size >= _RUN_SIZE:
+            break
+    return run

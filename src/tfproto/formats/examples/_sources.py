@@ -11,12 +11,14 @@ from typing import Any, Protocol, TypeVar
 
 from tfproto._io._location import Location, is_path
 from tfproto.errors import Error
+from tfproto.formats._found import Found, places
 from tfproto.formats._recordio import _datasets, _record_runs
 from tfproto.formats._recordio._record_runs import Sources
 from tfproto.formats._recordio._scanner import Batch
-from tfproto.formats.examples import _columns, _partitions
+from tfproto.formats._rows import _partitions
+from tfproto.formats.examples import _columns
 from tfproto.formats.examples._columns import RowError, Want
-from tfproto.formats.examples._features import from_dict
+from tfproto.formats.examples._features import BYTES, FLOATS, INTS, from_dict
 
 T = TypeVar("T", covariant=True)
 
@@ -58,19 +60,19 @@ class _Group:
 class Dataset:
     """Files of Examples. Each record is read with the columns that the names of its folders hold."""
 
-    def __init__(self, paths: Sources, max_size: int, wants: list[Want] | None = None) -> None:
+    def __init__(self, paths: Sources | Found, max_size: int, wants: list[Want] | None = None) -> None:
         self.sources: list[Any] = []
         self._max_size = max_size
         named = []
-        for given in _datasets.listed(paths):
-            files = _record_runs.resolve(given)
+        for given in [paths.path] if isinstance(paths, Found) else _datasets.listed(paths):
+            files = places(paths) if isinstance(paths, Found) else _record_runs.resolve(given)
             self.sources += files
             named += [(Location(given), file) for file in files if is_path(given)]
-        kinds = {want.key.decode(): want.kind for want in wants or ()}
+        types = {want.key.decode(): {BYTES: str, FLOATS: float, INTS: int}[want.kind] for want in wants or ()}
         # Two serialized messages in a row are one, with the features of both.
         self._prefixes: dict[str | None, bytes] = {
             file: from_dict(columns).SerializeToString()
-            for file, columns in _partitions.columns_of(named, kinds).items()
+            for file, columns in _partitions.columns_of(named, types).items()
         }
 
     def _records(self, batch: Batch) -> list[bytes]:

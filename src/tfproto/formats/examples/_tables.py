@@ -15,8 +15,8 @@ import numpy as np
 from tfproto.errors import ColumnError
 from tfproto.formats._arrays._coercion import as_array
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.examples import _frames
-from tfproto.formats.examples._arrow_reader import pyarrow
+from tfproto.formats._rows import _frames
+from tfproto.formats._rows._pyarrow import pyarrow
 from tfproto.formats.examples._columns import Column, arrow_form, splits_of
 from tfproto.formats.examples._features import BYTES, NO_KIND, RoundingError, stored_values
 from tfproto.formats.tensors import Ragged
@@ -26,6 +26,7 @@ _STRINGS = (str, bytes, bytearray, memoryview)
 _STRING_TYPES = re.compile(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?")
 _LIBRARIES = ("pandas", "polars", "pyarrow")
 
+Table: TypeAlias = tuple[dict[str, Column], int]
 Lose: TypeAlias = Callable[[ColumnError], object]
 
 
@@ -33,7 +34,7 @@ def _refuse(error: ColumnError) -> None:
     raise error from None
 
 
-def tables_in(data: Any, lose: Lose = _refuse) -> Iterator[tuple[dict[str, Column], int]]:
+def tables_in(data: Any, lose: Lose = _refuse) -> Iterator[Table]:
     """Check the type of `data` now, and return an iterator over its columns, with their number of rows.
 
     `lose` is told of an Arrow column whose large numbers would be rounded. If it returns, they are.
@@ -71,7 +72,7 @@ def _not_a_table(data: Any) -> TypeError:
     )
 
 
-def _split(data: Any, lose: Lose) -> Iterator[tuple[dict[str, Column], int]]:
+def _split(data: Any, lose: Lose) -> Iterator[Table]:
     if not _is_table(data):
         raise _not_a_table(data)
     if isinstance(data, Mapping):
@@ -159,7 +160,7 @@ def _about_column(name: str) -> Iterator[None]:
         raise ColumnError(f"column {name!r}: {error}", column=name, is_rounding=is_rounding) from None
 
 
-def _from_mapping(data: Mapping[str, Any], lose: Lose) -> tuple[dict[str, Column], int]:
+def _from_mapping(data: Mapping[str, Any], lose: Lose) -> Table:
     columns, sizes = {}, {}
     for name, values in data.items():
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from tfproto._io import _commit, _files, _streams
 from tfproto._io._location import AnyPath, Location, is_path
@@ -13,8 +13,8 @@ from tfproto._wire import MAX_SIZE
 from tfproto.errors import ColumnError, LimitError
 from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats.examples import _columns, _tables
-from tfproto.formats.examples._columns import Column
 from tfproto.formats.examples._features import DTYPES
+from tfproto.formats.examples._tables import Table
 
 # Rows are serialized in groups of about this size, which stay in the processor's cache.
 _GROUP_BYTES = 1 << 18
@@ -58,8 +58,14 @@ def write(
         >>> [list(examples.to_dict(record)) for record in records.read("memory://write/train-00001-of-00002")]
         [['id']]
     """
+    return write_tables(path, _tables.tables_in(data), compression, shards)
+
+
+def write_tables(
+    path: Any, tables: Iterator[Table], compression: str | None, shards: int | None = None
+) -> int:
     compression = _compression.for_writing(path, compression)
-    groups = _serialized(_tables.tables_in(data))
+    groups = _serialized(tables)
     if shards is None:
         with _files.writing(path, compress=False) as file:
             return _deal(groups, [file], compression)
@@ -67,7 +73,7 @@ def write(
         raise ValueError(f"shards must be positive, not {shards}")
     if not is_path(path):
         raise TypeError("shards are files, so they need a path rather than a stream")
-    prefix = Location(cast("AnyPath", path))
+    prefix = Location(path)
     if not (name := prefix.name):
         raise ValueError(f"shards need a name to start with, such as {(prefix / 'train')}")
     paths = [prefix.with_name(f"{name}-{number:05d}-of-{shards:05d}") for number in range(shards)]
@@ -90,7 +96,7 @@ def _deal(groups: Iterator[list[bytes]], files: Sequence[Any], compression: str 
     return count
 
 
-def _serialized(tables: Iterator[tuple[dict[str, Column], int]]) -> Iterator[list[bytes]]:
+def _serialized(tables: Iterator[Table]) -> Iterator[list[bytes]]:
     kinds: dict[str, int] = {}
     for columns, size in tables:
         for name, column in columns.items():

@@ -53,6 +53,7 @@ def convert(
     *,
     to: str | None = None,
     compression: str | None = None,
+    flat: bool = False,
     weights: bool = False,
     force: bool = False,
     strict: bool = True,
@@ -76,6 +77,7 @@ def convert(
         target: A file, or a checkpoint's prefix.
         to: One of `targets()`. By default the target's name tells.
         compression: For TFRecord: "none", "gzip", "zlib" or "snappy". By default, .gz and .zz tell.
+        flat: Write Examples to Parquet as a plain table, with the features that `examples.infer` finds.
         weights: Write only a checkpoint's or model's weights, under the model's own names.
         force: Replace or shadow what is at the target.
         strict: Write nothing, and raise, unless every value is carried over. Without it, what the target
@@ -100,7 +102,7 @@ def convert(
     found, place = resolved(source), Location(target)
     format = format_of(found)
     writer = _writer_for(found, format, place.name.lower(), to, weights)
-    options = {name: value for name, value in {"compression": compression}.items() if value}
+    options = {name: value for name, value in {"flat": flat, "compression": compression}.items() if value}
     for name in options.keys() - {*format.options, *writer.options}:
         raise UsageError(f"{name} does not apply when {found.kind} are written as {writer.name}")
     place = _checked_target(place, writer, force)

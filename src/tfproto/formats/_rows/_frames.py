@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfproto.errors import ColumnError, DecodeError
-from tfproto.formats.examples._arrow_reader import pyarrow
+from tfproto.formats._rows._pyarrow import pyarrow
 
 _NO_NAME = (None, "__null_dask_index__")
 
@@ -18,7 +18,7 @@ def with_levels(table: Any, levels: list[tuple[Any, Any]]) -> Any:
     for number, (label, values) in enumerate(levels):
         name = str(label)
         if label in _NO_NAME:
-            if len(levels) == 1 and (pyarrow.types.is_integer(values.type) or not len(values)):
+            if len(levels) == 1 and pyarrow.types.is_integer(values.type):
                 break
             name = "index" if len(levels) == 1 else f"level_{number}"
         keys = pyarrow.table({name: values})

@@ -11,18 +11,17 @@ from urllib.parse import unquote
 
 from tfproto._io._location import Location
 from tfproto.formats._shard_names import is_partition
-from tfproto.formats.examples._features import BYTES, FLOATS, INTS
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # As a number, 007 would lose its zeros.
 
 
 def columns_of(
-    files: Iterable[tuple[Location, Location]], kinds: Mapping[str, int]
+    files: Iterable[tuple[Location, Location]], types: Mapping[str, type]
 ) -> dict[str, dict[str, Any]]:
     """Return the columns of each file that has some, given the path or pattern that named it, and the file.
 
-    A folder that the caller spelled out is no column. One that is not in `kinds` has integers if it can.
+    A folder that the caller spelled out is no column. One that is not in `types` has integers if it can.
     """
     found: dict[str, dict[str, Any]] = {}
     strings = set()
@@ -35,7 +34,8 @@ def columns_of(
                     strings.add(name)
     for columns in found.values():
         for name, value in columns.items():
-            kind = kinds.get(name, BYTES if name in strings else INTS)
-            with suppress(TypeError, ValueError):  # The reader reports a string where it wanted a number.
-                columns[name] = {INTS: int, FLOATS: float}[kind](value) if kind != BYTES else value
+            with suppress(ValueError):  # The reader reports a string where it wanted a number.
+                columns[name] = (
+                    None if value is None else types.get(name, str if name in strings else int)(value)
+                )
     return found
