@@ -50,9 +50,10 @@ def test_purged_steps_are_given_on_request(command):
     assert "wrote 1 file" in command("cat run --out media --purged")
 
 
+@pytest.mark.filterwarnings("always::tfproto.errors.OddValueWarning")
 def test_an_odd_value_names_the_flag_that_passes_it(command):
     log("run", tensor("vector", [1, 2], "scalars"), loss=[1])
     assert "--no-strict" in command("cat run --csv", status=1)
     for line in ("cat run --csv --no-strict", "show run"):
-        with pytest.warns(events.OddValueWarning, match="vector"):
-            assert "loss" in command(line)
+        assert "loss" in command(line)
+        assert "left out 1 value: scalar 'vector'" in command.err

@@ -3,15 +3,20 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import fsspec
 import numpy as np
 import pandas
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tfproto
 from tests import corpus
+from tests._kernel.both_paths import outcome
 from tests.digests import digest
 from tests.formats.handmade import record
 from tfproto import DebugEvent, Event
@@ -68,6 +73,21 @@ def test_a_half_written_record_warns_once(tmp_path, cut):
     with pytest.warns(events.IncompleteLogWarning) as caught:
         assert events.scalars(tmp_path / "log")["step"].tolist() == [1]
     assert len(caught) == 1
+
+
+@given(st.integers(0, 150), st.integers(0, 2), st.binary(max_size=1), st.sampled_from([10, 1000]))
+def test_a_small_log_reads_alike_in_a_folder_and_by_name(place, lost, added, max_size):
+    data = START + simple(1) + simple(2)
+    log = "memory://small/events.out.tfevents.1"
+    fsspec.filesystem("memory").pipe(log, data[:place] + added + data[place + lost :])
+
+    def result(path):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            found = outcome(lambda: events.scalars(path, max_size=max_size), tfproto.Error)
+        return found, [str(each.message) for each in caught]
+
+    assert result("memory://small") == result(log)
 
 
 @pytest.mark.parametrize("follow", [False, True])

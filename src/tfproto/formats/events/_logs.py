@@ -5,13 +5,15 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 
-from tfproto._io import _patterns
+from tfproto._io import _files, _patterns
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import DecodeError, IncompleteLogWarning, TruncatedError
 from tfproto.formats import _listing
-from tfproto.formats._recordio import _recognition, _record_runs
+from tfproto.formats._recordio import _recognition, _record_runs, _scanner
 from tfproto.formats._recordio._record_runs import Part
 from tfproto.formats._recordio._scanner import Batch
+
+_SMALL = 1 << 18
 
 
 def log_files(path: AnyPath) -> list[str]:
@@ -65,6 +67,15 @@ def is_log(place: Location) -> bool:
 
 
 def whole_records(file: Location, max_size: int) -> Iterator[Batch]:
+    # A sweep has many small logs, and setting up a stream takes longer than reading one. If its intact
+    # records are not all of it, the stream finds out why.
+    if file.listed and file.listed.kind == "file" and 0 < file.listed.size <= _SMALL:
+        with _files.reading(file) as stream:
+            data = stream.read(_SMALL + 1)
+        records, end = _scanner.intact_records(data, 0, max_size)
+        if 0 < end == len(data) <= _SMALL:
+            yield Batch(records, file.text, 0, 0)
+            return
     try:
         yield from _record_runs.batches(Part(file.text), max_size=max_size)
     except TruncatedError as error:
