@@ -18,7 +18,7 @@ import tfproto
 from tests import corpus
 from tests.digests import digest
 from tests.formats import handmade
-from tfproto.formats import checkpoints, events, examples, files, ops, records
+from tfproto.formats import checkpoints, events, examples, files, ops, records, tensors
 
 NASTY = "\x1b[31m\x9b[bold]\n\u202e"
 
@@ -377,3 +377,62 @@ def test_a_folder_that_is_taken_for_its_logs_names_its_records(command):
     assert "events/data would be left out" in command("convert events a.tfrecord", status=1)
     assert "pass --as records" in command.err
     assert "wrote 3 records" in command("convert events b.tfrecord --as records")
+
+
+def test_cat_refuses_to_drop_a_field_that_text_cannot_hold(command):
+    Path("newer.pb").write_bytes(b"\x08\x01\x48\x05")
+    for flag in ("", "--json"):
+        assert "pass --ignore-unknown" in command(f"cat newer.pb --type VersionDef {flag}", status=2)
+        assert "producer" in command(f"cat newer.pb --type VersionDef {flag} --ignore-unknown")
+
+
+@pytest.mark.parametrize("name", ["message=error", "force=True", "to= kind='x'"])
+def test_a_files_name_is_never_taken_for_advice(command, name):
+    assert name in command("show", name, status=2)
+
+
+def test_a_type_may_be_the_users_own(command, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("shop_pb2.py").write_text("from google.protobuf.duration_pb2 import Duration as Wait\nother = 1\n")
+    Path("wait.pb").write_bytes(b"\x08\x07")
+    assert command("cat wait.pb --type shop_pb2:Wait") == "seconds: 7\n"
+    assert "google.protobuf.Duration" in command("show wait.pb --type shop_pb2:Wait")
+    command("convert wait.pb wait.json --type shop_pb2:Wait")
+    assert json.loads(Path("wait.json").read_text()) == "7s"
+    for wrong, words in {
+        "shop_pb2:Nope": "Nope",
+        "nope:Wait": "nope",
+        "shop_pb2:other": "not a message",
+    }.items():
+        assert words in command(f"cat wait.pb --type {wrong}", status=2)
+
+
+def test_diff_takes_two_message_files(command):
+    tfproto.save(tfproto.OpDef(name="Add", is_stateful=True), "a.pb")
+    tfproto.save(tfproto.OpDef(name="Sub", is_stateful=True), "b.pbtxt")
+    assert command("diff a.pb b.pbtxt --type OpDef", status=1) == "1 field differs\n  name: 'Add' -> 'Sub'\n"
+    assert json.loads(command("diff a.pb b.pbtxt --type OpDef --json", status=1))["differences"] == [
+        {"path": "name", "kind": "changed", "before": "Add", "after": "Sub"}
+    ]
+    assert command("diff a.pb a.pb --type OpDef") == "0 fields differ\n"
+
+
+def test_diff_of_two_graphs_lists_each_difference_once(command):
+    graph = tfproto.load("models/frozen.pb", tfproto.GraphDef)
+    (weights,) = (node for node in graph.node if node.name == "weights")
+    weights.attr["value"].tensor.CopyFrom(tensors.from_numpy(np.zeros((2, 2), "i4")))
+    graph.node[0].attr["dtype"].type = tfproto.DT_HALF
+    tfproto.save(graph, "other.pb")
+    tensor, field = json.loads(command("diff models/frozen.pb other.pb --json", status=1))["differences"]
+    assert (tensor["name"], field["path"], field["after"]) == (
+        "weights",
+        "node[0].attr['dtype'].type",
+        "DT_HALF",
+    )
+    assert "cannot be compared" in command("diff other.pb models/model.meta", status=2)
+
+
+def test_verify_is_not_ok_where_nothing_was_checked(command):
+    os.mkdir("notes")
+    Path("notes/a.txt").write_text("text")
+    assert [each["ok"] for each in json.loads(command("verify notes --json", status=2))] == [False]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import csv
 import dataclasses
+import enum
 import json
 import math
 import re
@@ -15,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+from google.protobuf.message import Message
 
 import tfproto
 from tfproto.cli._terminal import csv_text, json_text, printable, say, say_wrapped, spelled, warn, width
@@ -29,25 +31,27 @@ _RUN = 1 << 16
 _FIELD = re.compile(r" *\w+: ")
 _LONG_STRING = re.compile(rf' *\w+: ".{{{_MOST_CHARACTERS},}}"')
 _ESCAPE_OR_CHARACTER = re.compile(r"\\[0-7]{3}|\\?.")
+_METHODS: Any = tfproto.Message  # They take any package's messages, such as those of `--type module:Message`.
 _CUT = '..."  # cut'
 
 
 class Printer:
     """Prints as text or JSON Lines. With `is_short`, long values in text are cut, and `finish` says so."""
 
-    def __init__(self, as_json: bool, is_short: bool) -> None:
+    def __init__(self, as_json: bool, is_short: bool, ignore_unknown: bool) -> None:
+        self._ignore_unknown = ignore_unknown
         self._as_json = as_json
         self._is_short = is_short and not as_json
         self._has_cut = False
 
     def items(self, items: Iterable[Any], is_numbered: bool) -> None:
         for index, item in enumerate(items):
-            if not isinstance(item, tfproto.Message):
+            if not isinstance(item, Message):
                 self._element(item)
             elif self._as_json:
-                print(item.to_json(indent=None, ignore_unknown=True))
+                print(_METHODS.to_json(item, indent=None, ignore_unknown=self._ignore_unknown))
             else:
-                lines = item.to_text(ignore_unknown=True).split("\n")[:-1]
+                lines = _METHODS.to_text(item, ignore_unknown=self._ignore_unknown).split("\n")[:-1]
                 shown = self._short_lines(lines) if self._is_short else lines
                 heading = [f"# {index}"] if is_numbered else []
                 sys.stdout.write("".join(f"{printable(line, _octal)}\n" for line in [*heading, *shown]))
@@ -75,9 +79,9 @@ class Printer:
 
     def _element(self, element: Any) -> None:
         if self._is_short:
-            say_wrapped(json_text(self._shortened(_jsonable(element))), "")
+            say_wrapped(json_text(self._shortened(jsonable(element))), "")
         else:
-            print(json_text(_jsonable(element)))
+            print(json_text(jsonable(element)))
 
     def _shortened(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -138,13 +142,13 @@ def write_csv(columns: dict[str, npt.NDArray[Any]], limit: int | None) -> None:
 def _json_pieces(array: npt.NDArray[Any]) -> Iterator[str]:
     """Yield an array as JSON, a part at a time: as Python's lists it would take ten times its size."""
     if array.size <= _RUN:
-        yield json_text(_jsonable(array))
+        yield json_text(jsonable(array))
         return
     step = _RUN * len(array) // array.size
     for first in range(0, len(array), max(step, 1)):
         yield ", " if first else "["
         yield from (
-            [json_text(_jsonable(array[first : first + step]))[1:-1]] if step else _json_pieces(array[first])
+            [json_text(jsonable(array[first : first + step]))[1:-1]] if step else _json_pieces(array[first])
         )
     yield "]"
 
@@ -163,22 +167,24 @@ def _widened(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
     return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
 
 
-def _jsonable(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     """Return a value as JSON's types. Bytes that are not UTF-8 become {"b64": ...}, as in TensorFlow Serving."""
     if isinstance(value, np.ndarray):
         _check_empty_rows(value)
         items = _widened(value).tolist()
-        return _jsonable(items) if value.dtype.kind in "Oc" else items
+        return jsonable(items) if value.dtype.kind in "Oc" else items
     if isinstance(value, Ragged):
-        return _jsonable(Ragged(value.splits, _widened(value.values)).to_list())
-    if isinstance(value, tfproto.Message):
-        return json.loads(value.to_json())
+        return jsonable(Ragged(value.splits, _widened(value.values)).to_list())
+    if isinstance(value, Message):
+        return json.loads(_METHODS.to_json(value))
+    if isinstance(value, enum.Enum):
+        return value.name
     if isinstance(value, dict) or dataclasses.is_dataclass(value):
         return {
-            key: _jsonable(item) for key, item in (value if isinstance(value, dict) else vars(value)).items()
+            key: jsonable(item) for key, item in (value if isinstance(value, dict) else vars(value)).items()
         }
     if isinstance(value, (list, tuple)):
-        return list(map(_jsonable, value))
+        return list(map(jsonable, value))
     if isinstance(value, bytes):
         text = value.decode(errors="replace")
         return text if text.encode() == value else {"b64": base64.b64encode(value).decode()}

@@ -14,7 +14,7 @@ import typer
 
 import tfproto
 from tfproto import formats
-from tfproto.cli import _cat, _failures, _show, _verdicts
+from tfproto.cli import _cat, _diff, _failures, _show, _verdicts
 from tfproto.cli._failures import FAULT
 from tfproto.cli._options import (
     DEFAULT_MAX_SIZE,
@@ -28,10 +28,11 @@ from tfproto.cli._options import (
     Tags,
     Type,
     Weights,
+    message_class,
 )
 from tfproto.cli._terminal import counted, progress, reader_may_leave, say, say_json, warn
 from tfproto.errors import without_secrets
-from tfproto.formats import checkpoints, events, files, ops
+from tfproto.formats import events, files, ops
 from tfproto.formats.files import Kind, UsageError
 
 app = typer.Typer(
@@ -65,7 +66,12 @@ def _input(path: str) -> str:
 
 
 def _reading(kind: str | None, type: str | None, ignore_unknown: bool, max_size: int) -> dict[str, Any]:
-    return {"kind": kind, "message": type, "ignore_unknown": ignore_unknown, "max_size": max_size}
+    return {
+        "kind": kind,
+        "message": message_class(type),
+        "ignore_unknown": ignore_unknown,
+        "max_size": max_size,
+    }
 
 
 def _identified(paths: list[str], how: dict[str, Any]) -> list[files.Found]:
@@ -145,7 +151,7 @@ def cat(
         raise UsageError(
             "--csv and --out each go with one log, and not with --json, a tensor's name or each other"
         )
-    printer = _cat.Printer(json, is_short=sys.stdout.isatty() and not whole)
+    printer = _cat.Printer(json, is_short=sys.stdout.isatty() and not whole, ignore_unknown=ignore_unknown)
     with reader_may_leave():
         if out:
             written = files.write_media(
@@ -296,29 +302,20 @@ def check(
 def diff(
     first: Path,
     second: Path,
+    type: Type = None,
+    kind: As = None,
     weights: Weights = False,
     tags: Tags = None,
     json: Json = False,
     ignore_unknown: IgnoreUnknown = False,
     max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
-    """List the tensors that differ between two checkpoints, models, or safetensors or npz files."""
-    how = _reading(None, None, ignore_unknown, max_size)
-    found = [files.identify(_input(path), **how) for path in (first, second)]
-    with (
-        files.open_tensors(found[0], weights=weights, tags=tags) as before,
-        files.open_tensors(found[1], weights=weights, tags=tags) as after,
-    ):
-        differences = checkpoints.diff(before, after)
-        for name, why in (before.left_out | after.left_out).items():
-            warn(f"{name!r} was not compared, since {why}")
-        if json:
-            say_json(
-                {"same": not differences, "differences": list(map(_verdicts.of_difference, differences))}
-            )
-        else:
-            _verdicts.write_differences(differences, len({*before, *after}))
-    if differences:
+    """List the tensors that differ between two checkpoints or models, or the fields between two messages."""
+    found = [
+        files.identify(_input(path), **_reading(kind, type, ignore_unknown, max_size))
+        for path in (first, second)
+    ]
+    if _diff.write(found, weights, tags, json, only_fields=bool(type)):
         raise typer.Exit(FAULT)
 
 

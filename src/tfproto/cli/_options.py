@@ -1,11 +1,15 @@
 """The arguments that several commands share."""
 
+import os
+import pkgutil
 import re
+import sys
 from typing import Annotated
 
 import typer
+from google.protobuf.message import Message
 
-from tfproto.formats.files import Kind
+from tfproto.formats.files import Kind, UsageError
 
 _PREFIXES = "kmgt"
 _SIZE = re.compile(rf"(\d+(?:\.\d+)?) ?(?:([{_PREFIXES}])(i?))?b?", re.IGNORECASE)
@@ -21,13 +25,31 @@ def _parse_size(size: object) -> int:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
+def message_class(name: str | None) -> type[Message] | str | None:
+    """Import the class of `module:Message`. Any other name is one of TensorFlow's, which the library looks up."""
+    if name is None or ":" not in name:
+        return name
+    sys.path.append(os.getcwd())  # As for `python -m tfproto`, but after what is installed.
+    try:
+        cls = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"cannot import {name}: {error}") from None
+    if not (isinstance(cls, type) and issubclass(cls, Message)):
+        raise UsageError(f"{name} is not a message class")
+    return cls
+
+
 WHERE = "A file, folder, checkpoint prefix, pattern or URL. - is standard input."
 
 Path = Annotated[str, typer.Argument(help=WHERE)]
 Paths = Annotated[list[str], typer.Argument(help=WHERE)]
 Type = Annotated[
     str | None,
-    typer.Option("--type", metavar="MESSAGE", help="The message in a bare protobuf file, such as OpDef."),
+    typer.Option(
+        "--type",
+        metavar="MESSAGE",
+        help="The message in a bare protobuf file: OpDef, or your module:Message.",
+    ),
 ]
 As = Annotated[
     Kind | None, typer.Option("--as", metavar="KIND", help=f"What the path holds: {', '.join(Kind)}.")
@@ -39,7 +61,7 @@ Weights = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace what is already there.")]
 IgnoreUnknown = Annotated[
-    bool, typer.Option("--ignore-unknown", help="Skip text and JSON fields that the schema lacks.")
+    bool, typer.Option("--ignore-unknown", help="Skip fields that the schema lacks, in text and JSON.")
 ]
 MaxSize = Annotated[
     int,

@@ -1,4 +1,4 @@
-"""Print what `verify`, `check`, `diff` and `convert` have found or done."""
+"""Print what `verify`, `check` and `convert` have found or done."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 from tfproto.cli._failures import sentence
-from tfproto.cli._terminal import counted, say, say_wrapped, spelled, table, warn
+from tfproto.cli._terminal import counted, say, say_wrapped, warn
 from tfproto.errors import without_secrets
-from tfproto.formats import checkpoints, files, ops
+from tfproto.formats import files, ops
 
 Verdict = dict[str, Any]
 Checked = tuple[list[str], list[ops.Problem], ops.Compatibility]
@@ -96,24 +96,6 @@ def write_check(path: str, graphs: list[Checked], scope: tuple[list[str], list[s
         say_wrapped(str(compatibility))
     say_wrapped(f"checked: {', '.join(scope[0])}")
     say_wrapped(f"not checked: {', '.join(scope[1])}")
-
-
-def of_difference(difference: checkpoints.Difference) -> Verdict:
-    sides = {"before": difference.before, "after": difference.after}
-    described = {side: info and {"dtype": info.dtype, "shape": info.shape} for side, info in sides.items()}
-    return {"name": difference.name, "kind": difference.kind, "max_abs": difference.max_abs, **described}
-
-
-def write_differences(differences: list[checkpoints.Difference], count: int) -> None:
-    say(
-        f"{len(differences):,} of {counted(count, 'tensor')} {'differs' if len(differences) == 1 else 'differ'}"
-    )
-    rows = []
-    for each in differences:
-        forms = dict.fromkeys(info.dtype + spelled(info.shape) for info in (each.before, each.after) if info)
-        size = "" if each.max_abs is None else f"by up to {each.max_abs:.6g}"
-        rows.append((each.name, each.kind, " to ".join(forms), size))
-    table(rows)
 
 
 def write_conversion(written: files.Conversion) -> None:

@@ -289,3 +289,119 @@ def test_an_empty_shard_of_text_does_not_make_records_of_its_set(pack):
     result = files.verify("out")
     assert (result.faults, result.checked) == ([], ["out/data-00000-of-00001"])
     assert list(records.read("out")) == [b"x"]
+
+
+RIEGELI = bytes.fromhex("83af70d10d884a3f0000000000000000400000000000000091bac23c9287e1a9").ljust(2000, b"\0")
+PAGE = b"\n<!DOCTYPE html>\n<html><title>Sign in</title></html>"
+
+
+def test_array_record_and_orbax_are_named():
+    os.makedirs("run/100/d")
+    Path("run/100/_CHECKPOINT_METADATA").write_text("{}")
+    os.mkdir("data")
+    shard = Path("data/toy.array_record-00000-of-00001")
+    shard.write_bytes(RIEGELI)
+    for read in (records.read, records.open, files.read):
+        for path in (shard, "data"):
+            with pytest.raises(tfproto.UnsupportedError, match="ArrayRecord"):
+                list(read(path))
+    for path in ("run", "run/100"):
+        for read in (checkpoints.open, files.identify):
+            with pytest.raises(tfproto.UnsupportedError, match="Orbax"):
+                read(path)
+    result = files.verify(".")
+    assert (result.ok, result.faults, len(result.skipped)) == (False, [], 2)
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "saved_model.pb", "a.pb", "a.safetensors", "a.ckpt", "a.npz"])
+def test_a_web_page_in_place_of_a_file_is_named(name):
+    Path(name).write_bytes(PAGE)
+    Path("index.html").write_bytes(PAGE)
+    with pytest.raises(tfproto.DecodeError, match="HTML page"):
+        files.identify(name)
+    result = files.verify(".")
+    assert ["HTML page" in str(fault) for fault in result.faults] == [True]
+    assert result.reasons["./index.html"] == "an HTML page"
+
+
+@pytest.mark.parametrize(
+    "content", [b"404: Not Found", b"Entry not found", bytes(range(7, 99)), b"\x0a\x7fcut"]
+)
+def test_a_pb_file_that_is_no_protobuf_is_a_fault(content):
+    Path("a.pb").write_bytes(content)
+    tfproto.save(tfproto.VersionDef(producer=1), "sound.pb")
+    tfproto.write_delimited("stream.pb", [tfproto.OpDef(name="Add")] * 3)
+    result = files.verify(".")
+    assert ([fault.path for fault in result.faults], result.skipped) == (
+        ["./a.pb"],
+        ["./sound.pb", "./stream.pb"],
+    )
+
+
+@pytest.mark.parametrize(
+    "content", [(corpus.FIXTURES / "models/frozen.pb").read_bytes(), b"\x1c\0\0\0TFL3", b"x"]
+)
+def test_only_a_saved_model_may_have_its_name(content):
+    Path("saved_model.pb").write_bytes(content)
+    assert files.verify(".").faults and files.verify("saved_model.pb").faults
+
+
+@pytest.mark.parametrize("name", ["a.pb", "a.pbtxt"])
+def test_api_defs_are_no_list_of_ops(name):
+    op = {"graph_op_name": "Twice", "endpoint": [{"name": "twice"}], "in_arg": [{"name": "x"}]}
+    tfproto.save(tfproto.ApiDefs(op=[op]), name)
+    assert (listed(), files.verify(".").faults) == ({name: None}, [])
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_rankings_lists_are_no_examples(count):
+    items = [examples.from_dict({"title": ["item", "a"]})] * count
+    for context in (None, examples.from_dict({"query": "shoes"})):
+        records.write("data", [tfproto.ExampleListWithContext(context=context, examples=items)])
+        assert files.identify("data").message is tfproto.ExampleListWithContext
+
+
+@pytest.mark.parametrize("prefix", [">I", "<I", ">Q", "<Q"])
+def test_a_stream_with_lengths_of_fixed_width_is_named(prefix):
+    data = EXAMPLE.SerializeToString()
+    Path("rows.bin").write_bytes((struct.pack(prefix, len(data)) + data) * 3)
+    with pytest.raises(files.UnrecognisedError, match=f"{struct.calcsize(prefix)}-byte"):
+        files.identify("rows.bin", message="Example")
+    assert files.verify(".").faults == []
+
+
+@pytest.mark.parametrize("name", ["graph.pb.gz", "graph.pbtxt.gz"])
+def test_a_compressed_graph_is_a_graph(name):
+    files.convert(corpus.FIXTURES / "models/frozen.pb", name)
+    assert gzip.decompress(Path(name).read_bytes())
+    assert (files.identify(name).message, files.verify(".").ok) == (tfproto.GraphDef, True)
+
+
+@pytest.mark.parametrize(
+    "job", [files.verify, lambda path: list(records.read(path)), lambda path: list(files.walk(path))]
+)
+def test_a_folder_is_listed_once(job, monkeypatch):
+    for number in range(6):
+        records.write(f"data/day{number // 2}-0000{number % 2}-of-00002", [EXAMPLE])
+        checkpoints.save(f"data/ckpt-{number}", {"a": 1})
+    listings, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listings.append(path) or scandir(path))
+    job("data")
+    assert len(listings) == 1
+
+
+def test_a_folder_that_cannot_be_listed_is_a_fault(monkeypatch):
+    records.write("data/year=1/part-00000", [EXAMPLE])
+    records.write("data/year=2/part-00000", [EXAMPLE])
+    scandir = os.scandir
+
+    def refusing(path):
+        if str(path).endswith("year=2"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert [type(fault) for fault in files.verify("data").faults] == [PermissionError]
+    for read in (records.read, files.read):
+        with pytest.raises(PermissionError):
+            list(read("data"))

@@ -27,6 +27,9 @@ from tfproto.formats.models import _format as models
 
 def format_of(found: Found) -> Format:
     if found.kind == FOLDER:
+        for each in found.contents:
+            if each.faults and not each.kind:  # It may be the one thing that the caller meant.
+                raise each.faults[0]
         raise UsageError("it holds several things; name one thing in it", path=found.path)
     return BY_KIND[found.kind or ""]
 

@@ -82,7 +82,7 @@ def _in_order(found: Iterable[Found]) -> list[Found]:
 def claims(listing: Listing) -> list[Found]:
     """Return what the wanted files of a listing are. Each is in exactly one result."""
     sure = [_not_data, *(format.locate for format in FORMATS)]
-    by_name = [_of_another_tool, *(format.locate_damaged for format in FORMATS), _unrecognised]
+    by_name = [_of_another_tool, _damaged, _unrecognised]
     merged: dict[tuple[str | None, str], Found] = {}
     for found in listing.claims(
         *([functools.partial(_offer, each) for each in turn] for turn in (sure, by_name))
@@ -124,6 +124,16 @@ def _of_another_tool(file: File) -> Found | None:
     other = f"a file compressed with {codec}" if codec else _other_formats.of_file(file.head)
     other = f"{other} that is not an npz file" if other == "a zip archive" else other
     return file.claim(None, note=f"{other}, which is unsupported", other_format=other) if other else None
+
+
+def _damaged(file: File) -> Found | None:
+    found = next(filter(None, (format.locate_damaged(file) for format in FORMATS)), None)
+    try:
+        if found and len(found.files) == 1:
+            _message_files.refuse_placeholder(file.head, file.place)
+    except Error as error:
+        return found and replace(found, kind=None, message=None, note="it cannot be read", faults=(error,))
+    return found
 
 
 def _unrecognised(file: File) -> Found:

@@ -171,9 +171,10 @@ def _common_class(classes: set[type[Message] | None]) -> type[Message] | None:
 def _guess_class(file: File) -> type[Message] | None:
     """Return the class that explains every byte of a file's first records, and finds something in them."""
     sample = _recognition.sample(file, _SAMPLE, min(file.given.max_size, _LARGEST_SAMPLED))
+    # The bytes of each may also pass for those of a later one, but not the other way round.
     tests: dict[type[Message], Any] = {
-        tfproto.PredictionLog: lambda log: any(part.ListFields() for _, part in log.ListFields()),
         tfproto.ExampleListWithContext: lambda each: any(map(_has_values, [each.context, *each.examples])),
+        tfproto.PredictionLog: lambda log: any(part.ListFields() for _, part in log.ListFields()),
         tfproto.Example: lambda each: each.HasField("features"),
         tfproto.SequenceExample: lambda each: each.HasField("feature_lists"),
     }
