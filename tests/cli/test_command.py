@@ -33,6 +33,7 @@ NASTY = "\x1b[31m\x9b[bold]\n\u202e"
         ("show checkpoints/v1_sharded/model", "V1 checkpoint, 2 tensors"),
         ("show models/tf2", "in x float32[?,2] serving_default_x:0"),
         ("show models/tf1_two_tag_sets", "tags serve,gpu"),
+        ("show models/tf2 --weights", "weight scale float32[2] the graph marks it trainable object graph"),
         ("show records/examples.*", "9 records of tensorflow.Example"),
         ("show records/examples.tfrecord", "scores float32 0 to 2 3"),
         ("show snapshots/save_nested", "element['z'][1] ragged int64[2,?]"),

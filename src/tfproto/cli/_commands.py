@@ -94,6 +94,9 @@ def show(
     type: Type = None,
     kind: As = None,
     tags: Tags = None,
+    weights: Annotated[
+        bool, typer.Option("--weights", help="List what each tensor is taken for, and why.")
+    ] = False,
     json: Json = False,
     ignore_unknown: IgnoreUnknown = False,
     max_size: MaxSize = DEFAULT_MAX_SIZE,
@@ -103,7 +106,7 @@ def show(
     for found in _identified(path, _reading(kind, type, ignore_unknown, max_size)):
         try:
             with progress("Reading") as bar:
-                summaries.append(files.describe(found, tags=tags, progress=bar))
+                summaries.append(files.describe(found, tags=tags, weights=weights, progress=bar))
         except (tfproto.Error, OSError) as error:
             failure = _failures.report(error)
             status = FAULT if status == FAULT else failure

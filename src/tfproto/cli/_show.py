@@ -60,6 +60,16 @@ def _tensors(summary: Summary) -> None:
         say_wrapped(f"metadata {key}: {text}")
 
 
+def _weights(summary: Summary) -> None:
+    groups = defaultdict(list)
+    for each in summary["weights"]:
+        groups[each["role"]].append(each)
+    _heading(summary, counted(len(groups.get("weight", ())), "weight"), _parameters(summary))
+    for role, tensors in groups.items():
+        say(f"  {role}")
+        table(((each["name"], each["type"], each["reason"]) for each in tensors), indent="    ")
+
+
 def _spec_rows(side: str, specs: Summary, indent: str = "") -> Iterable[tuple[str, str, str]]:
     for key, spec in specs.items():
         kind = "" if spec["kind"] == "dense" else f"{spec['kind']} "
@@ -219,6 +229,7 @@ def _contents(summary: Summary, is_all: bool) -> None:
 
 
 _WRITERS: dict[str, Callable[[Summary], None]] = {
+    "weights": _weights,
     "tensors": _tensors,
     "graphs": _model,
     "features": _records,

@@ -139,6 +139,10 @@ class Format(abc.ABC):
         """Return what goes by a path that is itself no file, folder or pattern."""
         return None
 
+    def protect(self, target: Location, writer: Writer, source: Found) -> None:
+        """Refuse a target whose writing would break something of this kind, even if the caller forces it."""
+        return None
+
     def shadowed(self, target: Location, writer: Writer) -> list[Location]:
         """Return the files of this kind that writing a target would remove, or hide from their readers."""
         return []

@@ -6,6 +6,8 @@ from tfproto._io._location import Location
 
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES = "variables/variables"
+FINGERPRINT = "fingerprint.pb"
+_RESERVED = {*MODEL_FILES, FINGERPRINT, "variables", "assets", "assets.extra"}
 
 INDEX = ".index"
 DATA_SUFFIX = re.compile(r"\.data-\d{5,}-of-\d{5,}$")
@@ -40,3 +42,13 @@ def is_checkpoint_name(name: str) -> bool:
 def node_name(tensor: str) -> str:
     """Return the node of an input such as `^a`, `a:1` or, in a function, `a:output:0`."""
     return tensor.removeprefix("^").partition(":")[0]
+
+
+def model_around(place: Location) -> tuple[Location | None, str]:
+    """Return the file of a SavedModel that has a path among its reserved names, and that path within the model."""
+    # Either the model's folder of variables or the way to it may be a link.
+    for path in dict.fromkeys([place.absolute(), place.parent.resolved() / place.name]):
+        for top in (path.parent, path):
+            if top.name in _RESERVED and (file := graph_file(top.parent)):
+                return file, path.relative_to(top.parent)
+    return None, ""

@@ -11,17 +11,16 @@ from tfproto.formats import _message_classes, _saver
 from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions, TensorInfo
-from tfproto.formats._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file
+from tfproto.formats._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file, model_around
 from tfproto.formats.checkpoints import _object_graph
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
 
-_RESERVED = {*MODEL_FILES, "fingerprint.pb", "variables", "assets", "assets.extra"}
 _UNCUT = re.compile("float16|float8|string|uint(16|32|64)|qu?int16")
 
 
 def graphs(prefix: Location) -> list[MetaGraphDef]:
     """Return the graphs of the SavedModel whose variables are at a prefix, or that of its .meta file, if any."""
-    file, inside = _model_around(prefix)
+    file, inside = model_around(prefix)
     if file is None or inside != VARIABLES:
         file = prefix.with_name(V1_SHARD.sub("", prefix.name) + ".meta")
         if not file.is_file():
@@ -33,16 +32,6 @@ def graphs(prefix: Location) -> list[MetaGraphDef]:
     return list(found.meta_graphs) if cls is SavedModel else [found]
 
 
-def _model_around(prefix: Location) -> tuple[Location | None, str]:
-    """Return the file of a SavedModel that has a path among its reserved names, and that path within the model."""
-    # Either the model's folder of variables or the way to it may be a link.
-    for path in dict.fromkeys([prefix.absolute(), prefix.parent.resolved() / prefix.name]):
-        for top in (path.parent, path):
-            if top.name in _RESERVED and (file := graph_file(top.parent)):
-                return file, path.relative_to(top.parent)
-    return None, ""
-
-
 def guarded(
     prefix: Location, version: int, tensors: Iterator[tuple[str, Array, DType]], partitions: Partitions
 ) -> Iterator[tuple[str, Array, DType]]:
@@ -51,7 +40,7 @@ def guarded(
         inside = "variables/variables" if graph_file(prefix) else "NAME"
         reason = f"a checkpoint of this name would hide the one in the folder; save to {prefix / inside}"
         raise ExistsError(reason, path=prefix)
-    model, inside = _model_around(prefix)
+    model, inside = model_around(prefix)
     if model and (inside, version) != (VARIABLES, 2):
         reason = f"this name belongs to a SavedModel, whose only checkpoint is {VARIABLES}, of version 2"
         raise ExistsError(reason, path=prefix)

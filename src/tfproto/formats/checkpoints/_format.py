@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error, Remedy, UsageError
 from tfproto.formats import _listing, _shard_names, _tensor_sets
+from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._checking import Checking
@@ -19,10 +20,11 @@ from tfproto.formats._found import Found, places, with_files
 from tfproto.formats._layout import DATA_SUFFIX, INDEX, STATE, V1_DTYPES, V1_SHARD
 from tfproto.formats._listing import File
 from tfproto.formats._tensor_sets import TensorSet, is_partial
-from tfproto.formats.checkpoints import _locate
+from tfproto.formats.checkpoints import _beside, _locate
 from tfproto.formats.checkpoints._checkpoint import Checkpoint, save
+from tfproto.formats.checkpoints._recorded import WEIGHT
 from tfproto.formats.checkpoints._weights import Weights
-from tfproto.pb.tensorflow import BundleHeaderProto
+from tfproto.pb.tensorflow import BundleHeaderProto, MetaGraphDef
 
 _PREFIX = re.compile(r"\.ckpt(?:-\d+)*(?:-of-\d+)?$")
 # A table that has lost its footer still starts with the empty key, under which lies its header.
@@ -195,7 +197,7 @@ class CheckpointFormat(Format):
             # The index can be listed without the object graph, which is in a data file.
             with suppress(Error, OSError):
                 report["parameters"] = checkpoint.weights().parameter_count
-            return report
+            return report | (decisions(checkpoint.weights()) if job.weights else {})
 
     def verify(self, found: Found, checking: Checking) -> None:
         with Checkpoint(found.path, max_size=found.max_size) as checkpoint:
@@ -205,25 +207,38 @@ class CheckpointFormat(Format):
         checking.skipped |= {file.text: "no index names it" for file in stale}
 
 
+def decisions(weights: Weights) -> Summary:
+    """List every tensor with its role and the reason for that. The weights come first, under their own names."""
+    rows = []
+    for name, key in (
+        *((name, weights.info(name).name) for name in weights),
+        *((k, k) for k in weights.left_out),
+    ):
+        info = weights._tensors.info(key) if key in weights._tensors else None
+        row = {"name": name, "key": key, "type": info.dtype + _shapes.spell(info.shape) if info else ""}
+        rows.append(row | {"role": weights.left_out.get(key, WEIGHT), "reason": weights.reasons[key]})
+    return {"weights": rows, "parameters": weights.parameter_count}
+
+
 def files_at(prefix: Location) -> list[Location]:
     """Return the files of any checkpoint that has a prefix, whether or not they make up a whole one."""
     own = re.compile(re.escape(V1_SHARD.sub("", prefix.name)) + r"(\.index|(\.data)?-\d{5,}-of-\d{5,})?")
     return [file for file in prefix.parent.children() if own.fullmatch(file.name) and file.is_file()]
 
 
-def read_through(checkpoint: Checkpoint, checking: Checking) -> None:
+def read_through(
+    checkpoint: Checkpoint, checking: Checking, meta_graphs: Sequence[MetaGraphDef] = ()
+) -> None:
+    """Read every tensor, unless that was done, and check that TensorFlow can restore them into the graphs."""
     prefix = checkpoint.prefix
-    if Location(prefix).absolute() in checking.prefixes:
-        return
-    checking.prefixes.add(Location(prefix).absolute())
-    checking.files |= dict.fromkeys(file.text for file in _files_of(checkpoint) if file.is_file())
-    checking.read_tensors(Stored(checkpoint, checkpoint), prefix)
+    if Location(prefix).absolute() not in checking.prefixes:
+        checking.prefixes.add(Location(prefix).absolute())
+        checking.files |= dict.fromkeys(file.text for file in _files_of(checkpoint) if file.is_file())
+        checking.read_tensors(Stored(checkpoint, checkpoint), prefix)
     with checking.caught(prefix):
-        graph = checkpoint.object_graph
-        for key in () if graph is None else graph.missing:
-            checking.fault(
-                DecodeError(f"the object graph names a tensor that is missing: {key!r}", path=prefix)
-            )
+        stored = {key: checkpoint.info(key) for key in checkpoint}
+        for problem in _beside.problems(meta_graphs, stored, checkpoint.object_graph):
+            checking.fault(DecodeError(problem, path=prefix))
 
 
 def _files_of(checkpoint: Checkpoint) -> list[Location]:

@@ -106,6 +106,8 @@ def convert(
     for name in options.keys() - {*format.options, *writer.options}:
         raise UsageError(f"{name} does not apply when {found.kind} are written as {writer.name}")
     place = _checked_target(place, writer, force)
+    for each in FORMATS:
+        each.protect(place, writer, found)
     job = Job(Meter(progress, places(found)), strict, tags, weights, options=options)
     try:
         with job.meter.section(places(found)):

@@ -35,7 +35,7 @@ def format_of(found: Found) -> Format:
 
 
 def describe(
-    path: AnyPath | Found, *, tags: str | None = None, progress: Progress | None = None
+    path: AnyPath | Found, *, tags: str | None = None, weights: bool = False, progress: Progress | None = None
 ) -> dict[str, Any]:
     """Summarise what a path holds, as the plain data that `tfproto show --json` prints.
 
@@ -49,6 +49,7 @@ def describe(
     Args:
         path: What `identify` takes or returns.
         tags: One tag set of a SavedModel, such as "serve,gpu". By default all are described.
+        weights: Add "weights": for each tensor of a checkpoint or model, what it is taken for, and why.
         progress: Called with the bytes read so far and their total.
 
     Raises:
@@ -62,7 +63,11 @@ def describe(
     found = resolved(replace(found, faults=()) if found.kind else found)
     report: dict[str, Any] = {"path": found.path, "kind": str(found.kind)}
     if found.kind != FOLDER:
-        report |= format_of(found).describe(found, Job(Meter(progress, places(found)), tags=tags))
+        report |= format_of(found).describe(
+            found, Job(Meter(progress, places(found)), tags=tags, weights=weights)
+        )
+    if weights and "weights" not in report:
+        raise UsageError("only a checkpoint or a model tells its weights from the rest", path=found.path)
     report["path"] = str(Location(report["path"]))
     if is_folder or found.kind == FOLDER:
         contents = found.contents or _walk.Contents(replace(found, kind=None, message=None)).all

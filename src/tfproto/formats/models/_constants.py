@@ -33,6 +33,9 @@ class Constants:
     def __iter__(self) -> Iterator[str]:
         return iter(self._nodes)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._nodes
+
     @contextmanager
     def _value(self, name: str) -> Iterator[TensorProto]:
         if name not in self._nodes:

@@ -10,19 +10,23 @@ from typing import Any
 from google.protobuf.message import Message
 
 from tfproto._io._location import Location
-from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError
+from tfproto.errors import DecodeError, Error, ExistsError, UnsupportedError
 from tfproto.formats import _listing, _message_classes, checkpoints, ops
 from tfproto.formats._arrays import _shapes
 from tfproto.formats._checking import Checking
 from tfproto.formats._format import Format, Job, Summary, Writer
 from tfproto.formats._found import Found
-from tfproto.formats._layout import INDEX, MODEL_FILES, VARIABLES
+from tfproto.formats._layout import INDEX, MODEL_FILES, VARIABLES, model_around
 from tfproto.formats._listing import File
 from tfproto.formats._tensor_sets import InMemory, TensorSet
-from tfproto.formats.checkpoints._format import CheckpointFormat, Stored, read_through
-from tfproto.formats.models import _open
+from tfproto.formats.checkpoints._format import CheckpointFormat, Stored, decisions
+from tfproto.formats.models import _open, _verify
 from tfproto.formats.models._model import Model
-from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel
+from tfproto.pb.tensorflow import (
+    GraphDef,
+    MetaGraphDef,
+    SavedModel,
+)
 
 
 class ModelFormat(Format):
@@ -60,6 +64,19 @@ class ModelFormat(Format):
             return file.claim(self.kind, MetaGraphDef if is_meta else None)
         return None
 
+    def protect(self, target: Location, writer: Writer, source: Found) -> None:
+        """Only a model's own graph, in the form that the name asks for, may replace it. Checkpoints have a guard."""
+        model, inside = model_around(target)
+        if model is None or writer in CheckpointFormat.writers:
+            return
+        if inside in MODEL_FILES:
+            origin = Location(source.path)
+            is_own = model.parent.resolved() in (origin.resolved(), origin.parent.resolved())
+            if is_own and source.message is SavedModel and writer.name == _verify.FORMS[inside]:
+                return
+        if inside in MODEL_FILES or inside.startswith(VARIABLES):
+            raise ExistsError("this file belongs to a SavedModel, which would no longer load", path=target)
+
     def shadowed(self, target: Location, writer: Writer) -> list[Location]:
         binary, text = MODEL_FILES
         return [file for file in [target.with_name(text)] if target.name == binary and file.is_file()]
@@ -89,7 +106,9 @@ class ModelFormat(Format):
 
     def describe(self, found: Found, job: Job) -> Summary:
         every = graphs(found, job.tags)
-        return {"type": type(every[0].proto).__name__, "graphs": list(map(_describe_graph, every))}
+        report = {"type": type(every[0].proto).__name__, "graphs": list(map(_describe_graph, every))}
+        with every[0] as model:
+            return report | (decisions(model.weights()) if job.weights else {})
 
     def verify(self, found: Found, checking: Checking) -> None:
         if len(found.files) > 1:  # Its variables come first, since they can be read even if its graph cannot.
@@ -103,14 +122,7 @@ class ModelFormat(Format):
         except UnsupportedError as error:
             raise (DecodeError(error.reason, path=error.path) if is_reserved else error) from None
         checking.files[every[0].path] = None
-        if is_reserved and not isinstance(proto := every[0].proto, SavedModel):
-            reason = (
-                f"this is a {type(proto).__name__}, and TensorFlow takes a file of this name for a SavedModel"
-            )
-            checking.fault(DecodeError(reason, path=every[0].path))
-        for model in every:
-            with checking.caught(model.path), model:
-                _verify_graph(model, found, checking)
+        _verify.verify(every, found, checking)
 
 
 def graphs(found: Found, tags: str | None = None) -> list[Model]:
@@ -137,30 +149,3 @@ def _describe_graph(model: Model) -> Summary:
         report["inputs"] = {name: asdict(spec) for name, spec in model.inputs.items()}
         report["outputs"] = {name: asdict(spec) for name, spec in model.outputs.items()}
     return report
-
-
-def _verify_graph(model: Model, found: Found, checking: Checking) -> None:
-    with checking.caught(model.path):
-        constants = model.constants(max_size=found.max_size)
-        if isinstance(model.proto, GraphDef):  # Beside variables, an infinite constant is usually a bound.
-            checking.read_tensors(InMemory(constants), model.path)
-    # Under any other name a graph stands alone, and a .meta file is complete without a checkpoint.
-    place = Location(model.path)
-    is_saved_model = place.name in MODEL_FILES
-    prefix = place.with_name(place.name.removesuffix(".meta"))
-    if not is_saved_model and (
-        prefix == place or not (prefix.with_ending(INDEX).is_file() or prefix.is_file())
-    ):
-        return
-    if is_saved_model and model.meta_graph:
-        for asset in model.meta_graph.asset_file_def:
-            file = place.parent / "assets" / asset.filename.lstrip("/")
-            if not file.exists():
-                checking.fault(TruncatedError("this asset of the model is missing", path=file))
-    if isinstance(model.variables, checkpoints.Checkpoint):
-        read_through(model.variables, checking)
-    if is_saved_model:
-        for key in model.missing_variables():
-            checking.fault(
-                DecodeError(f"the graph restores {key!r}, which its variables lack", path=model.path)
-            )
