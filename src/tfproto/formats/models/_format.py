@@ -65,14 +65,16 @@ class ModelFormat(Format):
         return None
 
     def protect(self, target: Location, writer: Writer, source: Found) -> None:
-        """Only a model's own graph, in the form that the name asks for, may replace it. Checkpoints have a guard."""
+        """Keep a SavedModel's graph and variables together. A checkpoint's writer has a guard of its own."""
         model, inside = model_around(target)
         if model is None or writer in CheckpointFormat.writers:
             return
-        if inside in MODEL_FILES:
+        if _message_classes.class_of(_listing.alone(model)) is not SavedModel:
+            return
+        if inside in MODEL_FILES and source.message is SavedModel and writer.name == _verify.FORMS[inside]:
             origin = Location(source.path)
             is_own = model.parent.resolved() in (origin.resolved(), origin.parent.resolved())
-            if is_own and source.message is SavedModel and writer.name == _verify.FORMS[inside]:
+            if is_own or not (model.parent / VARIABLES).parent.exists():
                 return
         if inside in MODEL_FILES or inside.startswith(VARIABLES):
             raise ExistsError("this file belongs to a SavedModel, which would no longer load", path=target)
