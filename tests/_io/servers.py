@@ -62,10 +62,14 @@ def ftp(root):
 class Web(http.server.ThreadingHTTPServer):
     """Serves a folder by ranges. `refuse(handler)` may return a status to answer with, or "drop"."""
 
+    request_queue_size = 64
+
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.url = Path(root), f"http://127.0.0.1:{self.server_port}"
         self.requests, self.sent, self.listings, self.refuse = [], 0, False, lambda handler: None
+        self.refusal_headers = {}
+        self.ranges = self.sizes = True
         self.most = None  # The offset past which ranges come back empty.
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -92,10 +96,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         path = web.root / urllib.parse.unquote(self.path[1:].partition("?")[0])
         status, data, headers = 404, b"", {"Content-Type": "application/octet-stream"}
         if isinstance(refusal, int):
-            status = refusal
+            status, headers = refusal, headers | web.refusal_headers
         elif path.is_file():
             status, data, headers["ETag"] = 200, path.read_bytes(), str(path.stat().st_mtime_ns)
-            if self.headers["Range"]:
+            if self.headers["Range"] and web.ranges:
                 first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
                 status, data = 206, data[: web.most][first : last + 1]
         elif path.is_dir() and web.listings:
@@ -103,7 +107,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             links = (f'<a href="{link}">' for link in ["../", "?sort=name", *map(urllib.parse.quote, names)])
             status, data, headers["Content-Type"] = 200, "".join(links).encode(), "text/html"
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(data)}).items():
+        self.close_connection |= not web.sizes
+        for name, value in (headers | ({"Content-Length": len(data)} if web.sizes else {})).items():
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":

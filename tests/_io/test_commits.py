@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 import s3fs
 
-from tfproto._io import _commit
-from tfproto._io._location import Location
 from tfproto.formats import checkpoints, snapshots
 
 STEPS = ("replace", "link", "symlink", "unlink", "rmdir")
@@ -175,19 +173,6 @@ def test_on_s3_any_request_may_be_refused(bucket, monkeypatch, kind):
         if left[0] >= 0:
             break
     assert seen == {0, 1}
-
-
-def write_set(folder, text):
-    with _commit.all_or_none([Location(folder / f"s-{number}") for number in range(3)]) as files:
-        for file in files:
-            file.write(text)
-
-
-def test_a_set_of_shards_is_whole_or_after_a_kill_has_a_gap(tmp_path):
-    for folder in stopped(tmp_path, lambda f: write_set(f, b"old"), lambda f: write_set(f, b"new")):
-        shards = [path.read_bytes() for path in folder.glob("s-*")]
-        assert len(set(shards)) <= 1
-        assert len(shards) == 3 or folder.name.startswith("kill")
 
 
 def test_two_savers_take_turns(tmp_path):

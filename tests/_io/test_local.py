@@ -16,7 +16,7 @@ import pytest
 import tfproto
 from tests.formats.handmade import record
 from tests.programs import run
-from tfproto._io import _commit
+from tfproto._io import _commit, _local
 from tfproto._io._location import Location
 from tfproto.formats import checkpoints, examples, records
 
@@ -60,6 +60,19 @@ def test_a_forked_child_leaves_its_parents_files_alone(tmp_path):
     assert (tmp_path / "c").read_bytes() == record(b"one")
 
 
+def test_nor_does_it_move_its_parents_place_in_a_file(tmp_path):
+    records.write(tmp_path / "a", (b"%0100d" % number for number in range(50_000)))
+    program = """
+import os
+from tfproto.formats import records
+found = records.read("a")
+next(found)
+child = os.fork() and os.wait()
+print(list(map(int, found)) == list(range(1, 50_000)))
+"""
+    assert run("-c", program, cwd=tmp_path).stdout == "True\nTrue\n"
+
+
 def test_a_signal_handler_that_closes_a_writer_does_not_hang():
     class Interrupted(io.BytesIO):
         def write(self, data):
@@ -100,11 +113,7 @@ def test_a_pattern_passes_over_folders_that_cannot_be_listed(ordinary_user):
 
 def test_another_users_lock_file_is_no_obstacle(ordinary_user):
     os.close(os.open("lock", os.O_CREAT, 0o444))
-    with (
-        Location("lock").storage.lock(Location("lock")),
-        open("lock") as file,
-        pytest.raises(BlockingIOError),
-    ):
+    with _local.locked("lock"), open("lock") as file, pytest.raises(BlockingIOError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     assert not os.path.exists("lock")
 
@@ -166,11 +175,11 @@ def test_where_an_open_file_cannot_be_replaced_ours_are_closed(tmp_path, monkeyp
         assert checkpoints.open(old.prefix)["a"][0] == 2
         with pytest.raises(OSError, match="replaced after it was opened"):
             old["a"]
-    shards = [str(tmp_path / name) for name in "ab"]
+    shards = [str(tmp_path / f"s-0000{number}-of-00002") for number in range(2)]
     for path in shards:
         records.write(path, [b"old"])
     source = records.open(shards)
-    with _commit.all_or_none(list(map(Location, shards))) as files:
+    with _commit.writing_shards(Location(tmp_path / "s"), 2) as files:
         for file, item in zip(files, source, strict=True):
             file.write(record(item.upper()))
     assert list(records.read(shards)) == [b"OLD", b"OLD"]

@@ -1,7 +1,10 @@
 """Reading over HTTP: queries, failures, and the number of requests."""
 
+import email.utils
 import random
 import shutil
+import threading
+import time
 import traceback
 
 import numpy as np
@@ -13,8 +16,9 @@ import tfproto
 from tests.corpus import FIXTURES
 from tests.formats.handmade import record
 from tests.programs import run
+from tfproto._io._ahead import ahead
 from tfproto._io._range_cache import RangeCache
-from tfproto.formats import checkpoints, models, records
+from tfproto.formats import checkpoints, examples, files, models, records
 
 QUERY = "?sig=SECRET%2F%3A%2B"
 
@@ -157,6 +161,152 @@ if not os.fork():
 print(os.waitstatus_to_exitcode(os.wait()[1]), source[3][0])
 """
     assert run("-c", program).stdout == "1 3\n"
+
+
+LARGE = [bytes([number]) * 1_000_000 for number in range(14)]
+
+
+def test_ranges_ask_for_the_bytes_as_they_are_stored(web):
+    records.write(web.root / "a", LARGE)
+    encodings = set()
+    web.refuse = lambda handler: encodings.add(handler.headers["Accept-Encoding"])
+    assert list(records.read(f"{web.url}/a")) == LARGE
+    assert encodings == {"identity"}
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("refusal", [429, 500, 503, "drop"])
+def test_a_failure_that_passes_is_not_seen(web, refusal, ranges):
+    records.write(web.root / "a", LARGE)
+    refused = set()
+
+    def once_each(handler):
+        if (request := (handler.command, handler.headers["Range"])) not in refused:
+            refused.add(request)
+            return refusal
+
+    web.refuse, web.ranges = once_each, ranges
+    assert list(records.read(f"{web.url}/a")) == LARGE
+    assert len(refused) > 3
+
+
+def test_the_waits_grow_and_last_as_long_as_the_server_asks(web, monkeypatch):
+    waits, web.refuse = [], lambda handler: 503
+    monkeypatch.setattr("tfproto._io._requests._WAITS", (1, 4))
+    monkeypatch.setattr(time, "sleep", waits.append)
+    soon = email.utils.formatdate(time.time() + 100, usegmt=True)
+    for after, low, high in (("", (0.5, 2), (1, 4)), ("7", (7, 7), (7, 7)), (soon, (50, 50), (100, 100))):
+        web.refusal_headers, waits[:] = {"Retry-After": after}, []
+        with pytest.raises(OSError, match="503"):
+            records.read(f"{web.url}/a")
+        assert all(least <= wait <= most for least, wait, most in zip(low, waits, high, strict=True))
+    for status, after in ((403, ""), (404, ""), (503, "86400")):
+        web.refuse, web.refusal_headers, waits[:] = lambda handler, s=status: s, {"Retry-After": after}, []
+        with pytest.raises(OSError, match="/a"):
+            records.read(f"{web.url}/a")
+        assert not waits
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_second_try_takes_no_other_version(web, ranges):
+    records.write(web.root / "a", LARGE)
+    found, web.ranges = records.read(f"{web.url}/a"), ranges
+    next(found)
+
+    def replace_and_drop(handler):
+        if bool(handler.headers["Range"]) == ranges:
+            web.refuse = lambda handler: None
+            records.write(web.root / "a", LARGE[::-1])
+            return "drop"
+
+    web.refuse = replace_and_drop
+    with pytest.raises(OSError, match="replaced"):
+        list(found)
+
+
+@pytest.mark.parametrize("sizes", [True, False])
+def test_without_ranges_a_file_is_streamed_but_has_no_random_access(web, sizes):
+    records.write(web.root / "a", LARGE)
+    tfproto.save(tfproto.OpDef(name="A"), web.root / "o.pb")
+    web.ranges, web.sizes = False, sizes
+    assert list(records.read(f"{web.url}/a")) == LARGE
+    assert tfproto.load(f"{web.url}/o.pb", tfproto.OpDef).name == "A"
+    with pytest.raises(tfproto.UnsupportedError, match=r"/a: the server does not .* download"):
+        records.open(f"{web.url}/a")
+    with pytest.raises(tfproto.UnsupportedError, match=r"/a: the server does not .* download"):
+        list(records.read(records.Part(f"{web.url}/a", 1_000_016 * 6)))
+
+
+def test_without_ranges_a_file_is_verified(web):
+    records.write(web.root / "a", LARGE)
+    web.ranges = False
+    assert files.verify(f"{web.url}/a").ok
+
+
+STALLED = """
+import os, signal, sys, threading
+from tfproto.formats import checkpoints, records
+signal.alarm(100)
+found = records.read([sys.argv[1] + name for name in ("/a", "/a", "/stalls")])
+next(found), [next(found) for _ in range(14)]
+if not os.fork():
+    os._exit(next(found)[0])
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+del found
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for wait in (lambda: list(records.read(sys.argv[1] + "/stalls")), checkpoints.open(sys.argv[1] + "/stalls.index").load):
+    try:
+        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        wait()
+    except KeyboardInterrupt:
+        print("interrupted")
+"""
+
+
+def test_a_stalled_server_holds_up_no_fork_interrupt_or_exit(web):
+    records.write(web.root / "a", LARGE)
+    records.write(web.root / "stalls", LARGE)
+    checkpoints.save(web.root / "stalls", {"w": np.zeros(1 << 20)})
+    over = threading.Event()
+    web.refuse = lambda it: (
+        it.headers["Range"] and "stalls" in it.path and "index" not in it.path and over.wait()
+    )
+    try:
+        assert run("-c", STALLED, web.url).stdout == "1\ninterrupted\ninterrupted\n"
+    finally:
+        over.set()
+
+
+@pytest.mark.parametrize("job", ["read", "open", "batch", "verify"])
+def test_shards_are_fetched_together_with_two_requests_each(web, job):
+    examples.write(web.root / "d/train", {"id": list(range(9))}, shards=9)
+    web.listings, url, expected = True, f"{web.url}/d", list(records.read(web.root / "d"))
+    source, together = records.open(url), threading.Barrier(4, timeout=30)
+    web.requests.clear()
+    # These four answers come only if all four are waited for at once.
+
+    def wait_for_the_others(handler):
+        if handler.path.partition("-of-")[0].endswith(tuple("5678")):
+            together.wait()
+
+    web.refuse = wait_for_the_others
+    assert {
+        "read": lambda: list(records.read(url)) == expected,
+        "open": lambda: len(records.open(url)) == 9,
+        "batch": lambda: source.__getitems__(range(9)) == expected,
+        "verify": lambda: files.verify(url).ok,
+    }[job]()
+    assert not together.broken
+    assert len(web.requests) <= 2 * 9 + 10
+
+
+def test_what_is_fetched_ahead_is_bounded_and_in_order():
+    for weight, most in ((0, 8), (1 << 24, 4), (1 << 30, 1)):
+        given = []
+        items = (given.append(number) or number for number in range(40))
+        for number, result in enumerate(ahead(str, items, 8, lambda item, weight=weight: weight)):
+            assert result == str(number)
+            assert len(given) <= number + most + 1
 
 
 STORED = random.Random(0).randbytes(3_000_000)

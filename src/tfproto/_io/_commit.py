@@ -2,32 +2,87 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+import errno
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
-from tfproto._io import _files
+from tfproto._io import _files, _journal, _turns
 from tfproto._io._files import Draft
 from tfproto._io._location import Location
-from tfproto._io._storage import DRAFT_PREFIX
+from tfproto._io._storage import hidden_name, naming
 
 _MOST_OPEN = 64
 
 
-def alone(path: Location) -> AbstractContextManager[object]:
-    """Wait until no other process or thread is committing under a name. An object store has no such locks."""
-    digest = hashlib.sha256(path.name.encode(errors="surrogateescape")).hexdigest()[:16]
-    return path.storage.lock(path.with_name(f"{DRAFT_PREFIX}{digest}.lock"))
+class Save:
+    """Makes the drafts of the files that are saved under one name. `saving` gives one.
 
+    Their names say which name they are for, so the next save can remove what an interrupted one has left.
+    """
 
-class Drafts(ExitStack):
-    """Makes drafts, and on exit removes those that were not committed."""
+    def __init__(self, prefix: Location, stack: ExitStack, may_remove: Callable[[str], bool]) -> None:
+        self._prefix, self._stack, self._may_remove = prefix, stack, may_remove
+        self._start = hidden_name(prefix.name, "-")
+        self._made: set[str] = set()
 
-    def new(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> Draft:
-        draft = Draft(path, like, one_of_many=one_of_many)
-        self.callback(draft.discard)
+    def token_of(self, draft: str) -> str:
+        """Return the hex digits that tell a draft from the others."""
+        return draft.removeprefix(self._start).removesuffix(".tmp")
+
+    def unused_name(self) -> Location:
+        return self._prefix.with_name(f"{self._start}{os.urandom(8).hex()}.tmp")
+
+    def draft(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> Draft:
+        place = self.unused_name()
+        draft = Draft(path, like, place, one_of_many=one_of_many)
+        self._stack.callback(draft.discard)
+        self._made.add(place.name)
         return draft
+
+    def put(self, path: Location, data: bytes) -> None:
+        draft = self.draft(path)
+        draft.file.write(data)
+        draft.commit()
+
+    @contextmanager
+    def committing(self) -> Iterator[set[str]]:
+        """Keep other writers out while the drafts, which must be closed, are put in place. Give the folder's names."""
+        with _turns.on_server(self._prefix):
+            names = self._finish_journal()
+            if not self._made <= names:
+                reason = "Another writer has saved under this name meanwhile, and removed the drafts of"
+                raise OSError(errno.ESTALE, reason, str(self._prefix))
+            yield names
+            self._remove_leftovers(names)
+
+    def _finish_journal(self) -> set[str]:
+        names = set(self._prefix.parent.names())
+        if _journal.path_of(self._prefix).name not in names:
+            return names
+        _journal.finish(self._prefix, names)
+        return set(self._prefix.parent.names())
+
+    def _remove_leftovers(self, names: set[str]) -> None:
+        for name in sorted(names - self._made):
+            with suppress(OSError):
+                if name.startswith(self._start) and self._may_remove(self.token_of(name)):
+                    self._prefix.storage.remove(self._prefix.with_name(name), for_good=True)
+
+
+@contextmanager
+def saving(prefix: Location, may_remove: Callable[[str], bool] = lambda token: True) -> Iterator[Save]:
+    """Make the folders, wait for this writer's turn, and in the end remove the drafts that were not committed.
+
+    `may_remove` is given the token of each draft that another save has left, to remove whatever goes with it.
+    """
+    prefix = prefix.absolute()  # The caller's iterator may change the working directory.
+    with _files.making_folders(prefix), _turns.on_disk(prefix), ExitStack() as stack:
+        save = Save(prefix, stack, may_remove)
+        if not prefix.is_remote:  # No other writer is alive, and we may need the room.
+            save._remove_leftovers(save._finish_journal())
+        yield save
 
 
 def switch(files: Mapping[Location, Draft], index_path: Location, index: Draft) -> None:
@@ -56,42 +111,36 @@ def _remove_quietly(path: Location) -> None:
 
 
 @contextmanager
-def all_or_none(paths: Sequence[Location]) -> Iterator[list[BinaryIO]]:
-    """Give a file for each shard of a set that has no index. None takes its name until all are complete.
-
-    A failure while they are renamed is undone. No storage renames several files at once, so a kill at that
-    moment leaves a set with a gap, which readers refuse, and never a whole one of old and new shards.
-    """
-    if len(paths) == 1:
-        with _files.atomic_write(paths[0]) as file:
-            yield [file]
-        return
-    storage, paths = paths[0].storage, list(map(Location.absolute, paths))
-    with _files.making_folders(paths[0]), Drafts() as drafts:
-        made = [drafts.new(path, one_of_many=len(paths) > _MOST_OPEN) for path in paths]
-        yield [draft.file for draft in made]
-        with alone(paths[0]), ExitStack() as undo:
-            aside = {path: _files.draft_beside(path) for path in paths if path.exists()}
-            for draft in made:
-                draft.finish(sync=bool(aside))
-            for path, hidden in aside.items():
-                undo.callback(_put_back, hidden, path)
-                storage.replace(path, hidden)
-            for path, draft in zip(paths, made, strict=True):
-                undo.callback(_remove_quietly, path)
-                draft.commit()
-            storage.sync(paths[0].parent)
-            undo.pop_all()
-    for hidden in aside.values():
-        _remove_quietly(hidden)
-
-
-def _put_back(hidden: Location, path: Location) -> None:
-    with suppress(OSError):
-        path.storage.replace(hidden, path)
+def writing_shards(prefix: Location, count: int) -> Iterator[list[BinaryIO]]:
+    """Give a file for each shard of a set, which then takes the place of every shard of that name."""
+    with saving(prefix) as save:
+        paths = [prefix.with_name(name) for name in _journal.shard_names(prefix.name, count)]
+        drafts = [save.draft(path, one_of_many=count > _MOST_OPEN) for path in paths]
+        prefix = prefix.absolute()
+        yield [draft.file for draft in drafts]
+        for draft in drafts:
+            draft.finish(sync=False)
+        with save.committing() as names:
+            replaces = prefix.name in map(_journal.set_of, names)
+            journal = save.draft(_journal.path_of(prefix))
+            journal.file.write(_journal.contents(prefix.name, [draft.path.name for draft in drafts]))
+            for draft in (*drafts, journal):
+                draft.finish(sync=replaces)
+            for (
+                draft
+            ) in drafts:  # The journal's rename may have worked whatever it raises, so nothing is undone.
+                draft.keep()
+            with naming(prefix):
+                journal.commit()
+            try:
+                prefix.parent.sync()
+                _journal.finish(prefix, names)
+            except OSError as error:
+                reason = "the new shards are saved, but only tfproto finds them until they are written again"
+                raise OSError(error.errno, f"{error.strerror or error}; {reason}", str(prefix)) from None
 
 
-def by_links(folder: Location, contents: Mapping[str, bytes], scratch: Location) -> bool:
+def by_links(save: Save, folder: Location, contents: Mapping[str, bytes], scratch: Location) -> bool:
     """Replace several small files of a folder at one stroke. Return False, with nothing done, if there are no links.
 
     Each file becomes a link to its own bytes, by way of one link to a folder. Renaming that link changes them all.
@@ -123,8 +172,7 @@ def by_links(folder: Location, contents: Mapping[str, bytes], scratch: Location)
     storage.replace(following, current)
     storage.sync(scratch)
     for path, data in zip(paths, contents.values(), strict=True):
-        with _files.atomic_write(path, follow_links=False) as file:
-            file.write(data)
+        save.put(path, data)
     storage.sync(folder)
     storage.remove_folder(scratch)
     return True

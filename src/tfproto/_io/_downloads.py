@@ -63,9 +63,15 @@ class RangedFile:
                     answer = system.session.get(system._apply_proxy(answer.headers["Location"]))
                 answer.raise_for_status()
                 return answer.content, None
-            # Without the size, the Hub's client would list the file's folder to learn it.
-            hints = {"size": stop, "cache_type": "none"} if self._url.protocol == "hf" else {}
-            return system.cat_file(inner, start=start, end=stop, **hints), None
+            if self._url.protocol != "hf":
+                return system.cat_file(inner, start=start, end=stop), None
+            # The Hub's client would list the file's folder for each range, to learn its type and size.
+            name = system.resolve_path(inner).unresolve()
+            system.dircache[name.rpartition("/")[0]] = [{"name": name, "type": "file", "size": stop}]
+            try:
+                return system.cat_file(inner, start=start, end=stop, cache_type="none"), None
+            finally:
+                system.dircache.clear()
 
         return _requests.ask(self._url, get)
 

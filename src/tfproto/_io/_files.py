@@ -7,15 +7,71 @@ import functools
 import io
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from tfproto import _pool
-from tfproto._io import _streams
+from tfproto._io import _ahead, _streams
 from tfproto._io._location import Location, is_path
-from tfproto._io._storage import Stat, Storage, draft_name, naming
+from tfproto._io._storage import FIRST_READ, UNTOLD, Stat, Storage, draft_name, naming
 from tfproto.errors import Error, TruncatedError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def overlapped(
+    work: Callable[[T], R], items: Sequence[T], place_of: Callable[[T], object], most_read: int = 0
+) -> Iterator[R]:
+    """Like `map`, but where the items' places are on a server, the work on the next ones is done meanwhile.
+
+    `most_read` is how many bytes of its file the work on one item may hold.
+    """
+
+    def weigh(item: T) -> int:
+        listed = getattr(place_of(item), "listed", None)
+        return min(listed.size, most_read) if listed and listed.size != UNTOLD else most_read
+
+    remote = (place for place in map(place_of, items) if isinstance(place, Location) and place.is_remote)
+    example = next(remote, None)
+    return _ahead.ahead(work, items, example.storage.at_once(example) if example else 1, weigh)
+
+
+def with_stats(places: Iterable[Any]) -> list[Any]:
+    """Take the size and version of each remote file whose listing has not. What is no Location passes through."""
+
+    def is_untold(place: Any) -> bool:
+        return (
+            isinstance(place, Location)
+            and place.is_remote
+            and (not place.listed or place.listed.size == UNTOLD)
+        )
+
+    def asked(place: Location) -> Location:
+        with suppress(PermissionError):  # Whoever reads it will be told.
+            if stat := place.storage.stat(place.stored):
+                return Location(place, stat._replace(draft=place.listed.draft if place.listed else ""))
+        return place
+
+    places = list(places)
+    answers = overlapped(asked, list(filter(is_untold, places)), lambda place: place)
+    return [next(answers) if is_untold(place) else place for place in places]
+
+
+def opened_ahead(sources: Sequence[T], start_of: Callable[[T], tuple[object, int]]) -> Iterator[Any]:
+    """Yield None for each source, or if it starts at an offset in a remote file, a stream that has fetched that."""
+
+    def opened(source: T) -> Any:
+        place, offset = start_of(source)
+        if not (isinstance(place, Location) and place.is_remote):
+            return None
+        file: Any = open_read(place)
+        file.seek(offset)
+        file.peek(1)
+        return file
+
+    return overlapped(opened, sources, lambda source: start_of(source)[0], FIRST_READ)
 
 
 def open_read(path: Location) -> BinaryIO:
@@ -126,17 +182,13 @@ class OpenFiles:
         return {name: value for name, value in vars(self).items() if name != "_cached"}
 
 
-def draft_beside(path: Location) -> Location:
-    """Return an unused name in a file's folder."""
-    return path.with_name(draft_name())
-
-
 class Draft:
     """A temporary file that takes its final name only on `commit`. A forked child cannot touch it.
 
     Args:
         path: The final name, or one in the same folder.
         like: The file whose permissions it gets, by default the one that it replaces.
+        place: Where to keep it, by default under an unused name beside the file.
         follow_links: If the path is a link, replace the file that it leads to, and not the link.
         one_of_many: As for `Storage.create`.
 
@@ -148,6 +200,7 @@ class Draft:
         self,
         path: Location,
         like: Location | None = None,
+        place: Location | None = None,
         *,
         follow_links: bool = False,
         one_of_many: bool = False,
@@ -155,7 +208,7 @@ class Draft:
         self._storage = path.storage
         self._target = path.resolved() if follow_links else Location(path.absolute().text)
         self._is_ours = True
-        self.path = draft_beside(self._target)
+        self.path = place or self._target.with_name(draft_name())
         self._name = path
         with naming(path):
             self.file = self._storage.create(self.path, like or path, one_of_many=one_of_many)
@@ -176,6 +229,10 @@ class Draft:
                 self._storage.replace(self.path, target)
             self._is_ours = False
 
+    def keep(self) -> None:
+        """Leave the temporary file where it is, whatever happens."""
+        self._is_ours = False
+
     def discard(self) -> None:
         """Remove the temporary file. After `commit` there is none."""
         if self._is_ours:
@@ -186,7 +243,7 @@ class Draft:
                 self._storage.remove(self.path, for_good=True)
 
     def _disown(self) -> None:
-        self._is_ours = False
+        self.keep()
         self._storage.abandon(self.file)
 
 

@@ -86,10 +86,18 @@ class _Output(io.FileIO):
 
 
 class _Appender(io.RawIOBase):
-    """Opens its file anew for each write."""
+    """Opens its file anew for each write, so until it is closed, even a read-only file is left writable."""
 
     def __init__(self, path: str, name: str) -> None:
         self._path, self.name = path, name
+        self._mode, self._process = os.stat(path).st_mode, os.getpid()
+        if not self._mode & stat.S_IWUSR:
+            os.chmod(path, self._mode | stat.S_IWUSR)
+
+    def close(self) -> None:
+        if not (self.closed or self._mode & stat.S_IWUSR) and self._process == os.getpid():
+            os.chmod(self._path, self._mode)
+        super().close()
 
     def writable(self) -> bool:
         return True
@@ -206,8 +214,7 @@ class LocalStorage:
     def replace(self, source: Location, target: Location) -> None:
         _after_closing(os.replace, _native(source), _native(target))
 
-    def duplicate(self, source: Location, target: Location) -> None:
-        draft = target.with_name(_storage.draft_name())
+    def duplicate(self, source: Location, target: Location, draft: Location) -> None:
         try:
             try:
                 os.link(_native(source), _native(draft))
@@ -245,12 +252,14 @@ class LocalStorage:
     def remove_folder(self, folder: Location) -> None:
         shutil.rmtree(_native(folder), ignore_errors=True)
 
-    def lock(self, path: Location) -> AbstractContextManager[object]:
-        if sys.platform == "win32":
-            from filelock import FileLock
 
-            return FileLock(_native(path))
-        return _flock(_native(path))
+def locked(path: str, *, wait: bool = True) -> AbstractContextManager[object]:
+    """Hold a lock of this name. If it is taken, wait for it, or else raise BlockingIOError or TimeoutError."""
+    if sys.platform == "win32":
+        from filelock import FileLock
+
+        return FileLock(path, timeout=-1 if wait else 0)
+    return _flock(path, wait)
 
 
 def _lock_file(path: str) -> BinaryIO:
@@ -261,14 +270,14 @@ def _lock_file(path: str) -> BinaryIO:
 
 
 @contextmanager
-def _flock(path: str) -> Iterator[None]:
+def _flock(path: str, wait: bool) -> Iterator[None]:
     """Hold a lock whose file lasts no longer than it does. filelock would leave one in every folder."""
     import fcntl
 
     while True:
         with _lock_file(path) as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX)
+                fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
             except OSError as error:
                 if error.errno not in _NO_LOCKS:
                     raise

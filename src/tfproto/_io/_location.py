@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, Protocol, TypeAlias
 
 from tfproto._io import _local, _urls
-from tfproto._io._storage import UNTOLD, Stat, Storage
+from tfproto._io._storage import DRAFT_PREFIX, UNTOLD, Stat, Storage
 from tfproto.errors import require_extra, without_secrets
 
 
@@ -187,7 +187,18 @@ class Location:
         return max(found.size, 0)
 
     def children(self) -> list[Location]:
-        """List a folder, in order of name. What is no folder has none. A link that leads nowhere is not `listed`."""
+        """List a folder, in order of name. What is no folder has none. A link that leads nowhere is not `listed`.
+
+        A set of shards whose writer has not finished renaming them is given as it will be.
+        """
+        children = self.stored_children()
+        if not any(DRAFT_PREFIX in child.text for child in children):
+            return children
+        from tfproto._io._journal import followed
+
+        return followed(children)
+
+    def stored_children(self) -> list[Location]:
         entries = sorted(self.storage.entries(self), key=lambda entry: entry[0])
         return [self._at(self._rules.join(self.bare, name), listed) for name, listed in entries]
 

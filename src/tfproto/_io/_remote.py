@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, BinaryIO
 from urllib.parse import unquote
 
@@ -167,7 +167,7 @@ class RemoteStorage:
         if _store(target) in _HDFS and self.stat(source):  # It answers `false`, which its clients pass over.
             raise OSError(errno.EIO, "The server did not rename the new file onto", str(target))
 
-    def duplicate(self, source: Location, target: Location) -> None:
+    def duplicate(self, source: Location, target: Location, draft: Location) -> None:
         if _store(target) not in _OBJECT_STORES:
             self.remove(target)  # A copy would write through a link.
         self._copy(source, target)
@@ -230,9 +230,6 @@ class RemoteStorage:
                 else:
                     self.remove(folder / name, for_good=True)
             self.remove_empty_folder(folder)
-
-    def lock(self, path: Location) -> AbstractContextManager[object]:
-        return nullcontext()
 
 
 def _abort_copy(system: Any, inner: str) -> None:

@@ -116,8 +116,8 @@ class Storage(Protocol):
     def replace(self, source: Location, target: Location) -> None:
         """Rename a file. The target is at every moment its old or its new self."""
 
-    def duplicate(self, source: Location, target: Location) -> None:
-        """Give a file's bytes a second name, in place of any file or link that has it."""
+    def duplicate(self, source: Location, target: Location, draft: Location) -> None:
+        """Give a file's bytes a second name, in place of any file or link that has it. `draft` is free for use."""
 
     def symlink(self, target: str, link: Location) -> bool:
         """Make a symbolic link, or return False if there are none here."""
@@ -134,9 +134,6 @@ class Storage(Protocol):
 
     def remove_folder(self, folder: Location) -> None:
         """Remove a folder of our own making, with its contents."""
-
-    def lock(self, path: Location) -> AbstractContextManager[object]:
-        """Wait for, and hold, a lock of this name, if there are locks here."""
 
 
 def draft_name() -> str:
@@ -163,3 +160,10 @@ def naming(path: object) -> Iterator[None]:
             error.filename = str(path)
             del error.filename2
         raise
+
+
+def hidden_name(name: str, ending: str = "") -> str:
+    """Return the name of a file of ours that belongs with a name of any length."""
+    import hashlib
+
+    return DRAFT_PREFIX + hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:16] + ending

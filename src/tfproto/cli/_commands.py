@@ -345,6 +345,7 @@ def convert(
     flat: Annotated[
         bool, typer.Option("--flat", help="For Parquet: scalar columns and text, where the Examples allow.")
     ] = False,
+    shards: Annotated[int | None, typer.Option(metavar="N", help="For TFRecord: write N files.")] = None,
     force: Force = False,
     strict: Annotated[
         bool, typer.Option(help="With --no-strict, leave out and name what cannot be carried over.")
@@ -364,6 +365,7 @@ def convert(
             to=to,
             compression=compression,
             flat=flat,
+            shards=shards,
             weights=weights,
             force=force,
             strict=strict,

@@ -143,7 +143,7 @@ class Format(abc.ABC):
         """Refuse a target whose writing would break something of this kind, even if the caller forces it."""
         return None
 
-    def shadowed(self, target: Location, writer: Writer) -> list[Location]:
+    def shadowed(self, target: Location, writer: Writer, job: Job) -> list[Location]:
         """Return the files of this kind that writing a target would remove, or hide from their readers."""
         return []
 

@@ -7,9 +7,9 @@ import functools
 import re
 import shutil
 import tempfile
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto.errors import TruncatedError
+from tfproto.errors import Error, TruncatedError
 from tfproto.formats import _shard_names
 from tfproto.formats._found import Found, with_files
 
@@ -201,8 +201,20 @@ class Listing:
             self._gaps[pattern] = (TruncatedError(reason, path=self.folder / pattern),) if reason else ()
         return self._gaps[pattern]
 
+    def _fetch_heads(self) -> None:
+        """Read the starts of the files together. One shard speaks for its set."""
+
+        def fetch(file: File) -> None:
+            with suppress(Error, OSError):  # Whoever needs it will ask again, and be told why.
+                file.head  # noqa: B018
+
+        files = [file for file in self.wanted if file is file.shards[0] and not is_companion(file.name)]
+        deque(_files.overlapped(fetch, files, lambda file: file.place), 0)
+
     def claims(self, *rounds: Sequence[Locate]) -> Iterator[Found]:
         """In each round, offer each file that is still unclaimed to one function after another."""
+        if self.folder.is_remote:
+            self._fetch_heads()
         for functions in rounds:
             for file in self.wanted:
                 offers = () if file.is_claimed else (locate(file) for locate in functions)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from tfproto import _wire
 from tfproto._io import _files, _streams
 from tfproto._io._location import AnyPath, Location, is_path
+from tfproto._io._storage import Stat
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
 from tfproto.formats._recordio import _compression, _datasets, _read_ahead, _scanner
@@ -41,6 +43,7 @@ class Part:
     start: int = 0
     stop: int | None = None
     index: int = 0
+    _listed: Stat | None = field(default=None, repr=False, compare=False)
 
 
 Source: TypeAlias = AnyPath | Part | _streams.Input
@@ -66,7 +69,7 @@ def batches(
 ) -> Iterator[Batch]:
     """Check the arguments now, and return an iterator over the records in runs, with their places."""
     compression = compression if compression == "auto" else _compression.checked_name(compression)
-    return (batch for source in resolve(sources) for batch in _scan(source, compression, report, max_size))
+    return _scan_all(resolve(sources), compression, report, max_size)
 
 
 def resolve(sources: Sources) -> list[Any]:
@@ -85,21 +88,30 @@ def for_kernel(found: list[Any], max_size: int, stage: Callable[[Batch], T]) -> 
 
     Large records may come as memoryviews, which the kernel takes as it does bytes.
     """
-    for source in found:
-        yield from _scan(source, "auto", _compression.throw, max_size, stage)
+    return _scan_all(found, "auto", _compression.throw, max_size, stage)
+
+
+def _start_of(source: Any) -> tuple[Any, int]:
+    return (Location(source.path, source._listed), source.start) if isinstance(source, Part) else (source, 0)
+
+
+def _scan_all(found: list[Any], *arguments: Any) -> Generator[Any, None, None]:
+    for source, opened in zip(found, _files.opened_ahead(found, _start_of), strict=True):
+        with opened or nullcontext():
+            yield from _scan(source, opened, *arguments)
 
 
 def _scan(
     source: Any,
+    opened: Any,
     compression: str | None,
     report: Report,
     max_size: int,
     stage: Callable[[Batch], Any] | None = None,
 ) -> Iterator[Any]:
-    part = source if isinstance(source, Part) else None
-    source = part.path if part else source
-    path = Location(source).text if is_path(source) else _streams.name_of(source)
-    with _files.reading(source) as stream:
+    part, source = source if isinstance(source, Part) else None, _start_of(source)[0]
+    path = source.text if is_path(source) else _streams.name_of(source)
+    with _files.reading(opened or source) as stream:
         if part and (part.start or part.stop is not None):
             stream.seek(part.start)
             window = Window.over(stream, part.start, lambda chunks: _up_to_stop(chunks, part))
@@ -115,7 +127,7 @@ def _scan(
         )
         # A pipe or server may never answer, a caller's stream is not ours to run ahead in, and `report` expects
         # this thread.
-        if is_path(source) and Location(source).native and stream.seekable() and report is _compression.throw:
+        if is_path(source) and not opened and stream.seekable() and report is _compression.throw:
             yield from _read_ahead.ahead(sized)
         else:
             yield from (item for item, _ in sized)

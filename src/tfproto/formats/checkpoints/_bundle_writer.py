@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from tfproto._io import _commit
-from tfproto._io._files import Draft, making_folders
+from tfproto._io._files import Draft
 from tfproto._io._location import Location
 from tfproto.errors import UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
@@ -35,8 +35,8 @@ def write(
     prefix = prefix.absolute()  # The caller's iterator may change the working directory.
     entries: dict[bytes, bytes] = {}
     old = shards_at(prefix) or [index_path(prefix)]
-    with making_folders(prefix), _commit.Drafts() as drafts, ThreadPoolExecutor(1) as helper:
-        shards, offset = [drafts.new(prefix, like=old[0])], 0
+    with _commit.saving(prefix) as save, ThreadPoolExecutor(1) as helper:
+        shards, offset = [save.draft(prefix, like=old[0])], 0
         for name, key, array, dtype in _pieces(tensors, partitions, entries):
             parts: Iterable[tuple[Any, int]] = _payload(name, array, dtype, helper)
             if max_shard_size is not None:
@@ -44,7 +44,7 @@ def write(
                 size = array.nbytes if dtype.is_numeric else sum(len(part) for part, _ in parts)
                 if offset and size and offset + size > max_shard_size:
                     shards[-1].file.close()
-                    shards.append(drafts.new(prefix, like=old[min(len(shards), len(old) - 1)]))
+                    shards.append(save.draft(prefix, like=old[min(len(shards), len(old) - 1)]))
                     offset = 0
             entry = BundleEntryProto(dtype=dtype.number, shape=_shapes.to_proto(array.shape), offset=offset)
             entry.size, entry.crc32c = _write_parts(shards[-1], parts)
@@ -52,8 +52,8 @@ def write(
             entries[key] = entry.SerializeToString()
             del array, parts  # Before the caller's iterator makes the next one.
         shards[-1].file.close()
-        with _commit.alone(prefix):
-            _commit_shards(prefix, shards, sorted(entries.items()), drafts)
+        with save.committing():
+            _commit_shards(prefix, shards, sorted(entries.items()), save)
 
 
 def _pieces(
@@ -75,14 +75,14 @@ def _pieces(
 
 
 def _commit_shards(
-    prefix: Location, shards: list[Draft], entries: list[tuple[bytes, bytes]], drafts: _commit.Drafts
+    prefix: Location, shards: list[Draft], entries: list[tuple[bytes, bytes]], save: _commit.Save
 ) -> None:
     """Data files are named by the index's count of shards, so those under another count are seen by nobody."""
     storage, index = prefix.storage, index_path(prefix)
 
     def index_for(total: int) -> Draft:
         header = BundleHeaderProto(num_shards=total, version=VersionDef(producer=_store.FORMAT_VERSION))
-        draft = drafts.new(index)
+        draft = save.draft(index)
         _table.write(draft.file, [(b"", header.SerializeToString()), *entries])
         draft.file.close()
         return draft
@@ -96,11 +96,13 @@ def _commit_shards(
         # The old index may name the final files. So first make the new checkpoint current under a spare count.
         total = next(total for total in count(len(shards)) if total not in taken)
         spare = names(total)
-        padding = [drafts.new(prefix, like=shards[0].path) for _ in spare[len(shards) :]]
+        padding = [save.draft(prefix, like=shards[0].path) for _ in spare[len(shards) :]]
         _commit.switch(dict(zip(spare, shards + padding, strict=True)), index, index_for(total))
         for source, target in zip(spare, final, strict=False):
-            storage.duplicate(source, target)
+            storage.duplicate(source, target, save.unused_name())
         _commit.switch({}, index, final_index)
+        for path in spare:
+            storage.remove(path, for_good=True)
     else:
         _commit.switch(dict(zip(final, shards, strict=True)), index, final_index)
     remove_shards(prefix, keep=final)

@@ -7,12 +7,14 @@ import functools
 import math
 import os
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
 
 from tfproto._io import _commit
+from tfproto._io._ahead import ahead
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, UsageError
@@ -139,13 +141,15 @@ class Checkpoint(Mapping[str, Array]):
         def read_all(group: list[str]) -> None:
             found.update((name, self._read(name, entries[name])) for name in group)
 
-        pool = ThreadPoolExecutor(8 if is_slow else min(8, os.cpu_count() or 1))
+        large, small = self._groups(entries, _WORTH_A_REQUEST if is_slow else _WORTH_A_THREAD)
+        if is_slow:  # A pool would wait for a stalled server, even after Ctrl-C.
+            deque(ahead(read_all, [[], *large, *small], 8), 0)
+            return {name: found[name] for name in entries}
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
         try:
-            large, small = self._groups(entries, _WORTH_A_REQUEST if is_slow else _WORTH_A_THREAD)
+            futures = [pool.submit(read_all, group) for group in large]
             # Small local reads hold the interpreter's lock, so threads would only take turns at them.
-            pooled, here = (large + small, []) if is_slow else (large, small)
-            futures = [pool.submit(read_all, group) for group in pooled]
-            for group in here:
+            for group in small:
                 read_all(group)
             for future in futures:
                 future.result()
@@ -341,7 +345,7 @@ def write(
         _bundle_writer.write(place, arrays, max_shard_size, partitions)
     else:
         _slice_files.write(place, arrays)
-        with _commit.alone(place):
+        with _commit.saving(place):
             if _locate.is_bundle(place):  # Every reader would take the old V2 checkpoint over the new one.
                 for path in (place, place.parent):
                     path.sync()

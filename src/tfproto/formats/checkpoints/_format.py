@@ -175,7 +175,7 @@ class CheckpointFormat(Format):
                 return None
         return with_files(given, files, kind=self.kind, message=None)
 
-    def shadowed(self, target: Location, writer: Writer) -> list[Location]:
+    def shadowed(self, target: Location, writer: Writer, job: Job) -> list[Location]:
         """A reader that is given the prefix would find the new file or index first."""
         if writer in self.writers:
             return files_at(target)

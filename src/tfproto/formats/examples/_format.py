@@ -39,7 +39,8 @@ def _write(rows: Any, target: Location, job: Job) -> int:
             raise error from None
         rounded.add(error.column)
 
-    count = _writing.write_tables(target, _tables.tables_in(rows, lose), compression_for(target, job))
+    tables = _tables.tables_in(rows, lose)
+    count = _writing.write_tables(target, tables, compression_for(target, job), job.options.get("shards"))
     for field in rows.schema:
         if re.search(r"(^|[ =])double", str(field.type)) and field.name not in rounded:
             job.changed.append(

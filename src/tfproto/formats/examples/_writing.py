@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
-from tfproto._io import _commit, _files, _streams
-from tfproto._io._location import AnyPath, Location, is_path
+from tfproto._io._location import AnyPath
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import ColumnError, LimitError
-from tfproto.formats._recordio import _compression, _scanner
+from tfproto.formats._recordio import _dealing
 from tfproto.formats.examples import _columns, _tables
 from tfproto.formats.examples._features import DTYPES
 from tfproto.formats.examples._tables import Table
@@ -64,36 +62,7 @@ def write(
 def write_tables(
     path: Any, tables: Iterator[Table], compression: str | None, shards: int | None = None
 ) -> int:
-    compression = _compression.for_writing(path, compression)
-    groups = _serialized(tables)
-    if shards is None:
-        with _files.writing(path, compress=False) as file:
-            return _deal(groups, [file], compression)
-    if operator.index(shards) < 1:
-        raise ValueError(f"shards must be positive, not {shards}")
-    if not is_path(path):
-        raise TypeError("shards are files, so they need a path rather than a stream")
-    prefix = Location(path)
-    if not (name := prefix.name):
-        raise ValueError(f"shards need a name to start with, such as {(prefix / 'train')}")
-    paths = [prefix.with_name(f"{name}-{number:05d}-of-{shards:05d}") for number in range(shards)]
-    with _commit.all_or_none(paths) as files:
-        return _deal(groups, files, compression)
-
-
-def _deal(groups: Iterator[list[bytes]], files: Sequence[Any], compression: str | None) -> int:
-    """Write the records to the files in turn. They go a group at a time, which `records.Writer` cannot do."""
-    compressors = [_compression.Compressor(compression) for _ in files]
-    count = 0
-    for group in groups:
-        for first in range(min(len(files), len(group))):
-            number = (count + first) % len(files)
-            if data := compressors[number].compress(_scanner.frames(group[first :: len(files)])):
-                _streams.write_all(files[number], data)
-        count += len(group)
-    for file, compressor in zip(files, compressors, strict=True):
-        _streams.write_all(file, compressor.flush(final=True))
-    return count
+    return _dealing.write(path, _serialized(tables), compression, shards)
 
 
 def _serialized(tables: Iterator[Table]) -> Iterator[list[bytes]]:

@@ -54,6 +54,7 @@ def convert(
     to: str | None = None,
     compression: str | None = None,
     flat: bool = False,
+    shards: int | None = None,
     weights: bool = False,
     force: bool = False,
     strict: bool = True,
@@ -78,6 +79,7 @@ def convert(
         to: One of `targets()`. By default the target's name tells.
         compression: For TFRecord: "none", "gzip", "zlib" or "snappy". By default, .gz and .zz tell.
         flat: Write Examples to Parquet as a plain table, with the features that `examples.infer` finds.
+        shards: For TFRecord: write this many files, named like `target-00000-of-00004`.
         weights: Write only a checkpoint's or model's weights, under the model's own names.
         force: Replace or shadow what is at the target.
         strict: Write nothing, and raise, unless every value is carried over. Without it, what the target
@@ -102,13 +104,14 @@ def convert(
     found, place = resolved(source), Location(target)
     format = format_of(found)
     writer = _writer_for(found, format, place.name.lower(), to, weights)
-    options = {name: value for name, value in {"flat": flat, "compression": compression}.items() if value}
+    chosen = {"flat": flat or None, "compression": compression or None, "shards": shards}
+    options = {name: value for name, value in chosen.items() if value is not None}
     for name in options.keys() - {*format.options, *writer.options}:
         raise UsageError(f"{name} does not apply when {found.kind} are written as {writer.name}")
-    place = _checked_target(place, writer, force)
+    job = Job(Meter(progress, places(found)), strict, tags, weights, options=options)
+    place = _checked_target(place, writer, job, force)
     for each in FORMATS:
         each.protect(place, writer, found)
-    job = Job(Meter(progress, places(found)), strict, tags, weights, options=options)
     try:
         with job.meter.section(places(found)):
             data = getattr(format, writer.takes)(found, job)
@@ -144,12 +147,12 @@ def _writer_for(found: Found, format: Format, name: str, to: str | None, weights
     return chosen[0]
 
 
-def _checked_target(target: Location, writer: Writer, force: bool) -> Location:
+def _checked_target(target: Location, writer: Writer, job: Job, force: bool) -> Location:
     if target.is_folder() or not target.name:
         raise UsageError("this is a folder; name a file or a prefix within it", path=target)
     target = writer.place(target)
     if not (force or _DESCRIPTOR.fullmatch(target.text)):
-        hidden = (file for format in FORMATS for file in format.shadowed(target, writer))
+        hidden = (file for format in FORMATS for file in format.shadowed(target, writer, job))
         if taken := target if target.is_file() else next(hidden, None):
             raise ExistsError("it exists", path=taken, remedies=[Remedy("force", True, "to replace it")])
     return target

@@ -79,7 +79,7 @@ class ModelFormat(Format):
         if inside in MODEL_FILES or inside.startswith(VARIABLES):
             raise ExistsError("this file belongs to a SavedModel, which would no longer load", path=target)
 
-    def shadowed(self, target: Location, writer: Writer) -> list[Location]:
+    def shadowed(self, target: Location, writer: Writer, job: Job) -> list[Location]:
         binary, text = MODEL_FILES
         return [file for file in [target.with_name(text)] if target.name == binary and file.is_file()]
 

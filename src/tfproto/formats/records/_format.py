@@ -13,36 +13,45 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto import _wire
+from tfproto._io import _journal
 from tfproto._io._location import Location
-from tfproto.errors import DecodeError, Error, LimitError, UsageError
+from tfproto.errors import DecodeError, Error, LimitError
 from tfproto.formats import _listing, _shard_names
 from tfproto.formats._checking import Checking
 from tfproto.formats._format import Capability, Contents, Job, ShardedFormat, Summary, Writer
 from tfproto.formats._found import Found, message_class, places, with_files
 from tfproto.formats._listing import File
 from tfproto.formats._meter import Meter
-from tfproto.formats._recordio import _compression, _datasets, _recognition, _record_runs
+from tfproto.formats._recordio import _compression, _datasets, _dealing, _recognition, _record_runs, _scanner
 from tfproto.formats._recordio._scanner import Batch
-from tfproto.formats.records import _reader, _writer
+from tfproto.formats.records import _reader
 
 _SAMPLE = 32
 _LARGEST_SAMPLED = 1 << 28
+_GROUP_BYTES = 1 << 18
 
 
 def compression_for(target: Location, job: Job) -> str | None:
     """Settle a job's compression, which the target's name tells unless the caller has."""
-    by_name = {"gz": "GZIP", "zz": "ZLIB"}.get(target.name.lower().rpartition(".")[2])
-    try:
-        job.options["compression"] = name = _compression.checked_name(
-            job.options.get("compression") or by_name
-        )
-    except ValueError as error:
-        raise UsageError(str(error)) from None
+    chosen = job.options.get("compression") or ("ZLIB" if target.name.lower().endswith(".zz") else None)
+    job.options["compression"] = name = _compression.for_writing(target, chosen)
     return name
 
 
 def _write(messages: Iterator[bytes], target: Location, job: Job) -> int:
-    return _writer.write(target, messages, compression=compression_for(target, job))
+    return _dealing.write(
+        target, _in_groups(messages), compression_for(target, job), job.options.get("shards")
+    )
+
+
+def _in_groups(messages: Iterator[bytes]) -> Iterator[list[bytes]]:
+    group, size = [], 0
+    for message in messages:
+        group.append(message)
+        if (size := size + len(message) + _scanner.OVERHEAD) >= _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    yield group
 
 
 def _is_named(name: str) -> bool:
@@ -55,7 +64,7 @@ class RecordFormat(ShardedFormat):
     kind = _recognition.RECORDS
     reads: tuple[Capability, ...] = ("messages",)
     writers: Sequence[Writer] = (
-        Writer("tfrecord", "messages", _write, _is_named, "record", ("compression",)),
+        Writer("tfrecord", "messages", _write, _is_named, "record", ("compression", "shards")),
     )
     usual_target = "delimited"
     reads_pipes = True
@@ -86,6 +95,10 @@ class RecordFormat(ShardedFormat):
         return with_files(
             given, files, kind=self.kind, message=given.message or next(filter(None, guesses), None)
         )
+
+    def shadowed(self, target: Location, writer: Writer, job: Job) -> list[Location]:
+        beside = target.parent.children() if job.options.get("shards") else []
+        return [file for file in beside if _journal.set_of(file.name) == target.name]
 
     def items(self, found: Found, job: Job) -> Iterator[Any]:
         if found.message is None and next(self.messages(found, job), None) is None:

@@ -10,11 +10,11 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any, TypeVar, overload
 
 from tfproto import _wire
-from tfproto._io._files import OpenFiles, RandomFile
+from tfproto._io._files import OpenFiles, RandomFile, overlapped
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
@@ -25,6 +25,8 @@ from tfproto.formats.records._reader import Part, read
 T = TypeVar("T")
 
 _CHECKSUM = struct.Struct("<I")
+_HELD_BY_A_WALK = 1 << 24
+_NEAR = 1 << 20  # Remote records that lie within so many bytes are fetched by one thread, which reads ahead.
 
 
 def _compression_of(file: RandomFile) -> str | None:
@@ -55,6 +57,16 @@ def _index(file: RandomFile) -> tuple[array[int], array[int]]:
     return offsets, checksums
 
 
+def _index_of(path: Location) -> tuple[array[int], array[int]]:
+    with closing(RandomFile(path)) as file:
+        if compression := _compression_of(file):
+            remedy = (
+                "iterate with records.read, or make a plain copy: records.write(copy, records.read(path))"
+            )
+            raise UnsupportedError(f"a {compression} file has no random access; {remedy}", path=path)
+        return _index(file)
+
+
 class RecordFiles(Sequence[T]):
     """The records of plain TFRecord files, by position. `open` makes one.
 
@@ -68,13 +80,7 @@ class RecordFiles(Sequence[T]):
         self._max_size = max_size
         self._offsets: list[array[int]] = []
         self._checksums: list[array[int]] = []
-        for path in self._paths:
-            # If the file is replaced during the walk, the checksums taken until then give that away.
-            with closing(RandomFile(path, pinned=False)) as file:
-                if compression := _compression_of(file):
-                    remedy = "iterate with records.read, or make a plain copy: records.write(copy, records.read(path))"
-                    raise UnsupportedError(f"a {compression} file has no random access; {remedy}", path=path)
-                offsets, checksums = _index(file)
+        for offsets, checksums in overlapped(_index_of, self._paths, Location, _HELD_BY_A_WALK):
             self._offsets.append(offsets)
             self._checksums.append(checksums)
         self._firsts = list(accumulate((len(offsets) - 1 for offsets in self._offsets), initial=0))
@@ -101,11 +107,23 @@ class RecordFiles(Sequence[T]):
     def __getitems__(self, indices: Iterable[int]) -> list[T]:
         """Return several records, as Grain and PyTorch's DataLoader ask for them. They are read in stored order."""
         positions = list(map(self._position, indices))
-        found = {position: self._record(position) for position in sorted(set(positions))}
+        runs = [sorted(set(positions))]
+        if any(path.is_remote for path in self._paths[:1]):
+            runs = [[], *(list(run) for _, run in groupby(runs[0], self._region))]
+        found: dict[int, T] = {}
+        for records in overlapped(self._records, runs, lambda run: run and self._paths[0]):
+            found |= records
         # A message is mutable, so one that is asked for twice is read twice.
         return [
             found.pop(position) if position in found else self._record(position) for position in positions
         ]
+
+    def _records(self, positions: list[int]) -> dict[int, T]:
+        return {position: self._record(position) for position in positions}
+
+    def _region(self, position: int) -> tuple[int, int]:
+        number = bisect_right(self._firsts, position) - 1
+        return number, self._offsets[number][position - self._firsts[number]] // _NEAR
 
     def _position(self, index: int) -> int:
         count = self._firsts[-1]
@@ -239,14 +257,16 @@ def split(paths: AnyPath | Iterable[AnyPath], *, part_size: int = 128 << 20) -> 
         raise ValueError(f"part_size must be positive, not {part_size}")
     parts = []
     for path in map(Location.absolute, _files_named(paths)):
+        # Another machine may have another inode for a local file.
+        name, listed = path.stored.text, path.listed if path.is_remote else None
         with closing(RandomFile(path)) as file:
             if file.size <= part_size or _compression_of(file):
-                parts.append(Part(path.text))
+                parts.append(Part(name, _listed=listed))
                 continue
             offsets, first = _index(file)[0], 0
         while first < len(offsets) - 1:
             stop = min(bisect_left(offsets, offsets[first] + part_size), len(offsets) - 1)
-            parts.append(Part(path.text, offsets[first], offsets[stop], first))
+            parts.append(Part(name, offsets[first], offsets[stop], first, listed))
             first = stop
     return parts
 

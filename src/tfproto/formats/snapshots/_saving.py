@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from tfproto._facade import _message_files
-from tfproto._io import _commit, _files
+from tfproto._io import _commit
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import Error, Remedy, UnsupportedError, UsageError
 from tfproto.formats import records
@@ -39,56 +38,66 @@ def save(path: AnyPath, elements: Iterable[Any], *, compression: str | None = No
         ValueError: The elements differ in their nesting or dtypes, or do not fit `spec`.
     """
     folder, compression = Location(path).absolute(), _compression.checked_name(compression)
-    metadata = SnapshotMetadataRecord(
-        run_id=str(int.from_bytes(os.urandom(8), "little")), version=2, finalized=True
-    )
-    run = folder / metadata.run_id
-    shard = run / "00000000.shard"
-    data = shard / "00000000.snapshot"
-    shard.make_folder()
-    try:
-        with records.Writer(data, compression=compression) as writer:
-            spec, metadata.num_elements = _write_elements(writer, elements, spec)
-        metadata.dtype.extend(leaf.stored_dtype for leaf in _structure.leaves(spec))
-        metadata.creation_timestamp = time.time_ns() // 1000
-        encoded = _structure.encode_spec(spec)
-        if (folder / SNAPSHOT_METADATA).exists():
-            for written in (data, shard, run, folder):
-                written.sync()
-    except BaseException:
-        run.remove_folder()
-        raise
-    with _commit.alone(folder / SNAPSHOT_METADATA):
-        _commit_run(folder, metadata, encoded)
+
+    def remove_run(token: str) -> bool:
+        """Each run has an empty draft while it is written. One that outlasts its save tells of an unfinished run."""
+        run_id = str(int(token, 16))
+        if any(run_id in (folder / name).resolved().bare for name in (SNAPSHOT_METADATA, SNAPSHOT_SPEC)):
+            return False  # They are still links into it.
+        with suppress(FileNotFoundError, Error):
+            if _folder.read_metadata(folder / SNAPSHOT_METADATA).run_id == run_id:
+                return False
+        (folder / run_id).remove_folder()
+        return True
+
+    with _commit.saving(folder / SNAPSHOT_METADATA, remove_run) as save:
+        mark = save.draft(folder / SNAPSHOT_METADATA)
+        mark.finish(sync=False)
+        run = folder / str(int(save.token_of(mark.path.name), 16))
+        metadata = SnapshotMetadataRecord(run_id=run.name, version=2, finalized=True)
+        data = run / "00000000.shard/00000000.snapshot"
+        try:
+            with records.Writer(data, compression=compression) as writer:
+                spec, metadata.num_elements = _write_elements(writer, elements, spec)
+            metadata.dtype.extend(leaf.stored_dtype for leaf in _structure.leaves(spec))
+            metadata.creation_timestamp = time.time_ns() // 1000
+            encoded = _structure.encode_spec(spec)
+            if (folder / SNAPSHOT_METADATA).exists():
+                for written in (data, data.parent, run, folder):
+                    written.sync()
+        except BaseException:
+            run.remove_folder()
+            raise
+        mark.keep()
+        with save.committing():
+            _commit_run(save, folder, metadata, encoded)
+            mark.path.remove()
     return metadata.num_elements
 
 
-def _commit_run(folder: Location, metadata: SnapshotMetadataRecord, spec: StructuredValue) -> None:
+def _commit_run(
+    save: _commit.Save, folder: Location, metadata: SnapshotMetadataRecord, spec: StructuredValue
+) -> None:
     """The metadata names the run, and the spec says how its components nest, so the two must change together."""
     contents = {SNAPSHOT_SPEC: spec.SerializeToString(), SNAPSHOT_METADATA: metadata.SerializeToString()}
     spec_path, metadata_path = ((folder / name) for name in contents)
     new_copy = folder / metadata.run_id / SNAPSHOT_SPEC
-
-    def put(path: Location, data: bytes) -> None:
-        with _files.atomic_write(path, follow_links=False) as file:
-            file.write(data)
-
     old_run = old_spec = None
     with suppress(FileNotFoundError, Error):  # What cannot be opened need not be kept.
         old_run = _folder.read_metadata(metadata_path).run_id
         old_spec = _message_files.load(spec_path, StructuredValue)
     if old_run is None or old_spec == spec:
-        put(spec_path, contents[SNAPSHOT_SPEC])
-        put(metadata_path, contents[SNAPSHOT_METADATA])
-    elif old_spec is None or not _commit.by_links(folder, contents, new_copy.with_name("commit")):
+        save.put(spec_path, contents[SNAPSHOT_SPEC])
+        save.put(metadata_path, contents[SNAPSHOT_METADATA])
+    elif old_spec is None or not _commit.by_links(save, folder, contents, new_copy.with_name("commit")):
         # For a moment there is no spec beside the metadata, rather than the wrong one. Each run then has its own.
-        put(new_copy, contents[SNAPSHOT_SPEC])
+        save.put(new_copy, contents[SNAPSHOT_SPEC])
         old_copy = folder / old_run / SNAPSHOT_SPEC
         if old_spec is not None and old_copy.parent.is_folder():
-            put(old_copy, old_spec.SerializeToString())
+            save.put(old_copy, old_spec.SerializeToString())
         spec_path.remove()
-        put(metadata_path, contents[SNAPSHOT_METADATA])
-        put(spec_path, contents[SNAPSHOT_SPEC])
+        save.put(metadata_path, contents[SNAPSHOT_METADATA])
+        save.put(spec_path, contents[SNAPSHOT_SPEC])
         old_copy.remove()
         new_copy.remove()
 
