@@ -119,9 +119,8 @@ class Format(abc.ABC):
 
     def choose(self, contents: Contents) -> Found | None:
         """Return the chief thing in a folder or pattern, if that is of this kind."""
-        top = (Location(contents.given.path) / "file").parent  # As the results spell it, with no last slash.
-        own = [found for found in self.among(contents.near) if found.path == (top.text or ".")]
-        return replace(own[0], path=contents.given.path) if own else None
+        own = [found for found in self.among(contents.near) if found.path == contents.given.path]
+        return own[0] if own else None
 
     def named(self, file: File) -> Found:
         """Return a file that the caller says is of this kind."""

@@ -405,3 +405,22 @@ def test_a_folder_that_cannot_be_listed_is_a_fault(monkeypatch):
     for read in (records.read, files.read):
         with pytest.raises(PermissionError):
             list(read("data"))
+
+
+@pytest.mark.parametrize("folder", ["models/tf2", "snapshots/save_none", "checkpoints/v2_object", "events"])
+def test_a_folder_is_the_same_however_it_is_spelled(take, folder, monkeypatch):
+    plain = files.identify(take(folder, "it"))
+    for path in ("it/", "./it", "it//", os.path.abspath("it"), "it/."):
+        found = files.identify(path)
+        assert (found.path, found.kind, len(found.files)) == (path, plain.kind, len(plain.files))
+    monkeypatch.chdir("it")
+    assert files.identify(".").kind == plain.kind
+
+
+def test_a_state_file_stands_for_the_checkpoint_that_it_names():
+    found = files.identify(corpus.FIXTURES / "checkpoints/v2_object/checkpoint")
+    assert [Path(file).name for file in found.files] == [
+        "ckpt-2.data-00000-of-00001",
+        "ckpt-2.index",
+        "checkpoint",
+    ]

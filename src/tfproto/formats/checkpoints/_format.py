@@ -131,12 +131,13 @@ class CheckpointFormat(Format):
     def locate(self, file: File) -> Found | None:
         if file.name != STATE or b"model_checkpoint_path" not in file.head:
             return _locate.claim(file)
-        if file.is_named:
-            return None if file.given.message else file.claim(self.kind)
+        if file.is_named and file.given.message:
+            return None
         with suppress(Error, OSError):  # It is listed with the checkpoint that it names.
             prefix = _locate.from_state(file.place)
             if prefix and prefix.parent.relative_to(file.place.parent) == ".":
-                return file.claim(self.kind, path=file.place.with_name(prefix.name))
+                named = file.listing.grouped(_locate.prefix_name)[prefix.name]
+                return file.claim(self.kind, None, [*named, file], file.place.with_name(prefix.name))
         return file.claim(self.kind)
 
     def locate_damaged(self, file: File) -> Found | None:
