@@ -62,7 +62,7 @@ class EventFormat(Format):
         return RecordFormat().messages(found, job)
 
     def describe(self, found: Found, job: Job) -> Summary:
-        return _describe(found)
+        return _describe(events.overview(found.path, strict=False, max_size=found.max_size))
 
     def verify(self, found: Found, checking: Checking) -> None:
         RecordFormat().verify(found, checking)
@@ -76,8 +76,7 @@ def _lose_records(found: Found, job: Job) -> None:
             job.lose(str(Location(each.path)), "left out, since the folder is taken for its logs", *remedies)
 
 
-def _describe(found: Found) -> Summary:
-    overview = events.overview(found.path, strict=False, max_size=found.max_size)
+def _describe(overview: events.Overview) -> Summary:
     columns, rows = overview.scalars, defaultdict(list)
     for row, key in enumerate(zip(columns["run"], columns["tag"], strict=True)):
         rows[key].append(row)

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 
-from tfproto._io import _commit, _files
+from tfproto._io import _files
 from tfproto._io._files import Draft
 from tfproto._io._location import Location
-from tfproto._io._storage import naming
+from tfproto._io._storage import draft_name, naming
 from tfproto.errors import ExistsError, Remedy
 from tfproto.formats.events._contents import Media
 
@@ -21,7 +21,7 @@ def write(items: Iterable[Media], folder: Location, force: bool) -> list[str]:
     """No file takes its name until all are complete. Without any, the folder is not made."""
     made: dict[Location, Draft] = {}
     repeats: Counter[str] = Counter()
-    with _commit.Drafts() as drafts:
+    with ExitStack() as cleanup:
         for item in items:
             words = re.sub(r"[^\w=-]+", "_", f"{item.run}/{item.tag}").strip("_-") or item.kind
             stem = f"{words.encode()[-_LONGEST_STEM:].decode(errors='ignore')}_{item.step}_{item.index}"
@@ -33,8 +33,9 @@ def write(items: Iterable[Media], folder: Location, force: bool) -> list[str]:
             if (replaces := path.exists()) and not force:
                 raise ExistsError("it exists", path=path, remedies=[Remedy("force", True, "to replace it")])
             if not made:
-                drafts.enter_context(_files.making_folders(path))
-            made[path] = drafts.new(path)
+                cleanup.enter_context(_files.making_folders(path))
+            made[path] = Draft(path)
+            cleanup.callback(made[path].discard)
             with naming(path):
                 made[path].file.write(item.data)
             made[path].finish(sync=replaces)
@@ -43,7 +44,7 @@ def write(items: Iterable[Media], folder: Location, force: bool) -> list[str]:
 
 
 def _put_in_place(drafts: dict[Location, Draft]) -> None:
-    aside = {path: _files.draft_beside(path) for path in drafts if path.exists()}
+    aside = {path: path.with_name(draft_name()) for path in drafts if path.exists()}
     with ExitStack() as undo:
         for path, draft in drafts.items():
             undo.callback(_restore, path, aside.get(path))

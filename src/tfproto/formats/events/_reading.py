@@ -136,17 +136,13 @@ def _is_lasting(event: Event) -> bool:
 
 def _logs_by_run(place: Location) -> list[Log]:
     files = _logs.logs_at(place)
-    root = place if place.is_folder() else _common_folder(files)
+    root = place if place.is_folder() else files[0].parent
     names = [file.parent.relative_to(root) for file in files]
+    if height := max(
+        name.split("/").count("..") for name in names
+    ):  # Name them from the folder that they share.
+        for _ in range(height):
+            root = root.parent
+        names = [file.parent.relative_to(root) for file in files]
     runs = {name: Run(name) for name in names}
     return [Log(runs[names[number]], file, number) for number, file in enumerate(files)]
-
-
-def _common_folder(files: list[Location]) -> Location:
-    shared = set.intersection(*(set(_ancestors(file)) for file in files))
-    return next(folder for folder in _ancestors(files[0]) if folder in shared)
-
-
-def _ancestors(path: Location) -> Iterator[Location]:
-    while (parent := path.parent) != path:
-        yield (path := parent)
