@@ -45,7 +45,7 @@ from tfproto.formats._recordio._window import Window
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _table
 from tfproto.formats.events._reading import Reading
 from tfproto.formats.events._table import Table
-from tfproto.formats.examples import Fixed, Variable, _columns
+from tfproto.formats.examples import Fixed, Variable, _census, _columns
 
 INPUTS = Path(__file__).with_name("fuzz_inputs")
 LIMIT = 1 << 20
@@ -130,10 +130,22 @@ def kernel_table(data):
 
 FEATURES = {"i": Fixed(int, 2, 7), "f": Variable(float), "s": Fixed(bytes, default="none")}
 STEPS = {"i": Variable(int), "f": Fixed(float, default=0), "s": Variable(bytes)}
+NULLABLE = {"i": Fixed(int, 2, nullable=True), "s": Fixed("text", nullable=True)}
+
+
+def tallies(rows):
+    census = _census.Census()
+    try:
+        census.add(rows)
+    except _columns.RowError as fault:
+        return fault.row
+    return sorted(census.items())
 
 
 def kernel_decode(data):
     rows = data.split(b"|")
+    agree(lambda: tallies(rows))
+    agree(lambda: examples.parse(rows, NULLABLE))
     agree(lambda: examples.parse(rows))
     agree(lambda: examples.parse(rows, FEATURES))
     agree(lambda: examples.parse(rows, {}, sequence_features=STEPS))
