@@ -12,18 +12,18 @@ cdef class Walk:
     cdef int32_t* slots  # A hash table of column numbers plus one.
     cdef Entry* entries
     cdef Column** ordered
-    cdef Cursor* strings
     cdef Py_ssize_t row_count, column_count, column_room, entry_count, entry_room, size
     cdef int layout, form
     cdef bint takes_any_key, takes_lists
 
     def __dealloc__(self):
+        for number in range(self.column_count):
+            free(self.columns[number].strings)
         free(self.rows)
         free(self.columns)
         free(self.slots)
         free(self.entries)
         free(self.ordered)
-        free(self.strings)
 
     cdef inline int32_t* slot_of(self, Key* key) noexcept nogil:
         cdef uint64_t mask = SLOTS_PER_COLUMN * self.column_room - 1, place = key.hash & mask
@@ -166,17 +166,6 @@ cdef class Walk:
             targets[number] = <PyObject*>string
         return 0
 
-    cdef bint make_room_for_strings(self) noexcept:
-        cdef Py_ssize_t number, count = 0
-        for number in range(self.column_count):
-            count += self.columns[number].count if self.columns[number].kind == BYTES else 0
-        self.strings = <Cursor*>malloc((count + 1) * sizeof(Cursor))
-        for number in range(self.column_count if self.strings else 0):
-            if self.columns[number].kind == BYTES:
-                count -= self.columns[number].count
-                self.columns[number].strings = self.strings + count
-        return self.strings != NULL
-
     cdef object allocate(self, Column* column):
         """Return the fields of an `examples._columns.Column`, or the less that the form asks for."""
         if self.form == KINDS:
@@ -191,6 +180,10 @@ cdef class Walk:
             column.offsets[0] = 0
         else:
             values = np.empty(column.count, np.dtypes[column.kind])
+        if self.form != ARROW and column.kind == BYTES:
+            column.strings = <Cursor*>malloc((column.count + 1) * sizeof(Cursor))
+            if not column.strings:
+                raise MemoryError
         column.values = address(values)
         if self.form == VALUES:
             return values if column.kind else None
@@ -260,7 +253,7 @@ cdef class Walk:
             found[name] = self.allocate(column)
         if len(found) < self.column_count:  # A key was wanted twice, and its first arrays are gone.
             return None
-        if not ((self.form == ARROW or self.make_room_for_strings()) and self.without_gil(fill)):
+        if not self.without_gil(fill):
             return None
         for number in range(self.column_count):
             self.fill_objects(&self.columns[number])

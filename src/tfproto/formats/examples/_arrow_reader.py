@@ -18,7 +18,7 @@ from tfproto.formats._rows._pyarrow import pyarrow
 from tfproto.formats.examples import _columns, _sources
 from tfproto.formats.examples._batches import Fixed, Variable, wants_of
 from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, RowError
-from tfproto.formats.examples._features import BYTES, FLOATS, INTS, KINDS, NO_KIND, TEXT
+from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, TEXT
 
 
 def read_arrow(
@@ -88,13 +88,11 @@ def _spooled(source: Any, stack: ExitStack) -> Any:
 
 
 def _value_type(kind: int) -> Any:
-    makers = {
-        NO_KIND: pyarrow.null,
-        BYTES: pyarrow.large_binary,
-        FLOATS: pyarrow.float32,
-        INTS: pyarrow.int64,
-    }
-    return makers[kind]()
+    return (
+        pyarrow.large_binary()
+        if kind == BYTES
+        else pyarrow.type_for_alias(DTYPES[kind].name if kind else "null")
+    )
 
 
 def _type_of(spec: Fixed | Variable) -> Any:
@@ -114,8 +112,7 @@ class _Table:
     ) -> None:
         self.schema = pyarrow.schema(types)
         self._types, self._kinds, self._wants = types, kinds, wants
-        self._nulls: dict[str, Any] = {}
-        self._size, self._layout = -1, ONLY_FEATURES if wants is None else FEATURES
+        self._layout = ONLY_FEATURES if wants is None else FEATURES
 
     def locate(self, records: list[bytes]) -> Any:
         return _columns.find_values(records, self._wants, self._layout, arrow=True)
@@ -125,13 +122,11 @@ class _Table:
         columns = _columns.decode(
             records, self._wants, self._layout, known=self._kinds, arrow=True, located=located
         )
-        if size != self._size and self._wants is None:
-            nulls = {
-                kind: pyarrow.nulls(size, pyarrow.large_list(_value_type(kind)))
-                for kind in {*self._kinds.values()}
-            }
-            self._size, self._nulls = size, {name: nulls[kind] for name, kind in self._kinds.items()}
-        arrays = dict(self._nulls)
+        nulls = {
+            kind: pyarrow.nulls(size, pyarrow.large_list(_value_type(kind)))
+            for kind in {*self._kinds.values()}
+        }
+        arrays = {name: nulls[kind] for name, kind in self._kinds.items()}
         for name, column in columns.items():
             if column.kind and self._wants is None and not self._kinds.get(name):
                 row = next(row for row, record in enumerate(records) if _columns.kinds_in([record]).get(name))

@@ -21,6 +21,10 @@ from tfproto.pb.tensorflow import Example, Feature, Features, SequenceExample
 # What is read: field 1 of records that have no feature lists, field 1 or 2 of any, or records that are Features.
 ONLY_FEATURES, FEATURES, FEATURE_LISTS, STEPS = range(4)
 _SUBJECTS = ("feature", "feature", "feature list", "a step of feature list")
+_HAS_LISTS = (
+    "this record has feature lists, which a table of every feature would leave out; "
+    "read them with read_batches and its sequence_features, or name the features of the context"
+)
 
 
 class Want(NamedTuple):
@@ -120,13 +124,6 @@ def is_text(column: Column) -> bool:
     return not (column.values[column.offsets[column.offsets < len(column.values)]] >> 6 == 2).any()
 
 
-def lists_error() -> UsageError:
-    return UsageError(
-        "this record has feature lists, which a table of every feature would leave out; "
-        "read them with read_batches and its sequence_features, or name the features of the context"
-    )
-
-
 def _view_of(layout: int) -> Any:
     """Return a class that finds the entries of a map, in order, but does not parse their values."""
     _views.view("FeatureEntry", {1: "optional bytes key", 2: "repeated bytes value"})
@@ -220,7 +217,7 @@ def _decode_plainly(
             else:
                 parsed = view.FromString(bytes(record))
                 if layout == ONLY_FEATURES and any(parsed.lists):
-                    raise RowError(row, lists_error())
+                    raise RowError(row, UsageError(_HAS_LISTS))
                 for entry in parsed.map.entry:
                     if wanted is None or entry.key in entries:
                         entries.setdefault(entry.key, []).append(entry.value)

@@ -17,6 +17,7 @@ from tfproto.errors import ColumnError, DecodeError, Error, Remedy, UsageError, 
 from tfproto.formats import _listing, examples, records
 from tfproto.formats._format import Job, Summary
 from tfproto.formats._found import Found, places, with_files
+from tfproto.formats._recordio import _dealing
 from tfproto.formats.examples import _tables, _writing
 from tfproto.formats.examples._census import Census
 from tfproto.formats.examples._columns import FEATURE_LISTS, RowError
@@ -39,8 +40,8 @@ def _write(rows: Any, target: Location, job: Job) -> int:
             raise error from None
         rounded.add(error.column)
 
-    tables = _tables.tables_in(rows, lose)
-    count = _writing.write_tables(target, tables, compression_for(target, job), job.options.get("shards"))
+    groups = _writing.serialized(_tables.tables_in(rows, lose))
+    count = _dealing.write(target, groups, compression_for(target, job), job.options.get("shards"))
     for field in rows.schema:
         if re.search(r"(^|[ =])double", str(field.type)) and field.name not in rounded:
             job.changed.append(
@@ -65,7 +66,7 @@ class ExampleFormat(RecordFormat):
         found = with_files(
             found, (file if file.is_file() else _listing.spooled(file) for file in places(found))
         )
-        require_only_features(found)
+        _require_only_features(found)
         paths: Any = found  # With its files, it has the path below which folders are columns.
         features = None
         if job.options.get("flat"):
@@ -90,9 +91,9 @@ def _without_lists(messages: Iterator[Any], path: str) -> Iterator[Any]:
         yield example
 
 
-def require_only_features(found: Found) -> None:
+def _require_only_features(found: Found) -> None:
     """Refuse Examples if any has more than its features. Readers of columns would pass over the rest."""
-    for file in found.files:
+    for file in places(found):
         for index, record in enumerate(records.read(file, max_size=found.max_size)):
             # Nearly always the first field, the features, spans the record, and there is no need to parse.
             with suppress(DecodeError):  # The reader of columns reports this, with its place.

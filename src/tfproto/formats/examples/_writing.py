@@ -56,16 +56,10 @@ def write(
         >>> [list(examples.to_dict(record)) for record in records.read("memory://write/train-00001-of-00002")]
         [['id']]
     """
-    return write_tables(path, _tables.tables_in(data), compression, shards)
+    return _dealing.write(path, serialized(_tables.tables_in(data)), compression, shards)
 
 
-def write_tables(
-    path: Any, tables: Iterator[Table], compression: str | None, shards: int | None = None
-) -> int:
-    return _dealing.write(path, _serialized(tables), compression, shards)
-
-
-def _serialized(tables: Iterator[Table]) -> Iterator[list[bytes]]:
+def serialized(tables: Iterator[Table]) -> Iterator[list[bytes]]:
     kinds: dict[str, int] = {}
     for columns, size in tables:
         for name, column in columns.items():
