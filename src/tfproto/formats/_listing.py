@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import os
 import re
 import shutil
 import tempfile
@@ -59,6 +60,7 @@ class File:
     def __init__(self, place: Location, listing: Listing) -> None:
         self.place, self.name, self.listing = place, place.name, listing
         self.given, self.is_named = listing.given, listing.is_named
+        self.extension = os.path.splitext(self.name)[1]
         self.is_claimed = False
         self.evidence: dict[object, Any] = {}
 
@@ -94,7 +96,7 @@ class File:
         taken = [file for file in ([self] if files is None else files) if not file.is_claimed]
         for file in taken:
             file.is_claimed = True
-        self.listing.kinds.add(kind)
+        self.listing.kinds.setdefault(kind, set()).add(self.extension)
         where = (path or self.place).text or "."
         return with_files(
             self.given, (file.place for file in taken), path=where, kind=kind, message=message, **facts
@@ -133,7 +135,7 @@ class Listing:
         matches: The files to claim, if not all. The others still count as their neighbours.
 
     Attributes:
-        kinds: Those that its files have been claimed as, so far.
+        kinds: Those that its files have been claimed as so far, each with the extensions of those files.
     """
 
     def __init__(
@@ -145,7 +147,7 @@ class Listing:
         is_named: bool = False,
     ) -> None:
         self.folder, self.given, self.is_named = folder, given or Found(folder.text, None), is_named
-        self.kinds: set[str | None] = set()
+        self.kinds: dict[str | None, set[str]] = {}
         self._matches = None if matches is None else [File(place, self) for place in matches]
         self._groups: dict[object, dict[str, list[File]]] = {}
         self._gaps: dict[str, tuple[TruncatedError, ...]] = {}

@@ -76,18 +76,20 @@ def class_of(file: File) -> type[Message] | None:
     return None
 
 
-def is_malformed(file: File, is_named_so: bool) -> bool:
-    """Tell whether a file is named as protobuf, but is neither a message of any class nor a stream of them."""
+def is_broken_model(file: File, is_named_so: bool) -> bool:
+    """Tell whether a file is named as protobuf, but is neither a message of any class nor a stream of them.
+
+    Text is that only if it starts as a model's does, since other classes may use more syntax than we know.
+    """
     name, head = file.name.lower().removesuffix(".gz"), head_of(file)
-    if not head or not (is_named_so or name.endswith((".pb", ".pbtxt"))):
+    is_binary_name = is_named_so or name.endswith(".pb")
+    is_text_name = name.endswith(".pbtxt") or (name.endswith(".json") and b'"op"' in head)
+    if not (head and (is_binary_name or is_text_name)):
         return False
     format, cls = format_and_class(file.place, head, MODELS)
-    # Text of other classes may use more of the syntax than we know.
-    if (
-        cls is None
-        and _listing.is_text(head)
-        and (name.endswith(".pbtxt") or re.search(rb"[a-z]\w*\s*{", head))
-    ):
+    if cls and file.is_named:  # Reading it will tell the caller what is wrong with it.
+        return True
+    if cls is None and _listing.is_text(head) and (is_text_name or re.search(rb"[a-z]\w*\s*{", head)):
         return False
     try:
         data = contents_of(file.place, file.given.max_size)

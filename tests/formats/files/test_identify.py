@@ -424,3 +424,21 @@ def test_a_state_file_stands_for_the_checkpoint_that_it_names():
         "ckpt-2.index",
         "checkpoint",
     ]
+
+
+@pytest.mark.parametrize("left", [bytes(99), PAGE, b"version https://git-lfs.github.com/spec/v1\n"])
+@pytest.mark.parametrize("extension", ["", ".bin", ".gz"])
+def test_a_destroyed_file_is_known_by_its_neighbours(left, extension):
+    records.write(f"data/monday{extension}", [EXAMPLE])
+    Path(f"data/tuesday{extension}").write_bytes(left)
+    assert files.verify("data").faults
+    for read in (records.read, files.read):
+        with pytest.raises(tfproto.DecodeError, match="tuesday"):
+            list(read("data"))
+
+
+@pytest.mark.parametrize("name", ["graph.json", "graph.pbtxt"])
+def test_a_graph_in_text_that_is_cut_is_a_fault(name):
+    files.convert(corpus.FIXTURES / "models/frozen.pb", name)
+    os.truncate(name, 150)
+    assert files.verify(".").faults and files.verify(name).faults

@@ -130,7 +130,9 @@ def locate_damaged_records(file: File) -> Found | None:
     name, start = file.name, start_of(file)
     if _shard_names.has_record_name(name):
         return file.claim_set(RECORDS)
-    if _shard_names.has_other_extension(name) or _layout.is_checkpoint_name(name):
+    is_like_the_others = file.extension and file.extension in file.listing.kinds.get(RECORDS, ())
+    has_other_name = _shard_names.has_other_extension(name) and not is_like_the_others
+    if has_other_name or _layout.is_checkpoint_name(name):
         return None
     if not start.data:  # An empty shard of text is no shard of records.
         is_shard = file.head or _shard_names.is_shard_name(name)
@@ -146,7 +148,7 @@ def locate_damaged_records(file: File) -> Found | None:
         return None
     is_other = _other_formats.of_file(start.data) or _compression.foreign(file.head)
     if _listing.is_text(start.data):
-        fits = _shard_names.is_shard_name(name) and bool(_message_files.placeholder(file.head))
+        fits = bool(_message_files.placeholder(file.head))
     else:
         fits = _shard_names.is_shard_name(name) or not is_other
     return file.claim_set(RECORDS) if fits else None

@@ -138,6 +138,10 @@ def _damaged(file: File) -> Found | None:
 
 def _unrecognised(file: File) -> Found:
     if _listing.is_text(file.head):
-        return file.claim(None, note=_message_files.placeholder(file.head) or "text")
+        return file.claim(
+            None,
+            note=_message_files.placeholder(file.head)
+            or ("text, but of no model" if file.is_named else "text"),
+        )
     note = "its content is not recognised" if file.head else "the file is empty"
     return file.claim(None, note=note, may_be_data=bool(file.head))

@@ -60,7 +60,7 @@ class ModelFormat(Format):
             return None
         # Other programs keep text in files named .meta.
         is_meta = file.name.lower().endswith(".meta") and not _listing.is_text(file.head)
-        if (is_meta and not any(file.head)) or _message_classes.is_malformed(file, is_named_so=is_meta):
+        if (is_meta and not any(file.head)) or _message_classes.is_broken_model(file, is_named_so=is_meta):
             return file.claim(self.kind, MetaGraphDef if is_meta else None)
         return None
 
