@@ -1,0 +1,227 @@
+"""Mocks of WebHDFS, Azure Blob Storage, Google Cloud Storage and the Hugging Face Hub, on loopback.
+
+Each has as much of its store's REST protocol as tfproto's requests reach, and keeps its files in `server.files`.
+"""
+
+import email.parser
+import hashlib
+import http.server
+import itertools
+import json
+import re
+import threading
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+
+class Store(http.server.ThreadingHTTPServer):
+    """`refuse(handler)` may return a status to answer with."""
+
+    request_queue_size = 64
+
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.url, self.refuse = f"http://127.0.0.1:{self.server_port}", lambda handler: None
+        self.files, self.versions, self.folders, self.requests = {}, {}, {""}, []
+        self.parts, self.hidden, self.counter, self.overwrites = {}, [], itertools.count(1), True
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def put(self, name, data):
+        self.files[name], self.versions[name] = data, next(self.counter)
+
+    def listing(self, prefix):
+        """Return the files and the folders that are directly under a prefix."""
+        below = sorted(name for name in self.files if name.startswith(prefix))
+        folders = {
+            prefix + name[len(prefix) :].split("/")[0] + "/" for name in below if "/" in name[len(prefix) :]
+        }
+        return [name for name in below if "/" not in name[len(prefix) :]], sorted(folders)
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        super().__exit__(*exception)
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        pass
+
+    def do_GET(self):
+        url = urlsplit(self.path)
+        self.name, self.query = unquote(url.path), dict(parse_qsl(url.query))
+        self.body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        self.server.requests.append((self.command, self.name))
+        refusal = self.server.refuse(self)
+        status, body, *more = (refusal, b"refused") if refusal else self.answer(self.server)
+        headers = {} if isinstance(body, bytes) else {"Content-Type": "application/json"}
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {**headers, **dict(*more), "Content-Length": len(body)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    do_HEAD = do_PUT = do_POST = do_DELETE = do_GET
+
+    def ranged(self, data, header="Range", **headers):
+        if not self.headers[header]:
+            return 200, data, headers
+        first, last = self.headers[header].removeprefix("bytes=").split("-")
+        first, last = int(first), min(int(last or len(data)), len(data) - 1)
+        return 206, data[first : last + 1], headers | {"Content-Range": f"bytes {first}-{last}/{len(data)}"}
+
+
+class WebHDFS(Handler):
+    """Without `server.overwrites` it is as HttpFS, which takes no options for a rename."""
+
+    def answer(self, hdfs):
+        name, op = self.name.removeprefix("/webhdfs/v1").strip("/"), self.query["op"]
+
+        def status(name):
+            kind, size = "FILE" if name in hdfs.files else "DIRECTORY", len(hdfs.files.get(name, b""))
+            time, last = hdfs.versions.get(name, 1), name.rpartition("/")[2]
+            return {"type": kind, "length": size, "modificationTime": time, "pathSuffix": last}
+
+        if op in ("CREATE", "APPEND", "OPEN") and "node" not in self.query:
+            return 307, b"", {"Location": f"{hdfs.url}{self.path}&node=data"}
+        if op in ("CREATE", "APPEND"):
+            hdfs.put(name, (hdfs.files[name] if op == "APPEND" else b"") + self.body)
+            return 201 if op == "CREATE" else 200, b""
+        if op == "MKDIRS":
+            hdfs.folders.update(itertools.accumulate(name.split("/"), "{}/{}".format))
+            return 200, {"boolean": True}
+        if op == "DELETE":
+            hdfs.folders.discard(name)
+            return 200, {"boolean": hdfs.files.pop(name, None) is not None}
+        if op == "RENAME":
+            target = self.query["destination"].strip("/")
+            overwrites = hdfs.overwrites and self.query.get("renameoptions") == "OVERWRITE"
+            if is_done := overwrites or target not in hdfs.files:
+                hdfs.files[target], hdfs.versions[target] = hdfs.files.pop(name), hdfs.versions[name]
+            return 200, b"" if overwrites else {"boolean": is_done}
+        names = [*hdfs.files, *hdfs.folders]
+        if name not in names:
+            return 404, {"RemoteException": {"exception": "FileNotFoundException", "message": name}}
+        if op == "GETFILESTATUS":
+            return 200, {"FileStatus": status(name)}
+        if op == "LISTSTATUS":
+            inside = [status(each) for each in names if each and each.rpartition("/")[0] == name]
+            return 200, {"FileStatuses": {"FileStatus": inside}}
+        return 200, hdfs.files[name][int(self.query["offset"]) :][: int(self.query["length"])]
+
+
+class Azure(Handler):
+    """A copy stays pending for ever, and its blob empty."""
+
+    TIME = "Mon, 01 Jan 2024 00:00:00 GMT"
+
+    def answer(self, azure):
+        name = self.name.removeprefix("/account/box").strip("/")
+        if self.query.get("comp") == "list":
+            files, folders = azure.listing(self.query.get("prefix", ""))
+            blobs = "".join(
+                f"<Blob><Name>{file}</Name><Properties><Etag>0x{azure.versions[file]}</Etag><Content-Length>"
+                f"{len(azure.files[file])}</Content-Length><BlobType>BlockBlob</BlobType></Properties></Blob>"
+                for file in files
+            ) + "".join(f"<BlobPrefix><Name>{folder}</Name></BlobPrefix>" for folder in folders)
+            xml = f'<EnumerationResults ContainerName="box"><Blobs>{blobs}</Blobs><NextMarker/></EnumerationResults>'
+            return 200, xml.encode(), {"Content-Type": "application/xml"}
+        if self.query.get("restype"):
+            return 200, b""
+        if self.command == "PUT":
+            if self.headers["If-None-Match"] == "*" and name in azure.files:
+                return 409, b"", {"x-ms-error-code": "BlobAlreadyExists"}
+            if self.headers["x-ms-copy-source"]:
+                azure.put(name, b"")
+                return 202, b"", {"x-ms-copy-status": "pending"}
+            if self.query.get("comp") == "block":
+                azure.parts[name, self.query["blockid"]] = self.body
+            elif self.query.get("comp") == "blocklist":
+                blocks = re.findall("<Latest>(.*?)<", self.body.decode())
+                azure.put(name, b"".join(azure.parts.pop((name, block)) for block in blocks))
+            else:
+                azure.put(name, self.body)
+            return 201, b""
+        if name not in azure.files:
+            return 404, b"", {"x-ms-error-code": "BlobNotFound"}
+        if self.command == "DELETE":
+            del azure.files[name]
+            return 202, b""
+        facts = {
+            "ETag": f'"0x{azure.versions[name]}"',
+            "Last-Modified": self.TIME,
+            "x-ms-blob-type": "BlockBlob",
+        }
+        return self.ranged(azure.files[name], "x-ms-range", **facts)
+
+
+class GCS(Handler):
+    """The bucket is versioned: what is removed without its generation goes to `server.hidden`."""
+
+    def answer(self, gcs):
+        def about(name):
+            facts = {"size": str(len(gcs.files[name])), "generation": str(gcs.versions[name])}
+            return {"kind": "storage#object", "bucket": "box", "name": name, **facts}
+
+        def stored(name, data):
+            if self.query.get("ifGenerationMatch") == "0" and name in gcs.files:
+                return 412, {
+                    "error": {"code": 412, "message": "At least one of the pre-conditions did not hold"}
+                }
+            gcs.put(name, data)
+            return 200, about(name)
+
+        if self.name.startswith("/session/"):
+            name, data = gcs.parts.pop(self.name)
+            if self.command == "DELETE":
+                return 499, b""
+            if not self.headers["Content-Range"].endswith("/*"):
+                return stored(name, data + self.body)
+            gcs.parts[self.name] = name, data + self.body
+            return 308, b"", {"Range": f"bytes=0-{len(data + self.body) - 1}"}
+        if self.query.get("uploadType") == "resumable":
+            session = f"/session/{next(gcs.counter)}"
+            gcs.parts[session] = json.loads(self.body)["name"], b""
+            return 200, b"", {"Location": gcs.url + session}
+        if self.query.get("uploadType") == "multipart":
+            head = f"Content-Type: {self.headers['Content-Type']}\n\n".encode()
+            facts, data = email.parser.BytesParser().parsebytes(head + self.body).get_payload()
+            return stored(json.loads(facts.get_payload())["name"], data.get_payload(decode=True))
+        if self.name.rstrip("/").endswith("/b/box/o"):
+            files, folders = gcs.listing(self.query.get("prefix", ""))
+            return 200, {"kind": "storage#objects", "items": list(map(about, files)), "prefixes": folders}
+        name, _, target = self.name.partition("/b/box/o/")[2].partition("/rewriteTo/b/box/o/")
+        if name not in gcs.files:
+            return 404, {"error": {"code": 404, "message": "No such object"}}
+        if target:
+            return 200, {"done": True, "resource": stored(target, gcs.files[name])[1]}
+        if self.command == "DELETE":
+            data = gcs.files.pop(name)
+            gcs.hidden += [] if "generation" in self.query else [data]
+            return 204, b""
+        return self.ranged(gcs.files[name]) if self.query.get("alt") == "media" else (200, about(name))
+
+
+class Hub(Handler):
+    """One dataset, which can only be read."""
+
+    def answer(self, hub):
+        def about(name):
+            if name not in hub.files:
+                return {"type": "directory", "path": name.strip("/"), "size": 0, "oid": "0" * 40}
+            data = hub.files[name]
+            return {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+
+        if "/resolve/main/" in self.name:
+            return self.ranged(hub.files[self.name.partition("/resolve/main/")[2]])
+        if "/paths-info/" in self.name:
+            asked = [value for key, value in parse_qsl(self.body.decode()) if key == "paths"]
+            return 200, [about(name) for name in asked if name in hub.files or any(hub.listing(name + "/"))]
+        if "/tree/main" in self.name:
+            folder = self.name.partition("/tree/main")[2].strip("/")
+            found = list(map(about, itertools.chain(*hub.listing(folder and folder + "/"))))
+            return (200, found) if found else (404, {}, {"X-Error-Code": "EntryNotFound"})
+        return 200, {"id": "owner/data", "sha": "1" * 40}
