@@ -121,7 +121,9 @@ class Azure(Handler):
     def answer(self, azure):
         name = self.name.removeprefix("/account/box").strip("/")
         if self.query.get("comp") == "list":
-            files, folders = azure.listing(self.query.get("prefix", ""))
+            files, folders = azure.listing(prefix := self.query.get("prefix", ""))
+            if "delimiter" not in self.query:
+                files, folders = sorted(file for file in azure.files if file.startswith(prefix)), []
             blobs = "".join(
                 f"<Blob><Name>{file}</Name><Properties><Etag>0x{azure.versions[file]}</Etag><Content-Length>"
                 f"{len(azure.files[file])}</Content-Length><BlobType>BlockBlob</BlobType></Properties></Blob>"

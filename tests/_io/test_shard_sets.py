@@ -4,6 +4,7 @@ import asyncio
 import errno
 import itertools
 import os
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -190,7 +191,14 @@ def test_other_sets_stay_and_a_pattern_may_pick_some_shards(tmp_path):
     assert ids(records.read(tmp_path / "train-0000[01]-*")) == SECOND[:2]
 
 
-@pytest.mark.usefixtures("ordinary_user")
+@pytest.fixture
+def own_folder(ordinary_user, monkeypatch):  # noqa: F811
+    with tempfile.TemporaryDirectory() as folder:  # Those above pytest's own may be shut to that user.
+        monkeypatch.chdir(folder)
+        yield
+
+
+@pytest.mark.usefixtures("own_folder")
 @pytest.mark.parametrize("count", [2, 70])
 def test_read_only_shards_are_replaced_and_stay_so(count):
     examples.write("train", {"id": FIRST}, shards=count)
@@ -224,7 +232,7 @@ def test_what_a_stopped_save_leaves_is_no_damage_and_the_next_save_removes_it(tm
         assert files.verify(folder).ok
         runs = {path.parents[1] for path in folder.glob("*/*.shard/*")}
         save(folder, old)
-        assert not [path for path in folder.rglob("*") if path.name.startswith((".", "commit"))]
+        assert not [path for path in folder.rglob("*") if path.name.startswith(".")]
         if kind != "checkpoint":  # As in TensorFlow, the runs that were once current stay.
             assert len(runs) <= 2
             assert list(snapshots.open(folder)) == old

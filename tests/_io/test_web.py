@@ -226,21 +226,16 @@ def test_a_second_try_takes_no_other_version(web, ranges):
 
 @pytest.mark.parametrize("sizes", [True, False])
 def test_without_ranges_a_file_is_streamed_but_has_no_random_access(web, sizes):
-    records.write(web.root / "a", LARGE)
+    records.write(web.root / "a", LARGE * 3)
     tfproto.save(tfproto.OpDef(name="A"), web.root / "o.pb")
     web.ranges, web.sizes = False, sizes
-    assert list(records.read(f"{web.url}/a")) == LARGE
+    assert list(records.read(f"{web.url}/a")) == LARGE * 3
+    assert files.verify(f"{web.url}/a").ok
     assert tfproto.load(f"{web.url}/o.pb", tfproto.OpDef).name == "A"
     with pytest.raises(tfproto.UnsupportedError, match=r"/a: the server does not .* download"):
         records.open(f"{web.url}/a")
     with pytest.raises(tfproto.UnsupportedError, match=r"/a: the server does not .* download"):
         list(records.read(records.Part(f"{web.url}/a", 1_000_016 * 6)))
-
-
-def test_without_ranges_a_file_is_verified(web):
-    records.write(web.root / "a", LARGE)
-    web.ranges = False
-    assert files.verify(f"{web.url}/a").ok
 
 
 STALLED = """
@@ -268,9 +263,12 @@ def test_a_stalled_server_holds_up_no_fork_interrupt_or_exit(web):
     records.write(web.root / "stalls", LARGE)
     checkpoints.save(web.root / "stalls", {"w": np.zeros(1 << 20)})
     over = threading.Event()
-    web.refuse = lambda it: (
-        it.headers["Range"] and "stalls" in it.path and "index" not in it.path and over.wait()
-    )
+
+    def stall(handler):
+        if handler.headers["Range"] and "stalls" in handler.path and "index" not in handler.path:
+            over.wait()
+
+    web.refuse = stall
     try:
         assert run("-c", STALLED, web.url).stdout == "1\ninterrupted\ninterrupted\n"
     finally:

@@ -62,28 +62,26 @@ def on_server(path: Location) -> Iterator[None]:
             with suppress(OSError):
                 _put(claim, token, "overwrite")
 
-    renewer = threading.Thread(target=renew, name="tfproto claim", daemon=True)
-    try:
-        with ExitStack() as stack:
-            with suppress(OSError):  # There may be no temporary folder.
-                stack.enter_context(_local.locked(_witness(token)))
-            _take(claim, token, path)
-            renewer.start()
-            try:
-                yield
-            finally:
-                is_done.set()
-    finally:
+    def release() -> None:
         try:
-            if renewer.is_alive():
-                renewer.join(_RENEWAL)
-            with suppress(OSError):
-                open(_witness(token), "x").close()  # It stays, unlocked, if the claim has to.
             if _read(claim).startswith(token):
                 claim.remove()
-            os.unlink(_witness(token))
-        except OSError:  # It would hide the outcome of the save.
-            pass
+        except OSError as error:  # It would hide the outcome of the save.
+            if error.errno != errno.ENOENT:
+                with suppress(OSError):
+                    witness.close()
+                    open(_witness(token), "x").close()  # The claim stays, and this says that it is dead.
+
+    with ExitStack() as witness, ExitStack() as stack:
+        with suppress(OSError):  # There may be no temporary folder.
+            witness.enter_context(_local.locked(_witness(token)))
+        stack.callback(release)
+        _take(claim, token, path)
+        renewer = threading.Thread(target=renew, name="tfproto claim", daemon=True)
+        renewer.start()
+        stack.callback(renewer.join, _RENEWAL)
+        stack.callback(is_done.set)
+        yield
 
 
 def _witness(token: str) -> str:

@@ -18,7 +18,7 @@ from google.protobuf.message import Message
 
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto.errors import Error, TruncatedError
+from tfproto.errors import Error, TruncatedError, UnsupportedError
 from tfproto.formats import _shard_names
 from tfproto.formats._found import Found, with_files
 
@@ -29,7 +29,7 @@ _COMPANION = re.compile(
     r"_SUCCESS|_(?:started|committed)_\w+|\._.*|\.tfproto-.*|.*\.crc|\.DS_Store|.*:Zone\.Identifier",
     re.DOTALL,
 )
-_DRAFT_FOLDER = re.compile(r"_temporary|beam-temp-.*|\.temp-beam.*", re.DOTALL)
+_DRAFT_FOLDER = re.compile(r"_temporary|beam-temp-.*|\.temp-beam.*|\.tfproto-.*", re.DOTALL)
 
 T = TypeVar("T")
 Locate: TypeAlias = Callable[["File"], Found | None]
@@ -66,9 +66,13 @@ class File:
 
     def read(self, size: int) -> bytes:
         """Return up to so many bytes from its start, or with a negative size from its end."""
-        with closing(_files.RandomFile(self.place, pinned=False)) as file:
-            count = min(file.size, abs(size))
-            return file.read(0 if size > 0 else file.size - count, count)
+        try:
+            with closing(_files.RandomFile(self.place, pinned=False)) as file:
+                count = min(file.size, abs(size))
+                return file.read(0 if size > 0 else file.size - count, count)
+        except UnsupportedError:  # Its server can only stream it, so its end is out of reach.
+            with _files.open_read(self.place) as stream:
+                return stream.read(max(size, 0))
 
     @cached_property
     def head(self) -> bytes:

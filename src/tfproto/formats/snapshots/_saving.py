@@ -10,6 +10,7 @@ from typing import Any
 from tfproto._facade import _message_files
 from tfproto._io import _commit
 from tfproto._io._location import AnyPath, Location
+from tfproto._io._storage import draft_name
 from tfproto.errors import Error, Remedy, UnsupportedError, UsageError
 from tfproto.formats import records
 from tfproto.formats._arrays._coercion import about, as_array
@@ -89,7 +90,7 @@ def _commit_run(
     if old_run is None or old_spec == spec:
         save.put(spec_path, contents[SNAPSHOT_SPEC])
         save.put(metadata_path, contents[SNAPSHOT_METADATA])
-    elif old_spec is None or not _commit.by_links(save, folder, contents, new_copy.with_name("commit")):
+    elif old_spec is None or not _commit.by_links(save, folder, contents, new_copy.with_name(draft_name())):
         # For a moment there is no spec beside the metadata, rather than the wrong one. Each run then has its own.
         save.put(new_copy, contents[SNAPSHOT_SPEC])
         old_copy = folder / old_run / SNAPSHOT_SPEC
