@@ -223,3 +223,13 @@ def test_slots_of_which_one_slice_is_stored_survive_an_edit(tmp_path):
     )
     assert [each.name for each in checkpoints.diff(source, result)] == ["out/bias"]
     assert list(map(result.info, source)) == list(map(source.info, source))
+
+
+@pytest.mark.live
+def test_a_model_that_has_no_saver_is_guarded_too(tf, tmp_path):
+    root = tf.train.Checkpoint(v=tf.Variable([1.0]))
+    tf.saved_model.save(root, str(tmp_path), options=tf.saved_model.SaveOptions(experimental_skip_saver=True))
+    old = checkpoints.open(checkpoints.edit(tmp_path, tmp_path, values={"v": [2]}))
+    with pytest.raises(UsageError, match=r"as float32\[1\]"):
+        checkpoints.save(old.prefix, old.load() | {"v" + VALUE: np.float32([1, 2])})
+    assert tf.saved_model.load(str(tmp_path)).v.numpy().tolist() == [2]

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, ExistsError, UsageError
 from tfproto.formats import _message_classes, _saver
-from tfproto.formats._arrays import _shapes
+from tfproto.formats._arrays import _dtypes, _shapes
+from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions, TensorInfo
 from tfproto.formats._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file, model_around
 from tfproto.formats.checkpoints import _object_graph
+from tfproto.formats.checkpoints._graph_names import escape
+from tfproto.formats.checkpoints._object_paths import paths_in, shortest_tree
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
 
 _UNCUT = re.compile("float16|float8|string|uint(16|32|64)|qu?int16")
@@ -33,7 +37,7 @@ def graphs(prefix: Location) -> list[MetaGraphDef]:
 
 
 def guarded(
-    prefix: Location, version: int, tensors: Iterator[tuple[str, Array, DType]], partitions: Partitions
+    prefix: Location, version: int, tensors: Iterator[tuple[str, Any]], partitions: Partitions
 ) -> Iterator[tuple[str, Array, DType]]:
     """Refuse a prefix that would hide or replace a part of a model, and pass tensors on through `_restorable`."""
     if graph_file(prefix) or (prefix / STATE).is_file():
@@ -50,17 +54,25 @@ def guarded(
 def _restorable(
     prefix: Location,
     meta_graphs: list[MetaGraphDef],
-    tensors: Iterator[tuple[str, Array, DType]],
+    tensors: Iterator[tuple[str, Any]],
     partitions: Partitions,
 ) -> Iterator[tuple[str, Array, DType]]:
-    """Raise after the last tensor, and so before anything is replaced, if TensorFlow could not restore them."""
-    stored, graph = {}, None
-    for name, array, dtype in tensors:
+    """Yield arrays. Raise after the last, and so before anything is replaced, if TensorFlow could not restore them."""
+    stored, graph = dict[str, TensorInfo](), None
+    for name, value in tensors:
+        if not isinstance(name, str):
+            raise TypeError(f"a tensor's name must be str, not {type(name).__name__}")
+        if name in stored:
+            raise ValueError(f"the name {name!r} is given twice")
+        if name[:1] in ("", "\0"):
+            raise ValueError(f"{name!r} cannot name a tensor")
+        with about(f"tensor {name!r}"):
+            array, dtype = as_array(value)
         stored[name] = TensorInfo(name, dtype.name, array.shape, None, partitions.get(name, ()))
         if name == _object_graph.KEY:
             graph = array
         yield name, array, dtype
-        del array  # Before the caller's iterator makes the next one.
+        del array, value  # Before the caller's iterator makes the next one.
     try:
         objects = None if graph is None else _object_graph.parse(graph, stored)
     except DecodeError as error:
@@ -79,7 +91,7 @@ def problems(
     objects: _object_graph.ObjectGraph | None,
 ) -> Iterator[str]:
     """Yield each reason why TensorFlow cannot restore a checkpoint, given each tensor's dtype and shape."""
-    wanted = {pair: None for meta_graph in meta_graphs for pair in _saver.restored(meta_graph).items()}
+    wanted = {pair: None for meta_graph in meta_graphs for pair in _wanted(meta_graph).items()}
     nodes, missing = (objects.nodes, objects.missing) if objects is not None else ([], [])
     named = {each.checkpoint_key for node in nodes for each in node.attributes}
     for key, (dtype, shape, is_sliced) in wanted:
@@ -94,3 +106,18 @@ def problems(
             yield f"the graph restores {key!r}, which the object graph of its variables does not name"
     for key in missing:
         yield f"the object graph names a tensor that is missing: {key!r}"
+
+
+def _wanted(meta_graph: MetaGraphDef) -> dict[str, _saver.Wanted]:
+    """A SavedModel may have no saver. Python's loader then still restores the variables among its objects."""
+    nodes = meta_graph.object_graph_def.nodes
+    wanted = _saver.restored(meta_graph)
+    if wanted or not all(0 <= child.node_id < len(nodes) for node in nodes for child in node.children):
+        return wanted
+    for number, path in paths_in(shortest_tree(nodes), escape).items():
+        if nodes and (variable := nodes[number].variable).dtype:
+            key = f"{path}{_object_graph.ATTRIBUTES}{_object_graph.VARIABLE}"
+            wanted[key] = _saver.Wanted(
+                _dtypes.stored(variable.dtype).name, _shapes.partial(variable.shape), False
+            )
+    return wanted

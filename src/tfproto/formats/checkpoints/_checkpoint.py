@@ -19,8 +19,7 @@ from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, UsageError
 from tfproto.formats._arrays import _raw
-from tfproto.formats._arrays._coercion import about, as_array
-from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import Partitions, TensorInfo
 from tfproto.formats._layout import INDEX, MAX_DEPTH
 from tfproto.formats.checkpoints import (
@@ -340,7 +339,7 @@ def write(
         raise ValueError("max_shard_size must be positive, and is for version 2 only")
     if not place.name:
         raise UsageError(f"the prefix {place!r} needs a name after the folder, as in 'folder/model'")
-    arrays = _beside.guarded(place, version, _as_arrays(pairs), partitions)
+    arrays = _beside.guarded(place, version, pairs, partitions)
     if version == 2:
         _bundle_writer.write(place, arrays, max_shard_size, partitions)
     else:
@@ -352,19 +351,3 @@ def write(
                 _bundle.index_path(place).remove()
                 _bundle_writer.remove_shards(place)
     return place.text
-
-
-def _as_arrays(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Array, DType]]:
-    seen = set()
-    for name, value in pairs:
-        if not isinstance(name, str):
-            raise TypeError(f"a tensor's name must be str, not {type(name).__name__}")
-        if name in seen:
-            raise ValueError(f"the name {name!r} is given twice")
-        if name[:1] in ("", "\0"):
-            raise ValueError(f"{name!r} cannot name a tensor")
-        seen.add(name)
-        with about(f"tensor {name!r}"):
-            array, dtype = as_array(value)
-        yield name, array, dtype
-        del array, value  # Before the caller's iterator makes the next one.

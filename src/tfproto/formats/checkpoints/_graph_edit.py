@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from tfproto.formats.checkpoints._graph_names import GraphNames, escape
 from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, SLOT, keys_of
@@ -21,9 +22,12 @@ class GraphEdit:
         self._had_values = self.holding_values()
 
     def cut(self, objects: set[int]) -> None:
-        for node in self.nodes:
+        self.unlink(lambda parent, name, child: child in objects)
+
+    def unlink(self, is_gone: Callable[[int, str, int], bool]) -> None:
+        for parent, node in enumerate(self.nodes):
             for place in reversed(range(len(node.children))):
-                if node.children[place].node_id in objects:
+                if is_gone(parent, node.children[place].local_name, node.children[place].node_id):
                     del node.children[place]
 
     def tree(self) -> Tree:

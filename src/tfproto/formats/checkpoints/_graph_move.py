@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from tfproto.errors import UsageError
 from tfproto.formats.checkpoints._graph_edit import GraphEdit
@@ -43,7 +42,7 @@ class Mover:
                 raise UsageError(f"{new!r} cannot be the path of an object")
             if moves.setdefault(found, (new, parts))[1] != parts:
                 raise UsageError(f"{old!r} is given two new names: {moves[found][0]!r} and {new!r}")
-        self._detach(moves)
+        self._edit.unlink(lambda *reference: reference in moves)
         holding = self._edit.holding_values()
         for reference, (new, parts) in sorted(moves.items(), key=lambda move: len(move[1][1])):
             self._attach(reference, parts, new, holding)
@@ -55,16 +54,6 @@ class Mover:
         for number, (new, target) in slots.items():
             variable = self._edit.slots[number][2]
             self._move_slot(number, new, target, str((escaped if SLOT in new else paths)[variable]))
-
-    def _detach(self, references: Iterable[Reference]) -> None:
-        names = defaultdict(set)
-        for reference in references:
-            names[reference.parent].add(reference.name)
-        for parent, gone in names.items():
-            children = self._nodes[parent].children
-            for place in reversed(range(len(children))):
-                if children[place].local_name in gone:
-                    del children[place]
 
     def _link(self, parent: int, name: str, child: int) -> None:
         children = self._nodes[parent].children

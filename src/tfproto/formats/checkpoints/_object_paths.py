@@ -56,7 +56,9 @@ def children_of(node: Node | SavedObject) -> dict[str, int]:
     return {child.local_name: child.node_id for child in node.children}
 
 
-def shortest_tree(nodes: Sequence[Node], follow: Callable[[int, str, int], bool] | None = None) -> Tree:
+def shortest_tree(
+    nodes: Sequence[Node | SavedObject], follow: Callable[[int, str, int], bool] | None = None
+) -> Tree:
     """Find objects breadth first, as TensorFlow does when it makes their keys.
 
     Args:
