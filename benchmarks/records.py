@@ -3,13 +3,16 @@
 TensorFlow writes the files, from the three shapes of data in `workloads`.
 """
 
+import os
+import struct
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import accumulate, count, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from fastcrc import crc32
 
 import tfproto
 from benchmarks.timing import Row, drain, race
@@ -31,6 +34,7 @@ def run(folder: Path) -> Iterator[Row]:
                 writer.write(by_hand(tf, row).SerializeToString())
         features, rows = features_of(tf, rows), rows[:_ONE_AT_A_TIME] if name != "images" else []
         found += _reading(tf, name, path, features)
+        found += _shuffled(name, path, features[0])
         if name != "images":
             found += _writing(tf, name, path, rows)
     yield from sorted(found, key=lambda row: row.job.partition(",")[0])
@@ -108,6 +112,39 @@ def _reading(tf: Any, name: str, path: str, features: tuple[Any, Any]) -> Iterat
     times = race(lambda: drain(examples.read_arrow(path, batch_size=size)), decode_with_tfx)
     target = {"tabular": 3, "tokens": 2, "images": 1.5}[name]
     yield Row(f"`read_arrow`, {name}", "`records.read` into tfx-bsl's decoder", *times, target)
+
+
+def _shuffled(name: str, path: str, features: Any) -> Iterator[Row]:
+    """One epoch in random order. Both sides have their index beforehand."""
+    source, size = records.open(path), WORKLOADS[name].batch_size
+    order = np.random.default_rng(0).permutation(len(source)).tolist()
+    batches = [order[start : start + size] for start in range(0, len(order), size)]
+    offsets = list(accumulate((len(record) + 16 for record in records.read(path)), initial=0))
+    pread, crc, stored = os.pread, crc32.iscsi, struct.Struct("<I").unpack_from
+
+    def bare(indices: list[int]) -> list[bytes]:
+        """It checks the data alone, and not the length's checksum."""
+        batch = []
+        for index in indices:
+            start = offsets[index] + 12
+            data = pread(descriptor, offsets[index + 1] - start, start)
+            record = data[:-4]
+            plain = crc(record)
+            if ((plain >> 15 | plain << 17) + 0xA282EAD8) & 0xFFFFFFFF != stored(data, len(record))[0]:
+                raise ValueError("a record is damaged")
+            batch.append(record)
+        return batch
+
+    with source, open(path, "rb") as file:
+        descriptor = file.fileno()
+        assert bare(batches[0]) == source.__getitems__(batches[0])
+        times = race(lambda: drain(map(source.__getitems__, batches)), lambda: drain(map(bare, batches)))
+        yield Row(f"Shuffled records in batches, {name}", "a bare Python loop of `pread` and CRC", *times, 1)
+        times = race(
+            lambda: drain(examples.parse(source.__getitems__(batch), features) for batch in batches),
+            lambda: drain(examples.read_batches(path, features, batch_size=size)),
+        )
+        yield Row(f"Shuffled and parsed to arrays, {name}", "our own `read_batches`, in order", *times, 0.5)
 
 
 def _writing(tf: Any, name: str, path: str, rows: Rows) -> Iterator[Row]:

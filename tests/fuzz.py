@@ -5,7 +5,7 @@
 
 With no target, all are run in turn. Each must return or raise a tfproto error. Checksums are made valid, so that
 the fuzzer gets past them. The kernel's targets must also agree with the plain path, and run on a kernel that is
-compiled afresh with the address and undefined-behaviour sanitizers, which needs gcc.
+compiled afresh with the address and undefined-behaviour sanitizers, which needs gcc. `kernel` is all of those in one.
 
 An input that breaks a target is saved in tests/fuzz_inputs as TARGET-something, where it becomes a test.
 """
@@ -16,7 +16,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from array import array
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 if "TFPROTO_FUZZ_TARGET" in os.environ:
@@ -39,7 +41,7 @@ from tests.formats import handmade
 from tfproto import _kernel
 from tfproto._wire import _varint
 from tfproto.formats import checkpoints, examples, records, tensors
-from tfproto.formats._recordio import _compression
+from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats._recordio._window import Window
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _table
@@ -117,11 +119,56 @@ def stream_framing(data):
 
 
 def kernel_records(data):
+    stored, limit = framed(data), LIMIT if len(data) % 4 else sum(data[-1:])
+
     def read():
         errors = []
-        return list(records.read(io.BytesIO(framed(data)), compression=None, on_error=errors.append)), errors
+        found = records.read(io.BytesIO(stored), compression=None, max_size=limit, on_error=errors.append)
+        return list(found), errors
+
+    def viewed():
+        found, end = _scanner.intact_records(handmade.record(data * 20) + stored, 0, LIMIT, views=True)
+        return list(map(bytes, found)), end
 
     agree(read)
+    agree(viewed)
+    agree(lambda: _scanner.frames(data.split(b"|")))
+
+
+def kernel_shuffled(data):
+    """The parts are the indices, the damage that is done after indexing, and the files, of records between commas."""
+    indices, damage, *files = [*data.split(b"|", 20), b"", b""]
+    stored = [bytearray().join(map(handmade.record, file.split(b",") if file else [])) for file in files]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, str(number)) for number in range(len(files))]
+        for path, content in zip(paths, stored, strict=True):
+            path.write_bytes(content)
+        with records.open(paths, max_size=LIMIT if len(data) % 4 else sum(data[-1:])) as source:
+            for number, place, change in zip(damage[::3], damage[1::3], damage[2::3], strict=False):
+                content = stored[number % len(files)]
+                content[place : place + 1 if change else None] = [change] if change else []
+                paths[number % len(files)].write_bytes(content)
+            agree(lambda: source.__getitems__(array("b", indices)), (tfproto.Error, IndexError))
+
+
+def kernel_streams(data):
+    def read(reader, limit):
+        seen = []
+        try:
+            for item in reader(data, tfproto.OpDef, max_size=limit, on_error=seen.append):
+                seen.append(item.to_bytes() if reader is tfproto.read_delimited else list(map(repr, item)))
+        except tfproto.Error as error:
+            seen.append(error)
+        return seen
+
+    for reader in (tfproto.read_delimited, tfproto.read_delimited_batches):
+        agree(partial(read, reader, LIMIT if len(data) % 4 else sum(data[-1:])))
+
+
+def kernel_dicts(data):
+    for cls in (tfproto.GraphDef, tfproto.OpDef, tfproto.SequenceExample):
+        with suppress(tfproto.DecodeError):
+            agree(partial(lambda message: repr(message.to_dict()), cls.parse_from(data)))
 
 
 def kernel_table(data):
@@ -150,6 +197,8 @@ def kernel_decode(data):
     agree(lambda: examples.parse(rows, FEATURES))
     agree(lambda: examples.parse(rows, {}, sequence_features=STEPS))
     agree(lambda: examples.to_dict(rows[0]))
+    with suppress(_columns.RowError):
+        agree(lambda: (census := _census.Census()).add(rows) or sorted(census.items()))
     with suppress(_columns.RowError):
         agree(lambda: dict(sorted(_columns.decode(rows, None, arrow=True).items())))
 
@@ -182,6 +231,23 @@ def kernel_scalars(data):
     agree(read)
 
 
+KERNEL_TARGETS = (
+    kernel_records,
+    kernel_shuffled,
+    kernel_streams,
+    kernel_dicts,
+    kernel_table,
+    kernel_decode,
+    kernel_encode,
+    kernel_scalars,
+)
+
+
+def kernel(data):
+    """The first byte chooses the target, so that a short run has to start only one process."""
+    KERNEL_TARGETS[sum(data[:1]) % len(KERNEL_TARGETS)](data[1:])
+
+
 TARGETS = {
     each.__name__: each
     for each in (
@@ -192,11 +258,8 @@ TARGETS = {
         string_payload,
         variant_payload,
         stream_framing,
-        kernel_records,
-        kernel_table,
-        kernel_decode,
-        kernel_encode,
-        kernel_scalars,
+        *KERNEL_TARGETS,
+        kernel,
     )
 }
 STRINGS = b"\3\4" + b"\2\0\x82\1" + b"ab" + b"c" * 130
@@ -215,6 +278,20 @@ def seeds(target):
             for prefix, name, size in data_blocks(fixtures)
         ]
         return blocks if target == "table" else [block[1:] for block in blocks]
+    if target == "kernel":
+        return [bytes([n]) + seed for n, each in enumerate(KERNEL_TARGETS) for seed in seeds(each.__name__)]
+    if target == "kernel_records":
+        return [b"r|record|" + b"r" * 500, b"r1|junk|r2|" + handmade.record(b"cut")[:-1]]
+    if target == "kernel_shuffled":
+        files = b"|".join([b"a,,bc", b"", *[b"one,two"] * 10])
+        return [
+            bytes([*range(22, -1, -1), 255]) + b"|%b|" % damage + files
+            for damage in (b"", b"\2\15x", b"\2\30\0")
+        ]
+    if target == "kernel_dicts":
+        attr = {"T": {"type": "DT_FLOAT"}, "f": {"func": {"attr": {"l": {"list": {"type": [1, 999]}}}}}}
+        graph = tfproto.GraphDef(node=[{"name": "a", "input": ["b"], "attr": attr}])
+        return [graph.to_bytes(), *seeds("kernel_decode")[:3]]
     if target == "string_payload":
         return [STRINGS, b"\0\0"]
     if target == "kernel_scalars":
@@ -233,6 +310,7 @@ def seeds(target):
         "snappy_framing": "snapshots/save_snappy/**/*.snapshot",
         "variant_payload": "[tv]*/*.pb",
         "stream_framing": "streams/*.bin",
+        "kernel_streams": "streams/*.bin",
     }
     return [path.read_bytes() for path in fixtures.glob(patterns.get(target, "records/examples.*"))]
 
@@ -244,13 +322,13 @@ def data_blocks(fixtures):
 
 
 def fuzz(name):
-    assert _kernel.loops or not name.startswith("kernel_"), "the sanitized kernel was not loaded"
+    assert _kernel.loops or not name.startswith("kernel"), "the sanitized kernel was not loaded"
     atheris.Setup(sys.argv, lambda data: attempt(name, data))
     atheris.Fuzz()
 
 
 def sanitized_environment(folder):
-    from tools import kernel
+    from tools.kernel import compile_into
 
     os.environ["CC"] = "gcc"
     # gcc's own runtime would take over libFuzzer's hooks and leave it blind, so atheris's is used instead.
@@ -261,7 +339,7 @@ def sanitized_environment(folder):
         "-O1",
         "-g",
     ]
-    module = kernel.compile_into(Path(_kernel.__file__).parent, folder, flags)
+    module = compile_into(Path(_kernel.__file__).parent, folder, flags)
     runtime = Path(importlib.import_module("atheris").path(), "asan_with_fuzzer.so")
     return {
         "TFPROTO_FUZZ_KERNEL": str(module),
@@ -288,7 +366,7 @@ def main(arguments):
             for number, seed in enumerate(seeds(name)):
                 (corpus / str(number)).write_bytes(seed)
             environment = os.environ | {"TFPROTO_FUZZ_TARGET": name}
-            if name.startswith("kernel_"):
+            if name.startswith("kernel"):
                 sanitizers = sanitizers or sanitized_environment(Path(folder))
                 environment |= sanitizers
             defaults = [f"-artifact_prefix={INPUTS / name}-", "-timeout=10", "-max_total_time=60"]

@@ -3,6 +3,7 @@
 import pytest
 
 from tests import fuzz
+from tfproto import _kernel
 
 
 @pytest.mark.parametrize("target", fuzz.TARGETS)
@@ -12,6 +13,22 @@ def test_only_tfproto_errors_escape(target):
     assert inputs
     for data in inputs:
         fuzz.attempt(target, data)
+
+
+@pytest.mark.skipif(not _kernel.loops, reason="the kernel is not in use")
+def test_the_kernels_targets_reach_each_of_its_entry_points(monkeypatch):
+    loops, reached = _kernel.loops, set()
+
+    class Watched:
+        def __getattr__(self, name):
+            reached.add(name)
+            return getattr(loops, name)
+
+    monkeypatch.setattr(_kernel, "loops", Watched())
+    for data in fuzz.seeds("kernel"):
+        fuzz.attempt("kernel", data)
+    own = {name for name, each in vars(loops).items() if getattr(each, "__module__", "").endswith("_loops")}
+    assert reached == own - {"NumPy", "Walk", "Encoder"}  # Only the kernel makes those.
 
 
 def test_the_string_seed_gets_past_the_checksum_of_its_lengths():

@@ -35,6 +35,8 @@ assert _kernel.loops and gil() == before
         "list(tfproto.read_delimited(b'\\xff\\x7f\\x0a\\xfc\\x7f'.ljust(16385) * size, tfproto.OpDef))",
         "from tfproto.formats import records; records.write(file := io.BytesIO(), [bytes(16384)] * size)\n"
         "list(records.read(io.BytesIO(file.getvalue())))",
+        "from tfproto.formats import records; records.write('memory://a', [bytes(16384)])\n"
+        "source = records.open('memory://a'); [source.__getitems__([0]) for _ in range(size)]",
     ],
 )
 def test_a_missing_kernel_is_noted_once_and_only_for_large_data(job):

@@ -109,6 +109,7 @@ class RandomFile:
     Attributes:
         run_size: How many bytes are best read at a time, when there are many to read.
         long_gap: From how many unwanted bytes on it costs less to ask again than to read through them.
+        descriptor: For `preadv`, while this object lives; or -1. Whoever uses it must check what is read.
     """
 
     def __init__(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> None:
@@ -117,6 +118,7 @@ class RandomFile:
         self._handle = storage.open(path, known or path.listed, pinned=pinned)
         self.stat = self._handle.stat
         self.size = self.stat.size
+        self.descriptor: int = getattr(self._handle, "descriptor", -1)
         self.run_size, self.long_gap = (1 << 24, 1 << 20) if storage.is_slow else (1 << 20, 1 << 14)
 
     def close(self) -> None:

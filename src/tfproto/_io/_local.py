@@ -55,6 +55,7 @@ class _OpenFile:
     def __init__(self, path: Location, file: io.FileIO) -> None:
         self.path = path
         self._file = file
+        self.descriptor = file.fileno() if hasattr(os, "preadv") else -1
         self._lock = threading.Lock()
         self.close = weakref.finalize(self, self._file.close)
         found = _as_stat(os.fstat(self._file.fileno()))

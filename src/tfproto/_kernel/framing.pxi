@@ -2,6 +2,7 @@
 
 cdef enum:
     VIEW_SIZE = 1 << 13  # From this size on, a view of a record is quicker to make than a copy.
+    FILES_AT_ONCE = 8  # Each thread may hold so many open, besides those that its source keeps.
 
 # A length is too short to be worth a call of `crc`, so its CRC-32C is worked out here, a byte at a time.
 cdef uint32_t[256] CRC_OF_BYTE
@@ -13,10 +14,10 @@ cdef uint32_t crc_of_byte(uint32_t value) noexcept:
 
 CRC_OF_BYTE[:] = [crc_of_byte(value) for value in range(256)]
 
-cdef inline uint32_t masked(uint32_t plain) noexcept:
+cdef inline uint32_t masked(uint32_t plain) noexcept nogil:
     return (plain >> 15 | plain << 17) + 0xA282EAD8U
 
-cdef inline uint32_t checksum_of_length(uint64_t length) noexcept:
+cdef inline uint32_t checksum_of_length(uint64_t length) noexcept nogil:
     cdef uint32_t state = 0xFFFFFFFFU
     cdef int number
     for number in range(8):
@@ -43,6 +44,73 @@ def intact_records(bytes data not None, Py_ssize_t position, uint64_t max_size, 
         records.append(record)
         position = len(data) - left(rest)
     return records, position
+
+cdef extern from *:
+    """
+    #ifdef HAVE_PREADV
+    #include <sys/uio.h>
+    static int read_frame(int file, int64_t offset, uint32_t* rim, char* data, size_t length) {
+        struct iovec parts[] = {{rim, 12}, {data, length}, {rim + 3, 4}};
+        return preadv(file, parts, 3, offset) == (ssize_t)length + 16;
+    }
+    #else
+    #define read_frame(...) 0
+    #endif
+    """
+    bint read_frame(int, int64_t, uint32_t*, char*, size_t) nogil
+
+cdef struct Frame:
+    int64_t position, slot, offset, length  # The slot is its place in the batch.
+    uint32_t checksum
+    int descriptor
+    char* data
+
+cdef int stored_order(const void* one, const void* other) noexcept nogil:
+    return ((<Frame*>one).position > (<Frame*>other).position) - ((<Frame*>one).position < (<Frame*>other).position)
+
+cdef bint read_frames(Frame* frame, Frame* stop) noexcept nogil:
+    """Read frames' data into place. Tell whether the 16 bytes around each are as they were when it was indexed."""
+    cdef uint32_t[4] rim
+    while frame < stop and read_frame(frame.descriptor, frame.offset, rim, frame.data, frame.length):
+        if memcmp(rim, &frame.length, 8) or rim[2] != checksum_of_length(frame.length) or rim[3] != frame.checksum:
+            break
+        frame += 1
+    return frame == stop
+
+def records_at(tuple indices not None, source, int64_t max_size, crc):
+    """Return records of a `RecordFiles`, or None. Files are read without the GIL, a few at a time."""
+    cdef Py_ssize_t number, count = len(indices), total = len(source), first = 0, end = 0
+    cdef bytearray room = bytearray(count * sizeof(Frame))
+    batch = frame = <Frame*><char*>room
+    cdef list records = [None] * count, files
+    for number in range(count):
+        if not -total <= (index := PyNumber_Index(indices[number])) < total:
+            return None
+        batch[number].position, batch[number].slot = <Py_ssize_t>index % total, number
+    qsort(batch, count, sizeof(Frame), stored_order)
+    while frame < batch + count:
+        unread, files = frame, []  # The list keeps them open.
+        while frame < batch + count and (frame.position < end or len(files) < FILES_AT_ONCE):
+            if frame.position >= end:
+                file, first, offsets, checksums = source._file_with(frame.position)
+                end, descriptor = first + len(checksums), file.descriptor
+                files.append(file)
+            number = frame.position - first
+            frame.descriptor, frame.offset, frame.checksum = descriptor, offsets[number], checksums[number]
+            frame.length = <int64_t>offsets[number + 1] - frame.offset - 16
+            if frame.descriptor < 0 or not 0 <= frame.length <= max_size:
+                return None
+            records[frame.slot] = record = PyBytes_FromStringAndSize(NULL, frame.length)
+            frame.data = PyBytes_AS_STRING(record)
+            frame += 1
+        with nogil:
+            is_intact = read_frames(unread, frame)
+        if not is_intact:
+            return None
+    for number in range(count):
+        if masked(crc(records[batch[number].slot])) != batch[number].checksum:
+            return None
+    return records
 
 def frames(records, crc):
     """Return records as a file holds them."""

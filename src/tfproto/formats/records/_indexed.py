@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import functools
-import io
 import operator
 import struct
+import sys
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, count, groupby
 from typing import Any, TypeVar, overload
 
-from tfproto import _wire
+from tfproto import _kernel, _wire
 from tfproto._io._files import OpenFiles, RandomFile, overlapped
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
 from tfproto.formats._recordio import _compression, _datasets, _scanner
+from tfproto.formats._recordio._crc import crc
 from tfproto.formats._recordio._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
-from tfproto.formats.records._reader import Part, read
+from tfproto.formats.records._reader import Part
 
 T = TypeVar("T")
 
@@ -102,69 +103,79 @@ class RecordFiles(Sequence[T]):
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return self.__getitems__(range(len(self))[index])
-        return self._record(self._position(index))
+        return self.__getitems__((index,))[0]
 
     def __getitems__(self, indices: Iterable[int]) -> list[T]:
         """Return several records, as Grain and PyTorch's DataLoader ask for them. They are read in stored order."""
-        positions = list(map(self._position, indices))
-        runs = [sorted(set(positions))]
-        if any(path.is_remote for path in self._paths[:1]):
-            runs = [[], *(list(run) for _, run in groupby(runs[0], self._region))]
-        found: dict[int, T] = {}
-        for records in overlapped(self._records, runs, lambda run: run and self._paths[0]):
-            found |= records
-        # A message is mutable, so one that is asked for twice is read twice.
-        return [
-            found.pop(position) if position in found else self._record(position) for position in positions
-        ]
+        indices, records = tuple(indices), None
+        if _kernel.loops and self._paths and not self._paths[0].is_remote:
+            records = _kernel.loops.records_at(indices, self, int(min(self._max_size, sys.maxsize)), crc)
+        records = records or self._fetch(list(map(self._position, indices)))
+        return records if self._cls is None else list(map(self._parse, indices, records))
 
-    def _records(self, positions: list[int]) -> dict[int, T]:
-        return {position: self._record(position) for position in positions}
+    def __iter__(self) -> Iterator[T]:
+        position = 0
+        while position < len(self):
+            records: list[Any] = self._run(position, _NEAR)
+            yield from records if self._cls is None else map(self._parse, count(position), records)
+            position += len(records)
+
+    def _position(self, index: int) -> int:
+        total = self._firsts[-1]
+        if not -total <= operator.index(index) < total:
+            raise IndexError(f"index {index} is out of range for {total} records")
+        return operator.index(index) % total
 
     def _region(self, position: int) -> tuple[int, int]:
         number = bisect_right(self._firsts, position) - 1
         return number, self._offsets[number][position - self._firsts[number]] // _NEAR
 
-    def _position(self, index: int) -> int:
-        count = self._firsts[-1]
-        if not -count <= operator.index(index) < count:
-            raise IndexError(f"index {index} is out of range for {count} records")
-        return operator.index(index) % count
-
-    def _record(self, position: int) -> Any:
+    def _file_with(self, position: int) -> tuple[RandomFile, int, array[int], array[int]]:
+        """Return the file that has a record, the position of its first one, and its index. The kernel calls this."""
         number = bisect_right(self._firsts, position) - 1
-        position -= self._firsts[number]
-        start = self._offsets[number][position]
-        try:
-            stored = self._stored(number, position, position + 1)
-            record = stored[HEADER_SIZE : HEADER_SIZE - OVERHEAD]
-            if _scanner.frame(record) != stored:
-                raise ChecksumError("a record does not match its checksums")
-            return record if self._cls is None else _wire.parse(self._cls, record)
-        except DecodeError as error:
-            raise error.at(self._paths[number], index=position, offset=start) from None
-
-    def _stored(self, number: int, first: int, stop: int) -> bytes:
-        """Return the frames of some of a file's records, as far as they have the checksums that were indexed."""
-        offsets = self._offsets[number]
-        start, size = offsets[first], offsets[stop] - offsets[first]
-        if stop == first + 1 and size - OVERHEAD > self._max_size:
-            raise _wire.too_large(size - OVERHEAD, self._max_size, "record")
         file = self._open_files.get(self._paths[number])
-        file.require(start, offsets[first + 1] - start)
-        data = file.read(start, min(size, file.size - start))
-        for position, checksum in enumerate(self._checksums[number][first:stop], first):
-            end = offsets[position + 1] - start
-            if end > len(data) or _CHECKSUM.unpack_from(data, end - _CHECKSUM.size)[0] != checksum:
-                if position == first:
-                    raise ChecksumError("a record has changed since the file was indexed; open it again")
-                return data[: offsets[position] - start]
-        return data
+        return file, self._firsts[number], self._offsets[number], self._checksums[number]
 
-    def __iter__(self) -> Iterator[T]:
-        for number in range(len(self._paths)):
-            stream = _Frames(self, number)
-            yield from read(stream, self._cls, compression=None, max_size=self._max_size)
+    def _fetch(self, positions: list[int]) -> list[bytes]:
+        """The twin of the kernel's `records_at`, which also overlaps the requests to a server."""
+
+        def fetch(near: list[int]) -> list[tuple[int, bytes]]:
+            return [(position, self._run(position)[0]) for position in near]
+
+        runs = [[], *(list(near) for _, near in groupby(sorted(set(positions)), self._region))]
+        found = dict(chain.from_iterable(overlapped(fetch, runs, lambda near: near and self._paths[0])))
+        return [found[position] for position in positions]
+
+    def _run(self, position: int, reach: int = 0) -> list[bytes]:
+        """Return a record, and the next ones within `reach` bytes for as long as they are what was indexed."""
+        file, first, offsets, checksums = self._file_with(position)
+        index, records, end = position - first, [], 0
+        start, size = offsets[index], offsets[index + 1] - offsets[index]
+        try:
+            if size - OVERHEAD > self._max_size:
+                raise _wire.too_large(size - OVERHEAD, self._max_size, "record")
+            data = file.read(start, max(size, min(reach, file.size - start, offsets[-1] - start)))
+            if _CHECKSUM.unpack_from(data, size - _CHECKSUM.size)[0] != checksums[index]:
+                raise ChecksumError("a record has changed since the file was indexed; open it again")
+            for record in _scanner.intact_records(data, 0, self._max_size)[0]:
+                end += len(record) + OVERHEAD
+                (checksum,) = _CHECKSUM.unpack_from(data, end - _CHECKSUM.size)
+                if start + end != offsets[index + 1] or checksum != checksums[index]:
+                    break
+                records.append(record)
+                index += 1
+            if not records:
+                raise ChecksumError("a record does not match its checksums")
+        except DecodeError as error:
+            raise error.at(file.path, index=index, offset=start) from None
+        return records
+
+    def _parse(self, index: int, record: bytes) -> Any:
+        try:
+            return _wire.parse(self._cls, record)
+        except DecodeError as error:
+            file, first, offsets, _ = self._file_with(position := self._position(index))
+            raise error.at(file.path, index=position - first, offset=offsets[position - first]) from None
 
     def close(self) -> None:
         """Close the files. They are opened again if they are needed."""
@@ -179,29 +190,6 @@ class RecordFiles(Sequence[T]):
     def __repr__(self) -> str:
         # Grain compares this text when it restores a checkpoint, so it has no address in it.
         return f"RecordFiles({self._paths!r}, {len(self)} records)"
-
-
-class _Frames(io.RawIOBase):
-    """One of the files as a stream, which holds only what was indexed."""
-
-    def __init__(self, source: RecordFiles[Any], number: int) -> None:
-        self.name = source._paths[number].text
-        self._source = source
-        self._number = number
-        self._next = 0
-
-    def read(self, size: int = -1) -> bytes:
-        """Return whole frames: one, or as many as fit in `size` bytes."""
-        first, offsets = self._next, self._source._offsets[self._number]
-        if first == len(offsets) - 1:
-            return b""
-        stop = max(first + 1, bisect_right(offsets, offsets[first] + size) - 1)
-        try:
-            data = self._source._stored(self._number, first, stop)
-        except DecodeError as error:
-            raise error.at(self.name, index=first, offset=offsets[first]) from None
-        self._next = bisect_left(offsets, offsets[first] + len(data))
-        return data
 
 
 @overload
