@@ -351,3 +351,16 @@ def test_a_second_task_is_refused_and_costs_the_first_nothing():
         return [await first, *[op async for op in messages]]
 
     assert asyncio.run(main()) == OPS
+
+
+def test_reading_one_message_at_a_time_uses_a_files_buffer():
+    class Counted(io.BytesIO):
+        reads = 0
+
+        def readinto(self, buffer):
+            self.reads += 1
+            return super().readinto(buffer)
+
+    stream = io.BufferedReader(raw := Counted(b"\x05\n\x03Add" * 100))
+    assert [OpDef.parse_delimited_from(stream).name for _ in range(100)] == ["Add"] * 100
+    assert raw.reads == 1

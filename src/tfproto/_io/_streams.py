@@ -173,7 +173,7 @@ class Reader:
     def some(self, needed: int, ahead: int = CHUNK) -> bytes:
         """Return what has arrived, up to `ahead` bytes or the `needed` ones, but never wait for more than those."""
         stream, size = self._stream, (needed if needed > ahead else ahead) or 1
-        if self._is_buffered:
+        if self._is_buffered and size > 1:  # For one byte read() is as safe, and it refills the buffer.
             # read() drops what it has gathered if it times out. But only it tells "no data yet" from the end.
             return self._call(stream.read1, size) or self._call(self._read, 1)
         if size > needed and not (
