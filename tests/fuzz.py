@@ -28,10 +28,11 @@ if "TFPROTO_FUZZ_TARGET" in os.environ:
         spec = importlib.util.spec_from_file_location("tfproto._kernel._loops", sanitized)
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
-    with atheris.instrument_imports(include=["tfproto"]):
-        import tfproto.formats.checkpoints
-        import tfproto.formats.events
-        import tfproto.formats.examples
+    else:  # The kernel's own coverage guides its targets.
+        with atheris.instrument_imports(include=["tfproto"]):
+            import tfproto.formats.checkpoints
+            import tfproto.formats.events
+            import tfproto.formats.examples
 
 import numpy as np
 
@@ -331,11 +332,17 @@ def sanitized_environment(folder):
     from tools.kernel import compile_into
 
     os.environ["CC"] = "gcc"
+    coverage = str(folder / "coverage.o")
+    subprocess.run(
+        ["gcc", "-O2", "-fPIC", "-c", INPUTS.with_name("fuzz_coverage.c"), "-o", coverage], check=True
+    )
     # gcc's own runtime would take over libFuzzer's hooks and leave it blind, so atheris's is used instead.
     flags = [
         "-fsanitize=address,undefined",
         "-fsanitize-undefined-trap-on-error",
         "-static-libasan",
+        "-fsanitize-coverage=trace-pc",
+        coverage,
         "-O1",
         "-g",
     ]
@@ -346,7 +353,7 @@ def sanitized_environment(folder):
         "TFPROTO_NO_KERNEL": "",
         "LD_PRELOAD": str(runtime),
         "PYTHONMALLOC": "malloc",  # Python's own allocator would hide the ends of small objects.
-        "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1",
+        "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:malloc_context_size=0:quarantine_size_mb=16",
     }
 
 
@@ -355,7 +362,9 @@ def main(arguments):
         print(*TARGETS, sep="\n")
         return None
     options = [each for each in arguments if each.startswith("-")]
-    names = [each for each in arguments if each not in options] or list(TARGETS)
+    names = [each for each in arguments if each not in options] or [
+        name for name in TARGETS if name != "kernel"
+    ]
     if not set(names) <= set(TARGETS) or any(each.startswith("--") for each in options):
         return __doc__
     INPUTS.mkdir(exist_ok=True)
