@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -48,6 +49,8 @@ class Reading:
         self._cls, self._max_size, self._on_error = cls, max_size, on_error
         self._name = Location(source) if is_path(source) else _streams.name_of(source)
         self._resources = ExitStack()
+        if sys.version_info >= (3, 15):  # There `enter_context` imports it, which a fork must not interrupt.
+            _pool.imported("inspect")
         self.stream = self._resources.enter_context(_files.reading(source))
         self._reader = None if is_async else _streams.Reader(self.stream)
         self._in_use = threading.Lock()
