@@ -126,7 +126,7 @@ def scalars(rows):
 @pytest.mark.parametrize("rows", NEW_ROWS.values(), ids=NEW_ROWS)
 def test_a_snapshot_keeps_its_own_spec(tmp_path, monkeypatch, rows, links):
     if not links:
-        monkeypatch.setattr("tfproto._io._local.LocalStorage.symlink", lambda *arguments: False)
+        monkeypatch.setattr("tfproto._io._local.symlink", lambda *arguments: False)
     seen = set()
     for folder in stopped_snapshots(tmp_path, rows):
         seen.add(which(scalars(snapshots.open(folder)), *ROWS, *rows))

@@ -298,6 +298,15 @@ def test_shards_are_fetched_together_with_two_requests_each(web, job):
     assert len(web.requests) <= 2 * 9 + 10
 
 
+def test_a_shard_that_is_refused_keeps_no_other_from_being_verified(web):
+    examples.write(web.root / "d/train", {"id": list(range(9))}, shards=3)
+    with open(web.root / "d/train-00001-of-00003", "ab") as file:
+        file.write(b"cut")
+    web.listings, web.refuse = True, lambda handler: 500 if "00002-of" in handler.path else None
+    faults = sorted(files.verify(f"{web.url}/d", progress=lambda done, total: None).faults, key=str)
+    assert list(map(type, faults)) == [OSError, tfproto.TruncatedError]
+
+
 def test_what_is_fetched_ahead_is_bounded_and_in_order():
     for weight, most in ((0, 8), (1 << 24, 4), (1 << 30, 1)):
         given = []

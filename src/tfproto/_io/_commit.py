@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
-from tfproto._io import _files, _journal, _turns
+from tfproto._io import _files, _journal, _local, _turns
 from tfproto._io._files import Draft
 from tfproto._io._location import Location
 from tfproto._io._storage import hidden_name, naming
@@ -90,7 +90,7 @@ def switch(files: Mapping[Location, Draft], index_path: Location, index: Draft) 
 
     Once the index's rename has begun it may have worked, whatever is raised, so from then on nothing is undone.
     """
-    storage, folder = index_path.storage, index_path.parent
+    folder = index_path.parent
     replaces = index_path.exists()
     with ExitStack() as undo:
         for path, draft in files.items():
@@ -98,11 +98,11 @@ def switch(files: Mapping[Location, Draft], index_path: Location, index: Draft) 
             undo.callback(_remove_quietly, path)
             draft.commit(path)
         if replaces:
-            storage.sync(folder)
+            folder.sync()
         undo.pop_all()
     index.commit(index_path)
     if replaces:
-        storage.sync(folder)
+        folder.sync()
 
 
 def _remove_quietly(path: Location) -> None:
@@ -147,11 +147,11 @@ def by_links(save: Save, folder: Location, contents: Mapping[str, bytes], scratc
     Then each becomes a plain file again. `scratch` is an unused path within `folder`.
     """
     storage = folder.storage
-    if storage.is_slow:
+    if folder.is_remote:
         return False
     current, following = (scratch / "current"), (scratch / "following")
     storage.make_folder(scratch)
-    if not storage.symlink("old", current):
+    if not _local.symlink("old", current):
         storage.remove_folder(scratch)
         return False
     paths = [(folder / name) for name in contents]
@@ -161,18 +161,18 @@ def by_links(save: Save, folder: Location, contents: Mapping[str, bytes], scratc
             copy = scratch / side / str(number)
             with storage.create(copy, path) as file, storage.stream(path) as old:
                 file.write(old.read() if side == "old" else data)
-            storage.sync(copy)
-        storage.sync(scratch / side)
-    storage.sync(scratch)
+            copy.sync()
+        (scratch / side).sync()
+    scratch.sync()
     for number, path in enumerate(paths):
-        storage.symlink(f"{current.relative_to(folder)}/{number}", following)
+        _local.symlink(f"{current.relative_to(folder)}/{number}", following)
         storage.replace(following, path)
-    storage.sync(folder)
-    storage.symlink("new", following)
+    folder.sync()
+    _local.symlink("new", following)
     storage.replace(following, current)
-    storage.sync(scratch)
+    scratch.sync()
     for path, data in zip(paths, contents.values(), strict=True):
         save.put(path, data)
-    storage.sync(folder)
+    folder.sync()
     storage.remove_folder(scratch)
     return True

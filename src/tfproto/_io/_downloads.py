@@ -19,8 +19,16 @@ _LARGEST_BLOCK = 1 << 24
 _BLOCKS_AT_ONCE = 4
 
 
+def info(url: Location) -> dict[str, Any]:
+    if _requests.is_http(url):
+        return _requests.ask(url, _http.info)
+    # Without these, the Hub's client lists the whole folder, or leaves out the version.
+    hints = {"refresh": True, "expand_info": True} if url.protocol == "hf" else {}
+    return _requests.ask(url, lambda system, inner: dict(system.info(inner, **hints)))
+
+
 def _file_stat(url: Location) -> Stat:
-    stat = _requests.as_stat(_requests.info(url))
+    stat = _requests.as_stat(info(url))
     if stat.kind == "folder":
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(url))
     return stat
@@ -83,12 +91,6 @@ class RangedFile:
             data, now = self._get(start, stop + 1 if is_whole else stop)
         except UnsupportedError as error:
             raise error.at(self._url) from None
-        except OSError as error:
-            if (
-                self._pinned and error.errno == errno.EIO
-            ):  # A range past the end of a shorter file is refused.
-                self._check(_file_stat(self._url))
-            raise
         if self._pinned and (now or not (is_whole and len(data) == stop)):
             self._check(now or _file_stat(self._url))
         if self._pinned and not data:  # To a reader this would be the end of the file.

@@ -113,13 +113,12 @@ class RandomFile:
     """
 
     def __init__(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> None:
-        storage = path.storage
         self.path = path
-        self._handle = storage.open(path, known or path.listed, pinned=pinned)
+        self._handle = path.storage.open(path, known or path.listed, pinned=pinned)
         self.stat = self._handle.stat
         self.size = self.stat.size
         self.descriptor: int = getattr(self._handle, "descriptor", -1)
-        self.run_size, self.long_gap = (1 << 24, 1 << 20) if storage.is_slow else (1 << 20, 1 << 14)
+        self.run_size, self.long_gap = (1 << 24, 1 << 20) if path.is_remote else (1 << 20, 1 << 14)
 
     def close(self) -> None:
         self._handle.close()
@@ -160,7 +159,7 @@ class OpenFiles:
         self._pinned = pinned
         self._known: dict[Location, Stat] = {}
         # A local file takes a descriptor. A remote one takes the memory of what was read ahead.
-        self._most = 8 if example.storage.is_slow else 64
+        self._most = 8 if example.is_remote else 64
 
     @functools.cached_property
     def _cached(self) -> functools._lru_cache_wrapper[RandomFile]:
@@ -220,13 +219,13 @@ class Draft:
         with naming(self._name):
             self.file.close()
             if sync:
-                self._storage.sync(self.path)
+                self.path.sync()
 
     def commit(self, path: Location | None = None) -> None:
         """Put the file in place. If it replaces one, it is synced first, so that a power cut cannot cost both."""
         if self._is_ours:
             target = path or self._target
-            self.finish(sync=not self._storage.is_slow and target.exists())
+            self.finish(sync=not target.is_remote and target.exists())
             with naming(path or self._name):
                 self._storage.replace(self.path, target)
             self._is_ours = False

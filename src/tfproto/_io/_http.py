@@ -1,4 +1,4 @@
-"""GET requests on fsspec's session. Its own methods hide an answer's status and headers, and read it to its end."""
+"""Requests on fsspec's session. Its own methods hide an answer's status and headers, and read it to its end."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class NoRanges(UnsupportedError):
     """The server answers every request with the whole file."""
 
 
-async def _send(system: Any, url: str, **headers: str) -> Any:
+async def _send(system: Any, url: str, method: str = "GET", **headers: str) -> Any:
     from aiohttp import ClientTimeout
 
     options = dict(system.kwargs)
@@ -30,7 +30,7 @@ async def _send(system: Any, url: str, **headers: str) -> Any:
     options["headers"] = {**options.get("headers", {}), **headers, "Accept-Encoding": "identity"}
     if "timeout" not in system.client_kwargs:  # aiohttp's own limit is for the whole download.
         options.setdefault("timeout", ClientTimeout(sock_connect=30, sock_read=_LONGEST_SILENCE))
-    response = await (await system.set_session()).get(system.encode_url(url), **options)
+    response = await (await system.set_session()).request(method, system.encode_url(url), **options)
     response.raise_for_status()
     return response
 
@@ -45,6 +45,26 @@ async def _read(response: Any, size: int) -> bytes:
 def _whole_size(response: Any) -> int | None:
     is_plain = response.headers.get("Content-Encoding", "identity") == "identity"
     return response.content_length if is_plain else None
+
+
+def info(system: Any, url: str) -> dict[str, Any]:
+    """Ask by HEAD, and then by GET, which is all that some servers and signed URLs allow."""
+
+    from aiohttp import ClientResponseError
+
+    async def ask(method: str) -> dict[str, Any]:
+        async with await _send(system, url, method) as response:
+            versions = {key: response.headers.get(key) for key in ("ETag", "Last-Modified")}
+            return {"size": _whole_size(response), "mimetype": response.content_type, **versions}
+
+    try:
+        found: dict[str, Any] = sync(system.loop, ask, "HEAD")
+        if found["size"] is not None:
+            return found
+    except ClientResponseError as error:
+        if error.status in (429, 503):  # It asks us to wait.
+            raise
+    return dict(sync(system.loop, ask, "GET"))
 
 
 def get_range(system: Any, url: str, start: int, stop: int) -> tuple[bytes, Stat | None]:

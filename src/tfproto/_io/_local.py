@@ -30,7 +30,7 @@ _MOST_LINKS = 40
 _BUFFER = 1 << 15
 
 
-def _native(place: Location) -> str:
+def native(place: Location) -> str:
     path = place.text
     if path.startswith(SCHEMES):
         # As in TensorFlow and fsspec, nothing is unquoted. On Windows, a drive follows the third slash.
@@ -117,27 +117,46 @@ def _after_closing(action: Callable[..., None], *paths: str) -> None:
     except PermissionError:
         real = set(map(os.path.realpath, paths))
         for reference in _open_files.valuerefs():
-            if (file := reference()) and os.path.realpath(_native(file.path)) in real:
+            if (file := reference()) and os.path.realpath(native(file.path)) in real:
                 file.close()
         action(*paths)
 
 
-class LocalStorage:
-    is_slow = False
+def sync(place: Location) -> None:
+    path = native(place) or "."
+    if os.name == "nt" and os.path.isdir(path):  # It cannot open a folder.
+        return
+    try:
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):  # It is not offered here.
+            raise
 
+
+def symlink(target: str, link: Location) -> bool:
+    """Make a symbolic link, or return False if there are none here."""
+    if os.name == "nt":  # It cannot rename one link to a folder over another.
+        return False
+    try:
+        os.symlink(target, native(link))
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        return False
+    return True
+
+
+class LocalStorage:
     def at_once(self, path: Location) -> int:
         return 1
 
-    def absolute(self, path: Location) -> str:
-        native = _native(path)
-        return native if os.path.isabs(native) else os.path.join(os.getcwd(), native)
-
-    def resolved(self, path: Location) -> str:
-        return os.path.realpath(_native(path))
-
     def stat(self, path: Location) -> Stat | None:
         try:
-            return _as_stat(os.stat(_native(path)))
+            return _as_stat(os.stat(native(path)))
         except OSError as error:
             if error.errno not in _NO_SUCH_NAME:
                 raise
@@ -145,7 +164,7 @@ class LocalStorage:
 
     def entries(self, folder: Location) -> list[tuple[str, Stat | None]]:
         try:
-            with os.scandir(_native(folder) or ".") as found:
+            with os.scandir(native(folder) or ".") as found:
                 return [(each.name, _listed(each)) for each in found]
         except OSError as error:
             if error.errno not in _NO_SUCH_NAME:
@@ -153,13 +172,13 @@ class LocalStorage:
             return []
 
     def open(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> Any:
-        file = _OpenFile(path, io.FileIO(_native(path.stored)))
+        file = _OpenFile(path, io.FileIO(native(path.stored)))
         if pinned and known and known[:3] != file.stat[:3]:
             raise _storage.changed(path)
         return file
 
     def stream(self, path: Location) -> BinaryIO:
-        raw = io.FileIO(_native(path.stored))
+        raw = io.FileIO(native(path.stored))
         if not raw.seekable():
             return io.BufferedReader(raw)
         file = _OpenFile(path, raw)
@@ -172,7 +191,7 @@ class LocalStorage:
         return io.BufferedReader(_storage.Stream(file, path))
 
     def in_place(self, path: Location) -> BinaryIO | None:
-        link = native = _native(path)
+        link = given = native(path)
         for _ in range(_MOST_LINKS):
             folder, name = os.path.split(link)
             # /dev/stdout leads here. Opened by name, a file that the shell appends to would be emptied.
@@ -181,77 +200,52 @@ class LocalStorage:
             if not os.path.islink(link):
                 break
             link = os.path.join(folder, os.readlink(link))
-        return open(native, "wb") if os.path.exists(native) and not os.path.isfile(native) else None
+        return open(given, "wb") if os.path.exists(given) and not os.path.isfile(given) else None
 
     def create(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> BinaryIO:
-        file = _Output(_native(path), "wb")
+        file = _Output(native(path), "wb")
         file.name = str(like or path)
         if like is not None:
             with suppress(FileNotFoundError, PermissionError):  # Some file systems have no permissions.
-                shutil.copymode(_native(like), _native(path))
+                shutil.copymode(native(like), native(path))
                 if hasattr(os, "fchown"):
-                    os.fchown(file.fileno(), -1, os.stat(_native(like)).st_gid)
+                    os.fchown(file.fileno(), -1, os.stat(native(like)).st_gid)
         if one_of_many:
             file.close()
-        return io.BufferedWriter(_Appender(_native(path), file.name) if one_of_many else file, _BUFFER)
+        return io.BufferedWriter(_Appender(native(path), file.name) if one_of_many else file, _BUFFER)
 
     def abandon(self, file: Any) -> None:
         file.raw.close()
 
-    def sync(self, place: Location) -> None:
-        path = _native(place) or "."
-        if os.name == "nt" and os.path.isdir(path):  # It cannot open a folder.
-            return
-        try:
-            descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):  # It is not offered here.
-                raise
-
     def replace(self, source: Location, target: Location) -> None:
-        _after_closing(os.replace, _native(source), _native(target))
+        _after_closing(os.replace, native(source), native(target))
 
     def duplicate(self, source: Location, target: Location, draft: Location) -> None:
         try:
             try:
-                os.link(_native(source), _native(draft))
+                os.link(native(source), native(draft))
             except OSError:  # FAT, and many network file systems, have no hard links.
-                shutil.copy(_native(source), _native(draft))
-                self.sync(draft)
+                shutil.copy(native(source), native(draft))
+                sync(draft)
             self.replace(draft, target)
         finally:
             self.remove(draft)
 
-    def symlink(self, target: str, link: Location) -> bool:
-        if os.name == "nt":  # It cannot rename one link to a folder over another.
-            return False
-        try:
-            os.symlink(target, _native(link))
-        except OSError as error:
-            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
-                raise
-            return False
-        return True
-
     def remove(self, path: Location, *, for_good: bool = False) -> None:
         with suppress(FileNotFoundError):
-            _after_closing(os.unlink, _native(path))
+            _after_closing(os.unlink, native(path))
 
     def has_folders(self, path: Location) -> bool:
         return True
 
     def make_folder(self, folder: Location) -> None:
-        os.makedirs(_native(folder) or ".", exist_ok=True)
+        os.makedirs(native(folder) or ".", exist_ok=True)
 
     def remove_empty_folder(self, folder: Location) -> None:
-        os.rmdir(_native(folder))
+        os.rmdir(native(folder))
 
     def remove_folder(self, folder: Location) -> None:
-        shutil.rmtree(_native(folder), ignore_errors=True)
+        shutil.rmtree(native(folder), ignore_errors=True)
 
 
 def locked(path: str, *, wait: bool = True) -> AbstractContextManager[object]:
@@ -275,6 +269,7 @@ def _flock(path: str, wait: bool) -> Iterator[None]:
     """Hold a lock whose file lasts no longer than it does. filelock would leave one in every folder."""
     import fcntl
 
+    process = os.getpid()
     while True:
         with _lock_file(path) as file:
             try:
@@ -286,8 +281,11 @@ def _flock(path: str, wait: bool) -> Iterator[None]:
                 try:
                     yield
                 finally:
-                    with suppress(OSError):
-                        os.unlink(path)
-                    with suppress(OSError):
-                        fcntl.flock(file, fcntl.LOCK_UN)  # A forked child would hold it past close().
+                    if (
+                        os.getpid() == process
+                    ):  # A forked child shares the lock, and would hold it past close().
+                        with suppress(OSError):
+                            os.unlink(path)
+                        with suppress(OSError):
+                            fcntl.flock(file, fcntl.LOCK_UN)
                 return

@@ -49,7 +49,7 @@ class Location:
     listed: Stat | None
     _url: _urls.Parts | None
 
-    def __init__(self, path: AnyPath, listed: Stat | None = None) -> None:
+    def __init__(self, path: AnyPath, listed: tuple[Any, ...] | None = None) -> None:
         if isinstance(path, Location):
             text, listed = path.text, listed or path.listed
         elif isinstance(path, str):
@@ -58,16 +58,16 @@ class Location:
             text = _urls.with_options(str(path), path.storage_options)  # type: ignore[union-attr]
         else:
             text = os.fsdecode(path)  # type: ignore[arg-type]
-        url = _urls.parts_of(text)
-        object.__setattr__(self, "text", url.at(url.path) if url else text)
-        object.__setattr__(self, "listed", listed)
+        url = path._url if isinstance(path, Location) else _urls.parts_of(text)
+        object.__setattr__(self, "text", url.at(url.path) if url and not isinstance(path, Location) else text)
+        object.__setattr__(self, "listed", listed and Stat(*listed))
         object.__setattr__(self, "_url", url)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Location is immutable")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Location, (self.text, self.listed)
+        return Location, (self.text, self.listed and tuple(self.listed))
 
     def __str__(self) -> str:
         return without_secrets(self.text)
@@ -158,15 +158,18 @@ class Location:
     @property
     def native(self) -> str | None:
         """The path that the operating system takes, or None if the place is not on this machine."""
-        return None if self.is_remote else _LOCAL.absolute(self)
+        if self.is_remote:
+            return None
+        path = _local.native(self)
+        return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
     def absolute(self) -> Location:
         """Return the place as a process with another working directory would name it."""
-        return Location(self.storage.absolute(self), self.listed)
+        return Location(self.native or self, self.listed)
 
     def resolved(self) -> Location:
         """Return the one name of a place that links may give several."""
-        return Location(self.storage.resolved(self))
+        return Location(self.text if self.is_remote else os.path.realpath(_local.native(self)))
 
     def stat(self) -> Stat | None:
         return self.listed or self.storage.stat(self)
@@ -226,9 +229,6 @@ class Location:
                 yield from (child for child in children if not child.is_folder())
                 pending += [child for child in reversed(children) if child.is_folder()]
 
-    def make_folder(self) -> None:
-        self.storage.make_folder(self)
-
     def remove_folder(self) -> None:
         """Remove a folder of our own making, with its contents."""
         self.storage.remove_folder(self)
@@ -239,4 +239,5 @@ class Location:
 
     def sync(self) -> None:
         """Make a file's bytes, or a folder's names, outlast a power cut."""
-        self.storage.sync(self)
+        if not self.is_remote:
+            _local.sync(self)

@@ -81,20 +81,12 @@ class _Upload(io.RawIOBase):
 
 
 class RemoteStorage:
-    is_slow = True
-
     def at_once(self, path: Location) -> int:
         return _AT_ONCE if path.protocol in {*_OBJECT_STORES, *_HDFS} or is_http(path) else 1
 
-    def absolute(self, path: Location) -> str:
-        return path.text
-
-    def resolved(self, path: Location) -> str:
-        return path.text
-
     def stat(self, path: Location) -> Stat | None:
         try:
-            info = _requests.info(path)
+            info = _downloads.info(path)
         except FileNotFoundError:
             return None
         # To HTTP, a folder is a page of links.
@@ -150,9 +142,6 @@ class RemoteStorage:
     def abandon(self, file: Any) -> None:
         file.raw.abort()
 
-    def sync(self, place: Location) -> None:
-        pass
-
     def replace(self, source: Location, target: Location) -> None:
         if _store(target) not in _RENAMING:
             self._copy(source, target)
@@ -187,9 +176,6 @@ class RemoteStorage:
                     raise
         with self.stream(source) as original, self._uploading(target) as copy:
             shutil.copyfileobj(original, copy)
-
-    def symlink(self, target: str, link: Location) -> bool:
-        return False
 
     def remove(self, path: Location, *, for_good: bool = False) -> None:
         if for_good and path.protocol in {*_S3, *_GCS}:

@@ -15,12 +15,11 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
-from fsspec import get_filesystem_class
-from fsspec.core import url_to_fs
+import fsspec
 
 from tfproto._io import _urls
 from tfproto._io._location import Location
-from tfproto._io._storage import UNTOLD, Stat
+from tfproto._io._storage import CHANGED, UNTOLD, Stat
 from tfproto.errors import Error, without_secrets
 
 T = TypeVar("T")
@@ -32,6 +31,12 @@ _STAND_IN = "\ufdd0"  # Unicode keeps it for such uses, so it is in no name.
 _TRIED_ONCE = re.compile(r"\b(https?|webhdfs)://")  # The clients of the other stores try again by themselves.
 # What aiohttp and requests call a connection that ended early.
 _CUT_OFF = {"ClientPayloadError", "ServerDisconnectedError", "ChunkedEncodingError", "ConnectionError"}
+_ERRNOS: dict[int | type, int] = {
+    **dict.fromkeys([PermissionError, 401, 403], errno.EACCES),
+    **dict.fromkeys([FileExistsError, 412], errno.EEXIST),
+    IsADirectoryError: errno.EISDIR,
+    501: errno.ENOSYS,
+}
 _WAITS = (0.1, 0.4, 1.6, 6.4)
 _LONGEST_WAIT = 120
 
@@ -45,16 +50,14 @@ def _connect(place: Location) -> tuple[Any, str]:
     parts, options = _urls.parts_of(place.text), place.storage_options
     assert parts
     if is_http(place):
-        get_filesystem_class("http")  # Its ImportError says what to install.
+        system = fsspec.filesystem(place.protocol, **{"encoded": True, **options})
         from yarl import URL
 
         # Left to aiohttp, a signed query would be spelled anew, and lose its signature.
-        url = str(URL(parts.root + parts.path)) + parts.tail.partition("#")[0].replace(" ", "%20")
-        options = {"encoded": True, **options}
+        inner = str(URL(parts.root + parts.path)) + parts.tail.partition("#")[0].replace(" ", "%20")
     else:
         # FTP and SFTP would cut a name at its question mark, and so read or replace another file.
-        url = parts.at(parts.path.replace("?", _STAND_IN))
-    system, inner = url_to_fs(str(url), **options)
+        system, inner = fsspec.url_to_fs(str(parts.at(parts.path.replace("?", _STAND_IN))), **options)
     keep_in_children(system)
     # Another writer may have been there since. The Hub's method would also forget which repositories exist.
     (system.dircache.clear if place.protocol == "hf" else system.invalidate_cache)()
@@ -124,15 +127,14 @@ def _explained(error: BaseException) -> tuple[int, str]:
     if isinstance(error, FileNotFoundError) or status in (404, 410):
         has_no_bucket = "specified bucket does not exist" in str(error)
         return errno.ENOENT, "No such bucket" if has_no_bucket else os.strerror(errno.ENOENT)
+    if status == 416:  # The range lay within the file when its size was taken.
+        return errno.ESTALE, CHANGED
     reason = f"The server answered {status} {message}" if status else f"{type(error).__name__}: {error}"
     reason = re.sub(r"\?\S+", "", without_secrets(reason.rstrip(": ")))
-    if isinstance(error, PermissionError) or status in (401, 403):
-        return errno.EACCES, reason
-    if isinstance(error, FileExistsError) or status == 412:
-        return errno.EEXIST, reason
-    return errno.ENOSYS if status == 501 else errno.EISDIR if isinstance(
-        error, IsADirectoryError
-    ) else errno.EIO, reason
+    for kind, number in _ERRNOS.items():
+        if status == kind or (isinstance(kind, type) and isinstance(error, kind)):
+            return number, reason
+    return errno.EIO, reason
 
 
 @contextmanager
@@ -168,12 +170,6 @@ def _least_wait(error: BaseException) -> float | None:
     with suppress(ValueError):
         return int(after) if after.isdecimal() else parsedate_to_datetime(after).timestamp() - time.time()
     return 0
-
-
-def info(url: Location) -> dict[str, Any]:
-    # Without these, the Hub's client lists the whole folder, or leaves out the version.
-    hints = {"refresh": True, "expand_info": True} if url.protocol == "hf" else {}
-    return ask(url, lambda system, inner: dict(system.info(inner, **hints)))
 
 
 def as_stat(entry: Mapping[str, Any], size: int | None = None) -> Stat:

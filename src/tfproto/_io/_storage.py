@@ -16,6 +16,7 @@ DRAFT_PREFIX = ".tfproto-"
 """The start of the name of every file of ours that is not a finished one."""
 UNTOLD = -1
 """The size of a file in a listing that gives none."""
+CHANGED = "The file was replaced after it was opened or listed; open it again"
 FIRST_READ = 1 << 22
 """How much of a remote file is fetched when a reader starts on it."""
 
@@ -73,16 +74,8 @@ class Stream(io.RawIOBase):
 class Storage(Protocol):
     """Every method answers afresh, and fails with an OSError that names the path."""
 
-    is_slow: bool
-    """Whether each request has a long wait, so that few large ones are best."""
-
     def at_once(self, path: Location) -> int:
         """Return how many requests are best under way together."""
-
-    def absolute(self, path: Location) -> str: ...
-
-    def resolved(self, path: Location) -> str:
-        """Return the one name of a file that links may give several."""
 
     def stat(self, path: Location) -> Stat | None: ...
 
@@ -110,17 +103,11 @@ class Storage(Protocol):
     def abandon(self, file: BinaryIO) -> None:
         """Close a file and write nothing of its buffer. An upload is aborted, unless it is a parent process's."""
 
-    def sync(self, place: Location) -> None:
-        """Make a file's bytes, or a folder's names, outlast a power cut."""
-
     def replace(self, source: Location, target: Location) -> None:
         """Rename a file. The target is at every moment its old or its new self."""
 
     def duplicate(self, source: Location, target: Location, draft: Location) -> None:
         """Give a file's bytes a second name, in place of any file or link that has it. `draft` is free for use."""
-
-    def symlink(self, target: str, link: Location) -> bool:
-        """Make a symbolic link, or return False if there are none here."""
 
     def remove(self, path: Location, *, for_good: bool = False) -> None:
         """Remove a file, if it is there. `for_good` is for a copy of our own, which no versioned bucket is to keep."""
@@ -145,9 +132,7 @@ def is_log(path: Location) -> bool:
 
 
 def changed(path: Location) -> OSError:
-    return OSError(
-        errno.ESTALE, "The file was replaced after it was opened or listed; open it again", str(path)
-    )
+    return OSError(errno.ESTALE, CHANGED, str(path))
 
 
 @contextmanager

@@ -208,13 +208,15 @@ class Listing:
         return self._gaps[pattern]
 
     def _fetch_heads(self) -> None:
-        """Read the starts of the files together. One shard speaks for its set."""
+        """Read the starts of the files that are named as records together. One shard speaks for its set."""
 
         def fetch(file: File) -> None:
             with suppress(Error, OSError):  # Whoever needs it will ask again, and be told why.
                 file.head  # noqa: B018
 
-        files = [file for file in self.wanted if file is file.shards[0] and not is_companion(file.name)]
+        files = [
+            file for file in self.wanted if file is file.shards[0] and _shard_names.has_record_name(file.name)
+        ]
         deque(_files.overlapped(fetch, files, lambda file: file.place), 0)
 
     def claims(self, *rounds: Sequence[Locate]) -> Iterator[Found]:

@@ -15,7 +15,9 @@ Progress: TypeAlias = Callable[[int, int], object]
 
 def size_of(files: Iterable[Location]) -> int:
     total = 0
-    for file in _files.with_stats(files):
+    with suppress(OSError):
+        files = _files.with_stats(files := list(files))
+    for file in files:
         with suppress(OSError):  # Whoever reads it will say what is wrong.
             total += file.size() if file.is_file() else 0
     return total

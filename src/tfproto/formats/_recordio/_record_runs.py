@@ -10,7 +10,6 @@ from typing import Any, TypeAlias, TypeVar
 from tfproto import _wire
 from tfproto._io import _files, _streams
 from tfproto._io._location import AnyPath, Location, is_path
-from tfproto._io._storage import Stat
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
 from tfproto.formats._recordio import _compression, _datasets, _read_ahead, _scanner
@@ -43,7 +42,7 @@ class Part:
     start: int = 0
     stop: int | None = None
     index: int = 0
-    _listed: Stat | None = field(default=None, repr=False, compare=False)
+    _listed: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)
 
 
 Source: TypeAlias = AnyPath | Part | _streams.Input

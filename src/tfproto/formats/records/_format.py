@@ -117,11 +117,12 @@ class RecordFormat(ShardedFormat):
         """Salvage would expand all of a record that is past the limit, so it is used only after damage."""
         pending = places(found)
         while pending:
-            at = 0
+            at, reached = 0, None
             try:
                 if not pending[0].is_file():
                     raise DecodeError  # A pipe can be read only once.
                 for batch in _batches(pending, found.max_size, checking.meter):
+                    reached = batch.path
                     if found.message:
                         deque(_record_runs.parsed(batch, found.message), 0)
                 return
@@ -136,7 +137,9 @@ class RecordFormat(ShardedFormat):
                         pending[at], found.message, on_error=checking.fault, max_size=found.max_size
                     )
                     deque(salvage, 0)
-            pending = pending[at + 1 :]
+            # Remote files are all asked for first, so one can fail before those ahead of it are read.
+            done = next((number + 1 for number, file in enumerate(pending) if file.text == reached), 0)
+            pending = pending[done:at] + pending[at + 1 :]
 
 
 def _position(error: Error | OSError, files: list[Location]) -> int:

@@ -246,7 +246,7 @@ def split(paths: AnyPath | Iterable[AnyPath], *, part_size: int = 128 << 20) -> 
     parts = []
     for path in map(Location.absolute, _files_named(paths)):
         # Another machine may have another inode for a local file.
-        name, listed = path.stored.text, path.listed if path.is_remote else None
+        name, listed = path.stored.text, tuple(path.listed) if path.listed and path.is_remote else None
         with closing(RandomFile(path)) as file:
             if file.size <= part_size or _compression_of(file):
                 parts.append(Part(name, _listed=listed))
