@@ -55,9 +55,8 @@ class Reading:
         self._reader = None if is_async else _streams.Reader(self.stream)
         self._in_use = threading.Lock()
         self._has_begun = False
-        self._read_from: int | None = (
-            None  # The stream's position, from a read's start until its bytes are safe.
-        )
+        # The stream's position, from a read's start until its bytes are safe.
+        self._read_from: int | None = None
         self._head: bytes | None = b""  # The first bytes, until they show whether this is gzip.
         self._expander: _gzip.Expander | None = None
         self._pieces: Iterator[bytes] = iter(())
@@ -78,9 +77,7 @@ class Reading:
             )
         self.payloads.clear()
         self._resources.close()
-        if isinstance(
-            error, (StopIteration, StopAsyncIteration)
-        ):  # From the caller's code. It would pass for the end.
+        if isinstance(error, (StopIteration, StopAsyncIteration)):  # The caller's. It would pass for the end.
             raise self._fault from error
         return self._fault
 

@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from tfproto import _kernel
 from tfproto._facade import _methods
 from tfproto._wire import _unknown
+from tfproto.errors import DecodeError
 
 _SHOWN_KEYS = 50
 _SHOWN_ITEMS = 8
@@ -39,7 +40,10 @@ _READERS = _Readers()
 
 
 def to_dict(message: Message) -> dict[str, Any]:
-    return _kernel.loops.to_dict(message, _READERS) if _kernel.loops else _to_dict(message)
+    try:
+        return _kernel.loops.to_dict(message, _READERS) if _kernel.loops else _to_dict(message)
+    except (TypeError, UnicodeDecodeError):  # In proto2, upb parses such a key, but cannot look it up.
+        raise DecodeError("a map has a key that is not UTF-8") from None
 
 
 def _to_dict(message: Message) -> dict[str, Any]:

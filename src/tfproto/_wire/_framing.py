@@ -23,10 +23,8 @@ class Framer:
         self.fault: DecodeError | None = None
         self._max_size = max_size
         self._partial: list[bytes] = []
-        self._next = self._last = (
-            0,
-            offset,
-        )  # Index and offset: of the next frame, and of the last scan's first.
+        # Index and offset: of the next frame, and of the last scan's first.
+        self._next = self._last = (0, offset)
         self._scanned = b""
         self._starts = [0]  # Of the frames in `_scanned`, as far as an error has needed them.
 
