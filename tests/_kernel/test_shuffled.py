@@ -1,6 +1,7 @@
 """The kernel reads a batch of records by position as its plain twin does."""
 
 import os
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -92,8 +93,10 @@ def test_threads_read_many_shards_with_few_descriptors(tmp_path):
     resource = pytest.importorskip("resource")
     source = records.open(stored(tmp_path, [[b"%d" % number] for number in range(400)]))
     batches = [np.random.default_rng(seed).permutation(400) for seed in range(8)]
+    # Without the GIL, a file that another thread drops is closed only when the thread that opened it next runs.
+    most = 128 if getattr(sys, "_is_gil_enabled", lambda: True)() else 4 * 72
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 128, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + most, limits[1]))
     try:
         with source, ThreadPoolExecutor(4) as pool:
             found = list(pool.map(source.__getitems__, batches))

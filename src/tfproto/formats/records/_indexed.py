@@ -107,7 +107,8 @@ class RecordFiles(Sequence[T]):
 
     def __getitems__(self, indices: Iterable[int]) -> list[T]:
         """Return several records, as Grain and PyTorch's DataLoader ask for them. They are read in stored order."""
-        indices, records = tuple(indices), None
+        indices = tuple(indices)
+        records: Any = None
         if _kernel.loops and self._paths and not self._paths[0].is_remote:
             records = _kernel.loops.records_at(indices, self, int(min(self._max_size, sys.maxsize)), crc)
         records = records or self._fetch(list(map(self._position, indices)))
