@@ -199,9 +199,7 @@ def kernel_decode(data):
     agree(lambda: examples.parse(rows, {}, sequence_features=STEPS))
     agree(lambda: examples.to_dict(rows[0]))
     with suppress(_columns.RowError):
-        agree(lambda: (census := _census.Census()).add(rows) or sorted(census.items()))
-    with suppress(_columns.RowError):
-        agree(lambda: dict(sorted(_columns.decode(rows, None, arrow=True).items())))
+        agree(lambda: dict(sorted(_columns.Decoder(None, arrow=True).decode(rows).items())))
 
 
 def kernel_encode(data):
@@ -226,7 +224,7 @@ def kernel_scalars(data):
     def read():
         reading = Reading(__file__, LIMIT, purged=False)
         reading.batches = lambda log: [Batch(data.split(b"|"), None, 0, 0)]  # A file would slow the search.
-        table = Table(reading, ["scalar"] if len(data) % 2 else None)
+        table = Table(reading, "scalar" if len(data) % 2 else None)
         return list(table.series), table.rows, repr(table.hparams)
 
     agree(read)

@@ -6,6 +6,7 @@ where users gain, delete the line and give the upgrade step in CHANGELOG.md.
 
 import importlib
 import inspect
+import re
 import typing
 from pathlib import Path
 
@@ -85,8 +86,14 @@ def test_each_function_documents_its_arguments_and_has_an_example():
     lacking = []
     for name, function in hand_written():
         if inspect.isfunction(function):
-            wanted = [">>>", *(f"{parameter}:" for parameter in inspect.signature(function).parameters)]
-            lacking += [(name, part) for part in wanted if part not in (function.__doc__ or "")]
+            doc = function.__doc__ or ""
+            lacking += [] if ">>>" in doc else [(name, ">>>")]
+            # One sentence may hand the arguments over to a function beside it that documents them.
+            if other := re.search(r"arguments? [^.]*as\s+for\s+`(\w+)`", doc):
+                doc += getattr(importlib.import_module(name.rpartition(".")[0]), other[1]).__doc__
+            for parameter in inspect.signature(function).parameters:
+                if f"{parameter}:" not in doc and not (other and f"`{parameter}` " in function.__doc__):
+                    lacking.append((name, parameter))
     assert sorted(lacking) == []
 
 

@@ -174,7 +174,9 @@ def test_the_usual_dict_and_columns_are_taken():
     assert _kernel.loops.example(
         {"i": [1, -1], "f": 0.5, "s": ("a", b"b"), "array": np.ones(2), "none": None}
     )
-    columns = _columns.decode([field(1, entry(b"i", field(3)), entry(b"none", b""))], None, arrow=True)
+    columns = _columns.Decoder(None, arrow=True).decode(
+        [field(1, entry(b"i", field(3)), entry(b"none", b""))]
+    )
     assert _kernel.loops.examples({name.encode(): each for name, each in columns.items()}, 0, 1)
 
 

@@ -276,9 +276,10 @@ def kinds(records):
     return walk and walk.result()
 
 def tallies(records, int layout):
-    """Return by name, for each kind, how many records have it and their least and greatest length; or None."""
+    """Return what `examples._census._tallies` yields of one layout, summed by name and kind; or None."""
     walk = Walk().locate(records, None, layout, TALLIES)
-    return walk and walk.result()
+    found = walk and walk.result()
+    return found and [((name, layout, kind), each) for name in found for kind, each in enumerate(found[name]) if each[0]]
 
 def values(bytes record not None):
     """Return one Example's vectors sorted by name, or None."""

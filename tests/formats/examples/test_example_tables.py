@@ -21,7 +21,7 @@ import tfproto
 from tests.formats.examples.test_examples import stream
 from tests.programs import run
 from tfproto.errors import ColumnError
-from tfproto.formats import examples, records
+from tfproto.formats import examples, files, records
 from tfproto.formats.examples import Fixed, Ragged, Variable, read_arrow
 
 
@@ -251,7 +251,7 @@ def test_floats_are_rounded_unless_they_may_be_ids_or_times(make):
 
 @pytest.mark.parametrize("value", [2.0**24 + 1, [0.5, 2**53 + 1], np.array([[1700000001.0]])])
 def test_from_dict_rounds_no_more_than_write_does(value):
-    with pytest.raises(ValueError, match="'x': float32 would turn"):
+    with pytest.raises(ValueError, match=r"'x': float(32|64) would turn"):
         examples.from_dict({"x": value})
 
 
@@ -384,7 +384,7 @@ def test_only_arrow_needs_pyarrow():
     program = """
 import io, sys
 sys.modules["pyarrow"] = None
-from tfproto.formats import examples
+from tfproto.formats import files, examples
 print(examples.write(io.BytesIO(), {"x": [1, None]}))
 examples.read_arrow(io.BytesIO())
 """
@@ -418,3 +418,36 @@ def test_a_table_is_what_protobuf_reads_and_comes_back_the_same(rows):
     examples.write("memory://tables/a", table)
     features = {"f": Variable(float), "i": Variable(int), "s": Variable(bytes)}
     assert read_arrow("memory://tables/a", features, batch_size=9).read_all() == table
+
+
+@pytest.mark.parametrize("row", [[[2**53 + 1], [0.5]], np.array([2**53 + 1, 0.5], object)])
+def test_an_id_beside_a_float_is_refused_at_any_depth(tmp_path, row):
+    with pytest.raises(ColumnError, match="would turn 9007199254740993"):
+        examples.write(tmp_path / "a", {"x": [row]})
+
+
+def test_series_with_different_keys_are_not_paired_by_position(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    x, y = pandas.Series([1, 2], index=["a", "b"]), pandas.Series([20, 10], index=["b", "a"])
+    with pytest.raises(ColumnError, match="'y': its index has other keys"):
+        examples.write(tmp_path / "a", {"x": x, "y": y})
+    assert examples.write(tmp_path / "a", {"x": x, "y": y.sort_index(), "z": pandas.Series([5, 6])}) == 2
+
+
+def test_a_frame_is_no_column(tmp_path):
+    with pytest.raises(ColumnError, match="'x': it is a whole table"):
+        examples.write(tmp_path / "a", {"x": pytest.importorskip("pandas").DataFrame({"a": [1]})})
+
+
+def test_an_index_of_integer_categories_is_kept_by_way_of_parquet(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    pandas.DataFrame({"x": [1, 2]}, index=pandas.CategoricalIndex([4, 5])).to_parquet(tmp_path / "a.parquet")
+    files.convert(tmp_path / "a.parquet", tmp_path / "a.tfrecord")
+    assert examples.read_arrow(tmp_path / "a.tfrecord").read_all()["index"].to_pylist() == [[4], [5]]
+
+
+def test_a_partition_that_a_pattern_matches_is_a_column_at_any_depth(tmp_path):
+    for year in (1, 2):
+        examples.write(tmp_path / f"year={year}/train/part-0.tfrecord", {"x": [0]})
+    table = examples.read_arrow(f"{tmp_path}/*/train/part-*").read_all()
+    assert table["year"].to_pylist() == [[1], [2]]

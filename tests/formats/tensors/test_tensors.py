@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -270,3 +272,35 @@ def test_the_tensor_of_a_mistyped_key_is_explained():
         to_numpy(response.outputs["score"])
     with pytest.raises(tfproto.DecodeError, match=r"has no dtype \(DT_INVALID\)$"):
         to_numpy(TensorProto(float_val=[1]))
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        ([2**53 + 1, 0.5], "would turn 9007199254740993"),
+        ([np.array([0.5]), np.array([2**53 + 1])], "would turn 9007199254740993"),
+        (Decimal(2**53 + 1), "would turn 9007199254740993"),
+        ([1.5, np.ma.masked], "no mask"),
+        ([1, np.ma.masked], "no mask"),
+        ([np.ma.masked, 1], "no mask"),
+        ([np.ones(1), np.ma.array([2.0], mask=True)], "no mask"),
+        ([np.timedelta64(5, "s"), 1.5], "timedelta64"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*masked element")
+def test_what_numpy_would_change_unasked_is_refused(value, reason):
+    with pytest.raises((TypeError, ValueError), match=reason):
+        from_numpy(value)
+
+
+def test_a_float_dtype_may_round_an_integer():
+    assert to_numpy(from_numpy([2**53 + 1, 0.5], "float64")).tolist() == [2**53, 0.5]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_integers_with_nulls_do_not_become_floats(library):
+    module = pytest.importorskip(library)
+    make = module.Series if library == "polars" else module.array
+    with pytest.raises(ValueError, match="no nulls"):
+        from_numpy(make([2**53 + 1, None]))
+    assert to_numpy(from_numpy(make([2**53 + 1]))).tolist() == [2**53 + 1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import numbers
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -17,10 +18,15 @@ from tfproto.formats._arrays import _dtypes, _raw
 from tfproto.formats._arrays._dtypes import Array, DType
 
 _STRINGS = (str, bytes, bytearray, memoryview)
+_INTEGERS = re.compile("u?int", re.IGNORECASE)  # As pandas, polars and pyarrow spell them.
 _MESSAGES = {
     "tensorflow.VariantTensorDataProto": _dtypes.VARIANT,
     "tensorflow.ResourceHandleProto": _dtypes.RESOURCE,
 }
+
+
+class RoundingError(ValueError):
+    pass
 
 
 class Variant:
@@ -81,6 +87,15 @@ def about(subject: str) -> Iterator[None]:
         raise ValueError(f"{subject}: {error}") from None
 
 
+def require_same(large: Array, dtype: type) -> None:
+    """Refuse numbers that a float type would change, where it skips whole ones."""
+    if len(changed := large[large != large.astype(dtype)]):
+        raise RoundingError(
+            f"{dtype.__name__} would turn {changed[0]} into {float(dtype(changed[0]))}; store ids and times as "
+            "integers (Int64 in pandas, which allows gaps) or strings, or cast to float32 to round them"
+        )
+
+
 def past_protobuf_limit(size: int) -> LimitError:
     return LimitError(
         f"a tensor of {size:,} bytes is past protobuf's limit of 2 GiB for one message; "
@@ -95,10 +110,18 @@ def _from_python(value: Any) -> Array:
     if isinstance(leaf, _STRINGS):
         # Left to itself, NumPy would drop trailing NULs, pad to the longest, and take a buffer for numbers.
         return np.array(_python_values(value), object)
-    if type(leaf).__name__ == "MaskedArray":
-        value = _python_values(value)
     array = np.asarray(value)
+    if isinstance(leaf, np.ndarray) or (
+        leaf is not value and array.dtype.kind == "f" and np.isnan(array).any()
+    ):
+        _python_values(value)  # This refuses a mask, which NumPy has dropped or taken for NaN.
     if not isinstance(value, (list, tuple)):
+        if array.dtype.kind == "f" and _INTEGERS.match(
+            str(getattr(value, "dtype", getattr(value, "type", "")))
+        ):
+            raise ValueError(
+                "a tensor has no nulls, and these would turn integers into floats; fill them first"
+            )
         return array
     # It would also write numbers as text beside a string, and round integers that fit no one type.
     rounded = array.dtype == np.float64 and (
@@ -115,7 +138,7 @@ def _python_values(value: Any) -> Any:
         )
     if isinstance(value, (bytearray, memoryview)):
         return bytes(value)
-    if type(value).__name__ == "MaskedArray" and value.mask.any():
+    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
         raise ValueError("a tensor has no mask; fill the masked values first")
     return value.item() if isinstance(value, (np.number, np.ndarray)) and not value.ndim else value
 
@@ -128,7 +151,7 @@ def _from_objects(array: Array, wanted: DType | None) -> tuple[Array, DType]:
     if all(issubclass(kind, _STRINGS) for kind in kinds):
         encoded = [item.encode() if isinstance(item, str) else bytes(memoryview(item)) for item in items]
         return _raw.objects(encoded, array.shape), _dtypes.STRING
-    if all(issubclass(kind, (numbers.Number, np.bool_)) for kind in kinds):
+    if all(issubclass(kind, (numbers.Number, np.bool_)) for kind in kinds) and np.timedelta64 not in kinds:
         return as_array(_numbers(items, wanted).reshape(array.shape))
     dtypes = {_dtypes.VARIANT if issubclass(kind, Variant) else _message_dtype(kind) for kind in kinds}
     if len(dtypes) == 1 and (dtype := dtypes.pop()):
@@ -155,9 +178,14 @@ def _numbers(items: list[Any], wanted: DType | None) -> Array:
         items = list(map(_whole, items))
     if not all(isinstance(item, numbers.Integral) for item in items) or (wanted and not to_integers):
         try:
-            return np.array(items, complex if any(map(np.iscomplexobj, items)) else float)
+            floats = np.array(items, complex if any(map(np.iscomplexobj, items)) else float)
         except OverflowError:
             raise ValueError("a number is too large for any float") from None
+        if not wanted and floats.dtype == float:
+            require_same(
+                _raw.objects([_whole(items[n]) for n in np.flatnonzero(abs(floats) >= 2**53)]), np.float64
+            )
+        return floats
     if all(isinstance(item, bool) for item in items):
         return np.array(items)
     least, most = int(min(items)), int(max(items))
@@ -198,10 +226,6 @@ def _cast(array: Array, found: DType, wanted: DType) -> Array:
         back = result.astype(np.float32) if result.dtype.itemsize < 4 else result
         # float4 has no infinity, so it saturates.
         saturates = wanted.bits and (np.abs(array.astype(float)) > float(_limits(wanted).max)).any()
-        if (
-            saturates
-            or (np.isfinite(back) != np.isfinite(array)).any()
-            or (np.isnan(back) != np.isnan(array)).any()
-        ):
+        if saturates or any((test(back) != test(array)).any() for test in (np.isfinite, np.isnan)):
             raise refuse("a value is out of range")
         return result

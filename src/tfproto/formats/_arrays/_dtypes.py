@@ -38,9 +38,8 @@ class DType:
             scalar: type[np.generic] = getattr(ml_dtypes, self.name)
             return np.dtype(scalar)
         dtype = np.dtype(self.name.removeprefix("q") if self.is_numeric else object)
-        return (
-            dtype if self.name in (dtype.name, "string") else np.dtype(dtype, metadata={DTYPE_TAG: self.name})
-        )
+        is_named = self.name in (dtype.name, "string")
+        return dtype if is_named else np.dtype(dtype, metadata={DTYPE_TAG: self.name})
 
     @functools.cached_property
     def is_numeric(self) -> bool:
@@ -60,37 +59,24 @@ class DType:
         return math.prod(shape) * self.numpy.itemsize if self.is_numeric else None
 
 
-_NUMBERS = dict(DataType.items())
-
-
-def _row(name: str, field: str, bits: int | None = None) -> DType | None:
-    """Return None for a dtype that is newer than the TensorFlow release in protos/."""
-    number = _NUMBERS.get(enum_name(name))
-    return None if number is None else DType(name, int(number), field, bits)
-
-
-_ROWS = (
-    _row("float16", "half_val"),
-    _row("bfloat16", "half_val"),
-    _row("float32", "float_val"),
-    _row("float64", "double_val"),
-    _row("complex64", "scomplex_val"),
-    _row("complex128", "dcomplex_val"),
-    _row("bool", "bool_val"),
-    *(_row(name, "int_val") for name in ("int8", "int16", "int32", "uint8", "uint16")),
-    *(_row(name, f"{name}_val") for name in ("int64", "uint32", "uint64")),
-    *(_row(name, "int_val") for name in ("qint8", "quint8", "qint16", "quint16", "qint32")),
-    *(_row(name, "int_val", bits=int(name[-1])) for name in ("int2", "uint2", "int4", "uint4")),
-    *(
-        _row(f"float8_{name}", "float8_val")
-        for name in ("e5m2", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2fnuz")
-    ),
-    _row("float4_e2m1fn", "float8_val", bits=4),
-    _row("string", "string_val"),
-    _row("variant", "variant_val"),
-    _row("resource", "resource_handle_val"),
+_FIELDS = {
+    "half_val": "float16 bfloat16",
+    "float_val": "float32",
+    "double_val": "float64",
+    "scomplex_val": "complex64",
+    "dcomplex_val": "complex128",
+    "int_val": "int8 int16 int32 uint8 uint16 qint8 quint8 qint16 quint16 qint32 int2 uint2 int4 uint4",
+    "float8_val": "float8_e5m2 float8_e4m3fn float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2fnuz float4_e2m1fn",
+    "resource_handle_val": "resource",
+    **{f"{name}_val": name for name in ("bool", "int64", "uint32", "uint64", "string", "variant")},
+}
+_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
+TABLE = tuple(
+    DType(name, int(number), field, _BITS.get(name))
+    for field, names in _FIELDS.items()
+    for name in names.split()
+    if (number := dict(DataType.items()).get(enum_name(name)))  # It may be newer than the release in protos/.
 )
-TABLE = tuple(dtype for dtype in _ROWS if dtype)
 
 BY_NAME = {dtype.name: dtype for dtype in TABLE}
 BY_NUMBER = {dtype.number + offset: dtype for dtype in TABLE for offset in (0, _REFERENCE)}
@@ -114,21 +100,14 @@ def stored(number: int) -> DType:
 
 def of_numpy(dtype: np.dtype[Any]) -> DType:
     """Look up a NumPy dtype, in either byte order. Text and objects count as strings."""
-    if (
-        dtype.metadata
-        and (tagged := BY_NAME.get(dtype.metadata.get(DTYPE_TAG, "")))
-        and tagged.numpy.type is dtype.type
-    ):
+    tagged = BY_NAME.get(dtype.metadata.get(DTYPE_TAG, "")) if dtype.metadata else None
+    if tagged and tagged.numpy.type is dtype.type:
         return tagged
     if found := _BY_SCALAR.get(dtype.type) or BY_NAME.get(dtype.name):
         return found
     # TensorFlow's own quantized types are records with one field, which has their name.
-    if (
-        dtype.names
-        and len(dtype.names) == 1
-        and (named := BY_NAME.get(dtype.names[0]))
-        and named.numpy == dtype[0]
-    ):
+    named = BY_NAME.get(dtype.names[0]) if dtype.names and len(dtype.names) == 1 else None
+    if named and named.numpy == dtype[0]:
         return named
     if dtype.kind in "OSUT":
         return STRING

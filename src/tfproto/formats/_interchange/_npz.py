@@ -47,9 +47,8 @@ class _Archive(Listed):
         self._path, self._max_size = path, max_size
         self._members: dict[str, zipfile.ZipInfo] = {}
         with self._translated(), ExitStack() as stack:
-            self._zip = stack.enter_context(
-                zipfile.ZipFile(stack.enter_context(_files.open_read(Location(path))))
-            )
+            file = stack.enter_context(_files.open_read(Location(path)))
+            self._zip = stack.enter_context(zipfile.ZipFile(file))
             for member in self._zip.infolist():
                 self._add(member)
             self._opened = stack.pop_all()
@@ -71,13 +70,9 @@ class _Archive(Listed):
         self._members[name] = member
         if member.header_offset < 0:
             raise ValueError(f"{member.filename!r} would start before the file does")
-        if member.compress_type in (
-            zipfile.ZIP_BZIP2,
-            zipfile.ZIP_LZMA,
-        ):  # zipfile would expand it without limit.
-            raise UnsupportedError(
-                f"{member.filename!r} is compressed in a way other than NumPy's, which is deflate"
-            )
+        # zipfile would expand any other without limit.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise UnsupportedError(f"{member.filename!r} is not compressed with deflate, which NumPy uses")
         with self._zip.open(member) as stream:
             if name == member.filename:
                 self.left_out[name] = "it is not an array"
@@ -187,9 +182,8 @@ def _write(source: TensorSet, target: Location, job: Job) -> int:
                     npy.write_array(member, source[name].astype("S"), allow_pickle=False)
                     continue
                 descr = _dtypes.BY_NAME[info.dtype].numpy.newbyteorder("<").str
-                npy.write_array_header_1_0(
-                    member, {"descr": descr, "fortran_order": False, "shape": info.shape}
-                )
+                header = {"descr": descr, "fortran_order": False, "shape": info.shape}
+                npy.write_array_header_1_0(member, header)
                 for run in source.scan(name):
                     member.write(_raw.stored_bytes(run).data)
                     job.meter.add(run.nbytes)

@@ -28,17 +28,9 @@ _ROW_GROUP_SIZE = 1 << 25
 def _opened(path: Location) -> Iterator[tuple[Any, BinaryIO]]:
     """Yield a ParquetFile, and the stream that it reads."""
     require_extra("arrow", "pyarrow")
-    from pyarrow import parquet
-
     with _files.open_read(path) as file:
         try:
-            # With a buffer, a column is read as it is needed, and not a whole row group at once.
-            yield (
-                parquet.ParquetFile(
-                    file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
-                ),
-                file,
-            )
+            yield _row_groups.opened(file, page_checksum_verification=True), file
         except DecodeError as error:
             raise error.at(path) from None
         except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:

@@ -13,14 +13,16 @@ _FEW_ROWS = 32  # For strings of which nothing tells the length.
 _HARMLESS_SIZE, _HARMLESS_RATIO = 1 << 26, 1000
 
 
-def batches(file: Any, stream: Any, max_size: int) -> Iterator[Any]:
-    """Yield the rows of a ParquetFile that reads `stream`. Refuse a row of more than `max_size` bytes."""
+def opened(stream: Any, **options: Any) -> Any:
+    """Return a ParquetFile. With a buffer, a column is read as it is needed, and not a whole row group at once."""
     import pyarrow.parquet
 
-    every = range(file.metadata.num_columns)
-    encoded = pyarrow.parquet.ParquetFile(
-        stream, metadata=file.metadata, read_dictionary=every, buffer_size=1 << 16, pre_buffer=False
-    )
+    return pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False, **options)
+
+
+def batches(file: Any, stream: Any, max_size: int) -> Iterator[Any]:
+    """Yield the rows of a ParquetFile that reads `stream`. Refuse a row of more than `max_size` bytes."""
+    encoded = opened(stream, metadata=file.metadata, read_dictionary=range(file.metadata.num_columns))
     for number in range(file.num_row_groups):
         for batch in file.iter_batches(_batch_rows(encoded, number, max_size), [number]):
             _check_rows(batch, max_size)

@@ -128,11 +128,7 @@ def _write(source: TensorSet, target: Location, job: Job) -> int:
     for name in order:
         shape = source.info(name).shape
         start, end = end, end + math.prod(shape) * dtypes[name].numpy.itemsize
-        header[name] = {
-            "dtype": CODES[dtypes[name].name],
-            "shape": shape,
-            "data_offsets": [start, end],
-        }
+        header[name] = {"dtype": CODES[dtypes[name].name], "shape": shape, "data_offsets": [start, end]}
     encoded = json.dumps(header, separators=(",", ":")).encode()
     encoded += b" " * (-len(encoded) % 8)
     if len(encoded) > _LARGEST_HEADER:

@@ -35,11 +35,12 @@ def with_index(tables: Iterable[Any], schema: Any) -> Iterator[Any]:
         described = schema.pandas_metadata or {}
         labels = {each.get("field_name"): each.get("name") for each in described.get("columns", ())}
         index = described.get("index_columns", ())
+        for each in described.get("columns", ()):  # Parquet turns categories of integers into plain ones.
+            if len(index) == 1 and each.get("pandas_type") == "categorical" and each.get("name") is None:
+                labels[each.get("field_name")] = "index"
         stored = [field for field in index if field in schema.names]
         # An index that counts has no column, only these numbers.
-        counted = next(
-            (each for each in index if isinstance(each, dict) and each["name"] not in _NO_NAME), None
-        )
+        counted = next((each for each in index if type(each) is dict and each["name"] not in _NO_NAME), None)
         unused = range(counted["start"], counted["stop"], counted["step"]) if counted else range(0)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise DecodeError(f"the table's pandas metadata is damaged: {error!r}") from None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
@@ -26,7 +25,7 @@ def columns_of(
     found: dict[str, dict[str, Any]] = {}
     strings = set()
     for given, file in files:
-        for folder in takewhile(is_partition, reversed(file.text.split("/")[:-1])):
+        for folder in filter(is_partition, reversed(file.text.split("/")[:-1])):
             name, value = map(unquote, folder.split("=", 1))
             if folder not in given.text.split("/"):
                 found.setdefault(file.text, {})[name] = None if value == _NULL else value
@@ -34,8 +33,7 @@ def columns_of(
                     strings.add(name)
     for columns in found.values():
         for name, value in columns.items():
+            convert = types.get(name, str if name in strings else int)
             with suppress(ValueError):  # The reader reports a string where it wanted a number.
-                columns[name] = (
-                    None if value is None else types.get(name, str if name in strings else int)(value)
-                )
+                columns[name] = None if value is None else convert(value)
     return found

@@ -1,29 +1,20 @@
-"""The histograms, images, audio, text and hyperparameters of event logs."""
+"""The histograms, images, audio and text of event logs."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
-
-import numpy as np
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
+from typing import Literal, NamedTuple
 
 from tfproto._io._location import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error
-from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.events import _run, _summaries
-from tfproto.formats.events._reading import Log, Odd, Reading, is_purged
-from tfproto.formats.events._run import Series
-
-# Each takes a value, and whether to refuse one that it would have to change.
-_DECODERS: dict[str, Callable[[Any, bool], Sequence[Any]]] = {
-    "histogram": lambda value, exact: [_summaries.buckets(value)],
-    "image": lambda value, exact: _summaries.encoded_images(value),
-    "audio": lambda value, exact: _summaries.encoded_clips(value),
-    "text": _summaries.decoded_texts,
-}
+from tfproto.formats.events._reading import Odd, Reading
+from tfproto.formats.events._table import Table
 
 # A log does not say how an image is encoded, so the first bytes must tell.
 _ENCODINGS = {
@@ -69,70 +60,13 @@ class Media(NamedTuple):
         return _ENCODINGS[self.content_type][0] if self.content_type in _ENCODINGS else ".bin"
 
 
-class _Row(NamedTuple):
-    log: Log
-    position: int
-    series: Series
-    step: int
-    wall_time: float
-    place: int
-    value: Any
-
-
-def _rows(reading: Reading, *kinds: str, ahead: bool) -> Iterator[_Row | Odd]:
-    for log, position, event in reading.events(ahead=ahead):
-        places: dict[tuple[str, str], int] = {}  # TF1 gives each image of a batch a value of its own.
-        for value in event.summary.value:
-            series = log.run.series(_run.label_of(value), value)
-            if series.kind not in kinds:
-                continue
-            try:
-                items = _DECODERS[series.kind](value, reading.strict)
-            except Error as error:
-                yield Odd(log, position, series, event.step, error.reason)
-                continue
-            for item in items:
-                place = places[series.tag, series.kind] = places.get((series.tag, series.kind), -1) + 1
-                yield _Row(log, position, series, event.step, event.wall_time, place, item)
-
-
-def _kept(reading: Reading, rows: Iterable[_Row | Odd]) -> Iterator[_Row]:
-    for row in rows:
-        if isinstance(row, Odd):
-            reading.refuse(row)
-        elif not is_purged(row.log, row.position, row.step):
-            yield row
-    reading.finish()
-
-
-def _columns(reading: Reading, kind: str) -> dict[str, Array]:
-    # Once all the rows are there, so are all the restarts, and the logs need not be read twice.
-    rows = list(_kept(reading, list(_rows(reading, kind, ahead=False))))
-    return {
-        "run": _raw.objects([row.series.run for row in rows]),
-        "tag": _raw.objects([row.series.tag for row in rows]),
-        "step": np.array([row.step for row in rows], np.int64),
-        "wall_time": np.array([row.wall_time for row in rows], np.float64),
-        "value": _raw.objects([row.value for row in rows]),
-    }
-
-
 def histograms(
     logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
 ) -> dict[str, Array]:
     """Return every histogram, in the columns of `scalars`.
 
     Each `value` is a float64 array with a row of `[left, right, count]` for each bucket.
-
-    Args:
-        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
-        purged: Keep the steps that a restart of the run has purged.
-        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
-        max_size: The most bytes that one event may have.
-
-    Raises:
-        FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged, or a value is not of the kind that it claims.
+    The arguments and errors are as for `scalars`.
 
     Example:
         >>> from tfproto import Event
@@ -143,7 +77,7 @@ def histograms(
         >>> events.histograms("memory://histograms")["value"][0].tolist()
         [[0.5, 1.0, 2.0], [1.0, 3.0, 5.0]]
     """
-    return _columns(Reading(logdir, max_size, purged, strict), "histogram")
+    return Table(Reading(logdir, max_size, purged, strict), "histogram").columns("histogram")
 
 
 def images(
@@ -152,16 +86,7 @@ def images(
     """Return every image, in the columns of `scalars`, with a row for each image of a batch.
 
     Each `value` is the bytes of a file, usually a PNG. `media` gives them one at a time.
-
-    Args:
-        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
-        purged: Keep the steps that a restart of the run has purged.
-        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
-        max_size: The most bytes that one event may have.
-
-    Raises:
-        FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged, or a value is not of the kind that it claims.
+    The arguments and errors are as for `scalars`.
 
     Example:
         >>> from tfproto import Event
@@ -172,7 +97,7 @@ def images(
         >>> events.images("memory://images")["value"].tolist()
         [b'GIF89a...']
     """
-    return _columns(Reading(logdir, max_size, purged, strict), "image")
+    return Table(Reading(logdir, max_size, purged, strict), "image").columns("image")
 
 
 def audio(
@@ -181,16 +106,7 @@ def audio(
     """Return every audio clip, in the columns of `scalars`, with a row for each clip of a batch.
 
     Each `value` is the bytes of a file, usually a WAV. `media` gives them one at a time.
-
-    Args:
-        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
-        purged: Keep the steps that a restart of the run has purged.
-        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
-        max_size: The most bytes that one event may have.
-
-    Raises:
-        FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged, or a value is not of the kind that it claims.
+    The arguments and errors are as for `scalars`.
 
     Example:
         >>> from tfproto import Event
@@ -201,7 +117,7 @@ def audio(
         >>> events.audio("memory://audio")["value"].tolist()
         [b'RIFF....WAVE']
     """
-    return _columns(Reading(logdir, max_size, purged, strict), "audio")
+    return Table(Reading(logdir, max_size, purged, strict), "audio").columns("audio")
 
 
 def texts(
@@ -210,16 +126,7 @@ def texts(
     """Return every text, in the columns of `scalars`, with a row for each cell of a table.
 
     Each `value` is a `str`. Bytes that are not UTF-8 are an error, or with `strict=False`, U+FFFD.
-
-    Args:
-        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
-        purged: Keep the steps that a restart of the run has purged.
-        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
-        max_size: The most bytes that one event may have.
-
-    Raises:
-        FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged, or a value is not of the kind that it claims.
+    The arguments and errors are as for `scalars`.
 
     Example:
         >>> from tfproto import Event
@@ -232,7 +139,7 @@ def texts(
         >>> table["tag"][0], table["value"][0]
         ('note', 'It works.')
     """
-    return _columns(Reading(logdir, max_size, purged, strict), "text")
+    return Table(Reading(logdir, max_size, purged, strict), "text").columns("text")
 
 
 def media(
@@ -241,16 +148,7 @@ def media(
     """Iterate over the images and audio clips in the order written, without keeping them in memory.
 
     Unless `purged` is set, the logs are first searched for restarts, and so read twice.
-
-    Args:
-        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
-        purged: Keep the steps that a restart of the run has purged.
-        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
-        max_size: The most bytes that one event may have.
-
-    Raises:
-        FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged, or a value is not of the kind that it claims.
+    The arguments and errors are as for `scalars`.
 
     Example:
         >>> from tfproto import Event
@@ -261,13 +159,25 @@ def media(
         >>> [(item.tag, item.step, item.extension) for item in events.media("memory://media")]
         [('input', 3, '.gif')]
     """
-    reading = Reading(logdir, max_size, purged, strict)
-    return map(_as_media, _kept(reading, _rows(reading, "image", "audio", ahead=True)))
+    return _media(Reading(logdir, max_size, purged, strict))
 
 
-def _as_media(row: _Row) -> Media:
-    fitting = (name for name, (_, magic) in _ENCODINGS.items() if re.match(magic, row.value, re.DOTALL))
-    content_type = next(fitting, "application/octet-stream")
-    run, tag = row.series.run, row.series.tag
-    kind: Literal["image", "audio"] = "image" if row.series.kind == "image" else "audio"
-    return Media(run, tag, kind, row.step, row.wall_time, row.place, content_type, row.value)
+def _media(reading: Reading) -> Iterator[Media]:
+    for log, position, event in reading.events():
+        indices: dict[object, Iterator[int]] = defaultdict(count)  # TF1 gives each image of a batch a value.
+        for value in event.summary.value:
+            run, tag, kind, _ = series = log.run.series(_run.label_of(value), value)
+            if kind not in ("image", "audio") or log.is_purged(position, event.step):
+                continue
+            try:
+                files = _summaries.items(kind, value, reading.strict)
+            except Error as error:
+                reading.refuse(Odd(log, position, series, event.step, error.reason))
+                continue
+            for data in files:
+                fitting = (
+                    name for name, (_, magic) in _ENCODINGS.items() if re.match(magic, data, re.DOTALL)
+                )
+                content_type, index = next(fitting, "application/octet-stream"), next(indices[tag, kind])
+                yield Media(run, tag, kind, event.step, event.wall_time, index, content_type, data)  # type: ignore[arg-type]
+    reading.finish()

@@ -84,14 +84,9 @@ def _describe(overview: events.Overview) -> Summary:
     for (run, tag), numbers in sorted(rows.items()):
         ordered = np.array(numbers)[columns["step"][numbers].argsort(kind="stable")]
         steps, values = columns["step"][ordered], columns["value"][ordered]
-        place = {
-            "run": run,
-            "tag": tag,
-            "count": len(values),
-            "first_step": int(steps[0]),
-            "last_step": int(steps[-1]),
-        }
-        scalars.append(place | {"last_value": float(values[-1]), "sparkline": _sparkline(values)})
+        span = {"count": len(values), "first_step": int(steps[0]), "last_step": int(steps[-1])}
+        last = {"last_value": float(values[-1]), "sparkline": _sparkline(values)}
+        scalars.append({"run": run, "tag": tag, **span, **last})
     stored = {name for tag in overview.tags for name in tag.stored_tags}
     return {
         "scalars": scalars,

@@ -76,7 +76,7 @@ def _followed(path: Location, poll_interval: float, max_size: int) -> Iterator[B
         others = {file: others[file] for file in files if file in others}
         for file in files:
             with suppress(FileNotFoundError):
-                if file not in logs and _may_have_become_a_log(file, others.get(file)):
+                if file not in logs and (file not in others or _has_grown(file, others[file])):
                     others[file] = file.size()
                     if file == path or _is_log_by_now(file, others[file]):
                         logs[file] = _FollowedLog(file, max_size)
@@ -85,9 +85,7 @@ def _followed(path: Location, poll_interval: float, max_size: int) -> Iterator[B
         time.sleep(poll_interval)
 
 
-def _may_have_become_a_log(file: Location, earlier_size: int | None) -> bool:
-    if earlier_size is None:
-        return True
+def _has_grown(file: Location, earlier_size: int) -> bool:
     # Asking about every checkpoint and picture at every look would take a request for each.
     is_settled = earlier_size >= _listing.HEAD_SIZE and not _recognition.has_log_name(file.name)
     return not is_settled and file.size() != earlier_size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import warnings
 from collections.abc import Iterator
@@ -20,12 +21,16 @@ from tfproto.pb.tensorflow import Event, SessionLog
 
 _SESSION_LOG_TAG = Event.SESSION_LOG_FIELD_NUMBER << 3 | 2
 _MOST_NAMED = 5
+_TOO_LATE = "a restart purges steps that were already given, as a pipe cannot be read ahead"
 
 
 class Log(NamedTuple):
     run: Run
     file: Location
     number: int
+
+    def is_purged(self, position: int, step: int) -> bool:
+        return step >= self.run.restart_after((self.number, position))
 
 
 class Odd(NamedTuple):
@@ -56,39 +61,26 @@ class Reading:
 
     def note_restart(self, log: Log, position: int, event: Event) -> bool:
         """Tell whether an event is a marker that purges others, and if so, tell its run."""
-        if (
-            self._keeps_purged
-            or not event.HasField("session_log")
-            or event.session_log.status != SessionLog.START
-        ):
-            return False
-        log.run.restart((log.number, position), event.step)
-        return True
+        if is_marker := event.session_log.status == SessionLog.START and not self._keeps_purged:
+            log.run.restart((log.number, position), event.step)
+        return is_marker
 
-    def events(self, *, ahead: bool) -> Iterator[tuple[Log, int, Event]]:
-        """Yield every event with its place. With `ahead`, `is_purged` knows of each at once, and else at the end."""
-        ahead = ahead and not self._keeps_purged
+    def events(self) -> Iterator[tuple[Log, int, Event]]:
+        """Yield every event with its place, once it is known whether it is purged."""
         for log in self.logs:
-            if ahead and log.file.is_file():
+            if not self._keeps_purged and log.file.is_file():
                 self._find_restarts(log)
         for log in self.logs:
-            is_blind, highest = ahead and not log.file.is_file(), None  # A pipe can be read only once.
+            is_pipe, highest = not log.file.is_file(), -math.inf
             for batch in self.batches(log):
                 for position, event in enumerate(_record_runs.parsed(batch, Event), batch.first):
                     if position == 0:
                         log.run.start_log(event)
-                    if (
-                        self.note_restart(log, position, event)
-                        and highest is not None
-                        and highest >= event.step
-                    ):
-                        reason = (
-                            "a restart purges steps that were already given, as a pipe cannot be read ahead"
-                        )
+                    if is_pipe and self.note_restart(log, position, event) and highest >= event.step:
                         remedy = Remedy("purged", True, "to keep them")
-                        raise UsageError(reason, path=log.file, index=position, remedies=[remedy])
-                    if is_blind and not _is_lasting(event):
-                        highest = event.step if highest is None else max(highest, event.step)
+                        raise UsageError(_TOO_LATE, path=log.file, index=position, remedies=[remedy])
+                    if is_pipe and not _is_lasting(event):
+                        highest = max(highest, event.step)
                     yield log, position, event
 
     def _find_restarts(self, log: Log) -> None:
@@ -99,13 +91,13 @@ class Reading:
                         self.note_restart(log, position, Event.FromString(record))
 
     def kept_events(self) -> Iterator[Event]:
-        for log, position, event in self.events(ahead=True):
-            if not is_purged(log, position, event.step) or _is_lasting(event):
+        for log, position, event in self.events():
+            if not log.is_purged(position, event.step) or _is_lasting(event):
                 yield event
 
     def refuse(self, odd: Odd) -> None:
         """Raise an error for an odd value, or count it if the caller does not want one. A purged one is no loss."""
-        if is_purged(odd.log, odd.position, odd.step) and odd.series.kind not in _run.LASTING:
+        if odd.log.is_purged(odd.position, odd.step) and odd.series.kind != _run.LASTING:
             return
         if self.strict:
             remedy = Remedy("strict", False, "to read what can be read")
@@ -123,26 +115,20 @@ class Reading:
             warnings.warn(f"left out {count}: {'; '.join(reasons)}", OddValueWarning, stacklevel=4)
 
 
-def is_purged(log: Log, position: int, step: int) -> bool:
-    lowest = log.run.restart_after((log.number, position))
-    return lowest is not None and step >= lowest
-
-
 def _is_lasting(event: Event) -> bool:
     """Tell whether no restart can purge an event, as with a graph or hyperparameters."""
     values = event.summary.value
-    return not values or any(_run.label_of(value).kind in _run.LASTING for value in values)
+    return not values or any(_run.label_of(value).kind == _run.LASTING for value in values)
 
 
 def _logs_by_run(place: Location) -> list[Log]:
     files = _logs.logs_at(place)
     root = place if place.is_folder() else files[0].parent
     names = [file.parent.relative_to(root) for file in files]
-    if height := max(
-        name.split("/").count("..") for name in names
-    ):  # Name them from the folder that they share.
-        for _ in range(height):
-            root = root.parent
+    for _ in range(
+        max(name.split("/").count("..") for name in names)
+    ):  # Go up to the folder that they share.
+        root = root.parent
         names = [file.parent.relative_to(root) for file in files]
     runs = {name: Run(name) for name in names}
     return [Log(runs[names[number]], file, number) for number, file in enumerate(files)]

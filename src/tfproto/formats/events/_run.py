@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import bisect
+import math
 import operator
 import re
 from typing import Any, NamedTuple, TypeAlias
 
-from tfproto.formats.events import _summaries
+from tfproto.formats.events._summaries import may_be
 from tfproto.pb.tensorflow import DATA_CLASS_SCALAR, Event
 
 _KIND_OF_FIELD = {"simple_value": "scalar", "histo": "histogram", "image": "image", "audio": "audio"}
 _KIND_OF_PLUGIN = {"scalars": "scalar", "histograms": "histogram", "images": "image"}
 _TF1_SUFFIXES = {kind: re.compile(rf"/{kind}(/\d+)?\Z") for kind in ("image", "audio")}
 
-LASTING = ("hparams",)
-"""The kinds that belong to no step, and that TensorBoard still shows after any restart."""
+LASTING = "hparams"
+"""The kind that belongs to no step, and that TensorBoard still shows after any restart."""
 
 Place: TypeAlias = tuple[int, int]
 """The position of a log among those that are read, and of an event in that log."""
@@ -82,9 +83,7 @@ class Run:
     def _inherited_kind(self, label: Label, value: Any) -> str:
         """TF1's FileWriter keeps the metadata only of a tag's first value, even if reopened or given another kind."""
         kind = self._first_kinds.get(label.tag) or self._earlier_kinds.get(label.tag)
-        return (
-            kind if kind and label.field == "tensor" and _summaries.may_be(kind, value.tensor) else "tensor"
-        )
+        return kind if kind and label.field == "tensor" and may_be(kind, value.tensor) else "tensor"
 
     def is_settled(self, label: Label) -> bool:
         """Tell whether nothing later in the log can give such a value another kind."""
@@ -92,13 +91,11 @@ class Run:
 
     def restart(self, place: Place, step: int) -> None:
         """Note a marker, which purges the values before it whose steps are at least its own."""
-        if self._restarts and place <= self._restarts[-1][0]:
-            return  # It was found by looking ahead.
         while self._restarts and self._restarts[-1][1] >= step:
             self._restarts.pop()
         self._restarts.append((place, step))
 
-    def restart_after(self, place: Place) -> int | None:
+    def restart_after(self, place: Place) -> float:
         """Return the lowest step that is purged at a place."""
         number = bisect.bisect(self._restarts, place, key=operator.itemgetter(0))
-        return self._restarts[number][1] if number < len(self._restarts) else None
+        return self._restarts[number][1] if number < len(self._restarts) else math.inf

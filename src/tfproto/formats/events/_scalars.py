@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from tfproto._io._location import AnyPath
 from tfproto._wire import MAX_SIZE
-from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.events._reading import Reading
-from tfproto.formats.events._run import Series
 from tfproto.formats.events._summaries import HParam
 from tfproto.formats.events._table import Table
 
@@ -79,8 +77,7 @@ def scalars(
         >>> {name: column.tolist() for name, column in events.scalars("memory://scalars").items()}
         {'run': ['train'], 'tag': ['loss'], 'step': [1], 'wall_time': [10.0], 'value': [0.5]}
     """
-    table = Table(Reading(logdir, max_size, purged, strict), ["scalar"])
-    return _scalar_columns(list(table.series), table.rows)
+    return Table(Reading(logdir, max_size, purged, strict), "scalar").columns("scalar")
 
 
 def hparams(
@@ -89,15 +86,7 @@ def hparams(
     """Return `{run: {name: value}}` for the runs that logged hyperparameters.
 
     A log stores every number as a float. Several sets are joined, and each name has its last value.
-
-    Args:
-        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
-        strict: If false, leave out a set that does not parse, with an `OddValueWarning`.
-        max_size: The most bytes that one event may have.
-
-    Raises:
-        FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged.
+    The arguments and errors are as for `scalars`, where a set that does not parse is an odd value.
 
     Example:
         >>> from tfproto import Event
@@ -112,7 +101,7 @@ def hparams(
         >>> events.hparams("memory://hparams")
         {'trial': {'rate': 0.01}}
     """
-    return Table(Reading(logdir, max_size, False, strict), ["hparams"]).hparams
+    return Table(Reading(logdir, max_size, False, strict), "hparams").hparams
 
 
 def overview(
@@ -120,15 +109,7 @@ def overview(
 ) -> Overview:
     """Return each tag with its kind, the scalars and the hyperparameters, from one pass over the logs.
 
-    Args:
-        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
-        purged: Keep the steps that a restart of the run has purged.
-        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
-        max_size: The most bytes that one event may have.
-
-    Raises:
-        FileNotFoundError: There is no log there.
-        DecodeError: A log is damaged, or a value is not of the kind that it claims.
+    The arguments and errors are as for `scalars`.
 
     Example:
         >>> from tfproto.formats import events
@@ -139,30 +120,9 @@ def overview(
         [('train', 'loss', 'scalar', 3)]
     """
     table = Table(Reading(logdir, max_size, purged, strict), None)
-    series, rows = list(table.series), table.rows
-    is_scalar = np.array([each.kind == "scalar" for each in series], bool)
-    return Overview(
-        _tags(series, rows), _scalar_columns(series, rows[is_scalar[rows["series"]]]), table.hparams
-    )
-
-
-def _scalar_columns(series: list[Series], rows: Array) -> dict[str, Array]:
-    return {
-        "run": _raw.objects([each.run for each in series]).take(rows["series"]),
-        "tag": _raw.objects([each.tag for each in series]).take(rows["series"]),
-        **{name: rows[name].copy() for name in ("step", "wall_time", "value")},
-    }
-
-
-def _tags(series: list[Series], rows: Array) -> list[Tag]:
-    counts = np.bincount(rows["series"], minlength=len(series))
-    steps_of = np.split(rows["step"][rows["series"].argsort(kind="stable")], counts.cumsum())
-    spellings: dict[tuple[str, str, str], dict[str, Array]] = defaultdict(dict)
-    for each, steps in zip(series, steps_of[:-1], strict=True):
-        if len(steps):
-            spellings[each.run, each.tag, each.kind][each.stored_tag] = steps
-    tags = []
-    for key in sorted(spellings):
-        steps = np.concatenate(list(spellings[key].values()))
-        tags.append(Tag(*key, len(steps), int(steps.min()), int(steps.max()), tuple(sorted(spellings[key]))))
-    return tags
+    groups, tags = table.groups(), []
+    for (run, tag, kind), group in groupby(sorted(groups), key=lambda series: series[:3]):
+        spellings = {series.stored_tag: groups[series]["step"] for series in group}
+        steps = np.concatenate(list(spellings.values()))
+        tags.append(Tag(run, tag, kind, len(steps), int(steps.min()), int(steps.max()), tuple(spellings)))
+    return Overview(tags, table.columns("scalar"), table.hparams)

@@ -23,37 +23,22 @@ def has_one_element(shape: Any) -> bool:
     return not shape.unknown_rank and all(dim.size == 1 for dim in shape.dim)
 
 
-def _is_real(tensor: Any) -> bool:
-    dtype = _dtypes.stored(tensor.dtype)
-    return dtype.is_numeric and dtype.numpy.kind != "c"
-
-
-def _is_strings(tensor: Any) -> bool:
-    return _dtypes.stored(tensor.dtype) is _dtypes.STRING
-
-
-# For each kind, what its tensor holds, and the tests of its dtype and shape.
-_FORMS: dict[str, tuple[str, Callable[[Any], bool], Callable[[Any], bool]]] = {
-    "scalar": ("one real number", _is_real, has_one_element),
-    "histogram": (
-        "rows of left edge, right edge and count",
-        _is_real,
-        lambda shape: _shapes.known(shape)[1:] == (3,),
-    ),
-    "image": (
-        "a width, a height and images",
-        _is_strings,
-        lambda shape: len(shape.dim) == 1 and shape.dim[0].size >= 2,
-    ),
-    "audio": ("rows of a clip and its label", _is_strings, lambda shape: len(shape.dim) in (1, 2)),
-    "text": ("strings", _is_strings, lambda shape: True),
+# For each kind: what its tensor holds, whether that is strings or real numbers, and the test of its shape.
+_FORMS: dict[str, tuple[str, bool, Callable[[Any], bool]]] = {
+    "scalar": ("one real number", False, has_one_element),
+    "histogram": ("rows of left edge, right edge and count", False, lambda s: _shapes.known(s)[1:] == (3,)),
+    "image": ("a width, a height and images", True, lambda s: len(s.dim) == 1 and s.dim[0].size >= 2),
+    "audio": ("rows of a clip and its label", True, lambda s: len(s.dim) in (1, 2)),
+    "text": ("strings", True, lambda s: True),
 }
 
 
 def may_be(kind: str, tensor: Any) -> bool:
     """Tell whether a tensor has a kind's form. A broken one may be anything, so that decoding reports it."""
-    with suppress(Error):
-        return kind not in _FORMS or (_FORMS[kind][1](tensor) and _FORMS[kind][2](tensor.tensor_shape))
+    with suppress(Error, KeyError):  # Other plugins' kinds have no known form.
+        (_, holds_strings, fits), dtype = _FORMS[kind], _dtypes.stored(tensor.dtype)
+        is_real = dtype.is_numeric and dtype.numpy.kind != "c"
+        return (dtype is _dtypes.STRING if holds_strings else is_real) and fits(tensor.tensor_shape)
     return True
 
 
@@ -73,11 +58,23 @@ def number(value: Any, exact: bool) -> float:
     return float(stored)
 
 
-def buckets(value: Any) -> Array:
-    """Return a histogram's rows of left edge, right edge and count."""
+def items(kind: str, value: Any, exact: bool) -> list[Any]:
+    """Return a value's histogram, encoded images, encoded clips or texts."""
     if value.HasField("histo"):
-        return _old_buckets(value.histo)
-    return _array("histogram", value.tensor).astype(np.float64, copy=False)
+        return [_old_buckets(value.histo)]
+    if value.WhichOneof("value") == kind:
+        return [value.image.encoded_image_string or value.audio.encoded_audio_string]
+    array = _array(kind, value.tensor)
+    if kind == "histogram":
+        return [array.astype(np.float64, copy=False)]
+    if kind == "image":
+        return list(array[2:])
+    if kind == "audio":
+        return list(array if array.ndim == 1 else array[:, :1].flat)
+    try:
+        return [text.decode(errors="strict" if exact else "replace") for text in array.flat]
+    except UnicodeDecodeError as error:
+        raise DecodeError(f"its byte {error.start} is not UTF-8") from None
 
 
 def _old_buckets(histogram: Any) -> Array:
@@ -96,36 +93,12 @@ def _old_buckets(histogram: Any) -> Array:
     return np.column_stack([edges[:-1], edges[1:], counts[first : last + 1]])
 
 
-def encoded_images(value: Any) -> list[bytes]:
-    if value.HasField("image"):
-        return [value.image.encoded_image_string]
-    return list(_array("image", value.tensor)[2:])
-
-
-def encoded_clips(value: Any) -> list[bytes]:
-    if value.HasField("audio"):
-        return [value.audio.encoded_audio_string]
-    strings = _array("audio", value.tensor)
-    return list(strings if strings.ndim == 1 else strings[:, :1].flat)
-
-
-def decoded_texts(value: Any, exact: bool) -> list[str]:
-    try:
-        return [
-            text.decode(errors="strict" if exact else "replace") for text in _array("text", value.tensor).flat
-        ]
-    except UnicodeDecodeError as error:
-        raise DecodeError(f"its byte {error.start} is not UTF-8") from None
-
-
 def session_hparams(value: Any) -> dict[str, HParam] | None:
     """Return the hyperparameters of a value that starts a session. The plugin's other values have none."""
     from tfproto.pb.tensorboard.hparams import HParamsPluginData
 
-    content = _wire.parse(HParamsPluginData, value.metadata.plugin_data.content)
-    return (
-        _plain_fields(content.session_start_info.hparams) if content.HasField("session_start_info") else None
-    )
+    data = _wire.parse(HParamsPluginData, value.metadata.plugin_data.content)
+    return _plain_fields(data.session_start_info.hparams) if data.HasField("session_start_info") else None
 
 
 def _plain_fields(fields: Any) -> dict[str, HParam]:

@@ -1,16 +1,17 @@
-"""One pass over logs that notes every value's series and step, and keeps the scalars and hyperparameters."""
+"""One pass over logs that notes the series and step of each value, and keeps the values of one kind."""
 
 from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Container
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tfproto import _kernel, _wire
 from tfproto.errors import Error
+from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._recordio import _record_runs
 from tfproto.formats._recordio._scanner import Batch
@@ -27,20 +28,18 @@ _UNWANTED, _NOT_PLAIN = -1, -2
 
 
 class Table:
-    """Reads logs when it is made.
-
-    Args:
-        kinds: The kinds to keep, or None for all. It does not matter if a value of another is odd.
+    """Reads the values of one kind when it is made. With None it notes all, and keeps scalars and hyperparameters.
 
     Attributes:
-        rows: The series, step, wall time and, of a scalar, the number of each value.
+        rows: The series, step and wall time of each value, with a scalar's number or another's place in `_items`.
         series: The number that stands for each in `rows`.
     """
 
-    def __init__(self, reading: Reading, kinds: Container[str] | None) -> None:
+    def __init__(self, reading: Reading, kind: str | None) -> None:
         self.series: dict[Series, int] = {}
         self.hparams: dict[str, dict[str, HParam]] = {}
-        self._reading, self._kinds = reading, kinds
+        self._reading, self._kind = reading, kind
+        self._items: list[Any] = []
         self._packed = bytearray()
         self._odd: list[Odd] = []
         # A span is the rows from one start of a log, or restart, to the next. They meet the same later restarts.
@@ -54,6 +53,25 @@ class Table:
             reading.refuse(odd)
         reading.finish()
         self.rows = self._without_purged(np.frombuffer(self._packed, _COLUMNS))
+
+    def columns(self, kind: str) -> dict[str, Array]:
+        rows = self.rows
+        if kind != self._kind:
+            rows = rows[np.array([each.kind == kind for each in self.series], bool)[rows["series"]]]
+        values = rows["value"]
+        return {
+            "run": _raw.objects([each.run for each in self.series]).take(rows["series"]),
+            "tag": _raw.objects([each.tag for each in self.series]).take(rows["series"]),
+            "step": rows["step"].copy(),
+            "wall_time": rows["wall_time"].copy(),
+            "value": values.copy() if kind == "scalar" else _raw.objects(self._items)[values.astype(int)],
+        }
+
+    def groups(self) -> dict[Series, Array]:
+        """Return the rows of each series that has some, in order of step."""
+        rows, series = self.rows[np.lexsort((self.rows["step"], self.rows["series"]))], list(self.series)
+        numbers, starts = np.unique(rows["series"], return_index=True)
+        return {series[n]: group for n, group in zip(numbers, np.split(rows, starts)[1:], strict=True)}
 
     def _start_span(self, log: Log, index: int) -> None:
         self._spans.append((len(self._packed) // _ROW.size, log.run, (log.number, index)))
@@ -90,7 +108,7 @@ class Table:
         label, value, is_one_number = self._parsed_layout(serialized)
         run = self._log.run
         series = run.series(label, value)
-        if self._kinds is not None and series.kind not in self._kinds:
+        if self._kind not in (None, series.kind):
             answer = _UNWANTED
         elif series.kind == "scalar" and is_one_number:
             answer = self.series.setdefault(series, len(self.series))
@@ -99,30 +117,38 @@ class Table:
         return answer, run.is_settled(label)
 
     def _add_value(self, value: Any, number: int, step: int, wall_time: float) -> None:
-        series, scalar = self._log.run.series(_run.label_of(value), value), 0.0
-        if self._kinds is not None and series.kind not in self._kinds:
+        series = self._log.run.series(_run.label_of(value), value)
+        if self._kind not in (None, series.kind):
             return
         try:
-            if series.kind == "scalar":
-                scalar = _summaries.number(value, self._reading.strict)
-            elif series.kind == "hparams" and (found := _summaries.session_hparams(value)) is not None:
-                self.hparams[series.run] = dict(sorted((self.hparams.get(series.run, {}) | found).items()))
+            for each in self._kept(series, value):
+                self._packed += _ROW.pack(
+                    self.series.setdefault(series, len(self.series)), step, wall_time, each
+                )
         except Error as error:
             self._odd.append(Odd(self._log, self._batch.first + number, series, step, error.reason))
-        else:
-            self._packed += _ROW.pack(
-                self.series.setdefault(series, len(self.series)), step, wall_time, scalar
-            )
+
+    def _kept(self, series: Series, value: Any) -> Sequence[float]:
+        if series.kind == "scalar":
+            return [_summaries.number(value, self._reading.strict)]
+        if series.kind == "hparams":
+            if (found := _summaries.session_hparams(value)) is not None:
+                self.hparams[series.run] = dict(sorted((self.hparams.get(series.run, {}) | found).items()))
+        elif self._kind:
+            first = len(self._items)
+            self._items += _summaries.items(series.kind, value, self._reading.strict)
+            return range(first, len(self._items))
+        return [0]
 
     def _without_purged(self, rows: Array) -> Array:
         purged = np.zeros(len(rows), bool)
         stops = [start for start, _, _ in self._spans[1:]] + [len(rows)]
         for (start, run, place), stop in zip(self._spans, stops, strict=True):
-            if (lowest := run.restart_after(place)) is not None:
+            if (lowest := run.restart_after(place)) < np.inf:
                 purged[start:stop] = rows["step"][start:stop] >= lowest
         if not purged.any():
             return rows
-        is_lasting = np.array([series.kind in _run.LASTING for series in self.series])
+        is_lasting = np.array([series.kind == _run.LASTING for series in self.series])
         return rows[~purged | is_lasting[rows["series"]]]  # type: ignore[no-any-return]
 
 

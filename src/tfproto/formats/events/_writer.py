@@ -36,14 +36,11 @@ class _LocalLog:
             while count < len(record):  # A full disk takes what fits, and gives its error at the next call.
                 count += file.write(record[count:])
         finally:
-            if 0 < count < len(record):
-                self._take_back(count)
-
-    def _take_back(self, count: int) -> None:
-        try:
-            self.stream.raw.truncate(self.stream.raw.seek(-count, os.SEEK_CUR))
-        except OSError:
-            self.close()  # Half a record is harmless only at the end.
+            try:
+                if 0 < count < len(record):
+                    file.truncate(file.seek(-count, os.SEEK_CUR))
+            except OSError:
+                self.close()  # Half a record is harmless only at the end.
 
     def close(self) -> None:
         self.stream.close()
@@ -152,12 +149,9 @@ class Writer:
             raise TypeError(f"scalar {tag!r}: expected a number, not {type(value).__name__}")
         event = Event(step=operator.index(step), wall_time=time.time() if wall_time is None else wall_time)
         number = float(value)
-        if math.isinf(event.summary.value.add(tag=tag, simple_value=number).simple_value) and not math.isinf(
-            number
-        ):
-            raise UsageError(
-                f"scalar {tag!r}: a float32 cannot hold {number}; write an event with a float64 tensor"
-            )
+        stored = event.summary.value.add(tag=tag, simple_value=number).simple_value
+        if math.isinf(stored) and not math.isinf(number):
+            raise UsageError(f"scalar {tag!r}: a float32 cannot hold {number}; write it as a float64 tensor")
         self.write(event)
 
     def write(self, event: Message | Builder[Any]) -> None:

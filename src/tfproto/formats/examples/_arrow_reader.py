@@ -15,10 +15,10 @@ from tfproto.errors import DecodeError, require_extra
 from tfproto.formats._recordio._record_runs import Sources
 from tfproto.formats._recordio._window import CHUNK
 from tfproto.formats._rows._pyarrow import pyarrow
-from tfproto.formats.examples import _columns, _sources
+from tfproto.formats.examples import _sources
 from tfproto.formats.examples._batches import Fixed, Variable, wants_of
-from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, RowError
-from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, TEXT
+from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, Decoder, RowError
+from tfproto.formats.examples._features import KINDS, TEXT
 
 
 def read_arrow(
@@ -34,17 +34,8 @@ def read_arrow(
     `Fixed` is a flat column, and any other has a `fixed_size_list` for each dimension. Strings are `large_binary`,
     and text is `large_string`.
 
-    Args:
-        paths: Anything that `records.read` takes.
-        features: What to read. By default every feature, sorted by name. Since the last record may bring a new
-            one, the files are then read through once by this call, and a pipe is copied to a temporary file.
-        batch_size: The records in each batch. The last, and one before an error, may have fewer.
-        max_size: The most bytes that one record may have.
-
-    Raises:
-        DecodeError: From the reader, when a file is damaged, or a feature is missing or has the wrong
-            length or type.
-        UsageError: From the reader, when every feature was asked for, and a record also has feature lists.
+    The arguments and errors are as for `read_batches`, and errors in the data come from the reader. Without
+    `features` it is this call that reads the files through, and a pipe is first copied to a temporary file.
 
     Example:
         >>> from tfproto.formats import examples
@@ -55,30 +46,47 @@ def read_arrow(
     """
     require_extra("arrow", "pyarrow")
     _sources.check_batch_size(batch_size)
+    kinds: dict[str, int] = {}
     wants = None if features is None else wants_of(features)
-    dataset = _sources.Dataset(paths, max_size, wants)
+    decoder = Decoder(wants, ONLY_FEATURES if wants is None else FEATURES, kinds, arrow=True)
+    dataset = _sources.Dataset(paths, max_size, decoder)
     with ExitStack() as stack:
-        kinds: dict[str, int] = {}
         if features is None:
-            dataset.sources = [
-                each if _sources.can_read_twice(each) else _spooled(each, stack) for each in dataset.sources
-            ]
-            kinds = dataset.kinds()
+            dataset.sources = [_rereadable(each, stack) for each in dataset.sources]
+            kinds.update(dataset.kinds())
             types = {name: pyarrow.large_list(_value_type(kind)) for name, kind in kinds.items()}
         else:
             types = {name: _type_of(spec) for name, spec in features.items()}
         copies = stack.pop_all()
-    table = _Table(types, kinds, wants)
-    weakref.finalize(table, copies.close)
+    schema = pyarrow.schema(types)
+
+    def finish(columns: dict[str, Column], records: list[bytes]) -> Any:
+        size = len(records)
+        nulls = {
+            kind: pyarrow.nulls(size, pyarrow.large_list(_value_type(kind))) for kind in {*kinds.values()}
+        }
+        arrays = {name: nulls[kind] for name, kind in kinds.items()}
+        for name, column in columns.items():
+            if column.kind and wants is None and not kinds.get(name):
+                reason = f"feature {name!r} is new: the file changed while it was read"
+                raise RowError(int(column.present().argmax()), DecodeError(reason))
+            if column.kind:
+                arrays[name] = _array(column, types[name], size)
+        if not arrays:  # This is the only way to have rows without columns.
+            return pyarrow.RecordBatch.from_struct_array(pyarrow.array([{}] * size, pyarrow.struct([])))
+        return pyarrow.RecordBatch.from_arrays(list(arrays.values()), schema=schema)
 
     def batches() -> Iterator[Any]:
         with copies:
-            yield from dataset.parsed(batch_size, table)
+            yield from dataset.parsed(batch_size, finish)
 
-    return pyarrow.RecordBatchReader.from_batches(table.schema, batches())
+    weakref.finalize(finish, copies.close)
+    return pyarrow.RecordBatchReader.from_batches(schema, batches())
 
 
-def _spooled(source: Any, stack: ExitStack) -> Any:
+def _rereadable(source: Any, stack: ExitStack) -> Any:
+    if _sources.can_read_twice(source):
+        return source
     copy: Any = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     with _files.reading(source) as stream:
         copy.writelines(_streams.Reader(stream).chunks(lambda: CHUNK))
@@ -88,11 +96,7 @@ def _spooled(source: Any, stack: ExitStack) -> Any:
 
 
 def _value_type(kind: int) -> Any:
-    return (
-        pyarrow.large_binary()
-        if kind == BYTES
-        else pyarrow.type_for_alias(DTYPES[kind].name if kind else "null")
-    )
+    return pyarrow.type_for_alias(("null", "large_binary", "float32", "int64")[kind])
 
 
 def _type_of(spec: Fixed | Variable) -> Any:
@@ -102,42 +106,6 @@ def _type_of(spec: Fixed | Variable) -> Any:
     for size in reversed(spec.shape):
         nested = pyarrow.list_(nested, size)
     return nested
-
-
-class _Table:
-    """Turns groups of records into batches of one schema."""
-
-    def __init__(
-        self, types: dict[str, Any], kinds: dict[str, int], wants: list[_columns.Want] | None
-    ) -> None:
-        self.schema = pyarrow.schema(types)
-        self._types, self._kinds, self._wants = types, kinds, wants
-        self._layout = ONLY_FEATURES if wants is None else FEATURES
-
-    def locate(self, records: list[bytes]) -> Any:
-        return _columns.find_values(records, self._wants, self._layout, arrow=True)
-
-    def parse(self, records: list[bytes], located: Any = None) -> Any:
-        size = len(records)
-        columns = _columns.decode(
-            records, self._wants, self._layout, known=self._kinds, arrow=True, located=located
-        )
-        nulls = {
-            kind: pyarrow.nulls(size, pyarrow.large_list(_value_type(kind)))
-            for kind in {*self._kinds.values()}
-        }
-        arrays = {name: nulls[kind] for name, kind in self._kinds.items()}
-        for name, column in columns.items():
-            if column.kind and self._wants is None and not self._kinds.get(name):
-                row = next(row for row, record in enumerate(records) if _columns.kinds_in([record]).get(name))
-                raise RowError(
-                    row, DecodeError(f"feature {name!r} is new: the file changed while it was read")
-                )
-            if column.kind:
-                arrays[name] = _array(column, self._types[name], size)
-        if not arrays:  # This is the only way to have rows without columns.
-            return pyarrow.RecordBatch.from_struct_array(pyarrow.array([{}] * size, pyarrow.struct([])))
-        return pyarrow.RecordBatch.from_arrays(list(arrays.values()), schema=self.schema)
 
 
 def _array(column: Column, arrow_type: Any, size: int) -> Any:

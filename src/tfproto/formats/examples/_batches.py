@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,19 +16,11 @@ from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._recordio._record_runs import Sources
 from tfproto.formats.examples import _columns, _sources
-from tfproto.formats.examples._columns import (
-    FEATURE_LISTS,
-    FEATURES,
-    ONLY_FEATURES,
-    STEPS,
-    Column,
-    RowError,
-    Want,
-)
+from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, Decoder, RowError, Want
 from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, TEXT, feature_of
 from tfproto.formats.tensors import Ragged
 
-_MANY_FEATURES = 1000
+_MANY_FEATURES = 1000  # Where names never stop coming, those that a batch lacks must cost it next to nothing.
 
 
 def _feature_dtype(dtype: Any) -> str:
@@ -83,12 +76,7 @@ class Fixed:
 class Variable:
     """A feature with any number of values in each record, none if it is missing. Its column is a `Ragged`.
 
-    Args:
-        dtype: "int64", "float32" or "string", or NumPy's, TensorFlow's or Python's type for one. "text" is
-            strings that must be UTF-8, and come as `str`.
-
-    Raises:
-        ValueError: An Example cannot hold the dtype.
+    The dtype and its errors are as for `Fixed`.
 
     Example:
         >>> from tfproto.formats import examples
@@ -133,86 +121,58 @@ def _as_specified(column: Column, spec: Fixed | Variable, size: int) -> Array | 
     return masked
 
 
-class _Inferred:
-    """Every feature, as a `Ragged`. One that is new joins the later batches too, once it has a kind."""
-
-    def __init__(self) -> None:
-        self.kinds: dict[str, int] = {}
-        self._blanks: dict[str, Ragged] = {}
-        self._size = -1
-
-    def batch(self, columns: dict[str, Column], size: int) -> dict[str, Any]:
-        found = {name: column for name, column in columns.items() if column.kind}
-        new = {name: found[name].kind for name in sorted(name for name in found if not self.kinds.get(name))}
-        self.kinds.update(new)
-        if len(self.kinds) <= _MANY_FEATURES:
-            batch = {name: None if name in found else _blank(kind, size) for name, kind in self.kinds.items()}
-        else:
-            batch = dict(self._shared_blanks(new, size))
-        batch.update(
-            (name, Ragged._unchecked([column.splits], column.values)) for name, column in found.items()
-        )
-        return batch
-
-    def _shared_blanks(self, new: dict[str, int], size: int) -> dict[str, Ragged]:
-        """Where names never stop coming, most are absent from a batch, and must cost it next to nothing."""
-        if size != self._size:
-            self._size, new = size, self.kinds
-        blanks = {kind: _blank(kind, size) for kind in DTYPES}
-        for blank in blanks.values():
-            blank.splits[0].flags.writeable = False
-        self._blanks.update((name, blanks[kind]) for name, kind in new.items())
-        return self._blanks
+def _blank(size: int, is_writable: bool, kind: int) -> Ragged:
+    splits = np.zeros(size + 1, np.int64)
+    splits.flags.writeable = is_writable
+    return Ragged._unchecked([splits], np.empty(0, DTYPES[kind].numpy))
 
 
-def _blank(kind: int, size: int) -> Ragged:
-    return Ragged._unchecked([np.zeros(size + 1, np.int64)], np.empty(0, DTYPES[kind].numpy))
-
-
-class _ColumnMaker:
+class _BatchMaker:
     def __init__(
         self,
         features: Mapping[str, Fixed | Variable] | None,
         sequence_features: Mapping[str, Fixed | Variable] | None,
     ) -> None:
-        self.wants = None if features is None else wants_of(features)
-        self._step_wants = (
-            None if sequence_features is None else wants_of(sequence_features, "sequence_features")
-        )
+        self.kinds: dict[str, int] = {}
+        wants = None if features is None else wants_of(features)
+        layout = ONLY_FEATURES if features is None and sequence_features is None else FEATURES
+        self.decoder = Decoder(wants, layout, self.kinds)
+        self._steps = None if sequence_features is None else wants_of(sequence_features, "sequence_features")
         self._specs, self._step_specs = dict(features or {}), dict(sequence_features or {})
-        self.inferred = _Inferred() if features is None else None
-        self._layout = ONLY_FEATURES if features is None and sequence_features is None else FEATURES
 
-    def locate(self, records: list[bytes]) -> Any:
-        return _columns.find_values(records, self.wants, self._layout)
-
-    def parse(self, records: list[bytes], located: Any = None) -> dict[str, Any]:
-        known = self.inferred.kinds if self.inferred else None
-        columns = _columns.decode(records, self.wants, self._layout, known=known, located=located)
-        lists = None if self._step_wants is None else self._feature_lists(records, self._step_wants)
-        if self.inferred:
-            context = self.inferred.batch(columns, len(records))
-        else:
-            context = {
-                name: _as_specified(columns[name], spec, len(records)) for name, spec in self._specs.items()
-            }
+    def finish(self, columns: dict[str, Column], records: list[bytes]) -> dict[str, Any]:
+        lists = None if self._steps is None else self._feature_lists(records, self._steps)
+        context = {
+            name: _as_specified(columns[name], spec, len(records)) for name, spec in self._specs.items()
+        }
+        if self.decoder.wanted is None:
+            context = self._inferred(columns, len(records))
         return context if lists is None else {"context": context, "feature_lists": lists}
+
+    def _inferred(self, columns: dict[str, Column], size: int) -> dict[str, Any]:
+        """Return every feature as a `Ragged`. One that is new joins the later batches too, once it has a kind."""
+        found = {name: column for name, column in sorted(columns.items()) if column.kind}
+        self.kinds.update((name, column.kind) for name, column in found.items())
+        is_few = len(self.kinds) <= _MANY_FEATURES
+        blank = functools.partial(_blank, size, is_few)
+        blanks = map(blank if is_few else functools.cache(blank), self.kinds.values())
+        batch = dict(zip(self.kinds, blanks, strict=True))
+        batch.update((name, Ragged._unchecked([each.splits], each.values)) for name, each in found.items())
+        return batch
 
     def _feature_lists(self, records: list[bytes], wants: list[Want]) -> dict[str, Ragged]:
         outer = [Want(want.key, BYTES, None, None if want.default is None else b"") for want in wants]
-        serialized = _columns.decode(records, outer, FEATURE_LISTS)
+        serialized = Decoder(outer, _columns.FEATURE_LISTS).decode(records)
         lists = {}
         for want, (name, spec) in zip(wants, self._step_specs.items(), strict=True):
             steps, splits = serialized[name].values.tolist(), serialized[name].splits
             assert splits is not None
             try:
-                inner = _as_specified(_columns.decode(steps, [want], STEPS)[name], spec, len(steps))
+                inner = _as_specified(Decoder([want], _columns.STEPS).decode(steps)[name], spec, len(steps))
             except RowError as fault:
                 raise RowError(int(splits.searchsorted(fault.row, "right")) - 1, fault.error) from None
-            if isinstance(inner, Ragged):
-                lists[name] = Ragged._unchecked([splits, *inner.splits], inner.values)
-            else:
-                lists[name] = Ragged._unchecked([splits], inner)
+            levels, values = (inner.splits, inner.values) if isinstance(inner, Ragged) else ([], inner)
+            lists[name] = Ragged._unchecked([splits, *levels], values)
         return lists
 
 
@@ -224,15 +184,8 @@ def parse(
 ) -> dict[str, Any]:
     """Return the columns of serialized Examples, as one batch of `read_batches`.
 
-    Args:
-        records: The serialized Examples or SequenceExamples.
-        features: What to read. By default every feature that these records have, each as a `Ragged`.
-        sequence_features: The feature lists to read from SequenceExamples, as for `read_batches`.
-
-    Raises:
-        DecodeError: A record is malformed, or a feature is missing or has the wrong length or type.
-            The error's `index` is the position of the record.
-        UsageError: Every feature was asked for, and a record also has feature lists.
+    `records` are serialized Examples or SequenceExamples. The other arguments and the errors are
+    as for `read_batches`, and an error's `index` is the position of the record.
 
     Example:
         >>> from tfproto.formats import examples
@@ -244,20 +197,16 @@ def parse(
         raise TypeError(
             "expected a list of serialized Examples; for one, use to_dict, and for a file read_batches"
         )
-    parser = _ColumnMaker(features, sequence_features)
+    maker = _BatchMaker(features, sequence_features)
     rows = [record if type(record) is bytes else _record_bytes(record) for record in records]
-    if parser.inferred:
-        parser.inferred.kinds = dict(sorted(_columns.kinds_in(rows).items()))
-    fault = None
-    while True:
-        try:
-            batch = parser.parse(rows)
-        except RowError as found:  # The rows before it may have a fault in a feature list.
-            fault, rows = found, rows[: found.row]
-            continue
-        if fault:
-            raise fault.error.at(index=fault.row)
-        return batch
+    if features is None:
+        maker.kinds.update(sorted(_columns.kinds_in(rows).items()))
+    try:
+        return maker.finish(maker.decoder.decode(rows), rows)
+    except RowError as found:
+        fault = found
+    parse(rows[: fault.row], features, sequence_features=sequence_features)  # A later stage may fail earlier.
+    raise fault.error.at(index=fault.row)
 
 
 def _record_bytes(record: object) -> bytes:
@@ -278,9 +227,9 @@ def read_batches(
 
     Args:
         paths: Anything that `records.read` takes.
-        features: What to read. By default every feature, each as a `Ragged`; the files are then read through
-            once beforehand, so that every batch has the same columns. A pipe cannot be, so there a feature
-            joins the batches when it first has a type.
+        features: What to read. By default every feature, sorted by name, each as a `Ragged`; the files are then
+            read through once beforehand, so that every batch has the same columns. A pipe cannot be, so there
+            a feature joins the batches when it first has a type.
         sequence_features: The feature lists to read from SequenceExamples. Each `Fixed` or `Variable`
             describes one step, and gives a `Ragged` with a row of steps for each record. A batch is then
             `{"context": columns, "feature_lists": columns}`, where `features` describes the context.
@@ -301,13 +250,12 @@ def read_batches(
         [[1, 2], [3]]
     """
     _sources.check_batch_size(batch_size)
-    parser = _ColumnMaker(features, sequence_features)
-    return _surveyed_batches(parser, _sources.Dataset(paths, max_size, parser.wants), batch_size)
+    maker = _BatchMaker(features, sequence_features)
+    dataset = _sources.Dataset(paths, max_size, maker.decoder)
 
+    def batches() -> Iterator[dict[str, Any]]:
+        if features is None and all(map(_sources.can_read_twice, dataset.sources)):
+            maker.kinds.update(dataset.kinds())
+        yield from dataset.parsed(batch_size, maker.finish)
 
-def _surveyed_batches(
-    parser: _ColumnMaker, dataset: _sources.Dataset, batch_size: int
-) -> Iterator[dict[str, Any]]:
-    if parser.inferred and all(map(_sources.can_read_twice, dataset.sources)):
-        parser.inferred.kinds = dataset.kinds()
-    yield from dataset.parsed(batch_size, parser)
+    return batches()

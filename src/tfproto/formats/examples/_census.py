@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import chain
+from typing import TypeAlias
 
 from tfproto import _kernel, _wire
 from tfproto._wire import MAX_SIZE
@@ -16,13 +17,8 @@ from tfproto.formats.examples._features import BYTES, DTYPES, FIELDS, NO_KIND, T
 from tfproto.formats.examples._sources import Dataset
 from tfproto.pb.tensorflow import SequenceExample
 
-
-class Tally(NamedTuple):
-    """How many records have a feature, and its least and greatest number of values, or of steps."""
-
-    records: int
-    least: int
-    most: int
+# How many records have a feature, and its least and greatest number of values, or of steps.
+Tally: TypeAlias = tuple[int, int, int]
 
 
 class Census(dict[tuple[str, int, int], Tally]):
@@ -31,26 +27,15 @@ class Census(dict[tuple[str, int, int], Tally]):
     records = 0
 
     def add(self, records: Sequence[bytes]) -> None:
-        for key, tally in _tallies(records):
-            was = self.get(key, tally._replace(records=0))
-            self[key] = Tally(
-                was.records + tally.records, min(was.least, tally.least), max(was.most, tally.most)
-            )
+        layouts = (FEATURES, FEATURE_LISTS)
+        found = [_kernel.loops and _kernel.loops.tallies(records, layout) for layout in layouts]
+        for key, (count, least, most) in _tallies(records) if None in found else chain(*found):
+            was = self.get(key, (0, least, most))
+            self[key] = was[0] + count, min(was[1], least), max(was[2], most)
         self.records += len(records)
 
 
 def _tallies(records: Sequence[bytes]) -> Iterator[tuple[tuple[str, int, int], Tally]]:
-    found = {
-        layout: _kernel.loops and _kernel.loops.tallies(records, layout)
-        for layout in (FEATURES, FEATURE_LISTS)
-    }
-    if None not in found.values():
-        for layout, by_name in found.items():
-            for name, by_kind in by_name.items():
-                yield from (
-                    ((name, layout, kind), Tally(*each)) for kind, each in enumerate(by_kind) if each[0]
-                )
-        return
     for row, record in enumerate(records):
         try:
             example = _wire.parse(SequenceExample, bytes(record))
@@ -58,10 +43,10 @@ def _tallies(records: Sequence[bytes]) -> Iterator[tuple[tuple[str, int, int], T
             raise RowError(row, error) from None
         for name, feature in example.context.feature.items():
             length = len(getattr(feature, FIELDS[kind]).value) if (kind := kind_of(feature)) else 0
-            yield (name, FEATURES, kind), Tally(1, length, length)
+            yield (name, FEATURES, kind), (1, length, length)
         for name, steps in example.feature_lists.feature_list.items():
             kind = next(filter(None, map(kind_of, steps.feature)), NO_KIND)
-            yield (name, FEATURE_LISTS, kind), Tally(1, len(steps.feature), len(steps.feature))
+            yield (name, FEATURE_LISTS, kind), (1, len(steps.feature), len(steps.feature))
 
 
 def infer(paths: Sources, *, max_size: int = MAX_SIZE) -> dict[str, Fixed | Variable]:
@@ -85,20 +70,18 @@ def infer(paths: Sources, *, max_size: int = MAX_SIZE) -> dict[str, Fixed | Vari
         >>> examples.infer("memory://infer/a.tfrecord")
         {'age': Fixed('int64', (), nullable=True), 'tags': Variable('text')}
     """
-    dataset, census = Dataset(paths, max_size), Census()
     kinds: dict[str, int] = {}
     binary: set[str] = set()
+    decoder, census = _columns.Decoder(None, ONLY_FEATURES, kinds, arrow=True), Census()
 
     def visit(records: list[bytes]) -> None:
-        # The decoder finds whatever a reader would refuse.
-        for name, column in _columns.decode(records, None, ONLY_FEATURES, known=kinds, arrow=True).items():
+        for name, column in decoder.decode(records).items():  # This finds whatever a reader would refuse.
             kinds[name] = kinds.get(name) or column.kind
             if column.kind == BYTES and name not in binary and not _columns.is_text(column):
                 binary.add(name)
         census.add(records)
 
-    with dataset.rewinding():
-        dataset.each_run(visit)
+    Dataset(paths, max_size, decoder).survey(visit)
     features: dict[str, Fixed | Variable] = {}
     for name, kind in sorted(kinds.items()):
         dtype = TEXT if kind == BYTES and name not in binary else DTYPES[kind].name

@@ -62,41 +62,32 @@ class RowError(Exception):
         self.error = error
 
 
-def find_values(
-    records: Sequence[bytes], wanted: Sequence[Want] | None, layout: int = FEATURES, *, arrow: bool = False
-) -> Any:
-    """Do the first half of `decode`, which makes no Python objects and so can run beside the second half of another."""
-    return _kernel.loops.locate(records, wanted, layout, arrow) if _kernel.loops else None
+class Decoder(NamedTuple):
+    """Reads the wanted features, or with None all. As in TensorFlow, the values of others are not parsed."""
 
+    wanted: Sequence[Want] | None
+    layout: int = FEATURES
+    known: Mapping[str, int] = {}
+    """The kinds that features have had before."""
+    arrow: bool = False
 
-def decode(
-    records: Sequence[bytes],
-    wanted: Sequence[Want] | None,
-    layout: int = FEATURES,
-    *,
-    known: Mapping[str, int] | None = None,
-    arrow: bool = False,
-    located: Any = None,
-) -> dict[str, Column]:
-    """Return the wanted features, or all, by name. As in TensorFlow, the values of others are not parsed.
+    def locate(self, records: Sequence[bytes]) -> Any:
+        """Do the first half of `decode`, which makes no Python objects, and so can run on another thread."""
+        return _kernel.loops and _kernel.loops.locate(records, self.wanted, self.layout, self.arrow)
 
-    Raises:
-        RowError: For the first record that is malformed, or disagrees with `wanted`, `known` or an earlier one.
-    """
-    known = known or {}
-    located = located or find_values(records, wanted, layout, arrow=arrow)
-    found = located and located.result()
-    columns = {name: Column._make(fields) for name, fields in (found or {}).items()}
-    changed = known and any(
-        c.kind and known.get(name, 0) not in (NO_KIND, c.kind) for name, c in columns.items()
-    )
-    if found is None or changed:
-        columns = _decode_plainly(records, wanted, layout, known, arrow)
-    for want in wanted or ():
-        if want.is_text:
-            name = want.key.decode()
-            columns[name] = _as_text(columns[name], want.width or 1, f"{_SUBJECTS[layout]} {name!r}")
-    return columns
+    def decode(self, records: Sequence[bytes], located: Any = None) -> dict[str, Column]:
+        """Return the columns, or raise a RowError for the first record that is malformed or does not fit."""
+        located = located or self.locate(records)
+        found = located and located.result()
+        columns = {name: Column._make(fields) for name, fields in (found or {}).items()}
+        changed = (c.kind and self.known.get(name, 0) not in (NO_KIND, c.kind) for name, c in columns.items())
+        if found is None or (self.known and any(changed)):
+            columns = _decode_plainly(records, self)
+        for want in self.wanted or ():
+            if want.is_text:
+                name = want.key.decode()
+                columns[name] = _as_text(columns[name], want.width or 1, f"{_SUBJECTS[self.layout]} {name!r}")
+        return columns
 
 
 def _as_text(column: Column, width: int, subject: str) -> Column:
@@ -186,8 +177,7 @@ class _Gathered:
         self._counts.append(count)
 
     def column(self, size: int, arrow: bool) -> Column:
-        values = values_of(self._all)
-        if values is None:
+        if (values := values_of(self._all)) is None:
             values = np.empty(0, DTYPES[self.kind].numpy)
         splits = present = None
         if self._width is None or self._default == b"":
@@ -199,13 +189,8 @@ class _Gathered:
         return Column(self.kind, values, splits, None, None if self._width is None else _bits(present))
 
 
-def _decode_plainly(
-    records: Sequence[bytes],
-    wanted: Sequence[Want] | None,
-    layout: int,
-    known: Mapping[str, int],
-    arrow: bool,
-) -> dict[str, Column]:
+def _decode_plainly(records: Sequence[bytes], decoder: Decoder) -> dict[str, Column]:
+    wanted, layout, known, arrow = decoder
     _kernel.note_missing(sum(map(len, records)))
     gathered = {want.key: _Gathered(want.key.decode(), want.kind, layout, want) for want in wanted or ()}
     view = None if layout == STEPS else _view_of(layout)
@@ -233,9 +218,8 @@ def _decode_plainly(
 
 def kinds_in(records: Sequence[bytes]) -> dict[str, int]:
     """Return the first kind that each feature has, if any. What is malformed is left for `decode` to report."""
-    kinds: dict[str, int] | None = _kernel.loops.kinds(records) if _kernel.loops else None
-    if kinds is not None:
-        return kinds
+    if _kernel.loops and (kinds := _kernel.loops.kinds(records)) is not None:
+        return kinds  # type: ignore[no-any-return]
     kinds, view = {}, _view_of(FEATURES)
     for record in records:
         with suppress(*_wire.PARSE_ERRORS):
@@ -243,7 +227,7 @@ def kinds_in(records: Sequence[bytes]) -> dict[str, int]:
             for key, parts in last_entries.items():
                 if not kinds.setdefault(key.decode(), NO_KIND):
                     kinds[key.decode()] = _kind_in(parts)
-    return kinds
+    return dict(kinds)
 
 
 def _kind_in(parts: Sequence[bytes]) -> int:
@@ -255,9 +239,7 @@ def _kind_in(parts: Sequence[bytes]) -> int:
 
 
 def splits_of(counts: Any) -> Array:
-    splits = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, dtype=np.int64, out=splits[1:])
-    return splits
+    return np.append(np.int64(0), np.cumsum(counts, dtype=np.int64))
 
 
 def arrow_form(kind: int, values: Array, splits: Array | None, present: Array | None) -> Column:
@@ -275,9 +257,8 @@ def _bits(present: Array | None) -> Array | None:
 
 def encode(columns: dict[bytes, Column], start: int, stop: int) -> list[bytes]:
     """Serialize a range of the rows of columns that are in Arrow's form, by key."""
-    records: list[bytes] | None = _kernel.loops.examples(columns, start, stop) if _kernel.loops else None
-    if records is not None:
-        return records
+    if _kernel.loops and (records := _kernel.loops.examples(columns, start, stop)) is not None:
+        return records  # type: ignore[no-any-return]
     records = []
     for row in range(start, stop):
         # One entry at a time, because protobuf would write a map in an order of its own.

@@ -14,7 +14,7 @@ from tfproto._wire import _unknown
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
 from tfproto.errors import DecodeError
 from tfproto.formats._arrays import _dtypes, _raw, _typed_fields
-from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._coercion import about, as_array, require_same
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.pb.tensorflow import Example, Feature, SequenceExample
 
@@ -28,10 +28,6 @@ _KIND_OF_FIELD: dict[str | None, int] = {None: NO_KIND, **{field: kind for kind,
 _WHOLE = 1 << 24  # Past this float32 skips whole numbers, so it would merge ids and move times by seconds.
 
 
-class RoundingError(ValueError):
-    pass
-
-
 def kind_of(feature: Feature) -> int:
     return _KIND_OF_FIELD[feature.WhichOneof("kind")]
 
@@ -40,23 +36,12 @@ def values_of(feature: Feature) -> Array | None:
     """Return a feature's values, or None if it has no kind."""
     if not (kind := kind_of(feature)):
         return None
-    values = getattr(feature, FIELDS[kind]).value
-    return (
-        _raw.objects(values[:]) if kind == BYTES else _typed_fields.from_container(values, DTYPES[kind].numpy)
-    )
+    values, dtype = getattr(feature, FIELDS[kind]).value, DTYPES[kind].numpy
+    return _raw.objects(values[:]) if kind == BYTES else _typed_fields.from_container(values, dtype)
 
 
 def feature_of(kind: int, values: Iterable[Any]) -> Feature:
-    feature = Feature()
-    _set(feature, kind, values)
-    return feature
-
-
-def _set(feature: Feature, kind: int, values: Iterable[Any]) -> None:
-    if kind:
-        listed = getattr(feature, FIELDS[kind])
-        listed.SetInParent()
-        listed.value.extend(values)
+    return Feature(**{FIELDS[kind]: {"value": values}} if kind else {})
 
 
 def stored_values(value: Any, may_round: bool = False) -> tuple[int, Array]:
@@ -66,14 +51,8 @@ def stored_values(value: Any, may_round: bool = False) -> tuple[int, Array]:
     if found.is_numeric:
         kind = INTS if found.is_integer or found is _dtypes.BOOL else FLOATS
     stored = array if found is DTYPES[kind] else as_array(array, DTYPES[kind])[0]
-    if kind == FLOATS and array.itemsize > 4 and not may_round and (large := np.abs(array) > _WHOLE).any():
-        # Beside a float in a list, an integer has already been rounded to float64.
-        given = (np.asarray(value, object) if isinstance(value, (list, tuple)) else array)[large]
-        if len(changed := given[given != stored[large]]):
-            raise RoundingError(
-                f"float32 would turn {changed[0]} into {float(np.float32(changed[0]))}; store ids and times as "
-                "integers (Int64 in pandas, which allows gaps) or strings, or cast to float32 to round them"
-            )
+    if kind == FLOATS and array.itemsize > 4 and not may_round:
+        require_same(array.real[np.abs(array) > _WHOLE], np.float32)
     return kind, stored.reshape(-1)
 
 
@@ -173,4 +152,4 @@ def _fill(feature: Feature, name: str, value: Any) -> None:
         return
     with about(f"feature {name!r}"):
         kind, values = stored_values(value)
-    _set(feature, kind, values.tolist())
+    feature.MergeFrom(feature_of(kind, values.tolist()))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from tfproto._io._location import Location, is_path
 from tfproto.errors import Error
@@ -16,12 +16,14 @@ from tfproto.formats._recordio import _datasets, _record_runs
 from tfproto.formats._recordio._record_runs import Sources
 from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats._rows import _partitions
-from tfproto.formats.examples import _columns
-from tfproto.formats.examples._columns import RowError, Want
+from tfproto.formats.examples._columns import Column, Decoder, RowError, kinds_in
 from tfproto.formats.examples._features import BYTES, FLOATS, INTS, from_dict
 
-T = TypeVar("T", covariant=True)
+T = TypeVar("T")
+Finish: TypeAlias = Callable[[dict[str, Column], list[bytes]], T]
+"""Makes a batch of some records and their columns."""
 
+_TYPES = {BYTES: str, FLOATS: float, INTS: int}
 _RUN = 1024  # Where each record has names of its own, a run's columns take the square of this.
 _LOCATED_AHEAD = 16  # Tiny records would make very many groups, each with tables of its own.
 
@@ -42,13 +44,6 @@ def can_read_twice(source: Any) -> bool:
     return False
 
 
-class BatchMaker(Protocol[T]):
-    """Makes batches with `_columns.find_values` and `_columns.decode`. The first may run on another thread."""
-
-    def locate(self, records: list[bytes]) -> Any: ...
-    def parse(self, records: list[bytes], located: Any = None) -> T: ...
-
-
 @dataclass
 class _Group:
     records: list[bytes] = field(default_factory=list)
@@ -60,15 +55,15 @@ class _Group:
 class Dataset:
     """Files of Examples. Each record is read with the columns that the names of its folders hold."""
 
-    def __init__(self, paths: Sources | Found, max_size: int, wants: list[Want] | None = None) -> None:
+    def __init__(self, paths: Sources | Found, max_size: int, decoder: Decoder) -> None:
         self.sources: list[Any] = []
-        self._max_size = max_size
+        self._max_size, self._decoder = max_size, decoder
         named = []
         for given in [paths.path] if isinstance(paths, Found) else _datasets.listed(paths):
             files = places(paths) if isinstance(paths, Found) else _record_runs.resolve(given)
             self.sources += files
             named += [(Location(given), file) for file in files if is_path(given)]
-        types = {want.key.decode(): {BYTES: str, FLOATS: float, INTS: int}[want.kind] for want in wants or ()}
+        types = {want.key.decode(): _TYPES[want.kind] for want in decoder.wanted or ()}
         # Two serialized messages in a row are one, with the features of both.
         self._prefixes: dict[str | None, bytes] = {
             file: from_dict(columns).SerializeToString()
@@ -79,31 +74,21 @@ class Dataset:
         prefix = self._prefixes.get(batch.path)
         return [prefix + record for record in batch.records] if prefix else batch.records
 
-    @contextmanager
-    def rewinding(self) -> Iterator[None]:
-        """Leave each stream that can be read twice where it was."""
-        streams = [each for each in self.sources if hasattr(each, "tell") and can_read_twice(each)]
-        with ExitStack() as stack:
-            for stream in streams:
-                stack.callback(stream.seek, stream.tell())
-            yield
-
     def kinds(self) -> dict[str, int]:
-        """Return the kind of every feature, sorted by name.
-
-        Damage ends the survey quietly. It is reported when reading reaches it, after the records before it.
-        """
+        """Return the kind of every feature, sorted by name. Damage is left for reading to report, in its turn."""
         kinds: dict[str, int] = {}
-        with self.rewinding(), suppress(Error):
-            for records in _record_runs.for_kernel(self.sources, self._max_size, self._records):
-                for name, kind in _columns.kinds_in(records).items():
-                    kinds[name] = kinds.get(name) or kind
+        with suppress(Error):
+            self.survey(lambda run: kinds.update({n: kinds.get(n) or k for n, k in kinds_in(run).items()}))
         return dict(sorted(kinds.items()))
 
-    def each_run(self, visit: Callable[[list[bytes]], object]) -> None:
-        """Visit the records in runs that are neither many nor, unless one record is, large."""
-        with closing(_record_runs.for_kernel(self.sources, self._max_size, lambda batch: batch)) as batches:
-            for batch in batches:
+    def survey(self, visit: Callable[[list[bytes]], object]) -> None:
+        """Visit the records in short runs, and leave each stream that can be read twice where it was."""
+        with ExitStack() as stack:
+            for source in self.sources:
+                if hasattr(source, "tell") and can_read_twice(source):
+                    stack.callback(source.seek, source.tell())
+            batches = _record_runs.for_kernel(self.sources, self._max_size, lambda batch: batch)
+            for batch in stack.enter_context(closing(batches)):
                 records = self._records(batch)
                 for start in range(0, len(records), _RUN):
                     try:
@@ -111,7 +96,7 @@ class Dataset:
                     except RowError as fault:
                         raise batch.locate(fault.error, start + fault.row) from None
 
-    def parsed(self, size: int, parser: BatchMaker[T]) -> Iterator[T]:
+    def parsed(self, size: int, finish: Finish[T]) -> Iterator[T]:
         """Parse the records `size` at a time. Those before a fault come first, as a short group."""
         last, made, started = _Group(), 0, 0
 
@@ -126,7 +111,7 @@ class Dataset:
                 if len(last.records) == size:
                     # The reading thread takes on this work only while the parser is the one that is behind.
                     if 0 < made - started <= _LOCATED_AHEAD:
-                        last.located = parser.locate(last.records)
+                        last.located = self._decoder.locate(last.records)
                     full.append(last)
                     last, made = _Group(), made + 1
             return full
@@ -136,27 +121,23 @@ class Dataset:
                 try:
                     groups = next(arriving, None)
                 except Error:
-                    yield from _up_to_fault(last, parser)
+                    yield from self._up_to_fault(last, finish)
                     raise
                 if groups is None:
                     break
                 while groups:
                     started += 1
-                    yield from _up_to_fault(groups.popleft(), parser)
-        yield from _up_to_fault(last, parser)
+                    yield from self._up_to_fault(groups.popleft(), finish)
+        yield from self._up_to_fault(last, finish)
 
-
-def _up_to_fault(group: _Group, parser: BatchMaker[T]) -> Iterator[T]:
-    if not group.records:
-        return
-    try:
-        parsed = parser.parse(group.records, group.located)
-    except RowError as found:
-        fault = found
-    else:
+    def _up_to_fault(self, group: _Group, finish: Finish[T]) -> Iterator[T]:
+        if not group.records:
+            return
+        try:
+            parsed = finish(self._decoder.decode(group.records, group.located), group.records)
+        except RowError as fault:
+            yield from self._up_to_fault(_Group(group.records[: fault.row], group.places), finish)
+            batch, first_row = [place for place in group.places if place[1] <= fault.row][-1]
+            raise batch.locate(fault.error, fault.row - first_row) from None
         del group  # The caller may keep a batch for long, and has no use for the records.
         yield parsed
-        return
-    yield from _up_to_fault(_Group(group.records[: fault.row], group.places), parser)
-    batch, first_row = [place for place in group.places if place[1] <= fault.row][-1]
-    raise batch.locate(fault.error, fault.row - first_row)

@@ -13,18 +13,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfproto.errors import ColumnError
-from tfproto.formats._arrays._coercion import as_array
+from tfproto.formats._arrays._coercion import RoundingError, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._rows import _frames
 from tfproto.formats._rows._pyarrow import pyarrow
 from tfproto.formats.examples._columns import Column, arrow_form, splits_of
-from tfproto.formats.examples._features import BYTES, NO_KIND, RoundingError, stored_values
+from tfproto.formats.examples._features import BYTES, NO_KIND, stored_values
 from tfproto.formats.tensors import Ragged
 
 _ROWS, _BYTES = 1 << 14, 1 << 18  # The most of a column that is worth converting at once.
 _STRINGS = (str, bytes, bytearray, memoryview)
 _STRING_TYPES = re.compile(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?")
-_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 Table: TypeAlias = tuple[dict[str, Column], int]
 Lose: TypeAlias = Callable[[ColumnError], object]
@@ -91,35 +90,34 @@ def _split(data: Any, lose: Lose) -> Iterator[Table]:
 
 
 def _library_of(value: object) -> str:
-    return next(
-        (name for cls in type(value).__mro__ if (name := cls.__module__.partition(".")[0]) in _LIBRARIES), ""
-    )
+    packages = (cls.__module__.partition(".")[0] for cls in type(value).__mro__)
+    return next((name for name in packages if name in ("pandas", "polars", "pyarrow")), "")
 
 
 def _reader_of(data: Any) -> Any:
-    library = _library_of(data)
-    if library in ("pandas", "polars"):  # A column at a time, so that a refusal can name it.
-        if not hasattr(data, "columns"):
-            raise _not_a_table(data)
-        series = [
-            (str(name), each) for name, each in (data if library == "pandas" else data.to_dict()).items()
-        ]
-        levels = []
-        for number, name in enumerate(data.index.names if library == "pandas" else ()):
-            with _about_column(str("index" if name is None else name)):
-                levels.append((name, _arrow_of(data.index.get_level_values(number))))
-        arrays = []
-        for name, values in series:
-            with _about_column(name):
-                arrays.append(_arrow_of(values))
-        return _frames.with_levels(pyarrow.table(arrays, [name for name, _ in series]), levels).to_reader()
     if isinstance(data, pyarrow.RecordBatchReader):  # Its own errors would not survive the C interface.
         return data
-    return pyarrow.RecordBatchReader.from_stream(data)
+    if (library := _library_of(data)) not in ("pandas", "polars"):
+        return pyarrow.RecordBatchReader.from_stream(data)
+    if not hasattr(data, "columns"):
+        raise _not_a_table(data)
+
+    def converted(name: Any, series: Any) -> Any:  # A column at a time, so that a refusal can name it.
+        with _about_column(str("index" if name is None else name)):
+            return _arrow_of(series)
+
+    series, labels = (
+        (list(data.items()), data.index.names) if library == "pandas" else (data.to_dict().items(), ())
+    )
+    levels = [(name, converted(name, data.index.get_level_values(n))) for n, name in enumerate(labels)]
+    table = pyarrow.table([converted(*each) for each in series], [str(name) for name, _ in series])
+    return _frames.with_levels(table, levels).to_reader()
 
 
 def _arrow_of(series: Any) -> Any:
     library = _library_of(series)
+    if hasattr(series, "columns"):
+        raise TypeError("it is a whole table")
     if library == "pandas" and series.dtype == object:
         # Left to itself, Arrow would also take a NaN inside a list of floats for a null.
         return pyarrow.array(series.to_numpy(), mask=np.asarray(series.isna()), from_pandas=False)
@@ -150,18 +148,13 @@ def _regrouped(reader: Any) -> Iterator[Any]:
 def _about_column(name: str) -> Iterator[None]:
     try:
         yield
-    except (
-        TypeError,
-        ValueError,
-        NotImplementedError,
-        OverflowError,
-    ) as error:  # The last two are pyarrow's.
+    except (TypeError, ValueError, NotImplementedError, OverflowError) as error:  # pyarrow raises them all.
         is_rounding = isinstance(error, RoundingError)
         raise ColumnError(f"column {name!r}: {error}", column=name, is_rounding=is_rounding) from None
 
 
 def _from_mapping(data: Mapping[str, Any], lose: Lose) -> Table:
-    columns, sizes = {}, {}
+    columns, sizes, keys = {}, {}, None
     for name, values in data.items():
         try:
             with _about_column(name):
@@ -176,6 +169,11 @@ def _from_mapping(data: Mapping[str, Any], lose: Lose) -> Table:
         if len(sizes) > 1:
             reason = " but ".join(f"column {name!r} has {size} rows" for size, name in sizes.items())
             raise ColumnError(reason, column=name)
+        if hasattr(values, "iloc") and (values.index.name is not None or values.index.dtype.kind not in "iu"):
+            keys = values.index if keys is None else keys
+            if not keys.equals(values.index):
+                reason = "its index has other keys than an earlier column's; join them in a DataFrame first"
+                raise ColumnError(f"column {name!r}: {reason}", column=name)
     return columns, next(iter(sizes), 0)
 
 
@@ -254,11 +252,7 @@ def _check_type(whole: Any) -> None:
     ):
         is_in_list = is_in_list or _is_list(inner)
         inner = inner.value_type
-    kinds = pyarrow.types
-    if not any(
-        test(inner)
-        for test in (kinds.is_integer, kinds.is_floating, kinds.is_boolean, kinds.is_null, _is_string)
-    ):
+    if not (_is_string(inner) or re.fullmatch(r"null|bool|u?int\d+|(half)?float|double", str(inner))):
         raise TypeError(
             f"an Example cannot hold {whole}; cast it to integers, floats, strings or lists of them"
         )
@@ -275,9 +269,7 @@ def _unwrapped(array: Any) -> Any:
     shape, axes, storage = array.type.shape, array.type.permutation, array.storage
     if not axes or axes == sorted(axes):
         return storage
-    if (
-        axes != np.argsort(axes).tolist()
-    ):  # Its from_numpy_ndarray writes the inverse of what the standard says.
+    if axes != np.argsort(axes).tolist():  # from_numpy_ndarray writes the inverse of what the standard says.
         raise ValueError(
             f"pyarrow and Arrow's standard disagree on the order that the permutation {axes} means; "
             "make the column from a C-contiguous array"

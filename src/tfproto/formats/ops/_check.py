@@ -81,12 +81,7 @@ def check(graph: Graph, op_list: Ops = None, *, release: str | None = None) -> l
 def scope(op_list: Ops = None, *, release: str | None = None) -> tuple[list[str], list[str]]:
     """Return what `check` examines when given the same arguments, and what it does not.
 
-    Args:
-        op_list: As for `check`.
-        release: As for `check`.
-
-    Raises:
-        ValueError: The release is unknown, or an op list is given too.
+    The arguments and errors are as for `check`.
 
     Examples:
         >>> checked, not_checked = scope(release="2.4")

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 
 from tfproto.formats.ops import _graphs, _releases
 from tfproto.formats.ops._graphs import Graph
 from tfproto.formats.ops._runtime import Checker, Findings
 
 _NAMED = 4  # A sentence names this many ops or attrs, and counts the rest.
+_OBSTACLES = {
+    "unknown_op": "{op}",
+    "unknown_attr": "{op}'s attr {attr}",
+    "version": "the graph's version",
+    "unknown_function": "a call to a missing function",
+    "invalid_attr": "the value of {op}'s attr {attr}",
+    "missing_attr": "{op} without attr {attr}",
+}
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,7 @@ class Compatibility:
 def supported(graph: Graph) -> list[str]:
     """Return the releases in which `check` finds no problem, oldest first.
 
-    Args:
-        graph: A GraphDef, a MetaGraphDef or an opened model.
+    The argument is as for `check`.
 
     Examples:
         >>> from tfproto import GraphDef
@@ -47,8 +54,7 @@ def supported(graph: Graph) -> list[str]:
 def compatibility(graph: Graph) -> Compatibility:
     """Check a graph against every release, in little more time than one takes.
 
-    Args:
-        graph: A GraphDef, a MetaGraphDef or an opened model.
+    The argument is as for `check`.
 
     Examples:
         >>> from tfproto import GraphDef
@@ -75,7 +81,7 @@ def compatibility(graph: Graph) -> Compatibility:
         clauses = [f"its ops are in no release of TensorFlow from {names[0]} to {names[-1]}"]
     if after_stripping:
         clauses.append(f"stripping default attrs adds {ranges(after_stripping)}")
-    borders = [pair for pair in itertools.pairwise(names) if (pair[0] in failed) != (pair[1] in failed)]
+    borders = [pair for pair in pairwise(names) if (pair[0] in failed) != (pair[1] in failed)]
     nearest = {name for pair in borders for name in pair} or {names[-1]}
     for name, release in failed.items():
         if name in nearest:
@@ -84,38 +90,20 @@ def compatibility(graph: Graph) -> Compatibility:
 
 
 def ranges(chosen: list[str]) -> str:
-    runs = [
-        list(run) for inside, run in itertools.groupby(_releases.releases(), chosen.__contains__) if inside
-    ]
+    runs = [list(run) for inside, run in groupby(_releases.releases(), chosen.__contains__) if inside]
     return " and ".join(run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
 
 
 def _obstacles(findings: Findings) -> str:
-    lacks, refuses, mendable = set(), set(), set()
+    lacks, refuses, mendable = set[str](), set[str](), set[str]()
     for finding, (site, *_) in findings:
-        if finding.mendable:
-            mendable.add(f"{site.op}'s attr {finding.attr}")
-        elif finding.kind == "unknown_op":
-            lacks.add(site.op)
-        elif finding.kind == "unknown_attr":
-            lacks.add(f"{site.op}'s attr {finding.attr}")
-        elif finding.kind == "version":
-            refuses.add("the graph's version")
-        elif finding.kind == "unknown_function":
-            refuses.add("a call to a missing function")
-        elif finding.kind == "invalid_attr":
-            refuses.add(f"the value of {site.op}'s attr {finding.attr}")
-        elif finding.kind == "missing_attr":
-            refuses.add(f"{site.op} without attr {finding.attr}")
-        else:
-            refuses.add(f"this use of {site.op}" if site.op else f"function {site.function}")
-    if not lacks and not refuses:
-        lacks = mendable
-    verbs = {"lacks": sorted(lacks), "refuses": sorted(refuses)}
-    return " and ".join(f"{verb} {_some(names)}" for verb, names in verbs.items() if names)
+        other = "this use of {op}" if site.op else "function {function}"
+        group = lacks if finding.kind in ("unknown_op", "unknown_attr") else refuses
+        words = _OBSTACLES.get(finding.kind, other).format(attr=finding.attr, **site._asdict())
+        (mendable if finding.mendable else group).add(words)
+    verbs = {"lacks": lacks if lacks or refuses else mendable, "refuses": refuses}
+    return " and ".join(f"{verb} {_some(sorted(names))}" for verb, names in verbs.items() if names)
 
 
 def _some(names: list[str]) -> str:
-    if len(names) <= _NAMED:
-        return ", ".join(names)
-    return f"{', '.join(names[:_NAMED])} and {len(names) - _NAMED} more"
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

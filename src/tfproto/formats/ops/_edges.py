@@ -22,14 +22,10 @@ class Edges:
         self.faults: list[tuple[Finding, Site]] = []
         self._in_function = function is not None
         self._arguments: dict[str, bool] = {}  # Whether each is a list.
-        if function is not None:
-            for argument in function.signature.input_arg:
-                if argument.name in self._arguments:
-                    self.faults.append(
-                        (Finding("function", f"two arguments are named {argument.name!r}"), whole)
-                    )
-                self._arguments[argument.name] = bool(sizing_attr(argument))
-
+        for argument in () if function is None else function.signature.input_arg:
+            if argument.name in self._arguments:
+                self.faults.append((Finding("function", f"two arguments are named {argument.name!r}"), whole))
+            self._arguments[argument.name] = bool(sizing_attr(argument))
         self._nodes: dict[str, Node] = {}
         for node in body:
             self._add(node)
@@ -83,7 +79,7 @@ class Edges:
 
     def _follow(self, edge: str, reader: Site, role: str) -> Site | None:
         """Return the node that an edge comes from, if it comes from one."""
-        name, port = _parse_in_function(edge) if self._in_function else _parse(edge)
+        name, port = _parse(edge, self._in_function)
         source = self._nodes.get(name)
         if name in self._arguments and (port is None or port.output is None):
             if port is None or not port.number or self._arguments[name]:
@@ -105,19 +101,12 @@ def _closes_a_loop(source: str, target: str) -> bool:
     return source in ("NextIteration", "RefNextIteration") and target in ("Merge", "RefMerge", "_XlaMerge")
 
 
-def _parse(edge: str) -> tuple[str, Port | None]:
-    """Split `node`, `node:1` or `^node`, which takes no output."""
+def _parse(edge: str, in_function: bool) -> tuple[str, Port | None]:
+    """Split `^node`, which takes no output, `name` or `name:1`; in a function also `node:output` or `node:output:1`."""
     if edge.startswith("^"):
         return edge[1:], None
-    if ":" in edge and (match := _INDEXED.fullmatch(edge)):
-        return match[1], Port(None, int(match[2]))
-    return edge, _FIRST
-
-
-def _parse_in_function(edge: str) -> tuple[str, Port | None]:
-    """Split `argument`, `argument:1`, `node:output`, `node:output:1` or `^node`."""
-    if edge.startswith("^"):
-        return edge[1:], None
-    match = _INDEXED.fullmatch(edge)
+    match = _INDEXED.fullmatch(edge) if ":" in edge else None
+    if not in_function:
+        return (match[1], Port(None, int(match[2]))) if match else (edge, _FIRST)
     name, _, output = (match[1] if match else edge).partition(":")
     return name, Port(output or None, int(match[2]) if match else None)

@@ -85,8 +85,7 @@ def nodes(graph: GraphDef) -> Iterator[tuple[FunctionDef | None, NodeDef]]:
 def used(graph: Graph) -> list[str]:
     """Return the sorted names of the ops in a graph and in all its library functions.
 
-    Args:
-        graph: A GraphDef, a MetaGraphDef or an opened model.
+    The argument is as for `check`.
 
     Examples:
         >>> used(GraphDef(node=[{"name": "a", "op": "NoOp"}, {"name": "b", "op": "NoOp"}]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -34,6 +35,10 @@ class Usage:
     """How many data inputs each has, or None if one input may stand for many."""
     sites: list[Site] = field(default_factory=list)
     readers: dict[Port, list[Site]] = field(default_factory=lambda: defaultdict(list))
+
+    @functools.cached_property
+    def placeholders(self) -> list[tuple[str, str]]:
+        return [(name, each.placeholder) for name, each in self.attrs.items() if each.HasField("placeholder")]
 
 
 class Node(NamedTuple):

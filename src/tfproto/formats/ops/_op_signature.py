@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 from tfproto.formats._arrays import _dtypes
@@ -43,7 +43,7 @@ class OpSignature:
         self.attrs = {attr.name: attr for attr in op.attr}
         self.required = [attr.name for attr in op.attr if not attr.HasField("default_value")]
         self._inputs = [sizing_attr(argument) for argument in op.input_arg]
-        self._outputs = {argument.name: sizing_attr(argument) for argument in op.output_arg}
+        self.outputs = {argument.name: sizing_attr(argument) for argument in op.output_arg}
 
     def check_attrs(self, values: dict[str, AttrValue], last_dtype: int) -> Iterator[Finding]:
         """Check the attrs that the op has. Whether it matters that a node has others is for the caller to say."""
@@ -61,11 +61,9 @@ class OpSignature:
 
     def output_count(self, values: dict[str, AttrValue], output: str | None = None) -> int | None:
         """Return how many tensors one output, or all, stand for, or None if the attrs do not tell."""
-        if output is None:
-            return self._count(list(self._outputs.values()), values)
-        return self._count([self._outputs[output]], values)
+        return self._count(self.outputs.values() if output is None else [self.outputs[output]], values)
 
-    def _count(self, sizing_attrs: list[str], values: dict[str, AttrValue]) -> int | None:
+    def _count(self, sizing_attrs: Iterable[str], values: dict[str, AttrValue]) -> int | None:
         count = 0
         for name in sizing_attrs:
             attr = self.attrs.get(name)
@@ -79,9 +77,6 @@ class OpSignature:
                 return None
             count += value.i if attr.type == "int" else len(value.list.type)
         return count
-
-    def has_output(self, name: str) -> bool:
-        return name in self._outputs
 
 
 def sizing_attr(argument: OpDef.ArgDef) -> str:

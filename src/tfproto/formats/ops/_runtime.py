@@ -16,15 +16,11 @@ from tfproto.pb.tensorflow import AttrValue, GraphDef, MetaGraphDef, OpDef
 Findings: TypeAlias = Iterator[tuple[Finding, list[Site]]]
 
 # For each attr that names functions to run: the attrs that list the dtypes passed and those expected back.
-_CALL = {"f": ("Tin", "Tout")}
-_IF = {"then_branch": ("Tin", "Tout"), "else_branch": ("Tin", "Tout")}
-_CASE = {"branches": ("Tin", "Tout")}
-_WHILE = {"cond": ("T", None), "body": ("T", "T")}
 _CALLERS: dict[str, Mapping[str, tuple[str, str | None]]] = {
-    **dict.fromkeys(_graphs.CALLS, _CALL),
-    **dict.fromkeys(("If", "StatelessIf"), _IF),
-    **dict.fromkeys(("Case", "StatelessCase"), _CASE),
-    **dict.fromkeys(("While", "StatelessWhile"), _WHILE),
+    "PartitionedCall": {"f": ("Tin", "Tout")},
+    "If": {"then_branch": ("Tin", "Tout"), "else_branch": ("Tin", "Tout")},
+    "Case": {"branches": ("Tin", "Tout")},
+    "While": {"cond": ("T", None), "body": ("T", "T")},
 }
 
 
@@ -49,9 +45,7 @@ class Checker:
             for usage in usages.values():
                 self.faults += self._check_calls(op, usage)
             values = [value for usage in usages.values() for value in usage.attrs.values()]
-            self._last_dtypes[op] = max(
-                (n for each in values for n in (each.type, *each.list.type)), default=0
-            )
+            self._last_dtypes[op] = max([0, *(n for each in values for n in (each.type, *each.list.type))])
 
     def check(self, ops: dict[str, bytes], release: Release | None) -> Findings:
         """Yield what is wrong, beside `faults`, with these ops. A release also has a graph version, and dtypes."""
@@ -126,7 +120,7 @@ class Checker:
         if op in self._functions:
             yield from _check_usage(self._functions[op], usage, ANY_DTYPE)
         for attr, value in usage.attrs.items():
-            passes = _CALLERS.get(op, {}).get(attr)
+            passes = _CALLERS.get(op.removeprefix("Stateless").removeprefix("Stateful"), {}).get(attr)
             for called in _graphs.functions_in(value):
                 function = self._functions.get(called.name)
                 if function is None:
@@ -165,7 +159,7 @@ def _check_usage(signature: OpSignature, usage: Usage, last_dtype: int) -> Findi
 
 
 def _port_fault(signature: OpSignature, usage: Usage, port: Port) -> str | None:
-    if port.output is not None and not signature.has_output(port.output):
+    if port.output is not None and port.output not in signature.outputs:
         return f"output {port.output!r} of {signature.title}, which has none of that name"
     count = signature.output_count(usage.attrs, port.output)
     if count is None or port.number is None or port.number < count:

@@ -102,11 +102,4 @@ def _likeness(op: str, name: str, value: AttrValue) -> object:
 
 
 def _placeholders(body: list[Node]) -> list[tuple[str, str, Site]]:
-    usages = {id(node.usage): node.usage for node in body}
-    found = {
-        key: [
-            (name, value.placeholder) for name, value in usage.attrs.items() if value.HasField("placeholder")
-        ]
-        for key, usage in usages.items()
-    }
-    return [(*each, node.site) for node in body for each in found[id(node.usage)]]
+    return [(*each, node.site) for node in body for each in node.usage.placeholders]
