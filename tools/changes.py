@@ -75,10 +75,8 @@ def _declared_names(files: list[FileDescriptorProto]) -> dict[str, _Declaration]
         for service in file.service:
             methods = {}
             for m in service.method:
-                types, streams = (
-                    (m.input_type[1:], m.output_type[1:]),
-                    (m.client_streaming, m.server_streaming),
-                )
+                types = (m.input_type[1:], m.output_type[1:])
+                streams = (m.client_streaming, m.server_streaming)
                 methods[m.name] = _Member(None, method_signature(m), types, fixed=streams)
             found[_schema.qualify(file.package, service.name)] = _Declaration("service", methods)
     return found
@@ -126,7 +124,7 @@ class _Comparison:
 
     def _member_changes(self, scope: str, before: _Declaration, after: _Declaration) -> Iterator[str]:
         kind = _MEMBER_KINDS[after.kind]
-        by_number = {member.number: member for member in before.members.values() if member.number is not None}
+        by_number = {member.number: member for member in before.members.values()} | {None: None}
         for name, old in before.members.items():
             new = after.members.get(name)
             if new is None:
@@ -140,12 +138,10 @@ class _Comparison:
         for name, new in after.members.items():
             if name not in before.members:
                 number = "" if new.number is None else f" = {new.number}"
-                reused = new.number in by_number and not self._reads(
-                    by_number[new.number], new, before, after
-                )
-                yield f"added {kind} {scope}.{name}{number}" + (
-                    f", reusing its number{_WIRE}" if reused else ""
-                )
+                former = by_number.get(new.number)
+                reused = former and not self._reads(former, new, before, after)
+                flag = f", reusing its number{_WIRE}" if reused else ""
+                yield f"added {kind} {scope}.{name}{number}{flag}"
 
     def _reads(
         self,
@@ -177,10 +173,8 @@ class _Comparison:
             return old == new or (after.kind if after else new) in wider
         if _MEMBER_KINDS[before.kind] != _MEMBER_KINDS[after.kind]:
             return False
-        if (old == new and _listed(before)) or (
-            old,
-            new,
-        ) in seen:  # A type's own changes have their own lines.
+        # A type's own changes have their own lines.
+        if (old == new and _listed(before)) or (old, new) in seen:
             return True
         return all(
             name in after.members

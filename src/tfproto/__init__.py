@@ -90,23 +90,11 @@ _pool.ON_LOAD.append(_prepare)
 
 _moved.install()
 
-for _type in (
-    Parser,
-    Readable,
-    Writable,
-    Socket,
-    UPath,
-    UnknownField,
-    UnknownFields,
-    DelimitedDecoder,
-    Difference,
-):
-    _type.__module__ = __name__  # As signatures show them, and pickles name them.
-
 # `import *` would hide a program's own `errors`, or the real UPath, of which ours is only the type.
 _HAND_WRITTEN = [
     name for name in globals() if not name.startswith("_") and name not in ("errors", "AnyPath", "UPath")
 ]
+_moved.publish({**globals(), "__all__": [*_HAND_WRITTEN, "UPath"]})
 
 if _typing.TYPE_CHECKING:
     from tfproto import pb as pb

@@ -5,9 +5,11 @@ import errno
 import gc
 import gzip
 import io
+import mmap
 import os
 import socket
 import tracemalloc
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -34,6 +36,14 @@ class Script(io.RawIOBase):
         if step and step[size:]:
             self.steps.insert(0, step[size:])
         return step and step[:size]
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class Awaited:
@@ -364,3 +374,49 @@ def test_reading_one_message_at_a_time_uses_a_files_buffer():
     stream = io.BufferedReader(raw := Counted(b"\x05\n\x03Add" * 100))
     assert [OpDef.parse_delimited_from(stream).name for _ in range(100)] == ["Add"] * 100
     assert raw.reads == 1
+
+
+@given(st.lists(st.integers(0, 130), max_size=8), st.booleans())
+@settings(max_examples=30)
+def test_a_new_reader_after_every_pause_goes_on_too(cuts, compress):
+    stream, seen = paused(gzip.compress(STREAM) if compress else STREAM, cuts, TimeoutError), []
+    while stream.steps:
+        with suppress(TimeoutError):
+            seen.extend(read_delimited(stream, OpDef))
+    assert seen == OPS
+
+
+def test_a_new_reader_of_a_cut_stream_raises_until_the_message_is_whole():
+    stream, seen = Script(A + A[:2]), []
+    for _ in range(2):
+        with pytest.raises(tfproto.TruncatedError):
+            gather(plain(stream), seen)
+    stream.steps.append(A[2:])
+    assert gather(plain(stream), seen) == [OPS[0]] * 2
+
+
+def test_a_paused_reader_goes_on_after_another_has_finished_its_message():
+    stream = Script(A[:2], TimeoutError(), A[2:] + STREAM)
+    step = plain(stream)
+    with pytest.raises(TimeoutError):
+        step()
+    assert (single(stream)(), gather(step, [])) == (OPS[:1], OPS)
+
+
+@pytest.mark.parametrize("wrap", [lambda raw: raw, io.BufferedReader])
+def test_parse_from_goes_on_after_a_timeout_or_with_a_higher_limit(wrap):
+    stream = wrap(Script(b"\x0a\x01a", TimeoutError(), b"\x2a\x01b"))
+    with pytest.raises(TimeoutError):
+        OpDef.parse_from(stream)
+    with pytest.raises(tfproto.LimitError):
+        OpDef.parser(max_size=4).parse_from(stream)
+    assert OpDef.parser(max_size=1e6).parse_from(stream) == OpDef(name="a", summary="b")
+
+
+@pytest.mark.parametrize("start", [plain, single])
+def test_a_memory_map_has_offsets(start):
+    with mmap.mmap(-1, 13) as mapped, pytest.raises(DecodeError) as caught:
+        mapped[:] = b"header" + A + BAD
+        mapped.seek(6)
+        gather(start(mapped), [])
+    assert caught.value.offset == 10

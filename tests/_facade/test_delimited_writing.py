@@ -118,3 +118,12 @@ def test_the_async_calls_refuse_a_blocking_stream():
     for call in (awrite_delimited(io.BytesIO(), OPS), OpDef.aparse_delimited_from(io.BytesIO(STREAM))):
         with pytest.raises(TypeError, match="asyncio stream"):
             asyncio.run(call)
+
+
+@pytest.mark.parametrize("name", ["ops", "ops.gz"])
+def test_an_empty_file_is_added_to_in_place(name, tmp_path):
+    (path := tmp_path / name).touch()
+    with path.open("rb") as follower:
+        write_delimited(path, [OpDef(name="A")], append=True)
+        data = follower.read()
+    assert (gzip.decompress(data) if name.endswith(".gz") else data) == b"\x03\x0a\x01A"

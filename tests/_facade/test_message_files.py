@@ -8,7 +8,7 @@ import pytest
 
 import tfproto
 from tests.corpus import FIXTURES
-from tfproto import OpDef, load, save
+from tfproto import OpDef, _pool, load, save
 from tfproto.errors import Remedy, UsageError
 
 OP = OpDef(name="é//#", is_stateful=True)
@@ -183,3 +183,11 @@ def test_fields_from_a_newer_tensorflow_are_welcome_in_binary(tmp_path, newer):
         for data in (newer, message.to_bytes() + newer):
             (tmp_path / "a.pb").write_bytes(data)
             assert len(load(tmp_path / "a.pb", type(message)).to_bytes()) == len(data)
+
+
+@pytest.mark.skipif(_pool.PURE_PYTHON, reason="this back end drops what it does not know of a map's entry")
+def test_a_list_of_messages_is_not_taken_for_a_map(tmp_path):
+    graph = tfproto.GraphDef(node=[{"name": "a", "op": "NoOp"}], versions={"producer": 1})
+    tfproto.save(graph, tmp_path / "graph.pb")
+    with pytest.raises(tfproto.DecodeError, match=r"reads as a tensorflow\.GraphDef"):
+        tfproto.load(tmp_path / "graph.pb", tfproto.ConfigProto)

@@ -1,5 +1,6 @@
 """Plain Python values for shapes, attrs and dtypes."""
 
+import ctypes
 import re
 
 import ml_dtypes
@@ -259,3 +260,13 @@ def test_shapes_and_dtypes_are_tensorflows(tf):
             assert TensorProto.new_builder().set_dtype(given).dtype == dtype.as_datatype_enum, given
     for name in ("half", "float", "double", "float32_ref"):
         assert TensorProto.new_builder().set_dtype(name).dtype == tf.as_dtype(name).as_datatype_enum
+
+
+def test_pointers_are_not_bytes():
+    with pytest.raises(TypeError, match="expected bytes"):
+        AttrValue.new_builder().set_s((ctypes.c_char_p * 1)(b"a"))
+
+
+def test_every_method_that_takes_an_open_enum_has_a_twin_for_any_number():
+    types = AttrValue.ListValue.new_builder().set_type_value([997]).add_type_value(0, 998).add_type_value(999)
+    assert types.type == [998, 997, 999]

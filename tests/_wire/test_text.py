@@ -213,3 +213,29 @@ def test_deep_anys_are_refused_on_reading():
         Any.from_text(f"[{url}] {{" * 2000 + "}" * 2000)
     with pytest.raises(LimitError):
         Any.from_json(f'{{"@type": "{url}", "value": ' * 2000 + "{}" + "}" * 2000)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"int64Val": [1], "int64_val": [2]}',
+        '{"dtype": 1.5}',
+        '{"dtype": true}',
+        '{"doubleVal": [true]}',
+        '{"doubleVal": ["1e999"]}',
+        '{"floatVal": ["-1e999"]}',
+    ],
+)
+@pytest.mark.parametrize("ignore_unknown", [False, True])
+def test_json_that_would_be_read_as_something_else_is_refused(text, ignore_unknown):
+    with pytest.raises(tfproto.DecodeError, match=r"cannot hold|both its names"):
+        tfproto.TensorProto.from_json(text, ignore_unknown=ignore_unknown)
+
+
+def test_json_still_takes_infinity_and_a_whole_number_for_an_enum():
+    tensor = tfproto.TensorProto.from_json('{"dtype": 2.0, "doubleVal": ["-Infinity"], "boolVal": [true]}')
+    assert tensor.to_dict() == {"dtype": "DT_DOUBLE", "double_val": [float("-inf")], "bool_val": [True]}
+
+
+def test_the_debug_marker_of_googles_own_builds_is_skipped_too():
+    assert tfproto.OpDef.from_text('go/debugonly   name: "go/debugonly"').name == "go/debugonly"

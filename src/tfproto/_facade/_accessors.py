@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor, OneofDescriptor
 
 from tfproto import _pool
-from tfproto._facade import _enums, _merging, _methods, _plain
+from tfproto._facade import _enums, _fields, _merging, _methods, _plain
 from tfproto._facade._fields import Field
 from tfproto._wire._foreign import unwrap
 
@@ -35,7 +35,7 @@ def make(
     """Return the method that a row of the table gives for a field or oneof."""
     target: object = subject
     if isinstance(subject, FieldDescriptor):
-        target = Field(subject, "numbers" if "open" in row.needs else "known")
+        target = _fields.of(subject, "numbers" if "open" in row.needs else "known")
     method: Method = globals()[row.factory](target)
     doc = row.docstring(subject.name, _pool.COMMENTS.get(subject.full_name, ""))
     return _methods.present_as(method, module, qualname, doc)
@@ -106,7 +106,7 @@ def child(field: Field) -> Method:
 
 def add(field: Field) -> Method:
     def method(self: Any, /, *index_and_value: Any) -> Any:
-        items = getattr(self._message, field.name)
+        items = field.read(self._message)
         if len(index_and_value) == 1:
             items.append(field.check(index_and_value[0]))
         elif len(index_and_value) == 2:
@@ -133,7 +133,7 @@ def set_items(field: Field) -> Method:
         if value is ...:  # The one argument is all of the values.
             field.replace(self._message, index)
         else:
-            items = getattr(self._message, field.name)
+            items = field.read(self._message)
             position = field.position(items, index)
             field.store(items, position, field.check(value, position))
         return self
@@ -151,7 +151,7 @@ def set_entries(field: Field) -> Method:
 
 def remove_item(field: Field) -> Method:
     def method(self: Any, index: Any) -> Any:
-        items = getattr(self._message, field.name)
+        items = field.read(self._message)
         del items[field.position(items, index)]
         return self
 
@@ -160,7 +160,7 @@ def remove_item(field: Field) -> Method:
 
 def add_child(field: Field) -> Method:
     def method(self: Any, index: Any = None) -> Any:
-        items = getattr(self._message, field.name)
+        items = field.read(self._message)
         if index is None:
             return _builder_of(self, items.add())
         position = field.position(items, index, inserting=True)
@@ -172,19 +172,19 @@ def add_child(field: Field) -> Method:
 
 def item_child(field: Field) -> Method:
     def method(self: Any, index: Any) -> Any:
-        items = getattr(self._message, field.name)
+        items = field.read(self._message)
         return _builder_of(self, items[field.position(items, index)])
 
     return method
 
 
 def item_children(field: Field) -> Method:
-    return lambda self: [_builder_of(self, item) for item in getattr(self._message, field.name)]
+    return lambda self: [_builder_of(self, item) for item in field.read(self._message)]
 
 
 def lookup(field: Field) -> Method:
     def method(self: Any, key: Any) -> Any:
-        entries, key = getattr(unwrap(self), field.name), field.check_key(key)
+        entries, key = field.read(unwrap(self)), field.check_key(key)
         if key not in entries:
             raise KeyError(f"{field.label} has no key {key!r}; its keys are {_plain.list_keys(entries)}")
         return entries[key]
@@ -194,7 +194,7 @@ def lookup(field: Field) -> Method:
 
 def put(field: Field) -> Method:
     def method(self: Any, key: Any, value: Any) -> Any:
-        field.store(getattr(self._message, field.name), field.check_key(key), field.check(value, key))
+        field.store(field.read(self._message), field.check_key(key), field.check(value, key))
         return self
 
     return method
@@ -210,15 +210,15 @@ def put_all(field: Field) -> Method:
 
 def remove_key(field: Field) -> Method:
     def method(self: Any, key: Any) -> Any:
-        field.remove(getattr(self._message, field.name), field.check_key(key))
+        field.remove(field.read(self._message), field.check_key(key))
         return self
 
     return method
 
 
 def contains(field: Field) -> Method:
-    return lambda self, key: field.check_key(key) in getattr(self._message, field.name)
+    return lambda self, key: field.check_key(key) in field.read(self._message)
 
 
 def key_child(field: Field) -> Method:
-    return lambda self, key: _builder_of(self, getattr(self._message, field.name)[field.check_key(key)])
+    return lambda self, key: _builder_of(self, field.read(self._message)[field.check_key(key)])

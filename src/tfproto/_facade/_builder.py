@@ -35,11 +35,9 @@ class Builder(MessageOrBuilder, Generic[M]):
         (True, OpDef(name='Abs', input_arg=[OpDef.ArgDef(name='x', type='DT_FLOAT')]))
     """
 
-    __module__ = "tfproto"
     __slots__ = ("__weakref__", "_message", "_parent")
     DESCRIPTOR: ClassVar[Descriptor]
     _class: ClassVar[Any]
-    _generated: ClassVar[dict[tuple[str, str], Any]]
 
     def __init__(self) -> None:
         self._message: M = self._class()
@@ -126,43 +124,34 @@ class Builder(MessageOrBuilder, Generic[M]):
 
     def set_field(self, field: str | FieldDescriptor, value: Any) -> Self:
         """Set a field or an extension, by name or descriptor. A list or map is replaced whole."""
-        field = find_field(self, field)
-        if field.is_extension or _methods.is_repeated(field):
-            _fields.of(field).replace(self._message, value)
-        else:
-            self._call("set_{}", field, value)
+        find_field(self, field).replace(self._message, value)
         return self
 
     def clear_field(self, field: str | FieldDescriptor) -> Self:
         """Reset a field or an extension, by name or descriptor."""
-        _fields.of(find_field(self, field)).clear(self._message)
+        find_field(self, field).clear(self._message)
         return self
 
     def add_repeated_field(self, field: str | FieldDescriptor, value: Any) -> Self:
         """Append to a repeated field, by name or descriptor."""
-        self._call("add_{}", find_field(self, field, "repeated"), value)
+        _accessors.add(find_field(self, field, "repeated"))(self, value)
         return self
 
     def set_repeated_field(self, field: str | FieldDescriptor, index: int, value: Any) -> Self:
         """Replace an item of a repeated field, by name or descriptor."""
-        self._call("set_{}", find_field(self, field, "repeated"), index, value)
+        _accessors.set_items(find_field(self, field, "repeated"))(self, index, value)
         return self
 
     def field_builder(self, field: str | FieldDescriptor, index: int | None = None) -> Any:
         """Return a Builder that edits a message field, or with an index an item of a repeated one."""
         if index is None:
-            return self._call("{}_builder", find_field(self, field, "singular", "message"))
-        return self._call("{}_builder", find_field(self, field, "repeated", "message"), index)
+            return _accessors.child(find_field(self, field, "singular", "message"))(self)
+        return _accessors.item_child(find_field(self, field, "repeated", "message"))(self, index)
 
     def clear_oneof(self, oneof: str | OneofDescriptor) -> Self:
         """Clear whichever field of a oneof is set, by the oneof's name or descriptor."""
         self._message.ClearField(find_oneof(self, oneof).name)
         return self
-
-    def _call(self, pattern: str, field: FieldDescriptor, *arguments: Any) -> Any:
-        if field.is_extension:
-            raise TypeError(f"{field.full_name} is an extension, which set_field() sets as a whole")
-        return self._generated[pattern, field.name](self, *arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.methodcaller(_name_on(self._class, "to_builder")), (copy(self._message),)
@@ -203,7 +192,7 @@ def convert(message: Message | Builder[Any], cls: type[M]) -> M:
 
 def shows(field: FieldDescriptor) -> bool:
     """Tell whether a Builder has a field as an attribute, as it does unless it needs the name for itself."""
-    return field.name not in {"DESCRIPTOR", "_class", "_generated", *dir(Builder)} - COMMON.keys()
+    return field.name not in {"DESCRIPTOR", "_class", *dir(Builder)} - COMMON.keys()
 
 
 def _name_on(cls: Any, common: str) -> str:
@@ -228,7 +217,6 @@ def _make_builder_class(cls: Any) -> type:
         "__doc__": f"{summary}\n\n{_pool.COMMENTS.get(descriptor.full_name, '')}".strip(),
         "DESCRIPTOR": descriptor,
         "_class": cls,
-        "_generated": {},
     }
     for field in descriptor.fields:
         if shows(field):
@@ -239,5 +227,4 @@ def _make_builder_class(cls: Any) -> type:
         namespace[new] = COMMON[old]
     for method, row, subject in methods:
         namespace[method] = _accessors.make(cls.__module__, f"{qualname}.{method}", row, subject)
-        namespace["_generated"][row.name, subject.name] = namespace[method]
     return type(name, (Builder,), namespace)

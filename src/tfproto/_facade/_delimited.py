@@ -20,6 +20,7 @@ from tfproto._io._streams import AsyncReadable, AsyncWritable, Readable, Socket,
 from tfproto._wire import MAX_SIZE, M, _varint
 from tfproto._wire._foreign import unwrap
 from tfproto._wire._framing import Framer
+from tfproto.errors import DecodeError
 
 
 def read_delimited(
@@ -132,30 +133,45 @@ class DelimitedDecoder(Generic[M]):
         _wire.check_class(cls)
         self._cls = cls
         self._framer = Framer(max_size)
+        self._fault: DecodeError | None = None
 
     def feed(self, data: bytes | bytearray | memoryview) -> list[M]:
         """Return the messages that `data` completes. A fault after good messages is raised by the next call."""
         piece = _streams.as_bytes(data)
         if piece is None:
             raise TypeError(f"expected bytes, not {type(data).__name__}")
-        framer = self._framer
-        messages = [] if framer.fault else framer.parse(self._cls, framer.feed(piece))
-        if framer.fault and not messages:
-            raise framer.fault
+        messages: list[M] = []
+        if not self._fault:
+            try:
+                messages.extend(map(self._cls.FromString, self._framer.feed(piece)))
+            except DecodeError as error:
+                self._fault = error
+            except _wire.PARSE_ERRORS as error:
+                self._fault = self._framer.locate(_wire.parse_error(self._cls, error), len(messages))
+        if self._fault and not messages:
+            raise self._fault
         return messages
 
     def close(self) -> None:
         """Raise a DecodeError unless the stream ended cleanly."""
+        if self._fault:
+            raise self._fault
         self._framer.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Store the framer's attributes without its class, which is private."""
-        kept = {**vars(self._framer), "_scanned": b"", "_partial": self._framer.unfinished.copy()}
-        return {**vars(self), "_framer": SimpleNamespace(**kept)}
+        """Stored pickles have this shape, which names no private class."""
+        framer = self._framer
+        kept = {"_partial": [bytes(framer.unfinished)], "_next": (framer.index, framer.offset)}
+        return {
+            "_cls": self._cls,
+            "_framer": SimpleNamespace(**kept, _max_size=framer.max_size, fault=self._fault),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _framer=Framer(MAX_SIZE))
-        vars(self._framer).update(vars(state["_framer"]))
+        kept = state["_framer"]
+        self._cls, self._fault, self._framer = state["_cls"], kept.fault, Framer(kept._max_size)
+        self._framer.index, self._framer.offset = kept._next
+        self._framer.unfinished = bytearray().join(kept._partial)
 
 
 def write_delimited(

@@ -36,17 +36,16 @@ class Reading:
     """How far a stream has been read, and the fault, if any, that it has stopped at."""
 
     def __init__(
-        self, source: Any, cls: Any, max_size: int, on_error: OnError, *, is_async: bool = False
+        self, source: Any, cls: Any, max_size: int, on_error: OnError, is_async: bool = False
     ) -> None:
-        if on_error is not None and (
-            not callable(on_error) or _pool.imported("inspect").iscoroutinefunction(on_error)
-        ):
+        is_plain = callable(on_error) and not _pool.imported("inspect").iscoroutinefunction(on_error)
+        if on_error is not None and not is_plain:
             raise TypeError(f"on_error must be a plain function that takes an error, not {on_error!r}")
         self.framer = Framer(max_size)
         self.is_open = True
         self.parse: Callable[[bytes], Any] = cls.FromString if cls else bytes
         self.payloads: list[bytes] = []
-        self._cls, self._max_size, self._on_error = cls, max_size, on_error
+        self._cls, self._on_error = cls, on_error
         self._name = Location(source) if is_path(source) else _streams.name_of(source)
         self._resources = ExitStack()
         if sys.version_info >= (3, 15):  # There `enter_context` imports it, which a fork must not interrupt.
@@ -54,10 +53,8 @@ class Reading:
         self.stream = self._resources.enter_context(_files.reading(source))
         self._reader = None if is_async else _streams.Reader(self.stream)
         self._in_use = threading.Lock()
-        self._has_begun = False
-        # The stream's position, from a read's start until its bytes are safe.
-        self._read_from: int | None = None
-        self._head: bytes | None = b""  # The first bytes, until they show whether this is gzip.
+        self._is_paused = True  # Then what is unfinished is kept with the stream, for any reader.
+        self._read_from: int | None = None  # The position, from a read's start until its bytes are safe.
         self._expander: _gzip.Expander | None = None
         self._pieces: Iterator[bytes] = iter(())
         self._fault: Exception | None = None
@@ -67,19 +64,17 @@ class Reading:
         self.payloads.clear()
         self._resources.close()
 
-    def _fail(self, error: BaseException | None) -> Exception:
-        """Stop for good, and return the error that every later call raises."""
-        if not isinstance(error, Exception) or isinstance(error, (StopIteration, StopAsyncIteration)):
-            self._fault = Error("the reader was interrupted, and cannot go on", path=self._name)
-        else:
-            self._fault = (
-                self.framer.locate_next(error).at(self._name) if isinstance(error, DecodeError) else error
-            )
+    def _fail(self, error: BaseException) -> None:
+        """Stop for good, and keep the error that every later call raises."""
         self.payloads.clear()
         self._resources.close()
-        if isinstance(error, (StopIteration, StopAsyncIteration)):  # The caller's. It would pass for the end.
+        self._fault = Error("the reader was interrupted, and cannot go on", path=self._name)
+        if isinstance(error, (StopIteration, StopAsyncIteration)):  # The caller's own would pass for the end.
             raise self._fault from error
-        return self._fault
+        if isinstance(error, DecodeError):
+            self.framer.locate_next(error).at(self._name)
+        if isinstance(error, Exception):
+            self._fault = error
 
     @contextmanager
     def alone(self) -> Iterator[None]:
@@ -92,63 +87,63 @@ class Reading:
             self._in_use.release()
 
     @contextmanager
-    def waiting(self) -> Iterator[bytes]:
-        """Surround a read. Give the bytes that an earlier reader left unused, which come in its place."""
+    def waiting(self) -> Iterator[None]:
+        """Surround a read."""
         position = _streams.position(self.stream)
-        if self._read_from not in (None, position):
-            raise self._fail(None)
-        unused = _streams.take_back(self.stream)  # Once this reader has begun, they are its own.
-        earlier = b"" if self._has_begun else b"".join(unused)
-        if not self._has_begun:
-            self.framer = Framer(self._max_size, position - len(earlier) if position else 0)
-        self._has_begun, self._read_from = True, position
         try:
-            yield earlier
+            if self._read_from not in (None, position):
+                raise Error("the reader was interrupted, and cannot go on", path=self._name)
+            self._read_from = position
+            yield
         except BaseException as error:
+            self._is_paused = True
+            _streams.put_back(self.stream, self.framer.unfinished, self._expander)
             if not _is_pause(error):
                 self._fail(error)
-            elif not self._expander:
-                _streams.put_back(self.stream, self.framer.unfinished)
             raise
+
+    def _resume(self) -> None:
+        unfinished, self._expander = _streams.take_back(self.stream)
+        if not self.framer.index and not self._expander and (position := _streams.position(self.stream)):
+            self.framer.offset = position - len(unfinished)
+        self.framer.unfinished, self._is_paused = unfinished, False
 
     def receive(self, data: bytes) -> None:
         """Take the result of a read."""
+        framer = self.framer
         if not data:
             if self._expander:
                 self._expander.close()
-            self.framer.close()
+            framer.close()
             self.close()
-        if self._head is not None:
-            head = self._head + data
-            self._head = head if len(head) < len(_gzip.MAGIC) else None
-            if head.startswith(_gzip.MAGIC):
-                self._expander, self.framer, data = _gzip.Expander(), Framer(self._max_size), head
+        if not (framer.index or self._expander) and (framer.unfinished[:3] + data[:3]).startswith(
+            _gzip.MAGIC
+        ):
+            data = bytes(framer.unfinished) + data
+            self._expander, self.framer = _gzip.Expander(), Framer(framer.max_size)
         self._pieces = self._expander.feed(data) if self._expander else iter([data])
         self._read_from = None
 
     def more(self, *, tagged: bool = False) -> list[bytes]:
         """Return the framer's next results. Raise StopIteration at the end, or if an async stream must be read."""
         with self.alone():
-            return self._more(tagged)
-
-    def _more(self, tagged: bool) -> list[bytes]:
-        while self.is_open:
-            if self._fault:
-                raise self._fault.with_traceback(None)
-            try:
-                if self.framer.fault:
-                    raise self.framer.fault
-                if (piece := next(self._pieces, None)) is not None:
-                    self.payloads = self.framer.feed(piece, tagged=tagged)
-                    return self.payloads
-            except BaseException as error:
-                self._fail(error)
-                raise
-            if self._reader is None:
-                break
-            with self.waiting() as earlier:
-                needed = _streams.CHUNK if self._expander else self.framer.needed
-                self.receive(earlier or self._reader.some(needed))
+            while self.is_open:
+                if self._fault:
+                    raise self._fault.with_traceback(None)
+                try:
+                    if self._is_paused:
+                        self._resume()
+                    needed = self.framer.needed()
+                    if (piece := b"" if needed <= 0 else next(self._pieces, None)) is not None:
+                        self.payloads = self.framer.feed(piece, tagged=tagged)
+                        return self.payloads
+                except BaseException as error:
+                    self._fail(error)
+                    raise
+                if self._reader is None:
+                    break
+                with self.waiting():
+                    self.receive(self._reader.some(_streams.CHUNK if self._expander else needed))
         raise StopIteration
 
     def skip(self, error: BaseException, remaining: Iterator[bytes]) -> None:
@@ -241,8 +236,8 @@ class AsyncMessages:
         while (message := next(self._arrived, None)) is None:
             if not reading.is_open:
                 raise StopAsyncIteration
-            with reading.alone(), reading.waiting() as earlier:
-                reading.receive(earlier or _streams.received(await reading.stream.read(_streams.CHUNK)))
+            with reading.alone(), reading.waiting():
+                reading.receive(_streams.received(await reading.stream.read(_streams.CHUNK)))
         return message
 
     async def aclose(self) -> None:

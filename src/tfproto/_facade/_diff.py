@@ -5,17 +5,17 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
-from tfproto import _pool, _wire
-from tfproto._facade import _enums, _methods, _plain
+from tfproto import _pool
+from tfproto._facade import _enums, _plain
 from tfproto._facade._builder import Builder
 from tfproto._wire import _unknown
-from tfproto._wire._foreign import as_class, copy, unwrap
+from tfproto._wire._descriptors import is_repeated, parts
+from tfproto._wire._foreign import as_class, contents_of, copy, unwrap
 
 _DEEPEST_ANY = 50  # The parser does not limit how deep Anys nest. Below this they are compared as bytes.
 
@@ -73,18 +73,18 @@ def _messages(prefix: str, a: Any, b: Any, anys: int) -> Iterator[Difference]:
     if a == b:
         return
     ones, others = dict(a.ListFields()), dict(b.ListFields())
-    if anys < _DEEPEST_ANY and (packed := _unpacked(a, b)):
-        yield from _messages(f"{prefix}[{packed[0].DESCRIPTOR.full_name}].", packed[0], packed[1], anys + 1)
-        ones = others = {}
+    if a.DESCRIPTOR.full_name == "google.protobuf.Any" and a.type_url == b.type_url and anys < _DEEPEST_ANY:
+        one, other = (contents_of(each, _pool.pool()) for each in (a, b))
+        if one is not None and other is not None:
+            yield from _messages(f"{prefix}[{one.DESCRIPTOR.full_name}].", one, other, anys + 1)
+            ones = others = {}
     for field in sorted({*ones, *others}, key=lambda field: field.number):
-        item = _methods.parts(field)[1]
+        name, item = prefix + _plain.name_of(field), parts(field)[1]
         for step, one, other in _pairs(field, ones, others):
             if item.message_type and one is not None and other is not None:
-                yield from _messages(f"{prefix}{_plain.name_of(field)}{step}.", one, other, anys)
+                yield from _messages(f"{name}{step}.", one, other, anys)
             elif not _same(one, other):
-                yield Difference(
-                    prefix + _plain.name_of(field) + step, _value(item, one), _value(item, other)
-                )
+                yield Difference(name + step, _value(item, one), _value(item, other))
     before, after = _unknown_by_number(a), _unknown_by_number(b)
     for number in sorted({*before, *after}):
         if before.get(number) != after.get(number):
@@ -93,11 +93,11 @@ def _messages(prefix: str, a: Any, b: Any, anys: int) -> Iterator[Difference]:
 
 def _pairs(field: FieldDescriptor, *sides: dict[Any, Any]) -> Iterator[tuple[str, Any, Any]]:
     """Yield each subscript of a field, with the two values there."""
-    if _methods.parts(field)[0]:
+    if parts(field)[0]:
         one, other = (side.get(field, {}) for side in sides)
         for key in sorted({*one, *other}):
             yield f"[{key!r}]", one.get(key), other.get(key)
-    elif _methods.is_repeated(field):
+    elif is_repeated(field):
         for index, (one, other) in enumerate(itertools.zip_longest(*(side.get(field, ()) for side in sides))):
             yield f"[{index}]", one, other
     else:
@@ -116,15 +116,6 @@ def _value(field: FieldDescriptor, value: Any) -> Any:
     if enum and value in enum.values_by_number and enum.file.pool is _pool.pool():
         return _enums.enum_class(enum)(value)
     return copy(value) if isinstance(value, Message) else value
-
-
-def _unpacked(a: Any, b: Any) -> list[Message] | None:
-    """Return the contents of two Anys, if they are of one known type and both parse."""
-    if a.DESCRIPTOR.full_name == "google.protobuf.Any" and a.type_url == b.type_url:
-        with suppress(KeyError, DecodeError):
-            cls = _pool.class_named(a.type_url.rpartition("/")[2])
-            return [_wire.parse(cls, each.value) for each in (a, b)]
-    return None
 
 
 def _unknown_by_number(message: Message) -> dict[int, _unknown.UnknownFields]:

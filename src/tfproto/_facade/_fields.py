@@ -12,8 +12,9 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 
 from tfproto import _pool
-from tfproto._facade import _checks, _methods, _values
+from tfproto._facade import _checks, _values
 from tfproto._wire import M
+from tfproto._wire._descriptors import is_repeated, parts
 from tfproto._wire._foreign import canonical_name, copy
 
 
@@ -24,8 +25,8 @@ class Field:
         self.descriptor = descriptor
         self.name: str = descriptor.name
         self.label: str = descriptor.full_name
-        self.key, self.item = _methods.parts(descriptor)
-        self.repeated = _methods.is_repeated(descriptor)
+        self.key, self.item = parts(descriptor)
+        self.repeated = is_repeated(descriptor)
         self.oneof = descriptor.containing_oneof.name if descriptor.containing_oneof else None
         self._takes = takes
         self._form = _values.of(self.item)

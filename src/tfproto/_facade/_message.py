@@ -33,7 +33,6 @@ class Message(MessageOrBuilder, message.Message):
     """
 
     # A field may have the name of any of these methods, so none of them calls another through `self`.
-    __module__ = "tfproto"
     __slots__ = ()
     _builder_class = _BuilderOnFirstUse()
     _renamed: ClassVar[dict[str, str]] = {}

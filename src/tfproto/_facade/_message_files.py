@@ -14,7 +14,7 @@ from tfproto import _pool, _wire
 from tfproto._facade._builder import Builder
 from tfproto._io import _files, _streams
 from tfproto._io._location import AnyPath, Location
-from tfproto._wire import MAX_SIZE, M, _fit, _unknown
+from tfproto._wire import MAX_SIZE, M, _fit, _gzip, _unknown
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import DecodeError, LimitError, Remedy
 
@@ -63,7 +63,7 @@ def refuse_placeholder(head: bytes, path: object = None) -> None:
 def read_contents(file: Any, max_size: int) -> bytes:
     """Return all of a message's file, expanded if it is compressed with gzip."""
     data = _streams.read_whole(file, max_size)
-    if not data.startswith(b"\x1f\x8b"):  # No message starts so, in any format.
+    if not data.startswith(_gzip.MAGIC):  # No message starts so, in any format.
         return data
     return _streams.read_whole(_pool.imported("gzip").GzipFile(fileobj=io.BytesIO(data)), max_size)
 
@@ -167,7 +167,7 @@ def parse_text(cls: type[M], text: str, format: Format, ignore_unknown: bool) ->
     with _pool.LOCK:
         from tfproto._wire import _text
 
-    return (_text.from_text if format == "text" else _text.from_json)(cls, text, ignore_unknown)
+    return _text.read(cls, text, format, ignore_unknown)
 
 
 def save(

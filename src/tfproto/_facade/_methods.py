@@ -16,6 +16,8 @@ from google.protobuf.descriptor import (
     ServiceDescriptor,
 )
 
+from tfproto._wire._descriptors import is_repeated, parts
+
 _Made = TypeVar("_Made", bound=Callable[..., Any])
 
 
@@ -40,13 +42,12 @@ _INDEX = "index: {Int}"
 _NONE = ("",)
 _KEY = ("key: {Key}",)
 
-TABLE = (
+_ROWS = (
     Method("field", "clear_{}", "clear", _NONE, "Reset `{}` to its default."),
     Method("presence", "has_{}", "has", _NONE, "Tell whether `{}` is set.", "{Bool}", on_message=True),
     Method("oneof", "clear_{}", "clear", _NONE, "Clear whichever field of `{}` is set."),
     Method("oneof", "{}_case", "case", _NONE, "Name the field of `{}` that is set.", "{Str} | None", True),
     Method("singular", "set_{}", "set_one", ("value: {Value}",), "Set `{}`."),
-    Method("singular open", "set_{}_value", "set_one", ("value: {Int}",), "Set `{}` to any number."),
     Method("singular message", "merge_{}", "merge", ("value: {Value}",), "Merge a message into `{}`."),
     Method(
         "singular message", "{}_builder", "child", _NONE, "Return a Builder that edits `{}`.", "{Builder}"
@@ -67,21 +68,6 @@ TABLE = (
         "Replace all of `{}`, or the item at an index.",
     ),
     Method("repeated", "remove_{}", "remove_item", (_INDEX,), "Remove an item of `{}`."),
-    Method("repeated open", "add_{}_value", "add", ("value: {Int}, /",), "Append any number to `{}`."),
-    Method(
-        "repeated open",
-        "add_all_{}_value",
-        "add_all",
-        ("values: {Iterable}[{Int}]",),
-        "Append any numbers to `{}`.",
-    ),
-    Method(
-        "repeated open",
-        "set_{}_value",
-        "set_items",
-        ("values: {Iterable}[{Int}], /", _INDEX + ", value: {Int}"),
-        "Set all of `{}`, or the item at an index, to any numbers.",
-    ),
     Method(
         "repeated message",
         "add_{}_builder",
@@ -121,13 +107,6 @@ TABLE = (
     Method("map", "remove_{}", "remove_key", _KEY, "Remove an entry of `{}`, if it is there."),
     Method("map", "contains_{}", "contains", _KEY, "Tell whether `{}` has a key.", "{Bool}"),
     Method(
-        "map open",
-        "put_{}_value",
-        "put",
-        ("key: {Key}, value: {Int}",),
-        "Set an entry of `{}` to any number.",
-    ),
-    Method(
         "map message",
         "put_{}_builder_if_absent",
         "key_child",
@@ -136,6 +115,17 @@ TABLE = (
         "{Builder}",
     ),
 )
+
+
+def _for_any_number(row: Method) -> Method:
+    """Return the twin that a method which takes values has for an open enum, as in Java."""
+    parameters = tuple(each.replace("{Value}", "{Int}") for each in row.parameters)
+    doc = f"{row.doc} It takes any number, even one that the enum lacks."
+    return row._replace(needs=f"{row.needs} open", name=f"{row.name}_value", parameters=parameters, doc=doc)
+
+
+_TAKING_VALUES = [row for row in _ROWS if "{Value}" in row.parameters[0] and "message" not in row.needs]
+TABLE = (*_ROWS, *map(_for_any_number, _TAKING_VALUES))
 
 # Of two methods with one name, the one with the shorter pattern is for the field with the longer name, and keeps it.
 _BY_PRECEDENCE = [(row, frozenset(row.needs.split())) for row in sorted(TABLE, key=lambda row: len(row.name))]
@@ -152,19 +142,6 @@ _PYTHON_TYPES: dict[int, type] = {
 def python_type(field: FieldDescriptor) -> type:
     """Return the type of the values of a field that does not hold messages."""
     return _PYTHON_TYPES.get(field.type, int)
-
-
-def is_repeated(field: Any) -> bool:
-    """Tell whether a field is a list or a map. protobuf 7 has no `label`, and 5 no `is_repeated`."""
-    return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED)
-
-
-def parts(field: FieldDescriptor) -> tuple[FieldDescriptor | None, FieldDescriptor]:
-    """Return the key and value fields of a map, or None and the field itself."""
-    entry = field.message_type
-    if entry and entry.GetOptions().map_entry:
-        return entry.fields_by_name["key"], entry.fields_by_name["value"]
-    return None, field
 
 
 def oneofs(message: Descriptor) -> list[OneofDescriptor]:

@@ -7,7 +7,8 @@ from typing import Any, Generic
 from tfproto import _wire
 from tfproto._io import _streams
 from tfproto._io._streams import AsyncReadable, Readable, Socket
-from tfproto._wire import MAX_SIZE, M, _framing
+from tfproto._wire import MAX_SIZE, M, _varint
+from tfproto._wire._framing import cut_short, missing
 from tfproto.errors import DecodeError
 
 
@@ -32,7 +33,7 @@ class Parser(Generic[M]):
         self._max_size = max_size
 
     def parse_from(self, source: bytes | bytearray | memoryview | Readable | Socket) -> M:
-        """Parse a bytes-like object, or the rest of a binary stream."""
+        """Parse a bytes-like object, or the rest of a binary stream. After a timeout, call it again."""
         try:
             return _wire.parse(self._cls, _streams.read_whole(source, self._max_size))
         except DecodeError as error:
@@ -43,52 +44,42 @@ class Parser(Generic[M]):
 
         After a timeout, the next call on that stream goes on with the same message.
         """
-        read = _streams.Reader(stream).some
-        with _Frame(stream) as frame:
-            while (needed := frame.needed(self._max_size)) and (data := read(needed, 0)):
-                frame.arrived += data
-            return frame.parse(self._cls, needed)
+        read, (frame, _), needed = _streams.Reader(stream).some, _streams.take_back(stream), 1
+        try:
+            while (needed := missing(frame, self._max_size)) > 0 and (data := read(needed, 0)):
+                frame += data
+            return self._parse_frame(frame, needed)
+        except BaseException as error:
+            _stop(stream, frame, needed, error)
+            raise
 
     async def aparse_delimited_from(self, reader: AsyncReadable) -> M | None:
         """Like `parse_delimited_from`, for an `asyncio.StreamReader`. Cancelling it loses nothing."""
         _streams.check_async(reader, "read")
-        with _Frame(reader) as frame:
-            while needed := frame.needed(self._max_size):
+        (frame, _), needed = _streams.take_back(reader), 1
+        try:
+            while (needed := missing(frame, self._max_size)) > 0:
                 if not (data := _streams.received(await reader.read(min(needed, _streams.CHUNK)))):
                     break
-                frame.arrived += data
-            return frame.parse(self._cls, needed)
+                frame += data
+            return self._parse_frame(frame, needed)
+        except BaseException as error:
+            _stop(reader, frame, needed, error)
+            raise
+
+    def _parse_frame(self, frame: bytearray, needed: int) -> M | None:
+        if not frame:
+            return None
+        if needed > 0:
+            raise cut_short(frame)
+        start = 1 if frame[0] < 0x80 else _varint.decode(frame)[1]
+        return _wire.parse(self._cls, bytes(memoryview(frame)[start:]))
 
 
-class _Frame:
-    """One frame of a stream. If it cannot be finished, what has arrived is kept for the stream's next reader."""
-
-    def __init__(self, stream: Any) -> None:
-        self.arrived = bytearray().join(_streams.take_back(stream))
-        self._stream = stream
-        self._start = self._end = 0  # Of the payload, once the prefix is whole.
-
-    def needed(self, max_size: int) -> int:
-        if not self._start and self.arrived and (prefix := _framing.prefix(self.arrived, max_size)):
-            self._start, self._end = prefix
-        return self._end - len(self.arrived) if self._start else 1
-
-    def parse(self, cls: type[M], needed: int) -> M | None:
-        if not needed:
-            return _wire.parse(cls, bytes(memoryview(self.arrived)[self._start :]))
-        if self.arrived:
-            raise _framing.cut_short(self.arrived)
-        return None
-
-    def __enter__(self) -> _Frame:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is None:
-            return
-        if len(self.arrived) != self._end:
-            _streams.put_back(self._stream, [bytes(self.arrived)])
-        if isinstance(error, DecodeError):
-            position = _streams.position(self._stream)
-            offset = None if position is None else position - len(self.arrived)
-            error.at(_streams.name_of(self._stream), offset=offset)
+def _stop(stream: Any, frame: bytearray, needed: int, error: BaseException) -> None:
+    """Keep an unfinished frame for the stream's next reader, and give the error the frame's place."""
+    if needed > 0:
+        _streams.put_back(stream, frame)
+    if isinstance(error, DecodeError):
+        position = _streams.position(stream)
+        error.at(_streams.name_of(stream), offset=None if position is None else position - len(frame))

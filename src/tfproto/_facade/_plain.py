@@ -10,8 +10,8 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from tfproto import _kernel
-from tfproto._facade import _methods
 from tfproto._wire import _unknown
+from tfproto._wire._descriptors import is_repeated, parts
 from tfproto.errors import DecodeError
 
 _SHOWN_KEYS = 50
@@ -28,8 +28,8 @@ class _Readers(dict[FieldDescriptor, tuple[str, int, Any]]):
     """
 
     def __missing__(self, field: FieldDescriptor) -> tuple[str, int, Any]:
-        key, item = _methods.parts(field)
-        kind = _MAP if key else _LIST if _methods.is_repeated(field) else _SINGULAR
+        key, item = parts(field)
+        kind = _MAP if key else _LIST if is_repeated(field) else _SINGULAR
         items: Any = item.message_type
         if item.enum_type:
             items = {number: value.name for number, value in item.enum_type.values_by_number.items()}
@@ -107,12 +107,12 @@ class _ReprWriter:
                 self.unknown(value)
                 continue
             self.text += f"{name_of(field)}="
-            key, item = _methods.parts(field)
+            key, item = parts(field)
             if key:
                 for each in self._within("{", sorted(value), "}", _SHOWN_ITEMS):
                     self.text += f"{spell(each)}: "
                     self._value(item, value[each])
-            elif _methods.is_repeated(field):
+            elif is_repeated(field):
                 for each in self._within("[", value, "]", _SHOWN_ITEMS):
                     self._value(item, each)
             else:

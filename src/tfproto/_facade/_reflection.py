@@ -30,7 +30,6 @@ class MessageOrBuilder:
         (True, 3, 'i')
     """
 
-    __module__ = "tfproto"
     __slots__ = ()
 
     def descriptor_for_type(self) -> Descriptor:
@@ -39,7 +38,7 @@ class MessageOrBuilder:
 
     def field(self, field: str | FieldDescriptor) -> Any:
         """Return the value of a field or an extension."""
-        return _fields.of(find_field(self, field)).read(unwrap(self))
+        return find_field(self, field).read(unwrap(self))
 
     def all_fields(self) -> dict[FieldDescriptor, Any]:
         """Return the fields that are set, in order of number."""
@@ -47,20 +46,20 @@ class MessageOrBuilder:
 
     def has_field(self, field: str | FieldDescriptor) -> bool:
         """Tell whether a field is set: for one without presence, whether it is not empty or zero."""
-        return find_field(self, field) in dict(unwrap(self).ListFields())
+        return find_field(self, field).descriptor in dict(unwrap(self).ListFields())
 
     def repeated_field(self, field: str | FieldDescriptor, index: int) -> Any:
         """Return an item of a repeated field."""
-        found = _fields.of(find_field(self, field, "repeated"))
+        found = find_field(self, field, "repeated")
         items = found.read(unwrap(self))
         return items[found.position(items, index)]
 
     def repeated_field_count(self, field: str | FieldDescriptor) -> int:
         """Return the number of items in a repeated field or a map."""
         found = find_field(self, field)
-        if not _methods.is_repeated(found):
-            raise TypeError(f"{found.full_name} is not a repeated field")
-        return len(_fields.of(found).read(unwrap(self)))
+        if not found.repeated:
+            raise TypeError(f"{found.label} is not a repeated field")
+        return len(found.read(unwrap(self)))
 
     def has_oneof(self, oneof: str | OneofDescriptor) -> bool:
         """Tell whether any field of a oneof is set."""
@@ -98,18 +97,15 @@ def _descriptor(owner: Any) -> Descriptor:
     return type(owner).DESCRIPTOR  # type: ignore[no-any-return]
 
 
-def find_field(owner: MessageOrBuilder, given: Any, *traits: str) -> FieldDescriptor:
+def find_field(owner: MessageOrBuilder, given: Any, *traits: str) -> _fields.Field:
     """Look up a field that must have some traits. A descriptor may come from another pool."""
     message = _descriptor(owner)
-    name = (
-        f"[{given.full_name}]"
-        if getattr(given, "is_extension", False)
-        else _member_name(message, given, "field")
-    )
+    is_extension = getattr(given, "is_extension", False)
+    name = f"[{given.full_name}]" if is_extension else _member_name(message, given, "field")
     field = _fields.named(message, name)
     if traits and not _methods.traits(field).issuperset(traits):
         raise TypeError(f"{field.full_name} is not a {' '.join(traits)} field")
-    return field
+    return _fields.of(field)
 
 
 def find_oneof(owner: MessageOrBuilder, given: Any) -> OneofDescriptor:

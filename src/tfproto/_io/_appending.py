@@ -48,7 +48,7 @@ def appending(target: Any, check: Callable[[Location], object]) -> Iterator[Any]
             found = path.stat()
             if found and found != checked:
                 check(path)
-            with _extending(path) if found and found.size else _files.writing(path) as file:
+            with _extending(path) if found else _files.writing(path) as file:
                 shutil.copyfileobj(added, file)
 
 
@@ -66,7 +66,7 @@ def _extending(path: Location) -> Iterator[Any]:
     try:
         with file:
             file.seek(0)
-            is_gzip = file.read(len(_gzip.MAGIC)) == _gzip.MAGIC
+            is_gzip = file.read(len(_gzip.MAGIC)) == _gzip.MAGIC if size else _files.is_gzip_name(path)
             file.seek(0, os.SEEK_END)
             with gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzip else nullcontext(file) as stream:
                 yield stream

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeAlias
 
 from tfproto import _wire
+from tfproto._wire._gzip import Expander
 from tfproto.errors import ChecksumError, DecodeError, TruncatedError
 
 CHUNK = 1 << 16
@@ -62,8 +63,8 @@ def as_bytes(value: Any) -> bytes | None:
         view = memoryview(value)
     except (TypeError, ValueError):  # NumPy raises the latter for a dtype that buffers cannot describe.
         return None
-    # The buffer of an array of objects holds their addresses. A format has field names between colons.
-    return None if "O" in "".join(view.format.split(":")[::2]) else view.tobytes()
+    # A buffer of objects or pointers holds their addresses. A format has field names between colons.
+    return None if set("OPz&") & set("".join(view.format.split(":")[::2])) else view.tobytes()
 
 
 def _text_mode() -> TypeError:
@@ -91,36 +92,40 @@ def check_async(stream: Any, *names: str) -> None:
 
 
 def position(stream: Any) -> int | None:
-    """Return where a stream is, if it knows."""
+    """Return where a stream is, if it knows. An async one would have to be awaited."""
     try:
-        return int(stream.tell()) if _is_seekable(stream) is True else None
+        if hasattr(stream, "__aiter__") or (hasattr(stream, "seekable") and not stream.seekable()):
+            return None
+        return int(stream.tell())
     except Exception:  # It is asked after failures too, which it must not hide.
         return None
 
 
-# By the id of a stream: its position, the bytes, and what keeps the id from being reused.
-_unused: dict[int, tuple[int | None, list[bytes], object]] = {}
+# By the id of a stream: its position, what was put back, and what keeps the id from being reused.
+_unused: dict[int, tuple[int | None, tuple[bytearray, Expander | None], object]] = {}
 
 
-def put_back(stream: Any, pieces: list[bytes]) -> None:
-    """Keep the start of a message that could not be finished, for whoever reads this stream next."""
-    if pieces:
+def put_back(stream: Any, arrived: bytearray, expander: Expander | None = None) -> None:
+    """Keep the start of an unfinished message, and the state of its gzip, for whoever reads a stream next."""
+    if arrived or expander:
         key, forget = id(stream), _unused.pop
         try:
             holder = weakref.ref(stream, lambda _: forget(key, None))
         except TypeError:
             holder = stream
-        _unused[key] = (position(stream), pieces, holder)
+        _unused[key] = (position(stream), (arrived, expander), holder)
 
 
-def take_back(stream: Any) -> list[bytes]:
+def take_back(stream: Any) -> tuple[bytearray, Expander | None]:
     """Return what was put back, unless the stream has been moved since."""
     kept = _unused.pop(id(stream), None)
-    return kept[1] if kept and kept[0] == position(stream) else []
+    return kept[1] if kept and kept[0] == position(stream) else (bytearray(), None)
 
 
 def received(data: Any) -> bytes:
     """Return the result of a read as bytes."""
+    if type(data) is bytes:
+        return data
     if data is None:
         raise BlockingIOError(errno.EAGAIN, "the stream is non-blocking and has no data yet")
     if isinstance(data, str):
@@ -148,11 +153,21 @@ class Reader:
     def __init__(self, stream: Any) -> None:
         self._read = _method(stream, "read", "recv")
         self._stream = stream
-        self._is_buffered = _has_read1(stream.__class__)
+        self._read1 = stream.read1 if _has_read1(stream.__class__) else None
 
-    def _call(self, read: Callable[[int], Any], size: int) -> bytes:
+    def some(self, needed: int, ahead: int = CHUNK) -> bytes:
+        """Return what has arrived, up to `ahead` bytes or the `needed` ones, but never wait for more than those."""
+        size = needed or 1
+        if ahead > size and (self._read1 or _gives_what_it_has(self._stream)):
+            size = ahead
+        if size > _LARGEST_READ:
+            size = _LARGEST_READ
         try:
-            data = read(size if size < _LARGEST_READ else _LARGEST_READ)
+            # read() drops what it has gathered if it times out, so it is asked for one byte at most.
+            # But only it fills the stream's buffer for so little, and tells "no data yet" from the end.
+            if self._read1 and size > 1:
+                return received(self._read1(size) or self._read(1))
+            return received(self._read(size))
         except EOFError as error:  # gzip, bz2 and lzma streams that were cut.
             raise TruncatedError(str(error)) from None
         except Exception as error:
@@ -160,27 +175,6 @@ class Reader:
                 raise
             kind = ChecksumError if "CRC" in str(error) else DecodeError
             raise kind(f"the compressed data is damaged: {error}") from None
-        return data if type(data) is bytes else received(data)
-
-    def exactly(self, size: int) -> bytes:
-        """Return `size` bytes, or fewer at the end of the stream."""
-        parts = []
-        while size > 0 and (data := self._call(self._read, size)):
-            parts.append(data)
-            size -= len(data)
-        return b"".join(parts)
-
-    def some(self, needed: int, ahead: int = CHUNK) -> bytes:
-        """Return what has arrived, up to `ahead` bytes or the `needed` ones, but never wait for more than those."""
-        stream, size = self._stream, (needed if needed > ahead else ahead) or 1
-        if self._is_buffered and size > 1:  # For one byte read() is as safe, and it refills the buffer.
-            # read() drops what it has gathered if it times out. But only it tells "no data yet" from the end.
-            return self._call(stream.read1, size) or self._call(self._read, 1)
-        if size > needed and not (
-            isinstance(stream, io.RawIOBase) or hasattr(stream, "recv") or _is_seekable(stream)
-        ):
-            size = max(1, needed)  # Its read() may well block until it has every byte asked for.
-        return self._call(self._read, size)
 
     def chunks(self, needed: Callable[[], int], ahead: Callable[[], int] = lambda: CHUNK) -> Iterator[bytes]:
         """Yield data as it arrives."""
@@ -188,8 +182,10 @@ class Reader:
             yield data
 
 
-def _is_seekable(stream: Any) -> bool:
-    return hasattr(stream, "seekable") and stream.seekable()
+def _gives_what_it_has(stream: Any) -> bool:
+    """Any other stream's read() may well block until it has every byte asked for."""
+    is_seekable = hasattr(stream, "seekable") and stream.seekable()
+    return is_seekable or isinstance(stream, io.RawIOBase) or hasattr(stream, "recv")
 
 
 def _bytes_left(stream: Any) -> int:
@@ -203,13 +199,21 @@ def _bytes_left(stream: Any) -> int:
 def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
     """Return all the bytes of a bytes-like object or stream."""
     data = None if hasattr(source, "read") else as_bytes(source)
-    if data is None:
-        if (size := _bytes_left(source)) > max_size:
-            raise _wire.too_large(size, max_size)
-        data = Reader(source).exactly(max_size + 1)
-    if len(data) > max_size:
-        raise _wire.too_large(len(data), max_size)
-    return data
+    size = _bytes_left(source) if data is None else len(data)
+    if size > max_size:
+        raise _wire.too_large(size, max_size)
+    if data is not None:
+        return data
+    reader, (arrived, _) = Reader(source), take_back(source)
+    try:
+        while len(arrived) <= max_size:
+            if not (data := reader.some(int(min(max_size - len(arrived), _LARGEST_READ)) + 1, 0)):
+                return bytes(arrived)
+            arrived += data
+        raise _wire.too_large(len(arrived), max_size)
+    except BaseException:
+        put_back(source, arrived)
+        raise
 
 
 def write_method(stream: Any) -> Callable[[bytes], Any]:

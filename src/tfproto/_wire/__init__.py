@@ -1,14 +1,54 @@
-"""Bytes and messages, with no I/O: varints, framing, parsing, text, unknown fields and foreign messages."""
+"""Bytes and messages, with no I/O. This file parses one message, with the same errors on every back end."""
 
-from tfproto._wire._parsing import (
-    MAX_SIZE,
-    PARSE_ERRORS,
-    M,
-    check_class,
-    check_limit,
-    parse,
-    parse_error,
-    too_large,
-)
+from __future__ import annotations
 
-__all__ = ["MAX_SIZE", "PARSE_ERRORS", "M", "check_class", "check_limit", "parse", "parse_error", "too_large"]
+import re
+from typing import Any, TypeVar
+
+from google.protobuf import message
+from google.protobuf.message import Message
+
+from tfproto.errors import DecodeError, LimitError, Remedy
+
+M = TypeVar("M", bound=Message)
+
+MAX_SIZE = 2**31 - 1
+"""protobuf's own limit on the size of a message."""
+
+# The pure-Python back end lets the last two escape, where upb raises the first.
+PARSE_ERRORS = (message.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def parse(cls: type[M], data: bytes) -> M:
+    try:
+        return cls.FromString(data)
+    except PARSE_ERRORS as error:
+        raise parse_error(cls, error) from None
+
+
+def parse_error(cls: type[Message], cause: Exception) -> DecodeError:
+    """Translate one of PARSE_ERRORS."""
+    name = cls.DESCRIPTOR.full_name
+    if isinstance(cause, RecursionError) or any(word in str(cause) for word in ("MaxDepth", "nesting")):
+        return LimitError(f"a {name} is nested more deeply than protobuf allows")
+    detail = re.sub(r" with type '[^']*'", "", str(cause))  # That may be a private view of the message.
+    return DecodeError(f"not a valid {name}: {detail}")
+
+
+def too_large(size: int, max_size: int, what: str = "message") -> LimitError:
+    bound = "at least " if size == max_size + 1 else ""  # A stream is read no further than that.
+    reason = f"a {what} of {bound}{size:,} bytes is over the limit of {max_size:,}"
+    return LimitError(reason, remedies=[Remedy("max_size", ..., "to raise it")])
+
+
+def check_class(cls: Any) -> None:
+    if not (isinstance(cls, type) and issubclass(cls, Message)):
+        given = cls.__name__ if isinstance(cls, type) else f"an instance of {type(cls).__name__}"
+        raise TypeError(f"expected a message class such as tfproto.OpDef, not {given}")
+
+
+def check_limit(max_size: Any) -> None:
+    if isinstance(max_size, bool) or not hasattr(max_size, "__float__"):
+        raise TypeError(f"max_size must be a number of bytes, not {type(max_size).__name__}")
+    if not max_size >= 0:
+        raise ValueError(f"max_size must be 0 or more, not {max_size}")

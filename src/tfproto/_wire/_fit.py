@@ -44,11 +44,13 @@ def misfit(message: Message) -> str | None:
 
 
 def is_doubtful(message: Message) -> bool:
-    """Tell whether some part has only unknown fields, or a string that looks like a message."""
-    return any(
-        any(starmap(_is_message, fields)) if (fields := part.ListFields()) else _unknown.of(part)
-        for part in sample(message)
-    )
+    """Tell whether a part has only unknown fields, a map entry that does not fit, or a string like a message."""
+    for part in sample(message):
+        fields, unknown = part.ListFields(), {each.field_number for each in _unknown.of(part)}
+        has_odd_entry = any(each.message_type and each.number in unknown for each in part.DESCRIPTOR.fields)
+        if (unknown and not fields) or has_odd_entry or any(starmap(_is_message, fields)):
+            return True
+    return False
 
 
 def _is_message(field: Any, value: Any) -> bool:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from typing import Any
+
 from google.protobuf.message import Message
 
 from tfproto import _wire
 from tfproto._wire import M
+from tfproto.errors import DecodeError
 
 # Projects that ship TensorFlow's schemas under a proto package of their own.
 _RENAMED_COPIES = ("tensorboard", "tensorboardX", "tfrecord")
@@ -50,3 +54,18 @@ def copy(message: M) -> M:
     duplicate = type(message)()
     duplicate.CopyFrom(message)
     return duplicate
+
+
+def class_in(packed: Any, pool: Any) -> Any:
+    """Return the class of what an Any holds, or None if the pool lacks it."""
+    from google.protobuf.message_factory import GetMessageClass
+
+    with suppress(KeyError):
+        return GetMessageClass(pool.FindMessageTypeByName(packed.TypeName()))
+    return None
+
+
+def contents_of(packed: Any, pool: Any) -> Message | None:
+    with suppress(DecodeError):
+        return _wire.parse(cls, packed.value) if (cls := class_in(packed, pool)) else None
+    return None

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from google.protobuf.descriptor import FieldDescriptor
 
+from tfproto._wire._descriptors import is_repeated, parts
+
 Use = Literal["write", "read", "skip"]
 """What the JSON is for. To skip is to read, and leave out what is unknown."""
 
@@ -34,6 +36,9 @@ def settle(value: Any, descriptor: Any, use: Use) -> Any:
         if descriptor.full_name == name or _NO_OBJECT.fullmatch(descriptor.full_name):
             return {**value, "value": settle(value["value"], descriptor, use)}
     fields = _fields_by_key(descriptor)
+    given = [fields[key].name for key in value if key in fields and not fields[key].is_extension]
+    if len(set(given)) < len(given):
+        raise ValueError(f"duplicate key: {name}.{max(given, key=given.count)} is given under both its names")
     return {
         key: item if key not in fields or item is None else _whole(item, fields[key], use)
         for key, item in value.items()
@@ -48,15 +53,12 @@ def _fields_by_key(descriptor: Any) -> dict[str, Any]:
 
 
 def _whole(value: Any, field: Any, use: Use) -> Any:
-    entry = field.message_type
-    if entry and entry.GetOptions().map_entry and isinstance(value, dict):
-        keys = sorted(
-            value, key=None if entry.fields[0].type in (field.TYPE_STRING, field.TYPE_BOOL) else float
-        )
-        return {key: _element(value[key], entry.fields[1], use) for key in keys}
-    is_repeated = field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
-    if is_repeated and isinstance(value, list):
-        return [_element(item, field, use) for item in value]
+    key, item = parts(field)
+    if key and isinstance(value, dict):
+        keys = sorted(value, key=None if key.type in (key.TYPE_STRING, key.TYPE_BOOL) else float)
+        return {each: _element(value[each], item, use) for each in keys}
+    if is_repeated(field) and isinstance(value, list):
+        return [_element(each, field, use) for each in value]
     return None if use == "skip" and _is_new_name(value, field) else _single(value, field, use)
 
 
@@ -79,10 +81,21 @@ def _single(value: Any, field: Any, use: Use) -> Any:
         if isinstance(value, str) and _is_base64(safe := value.replace("+", "-").replace("/", "_")):
             return safe
         raise ValueError(f"{field.full_name} holds bytes, which JSON gives as base64, not as {value!r}")
+    if _would_change(value, field):
+        raise ValueError(f"{field.full_name} cannot hold {value!r}")
     if field.type == FieldDescriptor.TYPE_FLOAT and _FLOAT_MAX < abs(number := float(value)) < math.inf:
         # The shortest digits of the largest float lie just above it, where protobuf refuses them.
         return math.copysign(_FLOAT_MAX, number) if abs(number) < _ROUNDS_TO_INFINITY else number
     return value
+
+
+def _would_change(value: Any, field: Any) -> bool:
+    """protobuf would read true as 1, an enum's 1.5 as 1, and "1e999" as infinity."""
+    if isinstance(value, bool):
+        return bool(field.type != field.TYPE_BOOL)
+    if field.type in (field.TYPE_FLOAT, field.TYPE_DOUBLE):
+        return isinstance(value, str) and "inf" not in value.lower() and math.isinf(float(value))
+    return bool(field.enum_type) and isinstance(value, float) and not value.is_integer()
 
 
 def _is_base64(text: str) -> bool:

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
-from google.protobuf import descriptor_pool, json_format, message_factory, text_format
+from google.protobuf import descriptor_pool, json_format, text_format
 from google.protobuf.message import Message
 
-from tfproto._wire import M, _json_values, _text_syntax, _unknown, parse
+from tfproto._wire import M, _json_values, _text_syntax, _unknown
+from tfproto._wire._foreign import class_in, contents_of
 from tfproto.errors import DecodeError, LimitError, Remedy, UsageError
 
 MAX_ANYS = 32
 """How deeply Anys may nest. Each level is parsed anew, and so takes the memory of all that it holds."""
 
 _JSON_STRING_OR_COMMENT = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|//.*|/\*[\s\S]*?(?:\*/|\Z)')
-_GAP = r"(?:\s|goo\.gle/\w+\s|(?:#|//).*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
+_GAP = r"(?:\s|(?:goo\.gle|go)/\w+\s|(?:#|//).*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
 _FIRST_FIELD = re.compile(rf'\ufeff?{_GAP}(?:(?P<text>\w+)\s*[:{{<]|\{{{_GAP}"(?P<json>\w+)"\s*:)')
 # protobuf 4 reads no other URL in an expanded Any.
 _EXPANDABLE_URL = re.compile(r"(?:[A-Za-z_]\w*\.){2}[A-Za-z_]\w*/[\w.]+", re.ASCII)
@@ -34,7 +34,7 @@ def to_text(message: Message, ignore_unknown: bool = False) -> str:
     pool = _pool_of(message)
     for packed, contents in _anys_to_write(message, "text", ignore_unknown):
         is_sound = contents is not None and _EXPANDABLE_URL.fullmatch(packed.type_url)
-        if not is_sound and _class_in(packed):
+        if not is_sound and class_in(packed, _pool_of(packed)):
             pool = descriptor_pool.DescriptorPool()
     try:
         return text_format.MessageToString(message, as_utf8=True, descriptor_pool=pool)
@@ -46,7 +46,7 @@ def to_json(message: Message, indent: int | None = 2, ignore_unknown: bool = Fal
     refusal = f"this {message.DESCRIPTOR.full_name} cannot be written as JSON"
     for packed, contents in _anys_to_write(message, "JSON", ignore_unknown):
         if contents is None and packed.ListFields():
-            cause = "does not parse" if _class_in(packed) else "is of an unknown type"
+            cause = "does not parse" if class_in(packed, _pool_of(packed)) else "is of an unknown type"
             raise UsageError(f"{refusal}: its Any {packed.type_url!r} {cause}; text and binary keep it whole")
     try:
         value = json_format.MessageToDict(message, descriptor_pool=_pool_of(message))
@@ -70,7 +70,7 @@ def _anys_to_write(message: Message, form: str, ignore_unknown: bool) -> Iterato
                 raise LimitError(
                     f"a {message.DESCRIPTOR.full_name} has Anys nested more than {MAX_ANYS} deep"
                 )
-            contents = _contents_of(part)
+            contents = contents_of(part, _pool_of(part))
             yield part, contents
             if contents is not None:
                 waiting.append((contents, depth + 1))
@@ -79,18 +79,6 @@ def _anys_to_write(message: Message, form: str, ignore_unknown: bool) -> Iterato
             f"this {message.DESCRIPTOR.full_name} has unknown fields, such as {lost}, which {form} cannot hold",
             remedies=[Remedy("ignore_unknown", True, "to leave them out")],
         )
-
-
-def _class_in(packed: Any) -> Any:
-    with suppress(KeyError):
-        return message_factory.GetMessageClass(_pool_of(packed).FindMessageTypeByName(packed.TypeName()))
-    return None
-
-
-def _contents_of(packed: Any) -> Message | None:
-    with suppress(DecodeError):
-        return parse(cls, packed.value) if (cls := _class_in(packed)) else None
-    return None
 
 
 def _too_deep(message: Message | type[Message]) -> LimitError:
@@ -102,14 +90,6 @@ def format_by_start(cls: type[Message], text: str) -> str | None:
     match = _FIRST_FIELD.match(text, 0, 1 << 16)
     names = [name for field in cls.DESCRIPTOR.fields for name in (field.name, field.json_name)]
     return match.lastgroup if match and (match["text"] or match["json"]) in names else None
-
-
-def from_text(cls: type[M], text: str, ignore_unknown: bool) -> M:
-    return _read(cls, text, ignore_unknown, "text", _parse_text)
-
-
-def from_json(cls: type[M], text: str, ignore_unknown: bool) -> M:
-    return _read(cls, text, ignore_unknown, "JSON", _parse_json)
 
 
 def _parse_text(message: Message, text: str, skip: bool) -> None:
@@ -140,13 +120,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _read(
-    cls: type[M], text: str, ignore_unknown: bool, form: str, fill: Callable[[M, str, bool], None]
-) -> M:
+def read(cls: type[M], text: str, format: str, ignore_unknown: bool) -> M:
     """Parse strictly and, if that fails, while skipping. So skipping is advised only where it works."""
     if not isinstance(text, str):
         raise TypeError(f"expected str, not {type(text).__name__}")
     text = text.removeprefix("\ufeff")
+    form, fill = ("text", _parse_text) if format == "text" else ("JSON", _parse_json)
 
     def attempt(skip: bool) -> M:
         try:

@@ -9,7 +9,7 @@ from google.protobuf import text_encoding
 _PIECE = re.compile(
     r"""\#[^\n]*
     | (?P<string> "[^"\\\n]*(?:\\[^\n][^"\\\n]*)*"? | '[^'\\\n]*(?:\\[^\n][^'\\\n]*)*'? )
-    | (?P<marker> (?<!\S)goo\.gle/\w+ )  # C++ starts its debug strings so.
+    | (?P<marker> (?<!\S)(?:goo\.gle|go)/\w+ )  # C++ starts its debug strings so.
     | <<(?P<tag>\w+)[ \t\r]*\n (?P<block>.*?) (?:^(?P<end>(?P=tag))|\Z)  # As in api_def files.
     """,
     re.VERBOSE | re.DOTALL | re.MULTILINE,

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfproto._wire import _varint
+from tfproto._wire._descriptors import parts
 
 VARINT, _FIXED64, LENGTH_DELIMITED, _START_GROUP, _END_GROUP, _FIXED32 = range(6)
 
@@ -89,17 +90,12 @@ def children(message: Message) -> Iterator[Message]:
 
 def messages_in(field: Any, value: Any) -> Iterable[Message]:
     """Return the messages that a field holds, be it single, repeated or a map."""
-    if not field.message_type:
+    key, item = parts(field)
+    if not item.message_type:
         return ()
-    if isinstance(value, Message):
-        return (value,)
-    if not field.message_type.GetOptions().map_entry:
-        return value  # type: ignore[no-any-return]
-    return (
-        (value[key] for key in sorted(value))
-        if field.message_type.fields_by_name["value"].message_type
-        else ()
-    )
+    if key:
+        return (value[each] for each in sorted(value))
+    return (value,) if isinstance(value, Message) else value
 
 
 def descendants(message: Message) -> Iterator[Message]:

@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 
 from tfproto._facade import _builder, _enums, _message, _methods, _values
 from tfproto._facade._reflection import Self
+from tfproto._wire._descriptors import is_repeated, parts
 from tfproto.codegen._names import Symbol, declarable
 
 _PREAMBLE = [
@@ -179,16 +180,16 @@ class StubWriter:
         return element + self._plain(field)
 
     def _attribute(self, field: FieldDescriptor) -> str:
-        key, item = _methods.parts(field)
+        key, item = parts(field)
         element = self._element(item)
         if key:
             return f"_containers.{'Message' if item.message_type else 'Scalar'}Map[{self._element(key)}, {element}]"
-        if _methods.is_repeated(field):
+        if is_repeated(field):
             return f"_containers.Repeated{'Composite' if item.message_type else 'Scalar'}FieldContainer[{element}]"
         return element
 
     def _keyword_argument(self, field: FieldDescriptor) -> str:
-        key, item = _methods.parts(field)
+        key, item = parts(field)
         element = self._element(item)
         if item.message_type and not key:
             element += f" | {_DICT}"
@@ -196,7 +197,7 @@ class StubWriter:
             element += " | _b.str"
         if key:
             return f"_abc.Mapping[{self._element(key)}, {element}]"
-        return f"_abc.Iterable[{element}]" if _methods.is_repeated(field) else element
+        return f"_abc.Iterable[{element}]" if is_repeated(field) else element
 
     def _enum(self, enum: EnumDescriptor) -> list[str]:
         body, names = self._doc(enum.full_name), _enums.member_names(enum)
@@ -218,7 +219,7 @@ class StubWriter:
         numbers = dict.fromkeys(field.name.upper() for field in [*message.fields, *message.extensions])
         body += [f"{name}_FIELD_NUMBER: _t.ClassVar[_b.int]" for name in numbers]
         for field in fields:
-            if field.message_type or _methods.is_repeated(field):
+            if field.message_type or is_repeated(field):
                 body += self._property(field)
             else:
                 body += [f"{field.name}: {self._attribute(field)}", *self._doc(field.full_name)]
@@ -281,7 +282,7 @@ class StubWriter:
         types = {"Self": "_Self", "Int": "_b.int", "Bool": "_b.bool", "Str": "_b.str", "List": "_b.list"}
         types |= {"Iterable": "_abc.Iterable", "Mapping": "_abc.Mapping"}
         if isinstance(subject, FieldDescriptor):
-            key, item = _methods.parts(subject)
+            key, item = parts(subject)
             types |= {"Value": self._argument(item), "Item": self._element(item)}
             if key:
                 types["Key"] = self._element(key)
