@@ -307,6 +307,22 @@ def test_a_shard_that_is_refused_keeps_no_other_from_being_verified(web):
     assert list(map(type, faults)) == [OSError, tfproto.TruncatedError]
 
 
+def test_a_child_and_its_parent_both_read_on_from_the_middle_of_a_set(web):
+    examples.write(web.root / "d/train", {"id": list(range(40))}, shards=40)
+    web.listings, web.refuse = True, lambda handler: time.sleep(0.05)
+    program = f"""
+import gc, os, signal
+from tfproto.formats import records
+signal.alarm(60)
+found = records.read("{web.url}/d")
+seen = [next(found) for _ in range(3)]
+os.fork() and os.wait()
+gc.collect()
+print(len({{*seen, *found}}))
+"""
+    assert run("-c", program).stdout == "40\n40\n"
+
+
 def test_what_is_fetched_ahead_is_bounded_and_in_order():
     for weight, most in ((0, 8), (1 << 24, 4), (1 << 30, 1)):
         given = []

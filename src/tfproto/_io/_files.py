@@ -7,71 +7,15 @@ import functools
 import io
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from tfproto import _pool
-from tfproto._io import _ahead, _streams
+from tfproto._io import _streams
 from tfproto._io._location import Location, is_path
-from tfproto._io._storage import FIRST_READ, UNTOLD, Stat, Storage, draft_name, naming
+from tfproto._io._storage import Stat, Storage, draft_name, naming
 from tfproto.errors import Error, TruncatedError
-
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def overlapped(
-    work: Callable[[T], R], items: Sequence[T], place_of: Callable[[T], object], most_read: int = 0
-) -> Iterator[R]:
-    """Like `map`, but where the items' places are on a server, the work on the next ones is done meanwhile.
-
-    `most_read` is how many bytes of its file the work on one item may hold.
-    """
-
-    def weigh(item: T) -> int:
-        listed = getattr(place_of(item), "listed", None)
-        return min(listed.size, most_read) if listed and listed.size != UNTOLD else most_read
-
-    remote = (place for place in map(place_of, items) if isinstance(place, Location) and place.is_remote)
-    example = next(remote, None)
-    return _ahead.ahead(work, items, example.storage.at_once(example) if example else 1, weigh)
-
-
-def with_stats(places: Iterable[Any]) -> list[Any]:
-    """Take the size and version of each remote file whose listing has not. What is no Location passes through."""
-
-    def is_untold(place: Any) -> bool:
-        return (
-            isinstance(place, Location)
-            and place.is_remote
-            and (not place.listed or place.listed.size == UNTOLD)
-        )
-
-    def asked(place: Location) -> Location:
-        with suppress(PermissionError):  # Whoever reads it will be told.
-            if stat := place.storage.stat(place.stored):
-                return Location(place, stat._replace(draft=place.listed.draft if place.listed else ""))
-        return place
-
-    places = list(places)
-    answers = overlapped(asked, list(filter(is_untold, places)), lambda place: place)
-    return [next(answers) if is_untold(place) else place for place in places]
-
-
-def opened_ahead(sources: Sequence[T], start_of: Callable[[T], tuple[object, int]]) -> Iterator[Any]:
-    """Yield None for each source, or if it starts at an offset in a remote file, a stream that has fetched that."""
-
-    def opened(source: T) -> Any:
-        place, offset = start_of(source)
-        if not (isinstance(place, Location) and place.is_remote):
-            return None
-        file: Any = open_read(place)
-        file.seek(offset)
-        file.peek(1)
-        return file
-
-    return overlapped(opened, sources, lambda source: start_of(source)[0], FIRST_READ)
 
 
 def open_read(path: Location) -> BinaryIO:

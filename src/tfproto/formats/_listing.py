@@ -16,7 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
 
-from tfproto._io import _files
+from tfproto._io import _ahead, _files
 from tfproto._io._location import Location
 from tfproto.errors import Error, TruncatedError, UnsupportedError
 from tfproto.formats import _shard_names
@@ -217,7 +217,7 @@ class Listing:
         files = [
             file for file in self.wanted if file is file.shards[0] and _shard_names.has_record_name(file.name)
         ]
-        deque(_files.overlapped(fetch, files, lambda file: file.place), 0)
+        deque(_ahead.overlapped(fetch, files, lambda file: file.place), 0)
 
     def claims(self, *rounds: Sequence[Locate]) -> Iterator[Found]:
         """In each round, offer each file that is still unclaimed to one function after another."""

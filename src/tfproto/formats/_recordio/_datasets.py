@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from tfproto._io import _files, _patterns
+from tfproto._io import _ahead, _patterns
 from tfproto._io._location import Location, is_path
 from tfproto.errors import UnsupportedError
 from tfproto.formats import _listing, _other_formats, _shard_names
@@ -19,9 +19,9 @@ _MOST_NAMED = 5
 def record_files(sources: object) -> list[Any]:
     """Return the files that a path, a folder, a pattern or a list of them names. Streams and parts pass through."""
     found: list[Any] = []
-    for source in _files.with_stats(Location(each) if is_path(each) else each for each in listed(sources)):
+    for source in _ahead.with_stats(Location(each) if is_path(each) else each for each in listed(sources)):
         found += _named_by(source) if isinstance(source, Location) else [source]
-    return _files.with_stats(found)  # A shard that is then replaced is an error, and no part of a mixture.
+    return _ahead.with_stats(found)  # A shard that is then replaced is an error, and no part of a mixture.
 
 
 def listed(sources: Any) -> Iterable[Any]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from tfproto import _wire
-from tfproto._io import _files, _streams
+from tfproto._io import _ahead, _files, _streams
 from tfproto._io._location import AnyPath, Location, is_path
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
@@ -95,7 +95,7 @@ def _start_of(source: Any) -> tuple[Any, int]:
 
 
 def _scan_all(found: list[Any], *arguments: Any) -> Generator[Any, None, None]:
-    for source, opened in zip(found, _files.opened_ahead(found, _start_of), strict=True):
+    for source, opened in zip(found, _ahead.opened_ahead(found, _start_of), strict=True):
         with opened or nullcontext():
             yield from _scan(source, opened, *arguments)
 

@@ -14,7 +14,8 @@ from itertools import accumulate, chain, count, groupby
 from typing import Any, TypeVar, overload
 
 from tfproto import _kernel, _wire
-from tfproto._io._files import OpenFiles, RandomFile, overlapped
+from tfproto._io._ahead import overlapped
+from tfproto._io._files import OpenFiles, RandomFile
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
