@@ -8,7 +8,18 @@ import platform
 import tempfile
 from pathlib import Path
 
-GROUPS = ["core", "values", "tensors", "checkpoints", "records", "events", "models", "stores", "scaling"]
+GROUPS = [
+    "core",
+    "values",
+    "tensors",
+    "checkpoints",
+    "records",
+    "events",
+    "tfds",
+    "models",
+    "stores",
+    "scaling",
+]
 RATIOS = "| Job | Peer | Our time | Peer's time | Ratio (range) | Target |\n|---|---|--:|--:|--:|---|"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -24,10 +24,15 @@ def batches(dataset: str, rank: int, world_size: int, batch_size: int) -> grain.
     shuffled = grain.MapDataset.source(records.open(dataset)).shuffle(seed=0)
     parsed = shuffled[rank::world_size].batch(batch_size, batch_fn=partial(examples.parse, features=FEATURES))
     stream = parsed.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=4))
+    # Batches come back by pipe. Shared memory would leak those under way when a run stops in mid-epoch.
+    stream = grain.experimental.WithOptionsIterDataset(
+        stream, grain.experimental.DatasetOptions(min_shm_size=1 << 30)
+    )
     return stream.mp_prefetch(grain.MultiprocessingOptions(num_workers=2))
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Grain frees threads and shared memory with its objects, so none may be a global that outlives it."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -47,3 +52,7 @@ if __name__ == "__main__":
         print(batch["id"].tolist())  # A training step goes here.
     args.state.write_text(json.dumps(iterator.get_state()))
     iterator.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -18,7 +18,18 @@ from tfproto._facade import _methods
 from tfproto.cli._commands import app
 
 PINNED = Path(__file__).with_name("public_api.txt")
-FORMATS = ["tensors", "checkpoints", "records", "examples", "events", "snapshots", "models", "ops", "files"]
+FORMATS = [
+    "tensors",
+    "checkpoints",
+    "records",
+    "examples",
+    "events",
+    "snapshots",
+    "tfds",
+    "models",
+    "ops",
+    "files",
+]
 MODULES = {name: f"tfproto.formats.{name}" for name in FORMATS} | {"serving": "tfproto.serving"}
 
 

@@ -25,6 +25,7 @@ from tfproto.cli._options import (
     MaxSize,
     Path,
     Paths,
+    Split,
     Tags,
     Type,
     Weights,
@@ -126,6 +127,7 @@ def cat(
     ] = None,
     type: Type = None,
     kind: As = None,
+    split: Split = None,
     tags: Tags = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
     csv: Annotated[bool, typer.Option("--csv", help="Print a log's scalars as CSV.")] = False,
@@ -150,9 +152,9 @@ def cat(
 ) -> None:
     """Print messages, tensors, or a log's scalars."""
     how, names = _reading(kind, type, ignore_unknown, max_size), name or []
-    if (csv or out) and (json or names or (csv and out)):
+    if (csv or out) and (json or names or split or (csv and out)):
         raise UsageError(
-            "--csv and --out each go with one log, and not with --json, a tensor's name or each other"
+            "--csv and --out each go with one log, and not with --json, --split, a tensor's name or each other"
         )
     printer = _cat.Printer(json, is_short=sys.stdout.isatty() and not whole, ignore_unknown=ignore_unknown)
     with reader_may_leave():
@@ -165,7 +167,7 @@ def cat(
             logs = _log_at(path, how, "--csv").path
             _cat.write_csv(events.scalars(logs, purged=purged, strict=strict, max_size=max_size), limit)
         else:
-            _print(printer, path, names, how, tags, limit)
+            _print(printer, path, names, how, tags, limit, split)
         printer.finish()
 
 
@@ -186,10 +188,11 @@ def _print(
     how: dict[str, Any],
     tags: str | None,
     limit: int | None,
+    split: str | None,
 ) -> None:
     first = files.identify_all([_input(path)], **how)[0]
     has_tensors = first.kind is not None and "npz" in files.targets(first.kind)
-    if names and has_tensors:
+    if names and has_tensors and not split:
         for name in names:
             printer.tensor(*files.read_tensor(first, name, rows=limit, tags=tags))
         return
@@ -199,7 +202,8 @@ def _print(
         reason = f"a tensor's name is for checkpoints and models, and there is no file {error.filename}"
         raise UsageError(reason) from None
     is_one_message = len(every) == 1 and every[0].kind in (Kind.MODEL, Kind.MESSAGE)
-    printer.items(islice(chain.from_iterable(map(files.read, every)), limit), not is_one_message)
+    items = chain.from_iterable(files.read(found, split=split) for found in every)
+    printer.items(islice(items, limit), not is_one_message)
 
 
 @app.command()
@@ -337,6 +341,7 @@ def convert(
     ] = None,
     type: Type = None,
     kind: As = None,
+    split: Split = None,
     tags: Tags = None,
     weights: Weights = False,
     compression: Annotated[
@@ -365,6 +370,7 @@ def convert(
             to=to,
             compression=compression,
             flat=flat,
+            split=split,
             shards=shards,
             weights=weights,
             force=force,

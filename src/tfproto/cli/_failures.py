@@ -30,6 +30,7 @@ _ARGUMENTS = {
     *_FLAGS,
     "to",
     "tags",
+    "split",
     "weights",
     "compression",
     "force",

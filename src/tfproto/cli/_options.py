@@ -56,6 +56,7 @@ As = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Tags = Annotated[str | None, typer.Option(metavar="A,B", help="One tag set of a SavedModel.")]
+Split = Annotated[str | None, typer.Option(help="A split of a TFDS folder, or a slice such as train[:10%].")]
 Weights = Annotated[
     bool, typer.Option("--weights", help="Take only the weights, under the model's own names.")
 ]

@@ -177,6 +177,20 @@ def _snapshot(summary: Summary) -> None:
     table((each["path"], each["spec"]) for each in summary["components"])
 
 
+def _dataset(summary: Summary) -> None:
+    _heading(summary, f"TFDS dataset {summary['name']} {summary['version']}", summary["note"])
+    table((f"split {name}", counted(count, "example")) for name, count in summary["splits"].items())
+    table(
+        (each["name"], each["kind"], each["dtype"] + spelled(each["shape"])) for each in summary["features"]
+    )
+    for path, names in summary["labels"].items():
+        say_wrapped(f"{counted(len(names), 'label')} of {path}: {_some(names, 20)}")
+
+
+def _some(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f", and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def _fields(summary: Summary) -> None:
     _heading(summary, summary["type"], decimal(summary["bytes"]))
     table((name, counted(count, "value")) for name, count in summary["fields"].items())
@@ -224,14 +238,14 @@ def _contents(summary: Summary, is_all: bool) -> None:
         elif each["note"]:
             unread[each["note"]].append(each["path"])
     for note, paths in unread.items():
-        more = [f"and {len(paths) - _MOST_UNREAD:,} more"] if len(paths) > _MOST_UNREAD else []
-        say_wrapped(f"not read ({note}): {', '.join([*paths[:_MOST_UNREAD], *more])}")
+        say_wrapped(f"not read ({note}): {_some(paths, _MOST_UNREAD)}")
 
 
 _WRITERS: dict[str, Callable[[Summary], None]] = {
     "weights": _weights,
     "tensors": _tensors,
     "graphs": _model,
+    "splits": _dataset,
     "features": _records,
     "columns": _parquet,
     "scalars": _log,

@@ -20,6 +20,7 @@ V1_DTYPES |= {"int8", "int16", "int32", "int64", "uint8", "uint16", "qint8", "qu
 
 SNAPSHOT_METADATA = "snapshot.metadata"
 SNAPSHOT_SPEC = "dataset_spec.pb"
+TFDS_INFO = "dataset_info.json"
 
 TENSOR_VARIANT = "tensorflow::Tensor"
 MAX_DEPTH = 32

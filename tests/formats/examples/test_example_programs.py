@@ -5,7 +5,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from tests.corpus import ROOT
+from tests.corpus import FIXTURES, ROOT
 from tests.programs import run
 from tfproto.formats import examples
 
@@ -63,9 +63,32 @@ def test_grain_is_shuffled_sharded_and_resumed(dataset, tmp_path):
             tmp_path / f"{rank}.json",
             [f"--rank={rank}", "--world-size=2", "--batch-size=8", *options],
         )
-        output = run(ROOT / "examples/grain_loader.py", dataset, state, *options).stdout
-        return list(map(json.loads, output.splitlines()))
+        result = run(ROOT / "examples/grain_loader.py", dataset, state, *options)
+        assert not result.stderr
+        return list(map(json.loads, result.stdout.splitlines()))
 
     before, after = batches(0, "--steps=3"), batches(0)
     assert len(before) == 3
     check_epoch(before + after, batches(1))
+
+
+def test_gzip_shards_are_streamed_whole_and_train_a_model(tmp_path):
+    columns = {"id": range(COUNT), "tokens": [[n % 5] * (1 + n % 3) for n in range(COUNT)]}
+    examples.write(tmp_path / "train", columns, shards=3, compression="GZIP")
+    lines = run(
+        ROOT / "examples/torch_stream.py", tmp_path, "--epochs=4", "--batch-size=8"
+    ).stdout.splitlines()
+    assert [line.split()[2] for line in lines] == [str(COUNT)] * 4
+    assert float(lines[-1].split()[-1]) < float(lines[0].split()[-1]) / 2
+
+
+def test_episodes_give_windows_of_consecutive_steps():
+    options = [FIXTURES / "tfds/episodes", "--window=3", "--batch-size=2"]
+    batches = list(map(json.loads, run(ROOT / "examples/rlds_loader.py", *options).stdout.splitlines()))
+    assert all(shape[1:] == [3, 4, 6, 3] for shape, _ in batches)
+    # Episode n has n steps, and the action of its step t is [n, t].
+    windows = sorted(window for _, actions in batches for window in actions)
+    assert [window[0][0] for window in windows] == [1, 2, 3, 4, 5]
+    for window in windows:
+        length, start = window[0]
+        assert window == [[length, min(start + t, length - 1)] for t in range(3)]

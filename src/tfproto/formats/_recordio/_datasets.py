@@ -7,8 +7,8 @@ from typing import Any
 
 from tfproto._io import _ahead, _patterns
 from tfproto._io._location import Location, is_path
-from tfproto.errors import UnsupportedError
-from tfproto.formats import _listing, _other_formats, _shard_names
+from tfproto.errors import UnsupportedError, UsageError
+from tfproto.formats import _layout, _listing, _other_formats, _shard_names
 from tfproto.formats._found import Found, places
 from tfproto.formats._listing import File, Listing
 from tfproto.formats._recordio import _recognition
@@ -55,6 +55,9 @@ def _shards_in(folder: Location) -> list[Location]:
                 raise UnsupportedError(f"this is {other}, not a TFRecord file", path=file.place)
         names = ", ".join(list(listing.folders)[:_MOST_NAMED])
         raise folder.not_found(f"No record file{names and f' (name one of its folders: {names})'} in")
+    if len(wanted) > 1 and _layout.TFDS_INFO in listing.files:
+        reason = "it has several splits; use tfds.open, or a pattern such as *-train.* for the shards of one"
+        raise UsageError(reason, path=folder)
     for each in wanted:
         if each.faults:
             raise each.faults[0]

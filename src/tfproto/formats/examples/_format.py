@@ -67,18 +67,21 @@ class ExampleFormat(RecordFormat):
             found, (file if file.is_file() else _listing.spooled(file) for file in places(found))
         )
         _require_only_features(found)
-        paths: Any = found  # With its files, it has the path below which folders are columns.
-        features = None
-        if job.options.get("flat"):
-            features = examples.infer(paths, max_size=found.max_size)
-            for name, spec in features.items():
-                # Not every pyarrow can read such a list of a fixed size back from Parquet.
-                if isinstance(spec, examples.Fixed) and spec.shape and (spec.nullable or 0 in spec.shape):
-                    features[name] = examples.Variable(spec.dtype)
-        return examples.read_arrow(paths, features, max_size=found.max_size)
+        return table_of(found, found, job)  # With its files, it has the path below which folders are columns.
 
     def describe(self, found: Found, job: Job) -> Summary:
         return summary_with_features(records_of(found, job.meter), found)
+
+
+def table_of(paths: Any, found: Found, job: Job) -> Any:
+    features = None
+    if job.options.get("flat"):
+        features = examples.infer(paths, max_size=found.max_size)
+        for name, spec in features.items():
+            # Not every pyarrow can read such a list of a fixed size back from Parquet.
+            if isinstance(spec, examples.Fixed) and spec.shape and (spec.nullable or 0 in spec.shape):
+                features[name] = examples.Variable(spec.dtype)
+    return examples.read_arrow(paths, features, max_size=found.max_size)
 
 
 def _without_lists(messages: Iterator[Any], path: str) -> Iterator[Any]:

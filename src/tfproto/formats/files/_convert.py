@@ -54,6 +54,7 @@ def convert(
     to: str | None = None,
     compression: str | None = None,
     flat: bool = False,
+    split: str | None = None,
     shards: int | None = None,
     weights: bool = False,
     force: bool = False,
@@ -80,6 +81,7 @@ def convert(
         compression: For TFRecord: "none", "gzip", "zlib" or "snappy". By default, .gz and .zz tell.
         flat: Write Examples to Parquet as a plain table, with the features that `examples.infer` finds.
         shards: For TFRecord: write this many files, named like `target-00000-of-00004`.
+        split: The split or slice of a TFDS folder.
         weights: Write only a checkpoint's or model's weights, under the model's own names.
         force: Replace or shadow what is at the target.
         strict: Write nothing, and raise, unless every value is carried over. Without it, what the target
@@ -104,7 +106,7 @@ def convert(
     found, place = resolved(source), Location(target)
     format = format_of(found)
     writer = _writer_for(found, format, place.name.lower(), to, weights)
-    chosen = {"flat": flat or None, "compression": compression or None, "shards": shards}
+    chosen = {"flat": flat or None, "compression": compression or None, "shards": shards, "split": split}
     options = {name: value for name, value in chosen.items() if value is not None}
     for name in options.keys() - {*format.options, *writer.options}:
         raise UsageError(f"{name} does not apply when {found.kind} are written as {writer.name}")

@@ -15,6 +15,7 @@ from tfproto.formats.events._format import EventFormat
 from tfproto.formats.examples._format import ExampleFormat
 from tfproto.formats.models._format import ModelFormat
 from tfproto.formats.snapshots._format import SnapshotFormat
+from tfproto.formats.tfds._format import TfdsFormat
 
 # A file goes to the first that claims it, and so does a folder. A data file may hold anything, a log is also a
 # record file, and a message needs no more than to parse.
@@ -22,6 +23,7 @@ FORMATS: list[Format] = [
     ModelFormat(),
     CheckpointFormat(),
     SnapshotFormat(),
+    TfdsFormat(),
     EventFormat(),
     ExampleFormat(),
     SafetensorsFormat(),

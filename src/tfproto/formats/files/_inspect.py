@@ -89,7 +89,7 @@ def _entry(found: Found, folder: str | None) -> dict[str, Any]:
     }
 
 
-def read(path: AnyPath | Found) -> Iterator[Any]:
+def read(path: AnyPath | Found, *, split: str | None = None) -> Iterator[Any]:
     """Iterate over a file's messages, a snapshot's elements, or a Parquet file's rows as dicts.
 
         >>> from tfproto.formats import examples, files, records
@@ -100,13 +100,16 @@ def read(path: AnyPath | Found) -> Iterator[Any]:
 
     Args:
         path: What `identify` takes or returns. A model is one message.
+        split: The split or slice of a TFDS folder, whose stored Examples are given.
 
     Raises:
         UsageError: It holds tensors or several things, or messages of a class that is not known.
         DecodeError: It is damaged.
     """
     found = resolved(path)
-    return format_of(found).items(found, Job())
+    if split is not None and "split" not in format_of(found).options:
+        raise UsageError(f"it holds {found.kind}, and so has no splits", path=found.path)
+    return format_of(found).items(found, Job(options={"split": split}))
 
 
 def open_tensors(path: AnyPath | Found, *, weights: bool = False, tags: str | None = None) -> TensorSet:

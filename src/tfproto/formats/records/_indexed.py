@@ -10,7 +10,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import accumulate, chain, count, groupby
+from itertools import accumulate, chain, count, groupby, pairwise, product
 from typing import Any, TypeVar, overload
 
 from tfproto import _kernel, _wire
@@ -76,16 +76,32 @@ class RecordFiles(Sequence[T]):
     is replaced, it gives the records that it indexed or a ChecksumError, and never the new ones.
     """
 
-    def __init__(self, paths: Iterable[Location], cls: Any, max_size: int) -> None:
+    def __init__(self, paths: Iterable[Location], cls: Any, max_size: int, sizes: Sequence[int] = ()) -> None:
         self._paths = [path.absolute() for path in paths]
         self._cls = cls
         self._max_size = max_size
-        self._offsets: list[array[int]] = []
-        self._checksums: list[array[int]] = []
-        for offsets, checksums in overlapped(_index_of, self._paths, Location, _HELD_BY_A_WALK):
+        # Given how many records each file has, it indexes none until that is needed.
+        self._offsets: list[array[int]] = [array("q") for _ in sizes]
+        self._checksums: list[array[int]] = [array("I") for _ in sizes]
+        for offsets, checksums in overlapped(_index_of, self._paths[len(sizes) :], Location, _HELD_BY_A_WALK):
             self._offsets.append(offsets)
             self._checksums.append(checksums)
-        self._firsts = list(accumulate((len(offsets) - 1 for offsets in self._offsets), initial=0))
+        self._firsts = list(accumulate(sizes or map(len, self._checksums), initial=0))
+
+    def _offsets_of(self, number: int) -> array[int]:
+        if not self._offsets[number]:
+            offsets, checksums = _index_of(path := self._paths[number])
+            if len(checksums) != (size := self._firsts[number + 1] - self._firsts[number]):
+                raise DecodeError(f"it has {len(checksums):,} records, and should have {size:,}", path=path)
+            self._checksums[number], self._offsets[number] = checksums, offsets
+        return self._offsets[number]
+
+    def _parts(self, spans: Iterable[range]) -> Iterator[Part]:
+        """Yield the parts of files that hold some ranges of consecutive positions."""
+        for span, (number, (first, last)) in product(spans, enumerate(pairwise(self._firsts))):
+            if (start := max(span.start, first) - first) < (stop := min(span.stop, last) - first):
+                offsets = self._offsets_of(number)
+                yield Part(self._paths[number].text, offsets[start], offsets[stop], start)
 
     @functools.cached_property
     def _open_files(self) -> OpenFiles:
@@ -130,13 +146,13 @@ class RecordFiles(Sequence[T]):
 
     def _region(self, position: int) -> tuple[int, int]:
         number = bisect_right(self._firsts, position) - 1
-        return number, self._offsets[number][position - self._firsts[number]] // _NEAR
+        return number, self._offsets_of(number)[position - self._firsts[number]] // _NEAR
 
     def _file_with(self, position: int) -> tuple[RandomFile, int, array[int], array[int]]:
         """Return the file that has a record, the position of its first one, and its index. The kernel calls this."""
         number = bisect_right(self._firsts, position) - 1
         file = self._open_files.get(self._paths[number])
-        return file, self._firsts[number], self._offsets[number], self._checksums[number]
+        return file, self._firsts[number], self._offsets_of(number), self._checksums[number]
 
     def _fetch(self, positions: list[int]) -> list[bytes]:
         """The twin of the kernel's `records_at`, which also overlaps the requests to a server."""
