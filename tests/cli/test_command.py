@@ -277,6 +277,7 @@ def test_verify_reads_all_that_is_under_a_folder(command):
         "records",
         "events",
         "snapshot",
+        "tfds",
         "message",
     }
 
