@@ -57,7 +57,9 @@ def run(folder):
     # The peer's pipelines are built once, and that is not timed.
     their_images = images.as_dataset(split="train", batch_size=BATCH, read_config=config)
     their_steps = episodes.as_dataset(split="train", read_config=config)
-    their_steps = their_steps.flat_map(lambda episode: episode["steps"].batch(BATCH)).prefetch(-1)
+    their_steps = their_steps.interleave(
+        lambda episode: episode["steps"].batch(BATCH), num_parallel_calls=-1
+    ).prefetch(-1)
     for job, ours, peer, count in [
         ("Read 5,000 PNGs of 32 by 32", our_images, their_images, 5000),
         ("Read 40 episodes of 100 steps with JPEGs of 64 by 64", our_steps, their_steps, 4000),
