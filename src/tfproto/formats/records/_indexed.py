@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 import struct
-import sys
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -124,10 +123,9 @@ class RecordFiles(Sequence[T]):
 
     def __getitems__(self, indices: Iterable[int]) -> list[T]:
         """Return several records, as Grain and PyTorch's DataLoader ask for them. They are read in stored order."""
-        indices = tuple(indices)
-        records: Any = None
+        indices, records = tuple(indices), None
         if _kernel.loops and self._paths and not self._paths[0].is_remote:
-            records = _kernel.loops.records_at(indices, self, int(min(self._max_size, sys.maxsize)), crc)
+            records = _kernel.loops.records_at(indices, self, int(min(self._max_size, 1 << 62)), crc)
         records = records or self._fetch(list(map(self._position, indices)))
         return records if self._cls is None else list(map(self._parse, indices, records))
 
@@ -154,12 +152,14 @@ class RecordFiles(Sequence[T]):
         file = self._open_files.get(self._paths[number])
         return file, self._firsts[number], self._offsets_of(number), self._checksums[number]
 
-    def _fetch(self, positions: list[int]) -> list[bytes]:
+    def _fetch(self, positions: list[int]) -> list[Any]:
         """The twin of the kernel's `records_at`, which also overlaps the requests to a server."""
 
         def fetch(near: list[int]) -> list[tuple[int, bytes]]:
             return [(position, self._run(position)[0]) for position in near]
 
+        if len(positions) == 1:
+            return self._run(positions[0])
         runs = [[], *(list(near) for _, near in groupby(sorted(set(positions)), self._region))]
         found = dict(chain.from_iterable(overlapped(fetch, runs, lambda near: near and self._paths[0])))
         return [found[position] for position in positions]
