@@ -40,7 +40,7 @@ def vendor(root: Path, sources: Iterable[tuple[str | None, str]]) -> list[str]:
             elif not Path(source).samefile(protos):
                 update.add_folder(Path(source))
         compiled = update.finish()
-        _generate.sources(root, compiled)  # What the generator cannot bind stops the update here.
+        _generate.sources(staged, compiled)  # What the generator cannot bind stops the update here.
         _swap(staged, protos, Path(scratch, "old"))
     left_out = [f"left out {', '.join(sorted(names))}: {why}" for why, names in update.left_out.items()]
     return changes.report(accepted, read_accepted(protos)) + update.notes + left_out
@@ -54,9 +54,8 @@ class _Update:
         self.left_out: defaultdict[str, list[str]] = defaultdict(list)
         self._folder = folder
         self._lock = Lock.read(folder)
-        self._before = (
-            _protoc.compile_folder(folder) if _protoc.proto_files(folder) else _protoc.Compiled([], {})
-        )
+        is_empty = not _protoc.proto_files(folder)
+        self._before = _protoc.Compiled([], {}) if is_empty else _protoc.compile_folder(folder)
         self._comments = self._lock.spare_comments | _written(self._before.comments)
         self._to_render: dict[str, FileDescriptorProto] = {}
         accepted = {file.name: file for file in read_accepted(folder)}
@@ -138,13 +137,12 @@ class _Update:
 
     def _keep_used_messages(self) -> None:
         """Carry over each message that a release lacks and a file that stays has a field of."""
-        staying = [
-            f
-            for f in self._before.files
-            if f.name not in self._to_render and (self._folder / f.name).exists()
-        ]
         used = {
-            f.type_name: file.name for file in staying for _, m in _schema.messages(file) for f in m.field
+            field.type_name: file.name
+            for file in self._before.files
+            if file.name not in self._to_render and (self._folder / file.name).exists()
+            for _, message in _schema.messages(file)
+            for field in message.field
         }
         present = {name for file in self._to_render.values() for name, _ in _schema.messages(file)}
         for old in (file for file in self._before.files if file.name in self._to_render):

@@ -30,9 +30,7 @@ def checker(field: FieldDescriptor, takes: EnumValues = "known") -> Check:
     """Return a function that gives the value to store in a field, or raises TypeError or ValueError."""
     if field.enum_type:
         return lambda value: _enum(field, value, takes)
-    return _SCALARS.get(_methods.python_type(field)) or functools.partial(
-        _integer, *_INTEGERS[field.cpp_type]
-    )
+    return _SCALARS.get(_methods.python_type(field)) or functools.partial(_integer, field.cpp_type)
 
 
 def locate(error: Exception, step: str) -> None:
@@ -69,7 +67,8 @@ def is_bool(value: object) -> bool:
     )
 
 
-def _integer(name: str, least: int, most: int, value: Any) -> int:
+def _integer(cpp_type: int, value: Any) -> int:
+    name, least, most = _INTEGERS[cpp_type]
     if type(value) is not int:
         if is_bool(value) or not hasattr(value, "__index__"):
             raise wrong_type(f"int ({name})", value)
@@ -87,19 +86,16 @@ def _enum(field: FieldDescriptor, value: Any, takes: EnumValues) -> int:
             f"expected {enum.full_name}, not {value.name}, which is a {value.DESCRIPTOR.full_name}"
         )
     if takes == "numbers" or (takes == "either" and not enum.is_closed and not isinstance(value, str)):
-        return _integer(*_INTEGERS[field.cpp_type], value)
+        return _integer(field.cpp_type, value)
     if isinstance(value, str):
         known = enum.values_by_name.get(value)
     elif is_bool(value) or not hasattr(value, "__index__"):
         raise wrong_type(f"a number or name of {enum.full_name}", value)
     else:
-        known = enum.values_by_number.get(_integer(*_INTEGERS[field.cpp_type], value))
+        known = enum.values_by_number.get(_integer(field.cpp_type, value))
     if known is None:
-        hint = (
-            ""
-            if enum.is_closed or isinstance(value, str)
-            else "; the method ending in _value takes any number"
-        )
+        has_twin = not (enum.is_closed or isinstance(value, str))
+        hint = "; the method ending in _value takes any number" if has_twin else ""
         raise ValueError(f"{value!r} is not a value of {enum.full_name}{hint}")
     return int(known.number)
 
@@ -138,9 +134,8 @@ def _bytes(value: Any) -> bytes:
     if type(value) is bytes:
         return value
     # NumPy's scalars have buffers, but are not meant as bytes. Nor are its arrays of padded strings.
-    unmeant = getattr(value, "ndim", 1) == 0 or getattr(getattr(value, "dtype", None), "kind", "") in tuple(
-        "SUT"
-    )
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    unmeant = getattr(value, "ndim", 1) == 0 or kind in ("S", "U", "T")
     data = None if unmeant and not isinstance(value, bytes) else _streams.as_bytes(value)
     if data is None:
         raise wrong_type("bytes", value)

@@ -17,13 +17,13 @@ class Framer:
         index, offset: Where that starts.
     """
 
-    def __init__(self, max_size: int, offset: int = 0) -> None:
+    def __init__(self, max_size: int) -> None:
         check_limit(max_size)
         self.max_size = max_size
         self.unfinished = bytearray()
-        self.index, self.offset = 0, offset
+        self.index = self.offset = 0
         self._scanned = b""  # It starts with the frames last returned.
-        self._first = (0, offset)  # The index and offset of the first of them.
+        self._first = (0, 0)  # The index and offset of the first of them.
         self._starts = [0]  # Of each in `_scanned`, as far as an error has needed them.
 
     def needed(self) -> int:

@@ -85,11 +85,8 @@ def _needs(
 ) -> Iterator[tuple[str, str]]:
     """Yield each thing in a declaration that not both syntaxes can express, after the one that can."""
     if isinstance(part, EnumDescriptorProto):
-        yield (
-            ("only proto2", "enum_type = CLOSED")
-            if f".{name}" in closed
-            else ("only proto3", "enum_type = OPEN")
-        )
+        is_closed = f".{name}" in closed
+        yield ("only proto2", "enum_type = CLOSED") if is_closed else ("only proto3", "enum_type = OPEN")
     if isinstance(part, DescriptorProto) and part.extension_range:
         yield "only proto2", "a range for extensions"
     if not isinstance(part, _Field):

@@ -24,10 +24,10 @@ Texts = dict[str, list[str]]
 def build(root: Path) -> Compiled:
     """Compile protos/ and replace the generated code, which a fault in the schemas leaves as it was."""
     compiled = compile_folder(root / "protos")
-    generated = sources(root, compiled)
+    generated = sources(root / "protos", compiled)
     for output in _OUTPUTS:
         shutil.rmtree(root / _PACKAGE / output, ignore_errors=True)
-    for name, data in (generated | _include(root)).items():
+    for name, data in generated.items():
         path = root / _PACKAGE / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
@@ -36,7 +36,7 @@ def build(root: Path) -> Compiled:
 
 def stale(root: Path) -> list[str]:
     """Return the generated files that a build would add, change or remove."""
-    wanted = sources(root, compile_folder(root / "protos")) | _include(root)
+    wanted = sources(root / "protos", compile_folder(root / "protos"))
     present = {
         path.relative_to(root / _PACKAGE).as_posix(): path.read_bytes()
         for output in _OUTPUTS
@@ -46,15 +46,8 @@ def stale(root: Path) -> list[str]:
     return sorted(f"{_PACKAGE}/{name}" for name in wanted | present if wanted.get(name) != present.get(name))
 
 
-def _include(root: Path) -> dict[str, bytes]:
-    """Return the files behind `get_include()`."""
-    return {
-        f"pb/_include/{name}": (root / "protos" / name).read_bytes() for name in proto_files(root / "protos")
-    }
-
-
-def sources(root: Path, compiled: Compiled) -> dict[str, bytes]:
-    """Return the generated code, by path within tfproto."""
+def sources(protos: Path, compiled: Compiled) -> dict[str, bytes]:
+    """Return the generated code and the files behind `get_include()`, by path within tfproto."""
     packages: dict[str, list[FileDescriptorProto]] = {"": []}
     for file in compiled.files:
         if file.package and not _names.declarable(file.package):
@@ -65,7 +58,8 @@ def sources(root: Path, compiled: Compiled) -> dict[str, bytes]:
         packages.setdefault(file.package, []).append(file)
     symbols = {package: _names.symbols(files) for package, files in packages.items()}
     texts = _descriptor_modules(compiled) | _packages(compiled, symbols) | _compat(compiled, symbols)
-    return {name: "\n".join([_HEADER, *lines, ""]).encode() for name, lines in texts.items()}
+    code = {name: "\n".join([_HEADER, *lines, ""]).encode() for name, lines in texts.items()}
+    return code | {f"pb/_include/{name}": (protos / name).read_bytes() for name in proto_files(protos)}
 
 
 def _descriptor_modules(compiled: Compiled) -> Texts:

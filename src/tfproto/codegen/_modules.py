@@ -125,11 +125,8 @@ def _was_generated(path: Path) -> bool:
 def _passed_on(compiled: Compiled, file: FileDescriptorProto, own: set[str]) -> list[Symbol]:
     """Return the names that a file has through `import public`."""
     symbols = _names.symbols(compiled.imports(file, public=True), services=False)
-    return list(
-        {
-            each.name: each for each in symbols if each.name not in own and _names.declarable(each.name)
-        }.values()
-    )
+    by_name = {each.name: each for each in symbols}
+    return [each for name, each in by_name.items() if name not in own and _names.declarable(name)]
 
 
 def _re_export(symbol: Symbol, modules: dict[str, str]) -> str:
