@@ -83,3 +83,29 @@ def test_an_npz_member_that_cannot_be_expanded_in_parts_is_refused(tmp_path, met
         np.save(member, np.zeros(3))
     with pytest.raises(tfproto.errors.UnsupportedError, match="deflate"):
         files.describe(tmp_path / "a.npz")
+
+
+def strings_in_lists(path, indices):
+    words = pa.DictionaryArray.from_arrays(pa.array(indices, pa.int32()), [PAGE, *map(str, range(2000))])
+    column = pa.ListArray.from_arrays([0, 2000, len(indices)], words)
+    pq.write_table(pa.table({"c": column}), path, store_schema=False, compression="zstd")
+
+
+def test_a_long_string_among_many_short_ones_counts_as_often_as_it_is_used(tmp_path):
+    strings_in_lists(tmp_path / "rare.parquet", [*range(2001)] * 2)
+    assert files.convert(tmp_path / "rare.parquet", tmp_path / "a.tfrecord", max_size=1 << 20).count == 2
+    strings_in_lists(tmp_path / "often.parquet", [*range(2001), *[0] * 2000])
+    with pytest.raises(tfproto.LimitError, match="row group"):
+        files.convert(tmp_path / "often.parquet", tmp_path / "b.tfrecord", max_size=1 << 20)
+
+
+def test_short_npz_strings_count_as_the_memory_that_they_take(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", s=np.full(400_000, b"ab"))
+    with pytest.raises(tfproto.LimitError, match="compressed member"):
+        files.convert(tmp_path / "a.npz", tmp_path / "b.npz", max_size=1 << 20)
+    tracemalloc.start()
+    try:
+        assert files.verify(tmp_path / "a.npz", max_size=1 << 20).ok
+        assert tracemalloc.get_traced_memory()[1] < 12 << 20
+    finally:
+        tracemalloc.stop()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import numbers
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,12 +12,10 @@ import numpy as np
 from google.protobuf.message import Message
 
 from tfproto._wire._foreign import canonical_name
-from tfproto.errors import LimitError
 from tfproto.formats._arrays import _dtypes, _raw
 from tfproto.formats._arrays._dtypes import Array, DType
 
 _STRINGS = (str, bytes, bytearray, memoryview)
-_INTEGERS = re.compile("u?int", re.IGNORECASE)  # As pandas, polars and pyarrow spell them.
 _MESSAGES = {
     "tensorflow.VariantTensorDataProto": _dtypes.VARIANT,
     "tensorflow.ResourceHandleProto": _dtypes.RESOURCE,
@@ -48,21 +45,15 @@ def _same(one: Any, other: Any) -> bool:
     return bool(one == other)
 
 
-def as_array(value: Any, dtype: Any = None, max_size: int | None = None) -> tuple[Array, DType]:
+def as_array(value: Any, dtype: Any = None) -> tuple[Array, DType]:
     """Return a native array, copied only if it must be, with its dtype. Strings become `bytes` objects.
 
     Raises:
         ValueError: A value would wrap, truncate or overflow in `dtype`.
-        LimitError: The result would be over `max_size` bytes. This is found before any cast.
     """
-    array = value if type(value) is np.ndarray else _from_python(value)
+    array = uncast(value)
     wanted = None if dtype is None else _dtypes.given(dtype)
     found = _dtypes.of_numpy(array.dtype)
-    if max_size is not None:
-        size = array.size * (wanted or found).numpy.itemsize
-        # Each string takes two bytes or more; their lengths are counted once they are bytes.
-        if size > max_size and ((wanted or found).is_numeric or array.size * 2 > max_size):
-            raise past_protobuf_limit(size)
     if found is _dtypes.STRING:
         array, found = _from_objects(array, wanted)
     elif array.dtype is not found.numpy:
@@ -96,14 +87,10 @@ def require_same(large: Array, dtype: type) -> None:
         )
 
 
-def past_protobuf_limit(size: int) -> LimitError:
-    return LimitError(
-        f"a tensor of {size:,} bytes is past protobuf's limit of 2 GiB for one message; "
-        "tfproto.formats.checkpoints stores tensors of any size"
-    )
-
-
-def _from_python(value: Any) -> Array:
+def uncast(value: Any) -> Array:
+    """Return an array of a caller's values, of objects wherever NumPy's own choice could change one."""
+    if type(value) is np.ndarray:
+        return value
     leaf = value
     while isinstance(leaf, (list, tuple)) and leaf:
         leaf = leaf[0]
@@ -111,31 +98,23 @@ def _from_python(value: Any) -> Array:
         # Left to itself, NumPy would drop trailing NULs, pad to the longest, and take a buffer for numbers.
         return np.array(_python_values(value), object)
     array = np.asarray(value)
-    if isinstance(leaf, np.ndarray) or (
-        leaf is not value and array.dtype.kind == "f" and np.isnan(array).any()
-    ):
+    if isinstance(leaf, np.ndarray) or (array.dtype == float and leaf is not value and np.isnan(array).any()):
         _python_values(value)  # This refuses a mask, which NumPy has dropped or taken for NaN.
     if not isinstance(value, (list, tuple)):
-        if array.dtype.kind == "f" and _INTEGERS.match(
-            str(getattr(value, "dtype", getattr(value, "type", "")))
-        ):
-            raise ValueError(
-                "a tensor has no nulls, and these would turn integers into floats; fill them first"
-            )
+        declared = getattr(value, "dtype", getattr(value, "type", ""))
+        if array.dtype.kind == "f" and array.ndim and str(declared).lower().startswith(("int", "uint")):
+            raise ValueError("a tensor has no nulls, and these would make floats of integers; fill them")
         return array
     # It would also write numbers as text beside a string, and round integers that fit no one type.
-    rounded = array.dtype == np.float64 and (
-        isinstance(leaf, numbers.Integral) or (np.abs(array) >= 2**53).any()
-    )
+    rounded = array.dtype == float and (isinstance(leaf, numbers.Integral) or (abs(array) >= 2**53).any())
     return np.array(_python_values(value), object) if rounded or array.dtype.kind in "SU" else array
 
 
 def _python_values(value: Any) -> Any:
     """Return nested lists with each buffer as bytes and each NumPy scalar as Python's."""
     if isinstance(value, (list, tuple)):
-        return (
-            value if set(map(type, value)) <= {str, bytes, int, float} else list(map(_python_values, value))
-        )
+        is_plain = set(map(type, value)) <= {str, bytes, int, float}
+        return value if is_plain else list(map(_python_values, value))
     if isinstance(value, (bytearray, memoryview)):
         return bytes(value)
     if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
@@ -182,9 +161,8 @@ def _numbers(items: list[Any], wanted: DType | None) -> Array:
         except OverflowError:
             raise ValueError("a number is too large for any float") from None
         if not wanted and floats.dtype == float:
-            require_same(
-                _raw.objects([_whole(items[n]) for n in np.flatnonzero(abs(floats) >= 2**53)]), np.float64
-            )
+            large = [_whole(items[n]) for n in np.flatnonzero(abs(floats) >= 2**53)]
+            require_same(_raw.objects(large), np.float64)
         return floats
     if all(isinstance(item, bool) for item in items):
         return np.array(items)

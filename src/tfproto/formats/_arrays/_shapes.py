@@ -25,14 +25,12 @@ def known(proto: Any) -> Shape:
     shape = tuple([dim.size for dim in proto.dim[:]])
     if proto.unknown_rank:
         raise DecodeError("a stored tensor has an unknown rank")
-    if shape:
-        least = min(shape)
-        if least < 0:
-            raise DecodeError(f"a stored tensor has a negative or unknown dimension: {list(shape)}")
-        if len(shape) > _MAX_RANK:
-            raise LimitError(f"a tensor of rank {len(shape)} is past NumPy's limit of {_MAX_RANK}")
-        if math.prod(shape if least else filter(None, shape)) > _MAX_EXTENT:
-            raise LimitError(f"the shape {list(shape)} is too large for NumPy")
+    if shape and min(shape) < 0:
+        raise DecodeError(f"a stored tensor has a negative or unknown dimension: {list(shape)}")
+    if len(shape) > _MAX_RANK:
+        raise LimitError(f"a tensor of rank {len(shape)} is past NumPy's limit of {_MAX_RANK}")
+    if (math.prod(shape) or math.prod(filter(None, shape))) > _MAX_EXTENT:
+        raise LimitError(f"the shape {list(shape)} is too large for NumPy")
     return shape
 
 

@@ -39,6 +39,7 @@ _BAD_VALUES = (EOFError, ValueError, SyntaxError, RuntimeError, OverflowError)
 _WAY_OUT = re.compile(r"^/|(?<=^[A-Za-z]):|\\|(?<![^/])\.\.(?=/)")
 _LONGEST_HEADER = 1 << 16
 _MOST_PADDING = 1 << 27
+_STRING_SIZE = 100  # The memory that it takes to make a `bytes` of each string, however short.
 
 
 class _Archive(Listed):
@@ -78,12 +79,11 @@ class _Archive(Listed):
                 self.left_out[name] = "it is not an array"
                 return
             shape, _, stored = _read_header(stream)
-            count: int = math.prod(shape)
-            needed, present = count * stored.itemsize, member.file_size - stream.tell()
+            needed, present = math.prod(shape) * stored.itemsize, member.file_size - stream.tell()
         if stored.hasobject:
             self.left_out[name] = "it is pickled, and loading it could run code"
             return
-        if needed != present or (count and not needed):
+        if needed != present or (all(shape) and not needed):
             raise ValueError(f"{name!r} has {present:,} bytes, but {stored}{list(shape)} needs {needed:,}")
         try:
             dtype = _dtypes.of_numpy(stored)
@@ -93,14 +93,17 @@ class _Archive(Listed):
             shape = _shapes.known(_shapes.to_proto(shape))
             self._infos[name] = TensorInfo(name, dtype.name, shape, needed if dtype.is_numeric else None, ())
 
-    def _open(self, name: str) -> IO[bytes]:
+    def _open(self, name: str, strings: int = 0) -> IO[bytes]:
         member = self._members[name]
-        if member.file_size > max(self._max_size, member.compress_size):
-            raise _wire.too_large(member.file_size, self._max_size, f"compressed member, {name!r},")
+        size = member.file_size + strings * _STRING_SIZE
+        if size > self._max_size and member.file_size > member.compress_size:
+            raise _wire.too_large(size, self._max_size, f"compressed member, {name!r},")
         return self._zip.open(member)
 
     def __getitem__(self, name: str) -> Array:
-        with self._translated(), self._open(self._infos[name].name) as stream:
+        info = self._infos[name]
+        strings = math.prod(info.shape) if info.dtype == _dtypes.STRING.name else 0
+        with self._translated(), self._open(name, strings) as stream:
             return as_array(npy.read_array(stream, allow_pickle=False))[0]
 
     def scan(self, name: str) -> Iterator[Array]:
@@ -110,7 +113,8 @@ class _Archive(Listed):
                 yield from super().scan(name)
                 return
             missing = math.prod(shape) * stored.itemsize
-            while data := stream.read(max(RUN_SIZE // max(stored.itemsize, 1), 1) * stored.itemsize):
+            count = RUN_SIZE // (stored.itemsize + _STRING_SIZE * (stored.kind in "SU")) or 1
+            while data := stream.read(count * stored.itemsize):
                 missing -= len(data)
                 yield as_array(np.frombuffer(data, stored))[0]
             if missing:  # zipfile does not hold a member to the size that the archive lists for it.

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto.errors import ColumnError, DecodeError, UsageError, require_extra
+from tfproto.errors import DecodeError, UsageError, require_extra
 from tfproto.formats._checking import Checking
 from tfproto.formats._format import Job, ShardedFormat, Summary, Writer
 from tfproto.formats._found import Found, places
@@ -58,28 +58,19 @@ def _common_schema(schemas: Iterable[Any]) -> Any:
     """Files that were written at different times may have more columns, or wider ones."""
     types: dict[str, Any] = {}
     for schema in schemas:
-        for field in schema:
-            was = types.get(field.name, field.type)
-            try:
-                if len(schema.get_all_field_indices(field.name)) > 1:
-                    raise ValueError("two columns have this name")
-                both = [pyarrow.schema({field.name: each}) for each in (was, field.type)]
-                types[field.name] = pyarrow.unify_schemas(both, promote_options="permissive").types[0]
-            except (TypeError, ValueError) as error:
-                raise ColumnError(f"column {field.name!r}: {error}", column=field.name) from None
-    return pyarrow.schema(types)
+        for field in _frames.fields_of(schema):
+            with _frames.about_column(field.name):
+                both = [pyarrow.schema([types.get(field.name, field)]), pyarrow.schema([field])]
+                types[field.name] = pyarrow.unify_schemas(both, promote_options="permissive")[0]
+    return pyarrow.schema({name: field.type for name, field in types.items()})
 
 
 def _conformed(table: Any, schema: Any, constants: dict[str, Any]) -> Any:
     arrays, names = [], set(table.column_names)
-    for field in schema:
-        try:
-            if field.name in names:
-                arrays.append(table[field.name].cast(field.type))
-            else:
-                arrays.append(pyarrow.repeat(constants.get(field.name), len(table)).cast(field.type))
-        except pyarrow.ArrowException as error:
-            raise ColumnError(f"column {field.name!r}: {error}", column=field.name) from None
+    for name, common in zip(schema.names, schema.types, strict=True):
+        with _frames.about_column(name):
+            values = table[name] if name in names else pyarrow.repeat(constants.get(name), len(table))
+            arrays.append(values.cast(common))
     return pyarrow.table(arrays, schema=schema)
 
 
@@ -118,14 +109,12 @@ class ParquetFormat(ShardedFormat):
     writers = (Writer(kind, "rows", _write, _is_named, "row", ("flat",)),)
 
     def locate(self, file: File) -> Found | None:
-        return (
-            file.claim_set(self.kind) if file.head.startswith((_MAGIC + b"\x15", _MAGIC + b"\x19")) else None
-        )
+        fits = file.head.startswith((_MAGIC + b"\x15", _MAGIC + b"\x19"))
+        return file.claim_set(self.kind) if fits else None
 
     def locate_damaged(self, file: File) -> Found | None:
-        return (
-            file.claim_set(self.kind) if file.tail.endswith(b"\0" + _MAGIC) or _is_named(file.name) else None
-        )
+        fits = file.tail.endswith(b"\0" + _MAGIC) or _is_named(file.name)
+        return file.claim_set(self.kind) if fits else None
 
     def items(self, found: Found, job: Job) -> Iterator[Any]:
         return (row for batch in self.rows(found, job) for row in batch.to_pylist())

@@ -35,39 +35,44 @@ def _batch_rows(encoded: Any, number: int, max_size: int) -> int:
     chunks = list(map(group.column, range(group.num_columns)))
     rows, most, size = max(group.num_rows, 1), _MOST_ROWS, 0
     # A page is expanded whole, and one row may have all the values of a column's lists.
-    allowed = max(
-        max_size, _HARMLESS_SIZE, _HARMLESS_RATIO * sum(each.total_compressed_size for each in chunks)
-    )
-    at_once = 0
+    stored = sum(each.total_compressed_size for each in chunks)
+    allowed, at_once = max(max_size, _HARMLESS_SIZE, _HARMLESS_RATIO * stored), 0
     for index, chunk in enumerate(chunks):
         width, in_lists = max(encoded.schema.column(index).length, 8), max(chunk.num_values - rows + 1, 1)
         at_once += chunk.total_uncompressed_size + in_lists * width
-        is_repeated = any("DICTIONARY" in each or each == "DELTA_BYTE_ARRAY" for each in chunk.encodings)
-        if chunk.physical_type == "BYTE_ARRAY" and is_repeated and at_once <= allowed:
-            lengths = None if "DELTA_BYTE_ARRAY" in chunk.encodings else _lengths(encoded, number, index)
+        is_delta = "DELTA_BYTE_ARRAY" in chunk.encodings
+        is_repeated = is_delta or any("DICTIONARY" in each for each in chunk.encodings)
+        is_null = chunk.is_stats_set and chunk.statistics.null_count == chunk.num_values
+        if chunk.physical_type == "BYTE_ARRAY" and is_repeated and not is_null and at_once <= allowed:
+            # A dictionary comes whole with the first of its strings.
+            runs = _encoded(encoded, number, index, _FEW_ROWS)
+            lengths = None if is_delta else next((each for each, _ in runs if len(each)), None)
             if lengths is None:
                 most = _FEW_ROWS
             else:
-                width, at_once = width + int(lengths.max()), at_once + in_lists * int(lengths.mean())
+                width, expanded = width + int(lengths.max()), in_lists * int(lengths.max())
+                if in_lists > 1 and at_once + expanded > allowed:  # The longest may be rare, so count them.
+                    runs = _encoded(encoded, number, index, _MOST_ROWS)
+                    expanded = min(expanded, sum(int(each[used].sum()) for each, used in runs))
+                at_once += expanded
         if at_once > allowed:
             raise _wire.too_large(at_once, max_size, "row group")
         size += chunk.total_uncompressed_size + chunk.num_values * width
     return max(min(_BATCH_SIZE * rows // max(size, 1), most), 1)
 
 
-def _lengths(encoded: Any, number: int, index: int) -> Any:
-    """Return the lengths of the strings in a column's dictionary, which comes whole with the first of them."""
+def _encoded(encoded: Any, number: int, index: int, rows: int) -> Iterator[tuple[Any, Any]]:
+    """Yield the lengths of the strings in a column's dictionary, and the indices that some rows have into it."""
     import pyarrow.compute
 
-    for batch in encoded.reader.iter_batches(_FEW_ROWS, [number], column_indices=[index]):
+    for batch in encoded.reader.iter_batches(rows, [number], column_indices=[index]):
         array = batch.column(0)
         while array.type.num_fields:
             array = array.field(0) if pyarrow.types.is_struct(array.type) else array.values
         if not pyarrow.types.is_dictionary(array.type):
-            return None
-        if len(array.dictionary):
-            return pyarrow.compute.binary_length(array.dictionary).to_numpy()
-    return pyarrow.array([0]).to_numpy()
+            return
+        lengths = pyarrow.compute.binary_length(array.dictionary).cast("int64")
+        yield lengths.to_numpy(), array.indices.drop_null().to_numpy()
 
 
 def _check_rows(batch: Any, max_size: int) -> None:

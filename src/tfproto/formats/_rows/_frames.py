@@ -1,16 +1,42 @@
-"""The index of a pandas frame as columns, whether it comes in the frame, or in an Arrow table made from one."""
+"""The columns of a table, among which is a pandas index, whether it comes in a frame or by way of Arrow."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from tfproto.errors import ColumnError, DecodeError
+from tfproto.formats._arrays._coercion import RoundingError
 from tfproto.formats._rows._pyarrow import pyarrow
 
 _NO_NAME = (None, "__null_dask_index__")
+_STALE = (
+    "pandas stored this index as a range, which no longer fits the rows; "
+    "reset the frame's index first, or remove the table's metadata"
+)
+
+
+def refusal(column: Any, reason: object) -> ColumnError:
+    is_rounding = isinstance(reason, RoundingError)
+    return ColumnError(f"column {column!r}: {reason}", column=str(column), is_rounding=is_rounding)
+
+
+@contextmanager
+def about_column(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, NotImplementedError, OverflowError) as error:  # pyarrow raises them all.
+        raise refusal(name, error) from None
+
+
+def fields_of(schema: Any) -> Iterator[Any]:
+    for field in schema:
+        if len(schema.get_all_field_indices(field.name)) > 1:
+            raise refusal(field.name, "two columns have this name")
+        yield field
 
 
 def with_levels(table: Any, levels: list[tuple[Any, Any]]) -> Any:
@@ -25,7 +51,7 @@ def with_levels(table: Any, levels: list[tuple[Any, Any]]) -> Any:
         if name not in table.column_names:
             table = table.append_column(name, values) if table.num_columns else keys
         elif not table.select([table.column_names.index(name)]).equals(keys):
-            raise ColumnError(f"column {name!r}: the index has this name too, and other values", column=name)
+            raise refusal(name, "the index has this name too, and other values")
     return table
 
 
@@ -49,16 +75,8 @@ def with_index(tables: Iterable[Any], schema: Any) -> Iterator[Any]:
         if counted:
             keys, unused = unused[: table.num_rows], unused[table.num_rows :]
             if len(keys) < table.num_rows:
-                raise _stale(counted["name"])
+                raise refusal(counted["name"], _STALE)
             levels.append((counted["name"], pyarrow.array(np.arange(keys.start, keys.stop, keys.step))))
         yield with_levels(table.drop_columns(stored), levels)
     if counted and unused:
-        raise _stale(counted["name"])
-
-
-def _stale(name: Any) -> ColumnError:
-    return ColumnError(
-        f"column {name!r}: pandas stored this index as a range, which no longer fits the rows; "
-        "reset the frame's index first, or remove the table's metadata",
-        column=str(name),
-    )
+        raise refusal(counted["name"], _STALE)

@@ -175,9 +175,11 @@ def _media(reading: Reading) -> Iterator[Media]:
                 reading.refuse(Odd(log, position, series, event.step, error.reason))
                 continue
             for data in files:
-                fitting = (
-                    name for name, (_, magic) in _ENCODINGS.items() if re.match(magic, data, re.DOTALL)
-                )
-                content_type, index = next(fitting, "application/octet-stream"), next(indices[tag, kind])
+                content_type, index = _content_type(data), next(indices[tag, kind])
                 yield Media(run, tag, kind, event.step, event.wall_time, index, content_type, data)  # type: ignore[arg-type]
     reading.finish()
+
+
+def _content_type(data: bytes) -> str:
+    fitting = (name for name, (_, magic) in _ENCODINGS.items() if re.match(magic, data, re.DOTALL))
+    return next(fitting, "application/octet-stream")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from contextlib import closing
 
 from tfproto._io import _files, _patterns
 from tfproto._io._location import AnyPath, Location
@@ -70,10 +71,10 @@ def whole_records(file: Location, max_size: int) -> Iterator[Batch]:
     # A sweep has many small logs, and setting up a stream takes longer than reading one. If its intact
     # records are not all of it, the stream finds out why.
     if file.listed and file.listed.kind == "file" and 0 < file.listed.size <= _SMALL:
-        with _files.reading(file) as stream:
-            data = stream.read(_SMALL + 1)
+        with closing(_files.RandomFile(file, pinned=False)) as opened:
+            data = opened.read(0, opened.size) if opened.size <= _SMALL else b""
         records, end = _scanner.intact_records(data, 0, max_size)
-        if 0 < end == len(data) <= _SMALL:
+        if 0 < end == len(data):
             yield Batch(records, file.text, 0, 0)
             return
     try:

@@ -125,9 +125,8 @@ def _logs_by_run(place: Location) -> list[Log]:
     files = _logs.logs_at(place)
     root = place if place.is_folder() else files[0].parent
     names = [file.parent.relative_to(root) for file in files]
-    for _ in range(
-        max(name.split("/").count("..") for name in names)
-    ):  # Go up to the folder that they share.
+    height = max(name.split("/").count("..") for name in names)
+    for _ in range(height):  # Go up to the folder that they share.
         root = root.parent
         names = [file.parent.relative_to(root) for file in files]
     runs = {name: Run(name) for name in names}

@@ -122,9 +122,8 @@ class Table:
             return
         try:
             for each in self._kept(series, value):
-                self._packed += _ROW.pack(
-                    self.series.setdefault(series, len(self.series)), step, wall_time, each
-                )
+                code = self.series.setdefault(series, len(self.series))
+                self._packed += _ROW.pack(code, step, wall_time, each)
         except Error as error:
             self._odd.append(Odd(self._log, self._batch.first + number, series, step, error.reason))
 

@@ -24,7 +24,7 @@ from tfproto.formats._recordio import _scanner
 from tfproto.pb.tensorflow import Event
 
 
-class _LocalLog:
+class _Log:
     """A record goes out in one system call, which no signal handler can come into the middle of."""
 
     def __init__(self, path: Location) -> None:
@@ -46,11 +46,11 @@ class _LocalLog:
         self.stream.close()
 
 
-class _RemoteLog:
+class _RemoteLog(_Log):
     """A store's client cannot be entered twice, so a signal handler leaves its work to the call it interrupted."""
 
     def __init__(self, path: Location) -> None:
-        self.stream: Any = _files.open_write(path)
+        super().__init__(path)
         self._waiting: deque[bytes | None] = deque()  # None stands for closing.
         self._is_busy = False
 
@@ -109,16 +109,16 @@ class Writer:
         self._folder = Location(logdir)
         self._lock = threading.RLock()  # A signal handler runs on a thread that may be holding it.
         self._is_closed = False
-        self._file: _LocalLog | _RemoteLog | None = self._start(self._folder)
+        self._file: _Log | None = self._start(self._folder)
         self._folder = self._folder.absolute()  # A child may have another working directory.
         _writers.add(self)
 
-    def _start(self, folder: Location) -> _LocalLog | _RemoteLog:
+    def _start(self, folder: Location) -> _Log:
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         # TensorBoard reads a folder's files in order of name.
         name = f"events.out.tfevents.{seconds:010d}.{socket.gethostname()}.{nanoseconds:09d}.{os.urandom(4).hex()}"
         path = folder / name
-        file = _RemoteLog(path) if path.is_remote else _LocalLog(path)
+        file = _RemoteLog(path) if path.is_remote else _Log(path)
         try:
             file.append(_scanner.frame(Event(wall_time=time.time(), file_version="brain.Event:2").to_bytes()))
         except OSError:
@@ -180,12 +180,6 @@ class Writer:
             if self._file is not None:
                 self._file.close()
 
-    def _leave_to_parent(self) -> None:
-        self._lock = threading.RLock()  # A thread that the child does not have may hold the old one.
-        if self._file is not None and not self._is_closed:
-            self._folder.storage.abandon(self._file.stream)
-        self._file = None
-
     def __enter__(self) -> Writer:
         return self
 
@@ -198,7 +192,10 @@ _writers: weakref.WeakSet[Writer] = weakref.WeakSet()
 
 def _leave_files_to_parent() -> None:
     for writer in _writers:
-        writer._leave_to_parent()
+        writer._lock = threading.RLock()  # A thread that the child does not have may hold the old one.
+        if writer._file is not None and not writer._is_closed:
+            writer._folder.storage.abandon(writer._file.stream)
+        writer._file = None
 
 
 if hasattr(os, "register_at_fork"):

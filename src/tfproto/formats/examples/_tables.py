@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfproto.errors import ColumnError
-from tfproto.formats._arrays._coercion import RoundingError, as_array
+from tfproto.formats._arrays._coercion import as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._rows import _frames
+from tfproto.formats._rows._frames import about_column, refusal
 from tfproto.formats._rows._pyarrow import pyarrow
 from tfproto.formats.examples._columns import Column, arrow_form, splits_of
 from tfproto.formats.examples._features import BYTES, NO_KIND, stored_values
@@ -24,16 +23,16 @@ from tfproto.formats.tensors import Ragged
 _ROWS, _BYTES = 1 << 14, 1 << 18  # The most of a column that is worth converting at once.
 _STRINGS = (str, bytes, bytearray, memoryview)
 _STRING_TYPES = re.compile(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?")
+_ROWS_OR_BATCHES = (
+    "each dict of a list may be one row, or a batch of many. Write rows with "
+    "records.write(path, map(examples.from_dict, rows)), and batches with examples.write(path, iter(batches))"
+)
 
 Table: TypeAlias = tuple[dict[str, Column], int]
-Lose: TypeAlias = Callable[[ColumnError], object]
+Lose: TypeAlias = Callable[[ColumnError], object] | None
 
 
-def _refuse(error: ColumnError) -> None:
-    raise error from None
-
-
-def tables_in(data: Any, lose: Lose = _refuse) -> Iterator[Table]:
+def tables_in(data: Any, lose: Lose = None) -> Iterator[Table]:
     """Check the type of `data` now, and return an iterator over its columns, with their number of rows.
 
     `lose` is told of an Arrow column whose large numbers would be rounded. If it returns, they are.
@@ -45,19 +44,12 @@ def tables_in(data: Any, lose: Lose = _refuse) -> Iterator[Table]:
     if isinstance(data, Collection) or hasattr(data, "__getitem__"):
         name = next((name for each in data if isinstance(each, Mapping) for name in each), None)
         if name is not None and all(map(_may_be_row, data)):
-            raise ColumnError(
-                f"column {name!r}: each dict of a list may be one row, or a batch of many. Write rows with "
-                "records.write(path, map(examples.from_dict, rows)), and batches with "
-                "examples.write(path, iter(batches))",
-                column=name,
-            )
+            raise refusal(name, _ROWS_OR_BATCHES)
     return (table for each in data for table in _split(each, lose))
 
 
 def _may_be_row(item: Any) -> bool:
-    return isinstance(item, Mapping) and not any(
-        isinstance(each, Ragged) or _library_of(each) for each in item.values()
-    )
+    return isinstance(item, Mapping) and not any(type(v) is Ragged or _library_of(v) for v in item.values())
 
 
 def _is_table(data: Any) -> bool:
@@ -78,11 +70,8 @@ def _split(data: Any, lose: Lose) -> Iterator[Table]:
         yield _from_mapping(data, lose)
         return
     reader = _reader_of(data)
-    counts = Counter(reader.schema.names)
-    for field in reader.schema:
-        with _about_column(field.name):
-            if counts[field.name] > 1:
-                raise ValueError("two columns have this name")
+    for field in _frames.fields_of(reader.schema):
+        with about_column(field.name):
             _check_type(field.type)
     for table in _frames.with_index(_regrouped(reader), reader.schema):
         columns = dict(zip(table.column_names, table.columns, strict=True))
@@ -103,12 +92,11 @@ def _reader_of(data: Any) -> Any:
         raise _not_a_table(data)
 
     def converted(name: Any, series: Any) -> Any:  # A column at a time, so that a refusal can name it.
-        with _about_column(str("index" if name is None else name)):
+        with about_column(str("index" if name is None else name)):
             return _arrow_of(series)
 
-    series, labels = (
-        (list(data.items()), data.index.names) if library == "pandas" else (data.to_dict().items(), ())
-    )
+    series = list((data if library == "pandas" else data.to_dict()).items())
+    labels = data.index.names if library == "pandas" else ()
     levels = [(name, converted(name, data.index.get_level_values(n))) for n, name in enumerate(labels)]
     table = pyarrow.table([converted(*each) for each in series], [str(name) for name, _ in series])
     return _frames.with_levels(table, levels).to_reader()
@@ -144,26 +132,19 @@ def _regrouped(reader: Any) -> Iterator[Any]:
         yield pyarrow.Table.from_batches(waiting)
 
 
-@contextmanager
-def _about_column(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError, NotImplementedError, OverflowError) as error:  # pyarrow raises them all.
-        is_rounding = isinstance(error, RoundingError)
-        raise ColumnError(f"column {name!r}: {error}", column=name, is_rounding=is_rounding) from None
-
-
 def _from_mapping(data: Mapping[str, Any], lose: Lose) -> Table:
     columns, sizes, keys = {}, {}, None
     for name, values in data.items():
         try:
-            with _about_column(name):
+            with about_column(name):
                 if not isinstance(name, str):
                     raise TypeError("its name must be a str")
                 columns[name] = _column_of(values)
         except ColumnError as error:
-            (lose if error.is_rounding else _refuse)(error)
-            with _about_column(name):
+            if not (lose and error.is_rounding):
+                raise
+            lose(error)
+            with about_column(name):
                 columns[name] = _from_arrow(values, may_round=True)
         sizes[len(values)] = name
         if len(sizes) > 1:
@@ -172,8 +153,7 @@ def _from_mapping(data: Mapping[str, Any], lose: Lose) -> Table:
         if hasattr(values, "iloc") and (values.index.name is not None or values.index.dtype.kind not in "iu"):
             keys = values.index if keys is None else keys
             if not keys.equals(values.index):
-                reason = "its index has other keys than an earlier column's; join them in a DataFrame first"
-                raise ColumnError(f"column {name!r}: {reason}", column=name)
+                raise refusal(name, "its index has other keys than an earlier column's; join them first")
     return columns, next(iter(sizes), 0)
 
 
@@ -284,8 +264,8 @@ def _from_arrow(array: Any, may_round: bool = False) -> Column:
     import pyarrow.compute as compute
 
     _check_type(array.type)
-    is_chunked = isinstance(array, pyarrow.ChunkedArray)
-    chunks = list(map(_unwrapped, (array.chunks or [array.combine_chunks()]) if is_chunked else [array]))
+    parts = [array] if isinstance(array, pyarrow.Array) else array.chunks or [array.combine_chunks()]
+    chunks = list(map(_unwrapped, parts))
     array = chunks[0] if len(chunks) == 1 else pyarrow.concat_arrays(chunks)
     present = array.is_valid().to_numpy(zero_copy_only=False)
     if _is_list(array.type):

@@ -55,9 +55,7 @@ def to_numpy(proto: Message | Builder[Any], *, max_size: int = MAX_SIZE, max_dep
 class Decoder:
     """Decodes several tensors, such as the inputs of one request, within one budget.
 
-    Args:
-        max_size: The most bytes that short value lists may expand to, in all the tensors together.
-        max_depth: How deeply variants may nest.
+    The arguments are as for `to_numpy`, but `max_size` is for all the tensors together.
 
     Example:
         >>> decoder = Decoder(max_size=1 << 20)
@@ -98,10 +96,8 @@ class Decoder:
     ) -> TensorList | OptionalValue | Ragged | VariantTensorDataProto:
         """Return the Python form of a VariantTensorDataProto, or a copy of it if its type has none."""
         if self._depth_left <= 0:
-            raise LimitError(
-                "variants are nested more deeply than the limit",
-                remedies=[Remedy("max_depth", ..., "to raise it")],
-            )
+            remedy = Remedy("max_depth", ..., "to raise it")
+            raise LimitError("variants are nested more deeply than the limit", remedies=[remedy])
         self._depth_left -= 1
         try:
             return _variants.decode(_as_read(data, VariantTensorDataProto), self.tensor)
@@ -175,7 +171,9 @@ def from_numpy(
         >>> to_numpy(from_numpy(b"JPEG", shape=[1]))
         array([b'JPEG'], dtype=object)
     """
-    array, found = _coercion.as_array(array, dtype, _ROOM)
+    array, wanted = _coercion.uncast(array), None if dtype is None else _dtypes.given(dtype)
+    _check_least_room(array.size, (wanted or _dtypes.of_numpy(array.dtype)).numpy)  # Before any cast.
+    array, found = _coercion.as_array(array, wanted)
     if shape is not None:
         array = _shaped(array, shape)
     proto = TensorProto.FromString(_header(found.number, array.shape))
@@ -184,10 +182,7 @@ def from_numpy(
         if found is _dtypes.STRING:
             _check_room(sum(map(len, items)) + 2 * len(items))
         else:
-            items = [
-                _encode_variant(item) if found is _dtypes.VARIANT else convert(item, ResourceHandleProto)
-                for item in items
-            ]
+            items = [_as_message(item, found) for item in items]
             _check_room(sum(item.ByteSize() for item in items))
         getattr(proto, found.field).extend(items)
     elif typed_fields:
@@ -207,8 +202,7 @@ def _shaped(array: Array, shape: Iterable[int]) -> Array:
     if min(sizes, default=0) < -1:
         raise ValueError(f"the shape {sizes} has a negative size")
     if array.size == 1 and -1 not in sizes:
-        # A string or variant takes two bytes or more.
-        _check_room(math.prod(sizes) * (2 if array.dtype.hasobject else array.itemsize))
+        _check_least_room(math.prod(sizes), array.dtype)
         return np.broadcast_to(array.reshape(()), sizes)
     try:
         return array.reshape(sizes)
@@ -216,9 +210,10 @@ def _shaped(array: Array, shape: Iterable[int]) -> Array:
         raise ValueError(f"{array.size:,} values do not fit the shape {sizes}") from None
 
 
-def _encode_variant(value: Any) -> VariantTensorDataProto:
-    """Return the message for one element of a variant tensor. As in TensorFlow, inner tensors use typed fields."""
-    return _variants.encode(value, functools.partial(from_numpy, typed_fields=True))
+def _as_message(item: Any, dtype: DType) -> Any:
+    if dtype is _dtypes.RESOURCE:
+        return convert(item, ResourceHandleProto)
+    return _variants.encode(item, functools.partial(from_numpy, typed_fields=True))  # As TensorFlow does.
 
 
 @functools.lru_cache(256)
@@ -226,6 +221,14 @@ def _header(dtype: int, shape: Shape) -> bytes:
     return TensorProto(dtype=dtype, tensor_shape=_shapes.to_proto(shape)).SerializeToString()
 
 
+def _check_least_room(count: int, dtype: np.dtype[Any]) -> None:
+    """A string or variant takes two bytes or more."""
+    _check_room(count * (2 if dtype.hasobject else dtype.itemsize))
+
+
 def _check_room(size: int) -> None:
     if size > _ROOM:
-        raise _coercion.past_protobuf_limit(size)
+        raise LimitError(
+            f"a tensor of {size:,} bytes is past protobuf's limit of 2 GiB for one message; "
+            "tfproto.formats.checkpoints stores tensors of any size"
+        )
