@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
 from google.protobuf import message
@@ -115,6 +115,16 @@ class Error(Exception):
         return (
             (f"{self.path}: " if self.path else "") + self.reason + advice + (f" ({place})" if place else "")
         )
+
+
+@contextmanager
+def located(path: object = None, subject: str = "", *, offset: int | None = None) -> Iterator[None]:
+    """Have the errors of a block say where they are, and which thing there they are about."""
+    try:
+        yield
+    except Error as error:
+        error.reason = f"{subject}: {error.reason}" if subject else error.reason
+        raise error.at(path, offset=offset) from None
 
 
 class DecodeError(Error, message.DecodeError):

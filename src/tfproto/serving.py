@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from tfproto import Builder
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
-from tfproto.errors import DecodeError, Error, UsageError
+from tfproto.errors import DecodeError, UsageError, located
 from tfproto.formats import _warmup, models, records, tensors
 from tfproto.formats._arrays._coercion import about
 from tfproto.formats._layout import graph_file
@@ -116,11 +116,8 @@ def outputs(response: Message | Builder[Any]) -> dict[str, NDArray[Any]]:
     stored = as_class(response, PredictResponse).outputs
     decoder, arrays = tensors.Decoder(), {}
     for name in sorted(stored):
-        try:
+        with located(subject=f"output {name!r}"):
             arrays[name] = decoder.tensor(stored[name])
-        except Error as error:
-            error.reason = f"output {name!r}: {error.reason}"
-            raise
     return arrays
 
 
@@ -153,8 +150,7 @@ def write_warmup(model_folder: AnyPath, requests: Iterable[Message | Builder[Any
         if reason := _warmup.refusal(len(logs), log, meta_graphs):
             raise UsageError(reason, path=folder, index=len(logs))
         logs.append(log.SerializeToString())
-    path = folder / _warmup.FILE
-    return records.write(path, logs)
+    return records.write(folder / _warmup.FILE, logs)
 
 
 def read_warmup(model_folder: AnyPath) -> list[_Request]:
@@ -202,6 +198,5 @@ def _version_folder(model_folder: AnyPath) -> Location:
     folder = Location(model_folder)
     for name in folder.names():
         if name.isdigit() and graph_file(folder / name):
-            version = folder / name
-            raise UsageError(f"{folder} holds the versions of a model; name one, such as {version}")
+            raise UsageError(f"{folder} holds the versions of a model; name one, such as {folder / name}")
     return folder

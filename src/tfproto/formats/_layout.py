@@ -1,6 +1,7 @@
 """Names and limits that more than one format needs."""
 
 import re
+from collections.abc import Container
 
 from tfproto._io._location import Location
 
@@ -32,12 +33,9 @@ def graph_file(folder: Location) -> Location | None:
     return next(filter(Location.is_file, (folder / name for name in MODEL_FILES)), None)
 
 
-def index_name(data_file: str) -> str:
-    return DATA_SUFFIX.sub(INDEX, data_file)
-
-
-def is_checkpoint_name(name: str) -> bool:
-    return name == STATE or bool(DATA_SUFFIX.search(name))
+def has_index(name: str, neighbours: Container[str]) -> bool:
+    """Tell whether a name is that of a checkpoint's data file, with its index beside it."""
+    return bool(DATA_SUFFIX.search(name)) and DATA_SUFFIX.sub(INDEX, name) in neighbours
 
 
 def node_name(tensor: str) -> str:
@@ -47,8 +45,8 @@ def node_name(tensor: str) -> str:
 
 def model_around(place: Location) -> tuple[Location | None, str]:
     """Return the file of a SavedModel that has a path among its reserved names, and that path within the model."""
-    # Either the model's folder of variables or the way to it may be a link.
-    for path in dict.fromkeys([place.absolute(), place.parent.resolved() / place.name]):
+    # The file, the model's folder of variables or the way to that may be a link.
+    for path in dict.fromkeys([place.absolute(), place.parent.resolved() / place.name, place.resolved()]):
         for top in (path.parent, path):
             if top.name in _RESERVED and (file := graph_file(top.parent)):
                 return file, path.relative_to(top.parent)

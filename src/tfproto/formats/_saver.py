@@ -15,16 +15,19 @@ _RESTORE_OPS = {"Restore", "RestoreSlice", "RestoreV2"}  # The inputs are a file
 
 
 class Wanted(NamedTuple):
-    """The dtype and shape that a tensor must have, as far as is known, and whether it is read in slices."""
+    """A tensor that is restored, with the dtype and shape that it must have as far as is known.
 
+    `part` is the slice that is read, such as `0,2:-` for two rows, or nothing for all of it.
+    """
+
+    key: str
     dtype: str | None
     shape: _shapes.PartialShape
-    is_sliced: bool
+    part: str = ""
 
 
-def restored(meta_graph: MetaGraphDef) -> dict[str, Wanted]:
-    """Return what the graph's saver reads, by key. Other restore ops may be for other checkpoints."""
-    wanted = {}
+def restored(meta_graph: MetaGraphDef) -> Iterator[Wanted]:
+    """Yield what the graph's saver reads. Other restore ops may be for other checkpoints."""
     for body in _saver_bodies(meta_graph):
         shapes = dict(_assigned(body))
         for node in body.values():
@@ -33,17 +36,13 @@ def restored(meta_graph: MetaGraphDef) -> dict[str, Wanted]:
             keys, slices = (_strings(body, node.input[place : place + 1]) for place in (1, 2))
             numbers = node.attr["dtypes"].list.type if "dtypes" in node.attr else []
             for place, key in enumerate(keys):
-                shape, is_sliced = shapes.get((node.name, str(place))), False
+                shape, part = shapes.get((node.name, str(place))), ""
                 if any(slices[place : place + 1]):  # Such as "4 2 0,2:-": the whole shape, and a part.
                     *sizes, part = slices[place].split(" ")
                     shape = tuple(int(size) if size.isdecimal() else None for size in sizes)
-                    is_sliced = any(
-                        e not in ("-", f"0,{n}") for e, n in zip(part.split(":"), sizes, strict=False)
-                    )
-                wanted[key] = Wanted(
-                    _dtypes.stored(numbers[place]).name if numbers[place:] else None, shape, is_sliced
+                yield Wanted(
+                    key, _dtypes.stored(numbers[place]).name if numbers[place:] else None, shape, part
                 )
-    return wanted
 
 
 def _saver_bodies(meta_graph: MetaGraphDef) -> list[dict[str, NodeDef]]:

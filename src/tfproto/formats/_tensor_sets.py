@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import abc
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from tfproto.errors import Remedy, UnsupportedError
 from tfproto.formats._arrays import _dtypes
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._arrays._info import TensorInfo, Tensors
 from tfproto.formats._format import Format, Job, Summary
 from tfproto.formats._found import Found
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 RUN_SIZE = 1 << 22
 
 
-class TensorSet(Mapping[str, Array]):
+class TensorSet(Tensors, AbstractContextManager["TensorSet"]):
     """A file's tensors by name. Each is read when it is asked for. Close it, or use it in a `with`.
 
     Of an optimizer's slot that TensorFlow stored only one slice of, the value is that slice.
@@ -33,14 +33,6 @@ class TensorSet(Mapping[str, Array]):
     def __init__(self) -> None:
         self.metadata: dict[str, str] = {}
         self.left_out: dict[str, str] = {}
-
-    @abc.abstractmethod
-    def info(self, name: str) -> TensorInfo:
-        """Describe a tensor without reading it."""
-
-    def scan(self, name: str) -> Iterator[Array]:
-        """Yield a tensor's values as flat runs, in row-major order. Damage may be raised after the last."""
-        yield self[name].reshape(-1)
 
     def rows(self, name: str, count: int | None) -> Array:
         """Return the first rows of a tensor, or with None all of it."""
@@ -57,9 +49,6 @@ class TensorSet(Mapping[str, Array]):
     def close(self) -> None:
         """Release the files."""
 
-    def __enter__(self) -> TensorSet:
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self.close()
 
@@ -69,19 +58,10 @@ class Listed(TensorSet):
 
     def __init__(self) -> None:
         super().__init__()
-        self._infos: dict[str, TensorInfo] = {}
+        self._index: dict[str, TensorInfo] = {}
 
     def info(self, name: str) -> TensorInfo:
-        return self._infos[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._infos
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._infos)
-
-    def __len__(self) -> int:
-        return len(self._infos)
+        return self._index[name]
 
 
 class InMemory(Listed):
@@ -90,7 +70,7 @@ class InMemory(Listed):
         self._arrays = arrays
         for name, array in arrays.items():
             dtype = _dtypes.of_numpy(array.dtype)
-            self._infos[name] = TensorInfo(name, dtype.name, array.shape, dtype.nbytes(array.shape), ())
+            self._index[name] = TensorInfo(name, dtype.name, array.shape, dtype.nbytes(array.shape), ())
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]
@@ -125,6 +105,7 @@ def carried(
     *,
     has_metadata: bool = False,
     has_quantized: bool = False,
+    has_slices: bool = False,
 ) -> list[str]:
     """Return the names of the tensors that a writer can hold, and tell the job of all else.
 
@@ -139,7 +120,7 @@ def carried(
             left_out[name] = f"{target} cannot hold {what}"
         else:
             names.append(name)
-            if info.slices:
+            if info.slices and not has_slices:
                 job.changed.append(
                     f"{name!r} was written whole, and is no longer partitioned into {len(info.slices):,} slices"
                 )
@@ -148,9 +129,8 @@ def carried(
                     f"{name!r} was written as plain {info.dtype[1:]}, since {target} has no {info.dtype}"
                 )
     if not names:
-        why = "".join(
-            f" to write: {name!r} is left out, since {why}" for name, why in list(left_out.items())[:1]
-        )
+        first = next(iter(left_out), None)
+        why = "" if first is None else f" to write: {first!r} is left out, since {left_out[first]}"
         raise UnsupportedError(f"it has no tensors{why}")
     for name, why in left_out.items():
         job.lose(repr(name), f"left out, since {why}", *(tensors.remedies(name) if job.strict else ()))

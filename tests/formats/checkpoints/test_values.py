@@ -9,7 +9,7 @@ import tfproto
 from tests import corpus
 from tfproto import TrackableObjectGraph
 from tfproto.errors import ExistsError, UsageError
-from tfproto.formats import checkpoints, models, tensors
+from tfproto.formats import checkpoints, files, models, tensors
 
 GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
@@ -123,7 +123,7 @@ def test_a_save_does_not_hide_a_training_folder(tmp_path):
         ("models/tf2", "scale" + VALUE, np.ones(3, "f4"), r"as float32\[2\], and .* float32\[3\]"),
         ("models/tf2", "scale" + VALUE, np.ones(2), r"as float32\[2\], and .* float64\[2\]"),
         ("models/tf2", GRAPH, None, "which its variables lack"),
-        ("models/tf2", GRAPH, b"", "does not name"),
+        ("models/tf2", GRAPH, b"", "nothing for the model"),
         ("models/tf2", GRAPH, b"\xff", "could not read"),
         ("models/tf1_two_tag_sets", "half", np.ones(9, "f4"), r"have float32\[9\]"),
         ("weights/keras2_saved", "optimizer/_variables/1" + VALUE, np.float32(1), r"have float32\[\]"),
@@ -211,6 +211,7 @@ def test_a_partitioned_variable_keeps_its_slices(tf, tmp_path):
     prefix = checkpoints.edit(folder, folder, values={"w": [[1], [2], [3], [4]]})
     with pytest.raises(UsageError, match="in slices"):
         checkpoints.save(prefix, checkpoints.open(prefix))
+    files.convert(files.convert(folder, tmp_path / "copy.ckpt").path, prefix, force=True)
     with tf.Graph().as_default(), v1.Session() as session:
         v1.saved_model.load(session, ["serve"], folder)
         assert session.run("y:0").tolist() == [[1], [2], [3], [4]]
@@ -227,9 +228,44 @@ def test_slots_of_which_one_slice_is_stored_survive_an_edit(tmp_path):
 
 @pytest.mark.live
 def test_a_model_that_has_no_saver_is_guarded_too(tf, tmp_path):
-    root = tf.train.Checkpoint(v=tf.Variable([1.0]))
+    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1)
+    root = tf.train.Checkpoint(v=tf.Variable([1.0]), table=table)
     tf.saved_model.save(root, str(tmp_path), options=tf.saved_model.SaveOptions(experimental_skip_saver=True))
     old = checkpoints.open(checkpoints.edit(tmp_path, tmp_path, values={"v": [2]}))
     with pytest.raises(UsageError, match=r"as float32\[1\]"):
         checkpoints.save(old.prefix, old.load() | {"v" + VALUE: np.float32([1, 2])})
+    for name in ("table", GRAPH):
+        with pytest.raises(UsageError, match="could not load"):
+            checkpoints.edit(tmp_path, tmp_path, drop=name)
     assert tf.saved_model.load(str(tmp_path)).v.numpy().tolist() == [2]
+
+
+def test_a_conversion_to_v2_keeps_slices(tmp_path):
+    source = checkpoints.open(corpus.FIXTURES / "checkpoints/v2_sharded")
+    written = files.convert(source.prefix, tmp_path / "new.ckpt")
+    assert written.lost == checkpoints.diff(source, written.path) == []
+    assert len(source.info("grid").slices) == 3
+    assert checkpoints.open(written.path).info("grid") == source.info("grid")
+
+
+def test_a_model_whose_variables_are_v1_opens_by_its_folder(model):
+    shutil.rmtree(model / "variables")
+    checkpoints.save(model.parent / "old/variables-00000-of-00001", {"w": 1.0}, version=1)
+    (model.parent / "old").rename(model / "variables")
+    assert list(checkpoints.open(model)) == ["w"]
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_slices_that_tensorflow_cannot_join_are_a_fault(tf, tmp_path, dtype):
+    policy = tf.train.experimental.MaxShardSizePolicy(1000)
+    options = tf.saved_model.SaveOptions(experimental_sharding_callback=policy)
+    tf.saved_model.save(
+        tf.train.Checkpoint(w=tf.Variable(tf.ones(900, dtype))), str(tmp_path), options=options
+    )
+    assert files.verify(tmp_path).ok == (dtype == "float32")
+    if dtype == "float16":
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            tf.saved_model.load(str(tmp_path))
+        checkpoints.save(tmp_path / "variables/variables", checkpoints.open(tmp_path))
+    assert tf.saved_model.load(str(tmp_path)).w.numpy().sum() == 900

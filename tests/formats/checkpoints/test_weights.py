@@ -138,6 +138,20 @@ def test_a_name_that_only_looks_like_a_slot_is_a_weight(tmp_path):
     assert set(checkpoints.open(checkpoints.save(tmp_path / "model", values)).weights()) == set(values)
 
 
+@pytest.mark.parametrize("slots", [[], ["attn/m", "attn/v/m", "attn/v/v"], ["attn/Ftrl", "attn/v/Ftrl"]])
+def test_an_attentions_v_is_no_slot_of_its_scope(tmp_path, slots):
+    prefix = checkpoints.save(tmp_path / "model", dict.fromkeys(["attn", "attn/v", *slots], np.ones(2)))
+    assert list(checkpoints.open(prefix).weights()) == ["attn", "attn/v"]
+
+
+@pytest.mark.live
+def test_an_optimizers_scalar_is_no_weight_though_it_is_marked_trainable(tf, tmp_path):
+    """Keras 2's Adafactor and Keras 3's Nadam have such scalars."""
+    state = tf.train.Checkpoint(_iterations=tf.Variable(0), _variables=[tf.Variable(1.0, name="product")])
+    tf.saved_model.save(tf.train.Checkpoint(w=tf.Variable(2.0, name="w"), optimizer=state), str(tmp_path))
+    assert list(models.open(tmp_path).weights()) == ["w"]
+
+
 def with_meta(folder, values, trainable):
     prefix = checkpoints.save(folder / "model", values)
     listed = [tfproto.VariableDef(variable_name=f"{name}:0").to_bytes() for name in trainable]

@@ -70,7 +70,7 @@ def test_metadata_is_carried_or_named():
 
 @pytest.mark.filterwarnings("error")
 def test_a_change_of_form_is_only_noted():
-    (noted,) = files.convert(corpus.FIXTURES / "checkpoints/v2_sharded", "model").lost
+    (noted,) = files.convert(corpus.FIXTURES / "checkpoints/v2_sharded", "model", to="v1").lost
     assert "'grid' was written whole" in noted
 
 

@@ -44,7 +44,26 @@ def in_form(encode):
     return lambda model: (model / "saved_model.pb").write_bytes(encode(models.open(model).proto))
 
 
+def with_renamed_object(model):
+    stored = checkpoints.open(model)
+    objects = stored.object_graph.proto
+    next(child for child in objects.nodes[0].children if child.local_name == "scale").local_name = "other"
+    save_unguarded(stored.prefix, stored.load() | {"_CHECKPOINTABLE_OBJECT_GRAPH": objects.to_bytes()})
+
+
+def with_object(kind, change):
+    return with_graph(
+        lambda graph: change(next(each for each in graph.object_graph_def.nodes if each.HasField(kind)))
+    )
+
+
 UNLOADABLE = {
+    "nothing for the model's object 'scale'": with_renamed_object,
+    "missing object 999": with_object("user_object", lambda node: node.children.add(node_id=999)),
+    "as float64": with_object("variable", lambda node: setattr(node.variable, "dtype", 2)),
+    "'gone'": with_graph(
+        lambda graph: graph.object_graph_def.nodes.add().function.concrete_functions.append("gone")
+    ),
     "as float32[2], and its variables have float32[3]": with_scale(np.ones(3, "f4")),
     "as float32[2], and its variables have float64[2]": with_scale(np.ones(2)),
     "in text": in_form(lambda proto: proto.to_text().encode()),
@@ -117,6 +136,8 @@ def test_a_meta_file_is_held_against_its_checkpoint(tmp_path):
         ("models/frozen.pb", "saved_model.pb", {}),
         ("weights/module_saved", "saved_model.pb", {}),
         (None, "saved_model.pb", {"to": "json"}),
+        ("models/frozen.pb", "fingerprint.pb", {}),
+        ("records/examples.tfrecord", WARMUP, {}),
     ],
 )
 def test_not_even_force_lets_convert_break_a_model(model, source, target, options):
@@ -125,6 +146,17 @@ def test_not_even_force_lets_convert_break_a_model(model, source, target, option
             corpus.FIXTURES / source if source else model, model / target, force=True, strict=False, **options
         )
     assert files.verify(model).ok
+
+
+@pytest.mark.parametrize("name", ["saved_model.pb", "variables/variables.index", "assets/words.txt"])
+def test_convert_does_not_replace_a_models_file_through_a_link(model, name):
+    (model / "assets").mkdir(exist_ok=True)
+    (model / "assets/words.txt").write_text("a\n")
+    (link := model.parent / "link.pb").symlink_to(model / name)
+    before = link.read_bytes()
+    with pytest.raises(ExistsError, match="belongs to a SavedModel"):
+        files.convert(corpus.FIXTURES / "models/frozen.pb", link, force=True)
+    assert (model / name).read_bytes() == before
 
 
 def test_a_models_graph_converts_in_place(model):

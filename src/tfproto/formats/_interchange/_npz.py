@@ -91,7 +91,7 @@ class _Archive(Listed):
             self.left_out[name] = str(error)
         else:
             shape = _shapes.known(_shapes.to_proto(shape))
-            self._infos[name] = TensorInfo(name, dtype.name, shape, needed if dtype.is_numeric else None, ())
+            self._index[name] = TensorInfo(name, dtype.name, shape, needed if dtype.is_numeric else None, ())
 
     def _open(self, name: str, strings: int = 0) -> IO[bytes]:
         member = self._members[name]
@@ -101,7 +101,7 @@ class _Archive(Listed):
         return self._zip.open(member)
 
     def __getitem__(self, name: str) -> Array:
-        info = self._infos[name]
+        info = self._index[name]
         strings = math.prod(info.shape) if info.dtype == _dtypes.STRING.name else 0
         with self._translated(), self._open(name, strings) as stream:
             return as_array(npy.read_array(stream, allow_pickle=False))[0]

@@ -80,7 +80,7 @@ class _File(Listed):
             raise DecodeError(
                 f"not a valid safetensors file: {self._file.size - end:,} bytes follow its tensors"
             )
-        self._infos = dict(sorted(self._infos.items()))
+        self._index = dict(sorted(self._index.items()))
 
     def _add(self, name: str, code: str, shape: tuple[int, ...], offset: int, size: int) -> None:
         if code not in _DTYPES:
@@ -90,21 +90,21 @@ class _File(Listed):
             return
         dtype = _DTYPES[code]
         _raw.check_size(dtype, _shapes.known(_shapes.to_proto(shape)), math.prod(shape), size)
-        self._infos[name] = TensorInfo(name, dtype.name, shape, size, ())
+        self._index[name] = TensorInfo(name, dtype.name, shape, size, ())
         self._offsets[name] = offset
 
     def _values(self, name: str, first: int, count: int) -> Array:
-        dtype = _dtypes.BY_NAME[self._infos[name].dtype]
+        dtype = _dtypes.BY_NAME[self._index[name].dtype]
         values = _raw.allocate(count, dtype)
         self._file.read_into(values.view(np.uint8), self._offsets[name] + first * values.itemsize)
         return _raw.settle(values, dtype)
 
     def __getitem__(self, name: str) -> Array:
-        shape = self._infos[name].shape
+        shape = self._index[name].shape
         return self._values(name, 0, math.prod(shape)).reshape(shape)
 
     def scan(self, name: str) -> Iterator[Array]:
-        count, step = math.prod(self._infos[name].shape), RUN_SIZE // 8
+        count, step = math.prod(self._index[name].shape), RUN_SIZE // 8
         for first in range(0, count, step):
             yield self._values(name, first, min(step, count - first))
 

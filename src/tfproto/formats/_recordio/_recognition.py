@@ -121,7 +121,7 @@ def locate_damaged_log(file: File) -> Found | None:
 
 def locate_records(file: File) -> Found | None:
     """Claim the set of a file that starts with a length and its checksum."""
-    is_tensors = _layout.DATA_SUFFIX.search(file.name) and _layout.index_name(file.name) in file.listing.files
+    is_tensors = _layout.has_index(file.name, file.listing.files)
     return file.claim_set(RECORDS) if not is_tensors and start_of(file).has_header else None
 
 
@@ -132,7 +132,7 @@ def locate_damaged_records(file: File) -> Found | None:
         return file.claim_set(RECORDS)
     is_like_the_others = file.extension and file.extension in file.listing.kinds.get(RECORDS, ())
     has_other_name = _shard_names.has_other_extension(name) and not is_like_the_others
-    if has_other_name or _layout.is_checkpoint_name(name):
+    if has_other_name or name == _layout.STATE or _layout.DATA_SUFFIX.search(name):
         return None
     if not start.data:  # An empty shard of text is no shard of records.
         is_shard = file.head or _shard_names.is_shard_name(name)

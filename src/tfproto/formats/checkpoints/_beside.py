@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from tfproto._io._location import Location
@@ -15,9 +16,8 @@ from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions, TensorInfo
 from tfproto.formats._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file, model_around
 from tfproto.formats.checkpoints import _object_graph
-from tfproto.formats.checkpoints._graph_names import escape
-from tfproto.formats.checkpoints._object_paths import paths_in, shortest_tree
-from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
+from tfproto.formats.checkpoints._object_paths import Node, partners, paths_in, shortest_tree
+from tfproto.pb.tensorflow import MetaGraphDef, SavedModel, SavedObject
 
 _UNCUT = re.compile("float16|float8|string|uint(16|32|64)|qu?int16")
 
@@ -91,33 +91,50 @@ def problems(
     objects: _object_graph.ObjectGraph | None,
 ) -> Iterator[str]:
     """Yield each reason why TensorFlow cannot restore a checkpoint, given each tensor's dtype and shape."""
-    wanted = {pair: None for meta_graph in meta_graphs for pair in _wanted(meta_graph).items()}
-    nodes, missing = (objects.nodes, objects.missing) if objects is not None else ([], [])
-    named = {each.checkpoint_key for node in nodes for each in node.attributes}
-    for key, (dtype, shape, is_sliced) in wanted:
-        if (info := stored.get(key)) is None:
-            yield f"the graph restores {key!r}, which its variables lack"
-        elif dtype not in (None, info.dtype) or not _shapes.fits(info.shape, shape):
-            asked, found = (dtype or "") + _shapes.spell(shape), info.dtype + _shapes.spell(info.shape)
-            yield f"the graph restores {key!r} as {asked}, and its variables have {found}"
-        elif is_sliced and not info.slices and _UNCUT.match(info.dtype):
-            yield f"the graph restores {key!r} in slices, which TensorFlow cannot cut from a whole {info.dtype}"
-        elif objects is not None and key not in named and key.endswith(_object_graph.VARIABLE):
-            yield f"the graph restores {key!r}, which the object graph of its variables does not name"
-    for key in missing:
+    for meta_graph in meta_graphs:
+        for wanted in _saver.restored(meta_graph):
+            yield from _misfits(wanted, stored)
+        yield from _of_objects(meta_graph.object_graph_def.nodes, stored, objects)
+    for key in () if objects is None else objects.missing:
         yield f"the object graph names a tensor that is missing: {key!r}"
 
 
-def _wanted(meta_graph: MetaGraphDef) -> dict[str, _saver.Wanted]:
-    """A SavedModel may have no saver. Python's loader then still restores the variables among its objects."""
-    nodes = meta_graph.object_graph_def.nodes
-    wanted = _saver.restored(meta_graph)
-    if wanted or not all(0 <= child.node_id < len(nodes) for node in nodes for child in node.children):
-        return wanted
-    for number, path in paths_in(shortest_tree(nodes), escape).items():
-        if nodes and (variable := nodes[number].variable).dtype:
-            key = f"{path}{_object_graph.ATTRIBUTES}{_object_graph.VARIABLE}"
-            wanted[key] = _saver.Wanted(
-                _dtypes.stored(variable.dtype).name, _shapes.partial(variable.shape), False
-            )
-    return wanted
+def _misfits(wanted: _saver.Wanted, stored: Mapping[str, TensorInfo]) -> Iterator[str]:
+    key, dtype, shape, part = wanted
+    if (info := stored.get(key)) is None:
+        yield f"the graph restores {key!r}, which its variables lack"
+    elif dtype not in (None, info.dtype) or not _shapes.fits(info.shape, shape):
+        asked, found = (dtype or "") + _shapes.spell(shape), info.dtype + _shapes.spell(info.shape)
+        yield f"the graph restores {key!r} as {asked}, and its variables have {found}"
+    elif _UNCUT.match(info.dtype):
+        whole = [f"0,{size}" for size in info.shape]
+        extents = [
+            full if each in ("", "-") else each
+            for full, each in zip_longest(whole, part.split(":"), fillvalue="")
+        ]
+        held = [[f"{each.start},{each.stop - each.start}" for each in index] for index in info.slices]
+        if whole and extents not in (held or [whole]):
+            how = "in slices other than the stored ones" if part else "whole from slices"
+            yield f"the graph restores {key!r} {how}, which TensorFlow cannot do for {info.dtype}"
+
+
+def _of_objects(
+    saved: Sequence[SavedObject], stored: Mapping[str, TensorInfo], objects: _object_graph.ObjectGraph | None
+) -> Iterator[str]:
+    """Python's loader uses no saver. It looks for each object of the model at the same path in the checkpoint."""
+    for child in (child.node_id for node in saved for child in node.children):
+        if not 0 <= child < len(saved):
+            yield f"the model refers to a missing object {child}"
+            return
+    nodes = [] if objects is None else objects.nodes
+    found = {number: nodes[partner] for number, partner in partners(saved, nodes).items()}
+    for number, path in paths_in(shortest_tree(saved)).items() if saved else ():
+        variable, node = saved[number].variable, found.get(number, Node())
+        if (variable.dtype or saved[number].saveable_objects) and not (
+            node.attributes or node.registered_saver.name
+        ):
+            yield f"the object graph of its variables has nothing for the model's object {str(path)!r}"
+        for attribute in node.attributes:
+            if variable.dtype and attribute.name == _object_graph.VARIABLE:
+                dtype, shape = _dtypes.stored(variable.dtype).name, _shapes.partial(variable.shape)
+                yield from _misfits(_saver.Wanted(attribute.checkpoint_key, dtype, shape), stored)

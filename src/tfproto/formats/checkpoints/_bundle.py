@@ -15,11 +15,11 @@ import numpy as np
 from tfproto import _wire
 from tfproto._io._files import OpenFiles, RandomFile
 from tfproto._io._location import Location
-from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError
+from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError, located
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._shapes import Shape
-from tfproto.formats._layout import INDEX
+from tfproto.formats._layout import DATA_SUFFIX, INDEX
 from tfproto.formats._recordio._crc import crc, mask
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table
 from tfproto.formats.checkpoints._slices import Box
@@ -38,6 +38,14 @@ def index_path(prefix: Location) -> Location:
 
 def shard_path(prefix: Location, number: int, count: int) -> Location:
     return prefix.with_ending(f".data-{number:05d}-of-{count:05d}")
+
+
+def shards_at(prefix: Location, ending: re.Pattern[str] = DATA_SUFFIX) -> list[Location]:
+    """Return the data files that are at a prefix, under any count, or else those whose names have another ending."""
+    stem, names = prefix.name, prefix.parent.names()
+    return [
+        prefix.with_name(name) for name in names if name.startswith(stem) and ending.match(name, len(stem))
+    ]
 
 
 @functools.lru_cache(1 << 14)
@@ -63,7 +71,7 @@ class Bundle:
         with closing(RandomFile(index)) as file:
             self._index_stat = file.stat
             entries = _table.Table(index, lambda _: file, max_size).entries()
-        try:
+        with located(index):
             if b"" not in entries:
                 raise DecodeError("the index has no header")
             self.header = _wire.parse(BundleHeaderProto, entries.pop(b""))
@@ -71,15 +79,14 @@ class Bundle:
                 raise DecodeError("this is not a V2 index; a V1 checkpoint's name must not end in .index")
             if self.header.endianness not in (BundleHeaderProto.LITTLE, BundleHeaderProto.BIG):
                 raise UnsupportedError(f"unknown endianness {self.header.endianness}")
-        except Error as error:
-            raise error.at(index) from None
-        _store.check_versions(self.header.version, index)
+            _store.check_versions(self.header.version)
         self._big_endian = self.header.endianness == BundleHeaderProto.BIG
         # The keys of slices start with a zero byte, so they come first.
         self._slices = {key: entries.pop(key) for key in list(takewhile(lambda key: not key[0], entries))}
-        self.names = dict(zip(_store.names_of(entries), entries.values(), strict=True))
+        self.names = dict(zip(map(_store.name_of, entries), entries.values(), strict=True))
 
     def describe(self, name: str) -> tuple[str, Shape, int | None] | None:
+        """Return the dtype's name, shape and size of a tensor that is stored whole, or None to leave it to `entry`."""
         # Whole fields that follow one another parse as they do apart, and those of _PLACE say nothing of the shape.
         stored = self.names[name]
         end = 4 + stored[3] if len(stored) > 3 else 0
@@ -89,36 +96,32 @@ class Bundle:
         proto = _wire.parse(BundleEntryProto, self.names[name])
         dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.shape)
         if not proto.slices:
-            return Entry(dtype, shape, [Piece(_slices.whole(shape), proto)])
+            return Entry(dtype, shape, [Piece(_slices.whole(shape), (proto.shard_id, proto.offset), proto)])
+        key = _store.key_of(name)
         pieces = [
-            Piece(_slices.box_of(extents, shape), _ordered_code.slice_key(_store.key_of(name), extents))
+            Piece(_slices.box_of(extents, shape), (-1, 0), _ordered_code.slice_key(key, extents))
             for extents in map(_slices.extents, proto.slices)
         ]
         return Entry(dtype, shape, pieces)
 
-    def _stored(self, piece: Piece, dtype: DType) -> BundleEntryProto:
-        if isinstance(piece.place, BundleEntryProto):
-            return piece.place
-        if piece.place not in self._slices:
-            raise DecodeError(f"the index lacks the slice {_slices.spell(piece.box)}")
-        proto = _wire.parse(BundleEntryProto, self._slices[piece.place])
-        shape = _slices.shape_of(piece.box)
-        if _dtypes.stored(proto.dtype) is not dtype or _shapes.known(proto.shape) != shape:
-            raise DecodeError(f"the slice {_slices.spell(piece.box)} is stored with another dtype or shape")
-        return proto
+    def paths(self) -> list[Location]:
+        count = self.header.num_shards
+        return [
+            *(shard_path(self._prefix, n, count) for n in range(min(count, 100_000))),
+            index_path(self._prefix),
+        ]
 
-    def position(self, piece: Piece) -> tuple[int, int]:
-        if isinstance(piece.place, BundleEntryProto):
-            return piece.place.shard_id, piece.place.offset
-        return -1, 0
-
-    def _shard(self, number: int) -> RandomFile:
-        if number not in self._shard_paths:
-            self._shard_paths[number] = shard_path(self._prefix, number, self.header.num_shards)
-        return self._files.get(self._shard_paths[number])
-
-    def require(self, piece: Piece, dtype: DType) -> None:
-        proto, shape = self._stored(piece, dtype), _slices.shape_of(piece.box)
+    def require(self, piece: Piece, dtype: DType) -> Piece:
+        """Return a piece as `runs` takes it, if its file is large enough. Comes before memory is taken for it."""
+        proto, shape = piece.place, _slices.shape_of(piece.box)
+        if isinstance(proto, bytes):
+            if proto not in self._slices:
+                raise DecodeError(f"the index lacks the slice {_slices.spell(piece.box)}")
+            proto = _wire.parse(BundleEntryProto, self._slices[proto])
+            if _dtypes.stored(proto.dtype) is not dtype or _shapes.known(proto.shape) != shape:
+                raise DecodeError(
+                    f"the slice {_slices.spell(piece.box)} is stored with another dtype or shape"
+                )
         shard, offset, size, count = proto.shard_id, proto.offset, proto.size, math.prod(shape)
         if not 0 <= shard < self.header.num_shards or offset < 0:
             raise DecodeError(f"there is no offset {offset} in a shard {shard}")
@@ -128,52 +131,45 @@ class Bundle:
             raise UnsupportedError(f"TensorFlow defines no layout for {dtype.name} values in this checkpoint")
         elif size < count:
             raise DecodeError(f"{size:,} bytes cannot hold {count:,} elements")
-        file = self._shard(shard)
+        if shard not in self._shard_paths:
+            self._shard_paths[shard] = shard_path(self._prefix, shard, self.header.num_shards)
+        file = self._files.get(self._shard_paths[shard])
         try:
             file.require(offset, size)
         except Error as error:
             raise self._explained(error, file, offset) from None
+        return Piece(piece.box, piece.order, (file.path, proto))
 
-    def read(self, piece: Piece, dtype: DType, out: Array, wanted: Box) -> None:
-        proto = self._stored(piece, dtype)
-        file = self._shard(proto.shard_id)
+    def read_into(self, piece: Piece, dtype: DType, out: Array) -> None:
+        """Read all of a piece of numbers straight into an array of its shape."""
+        path, proto = piece.place
+        file, data, running = self._files.get(path), out.reshape(-1).view(np.uint8).data, 0
+        try:
+            for start in range(0, len(data), file.run_size):
+                run = data[start : start + file.run_size]
+                file.read_into(run, proto.offset + start)
+                running = crc(run, running)
+            _compare_checksum(running, proto)
+        except Error as error:
+            raise self._explained(error, file, proto.offset) from None
+        self._settled(out, dtype)
+
+    def runs(self, piece: Piece, dtype: DType) -> Iterator[tuple[Box, Array]]:
+        """Yield a piece's values a run at a time, and check them after the last."""
+        path, proto = piece.place
+        file, offset, running = self._files.get(path), proto.offset, 0
         try:
             if not dtype.is_numeric:
-                items = self._read_objects(file.read(proto.offset, proto.size), proto, dtype)
-                _slices.paste(out, wanted, piece.box, _raw.objects(items))
-            elif piece.box == wanted:
-                data, offset, running = out.reshape(-1).view(np.uint8).data, proto.offset, 0
-                for start in range(0, len(data), file.run_size):
-                    run = data[start : start + file.run_size]
-                    file.read_into(run, offset + start)
-                    running = crc(run, running)
-                _compare_checksum(running, proto)
-                self._settled(out, dtype)
-            else:  # All must be read for the checksum, however few are wanted.
-                for part, values in self._runs(file, proto, piece.box, dtype):
-                    _slices.paste(out, wanted, part, values)
+                yield piece.box, _raw.objects(self._read_objects(file.read(offset, proto.size), proto, dtype))
+                return
+            for part in _slices.runs(piece.box, file.run_size // dtype.numpy.itemsize):
+                stored = np.empty(math.prod(_slices.shape_of(part)) * dtype.numpy.itemsize, np.uint8)
+                file.read_into(stored, offset)
+                offset, running = offset + stored.size, crc(stored, running)
+                yield part, self._settled(stored.view(dtype.numpy), dtype)
+            _compare_checksum(running, proto)
         except Error as error:
             raise self._explained(error, file, proto.offset) from None
-
-    def scan(self, piece: Piece, dtype: DType) -> Iterator[Array]:
-        proto = self._stored(piece, dtype)
-        file = self._shard(proto.shard_id)
-        try:
-            yield from (values for _, values in self._runs(file, proto, piece.box, dtype))
-        except Error as error:
-            raise self._explained(error, file, proto.offset) from None
-
-    def _runs(
-        self, file: RandomFile, proto: BundleEntryProto, box: Box, dtype: DType
-    ) -> Iterator[tuple[Box, Array]]:
-        """Yield stored numbers a run at a time, and check them after the last."""
-        offset, running = proto.offset, 0
-        for part in _slices.runs(box, file.run_size // dtype.numpy.itemsize):
-            stored = np.empty(math.prod(_slices.shape_of(part)) * dtype.numpy.itemsize, np.uint8)
-            file.read_into(stored, offset)
-            offset, running = offset + stored.size, crc(stored, running)
-            yield part, self._settled(stored.view(dtype.numpy), dtype)
-        _compare_checksum(running, proto)
 
     def _settled(self, values: Array, dtype: DType) -> Array:
         if dtype is _dtypes.BOOL:  # Here, unlike in a TensorProto, TensorFlow takes any byte but 0 for True.

@@ -15,10 +15,9 @@ from tfproto.errors import UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions
-from tfproto.formats._layout import DATA_SUFFIX
 from tfproto.formats._recordio._crc import crc, mask
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table
-from tfproto.formats.checkpoints._bundle import index_path, shard_path
+from tfproto.formats.checkpoints._bundle import index_path, shard_path, shards_at
 from tfproto.formats.tensors import from_numpy
 from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VersionDef
 
@@ -106,16 +105,6 @@ def _commit_shards(
     else:
         _commit.switch(dict(zip(final, shards, strict=True)), index, final_index)
     remove_shards(prefix, keep=final)
-
-
-def shards_at(prefix: Location) -> list[Location]:
-    """Return the data files that are at a prefix, under any count."""
-    stem = prefix.name
-    return [
-        prefix.with_name(name)
-        for name in prefix.parent.names()
-        if name.startswith(stem) and DATA_SUFFIX.match(name, len(stem))
-    ]
 
 
 def remove_shards(prefix: Location, keep: Iterable[Location] = ()) -> None:

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import math
 import os
-from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from contextlib import AbstractContextManager
+from itertools import chain
 from typing import Any
 
 from tfproto._io import _commit
 from tfproto._io._ahead import ahead
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import Error, UsageError
+from tfproto.errors import Error, located
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._arrays._info import Partitions, TensorInfo
-from tfproto.formats._layout import INDEX, MAX_DEPTH
+from tfproto.formats._arrays._info import Partitions, TensorInfo, Tensors
+from tfproto.formats._layout import MAX_DEPTH
 from tfproto.formats.checkpoints import (
     _beside,
     _bundle,
@@ -35,7 +34,7 @@ from tfproto.formats.checkpoints import (
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._roles import Roles
 from tfproto.formats.checkpoints._slices import Box
-from tfproto.formats.checkpoints._store import Entry, Piece, Store
+from tfproto.formats.checkpoints._store import Entry, Piece
 from tfproto.formats.checkpoints._weights import Weights
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import BundleHeaderProto, MetaGraphDef, SavedTensorSliceMeta
@@ -44,7 +43,7 @@ _WORTH_A_THREAD = 1 << 16  # Elements. For fewer, handing over costs more than r
 _WORTH_A_REQUEST = 1 << 20
 
 
-class Checkpoint(Mapping[str, Array]):
+class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
     """A checkpoint's tensors by name. Each is read, and checked against its checksum, when it is asked for.
 
     Threads may share it, and it can be forked and pickled.
@@ -59,20 +58,19 @@ class Checkpoint(Mapping[str, Array]):
         self._place = _locate.locate(Location(path))
         self.prefix = self._place.text
         self.version = 2 if _locate.is_bundle(self._place) else 1
-        self._store: Store
-        if self.version == 2:
-            self._store = _bundle.Bundle(
-                self._place, max_size, functools.partial(Decoder, max_size, max_depth)
-            )
-        else:
-            self._store = _slice_files.SliceFiles(_locate.v1_files(self._place), max_size)
+        self._store = (
+            _bundle.Bundle(self._place, max_size, functools.partial(Decoder, max_size, max_depth))
+            if self.version == 2
+            else _slice_files.SliceFiles(_locate.v1_files(self._place), max_size)
+        )
+        self._index = self._store.names
         self.header: BundleHeaderProto | SavedTensorSliceMeta = self._store.header
         self._closed = False
 
     def info(self, name: str) -> TensorInfo:
         """Describe a tensor without reading it."""
         store = self._store
-        if name in store.names and (found := store.describe(name)):
+        if isinstance(store, _bundle.Bundle) and name in store.names and (found := store.describe(name)):
             # Calling TensorInfo() would be half the cost of a listing.
             return tuple.__new__(TensorInfo, (name, *found, ()))
         dtype, shape, pieces = self._entry(name)
@@ -94,7 +92,11 @@ class Checkpoint(Mapping[str, Array]):
             pieces = self._pieces(entry, wanted)
             out = _raw.allocate(_slices.shape_of(wanted), dtype)
             for piece in pieces:
-                self._store.read(piece, dtype, out, wanted)
+                if isinstance(self._store, _bundle.Bundle) and dtype.is_numeric and piece.box == wanted:
+                    self._store.read_into(piece, dtype, out)
+                    continue
+                for part, values in self._store.runs(piece, dtype):  # All must be read for the checksum.
+                    _slices.paste(out, wanted, part, values)
         except Error as error:
             raise self._about(name, error) from None
         return out if index is ... else out[rest]
@@ -109,9 +111,7 @@ class Checkpoint(Mapping[str, Array]):
                 _slices.check_cover(wanted, [piece.box for piece in pieces])
             if all(shape):  # An empty tensor has nothing to touch, but still has a checksum.
                 pieces = [piece for piece in pieces if _slices.overlap(wanted, piece.box)]
-        for piece in pieces:
-            self._store.require(piece, dtype)
-        return pieces
+        return [self._store.require(piece, dtype) for piece in pieces]
 
     def scan(self, name: str) -> Iterator[Array]:
         """Yield a tensor's values as flat runs, in row-major order. Its checksum is known only after the last.
@@ -123,11 +123,9 @@ class Checkpoint(Mapping[str, Array]):
         if not dtype.is_numeric or any(piece.box[1:] != whole[1:] for piece in pieces):
             yield self._read(name, entry).reshape(-1)
             return
-        try:
+        with located(self._place, f"tensor {name!r}"):
             for piece in sorted(self._pieces(entry, whole), key=lambda piece: [r.start for r in piece.box]):
-                yield from self._store.scan(piece, dtype)
-        except Error as error:
-            raise self._about(name, error) from None
+                yield from (values for _, values in self._store.runs(piece, dtype))
 
     def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
         """Read tensors, by default all of them, on several threads."""
@@ -140,35 +138,16 @@ class Checkpoint(Mapping[str, Array]):
         def read_all(group: list[str]) -> None:
             found.update((name, self._read(name, entries[name])) for name in group)
 
-        large, small = self._groups(entries, _WORTH_A_REQUEST if is_slow else _WORTH_A_THREAD)
+        large, small = _groups(entries, _WORTH_A_REQUEST if is_slow else _WORTH_A_THREAD)
         if is_slow:  # A pool would wait for a stalled server, even after Ctrl-C.
             deque(ahead(read_all, [[], *large, *small], 8), 0)
-            return {name: found[name] for name in entries}
-        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-        try:
-            futures = [pool.submit(read_all, group) for group in large]
-            # Small local reads hold the interpreter's lock, so threads would only take turns at them.
-            for group in small:
-                read_all(group)
-            for future in futures:
-                future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        else:
+            pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+            try:  # Small local reads hold the interpreter's lock, so threads would only take turns at them.
+                deque(chain(map(read_all, small), pool.map(read_all, large)), 0)
+            finally:
+                pool.shutdown(cancel_futures=True)
         return {name: found[name] for name in entries}
-
-    def _groups(self, entries: dict[str, Entry], large: int) -> tuple[list[list[str]], list[list[str]]]:
-        """Return each large tensor alone, largest first, and each shard's small ones in the order they are stored."""
-        alone, places = [], []
-        for name, (_, shape, pieces) in entries.items():
-            if math.prod(shape) >= large or not pieces:
-                alone.append((math.prod(shape), name))
-            else:
-                places.append((*self._store.position(pieces[0]), name))
-        shards = groupby(sorted(places), key=lambda place: place[0])
-        return (
-            [[name] for _, name in sorted(alone, reverse=True)],
-            [[name for _, _, name in group] for _, group in shards],
-        )
 
     def weights(self, meta_graph: MetaGraphDef | None = None) -> Weights:
         """Return the model's weights, as a lazy mapping under the model's own names.
@@ -189,10 +168,8 @@ class Checkpoint(Mapping[str, Array]):
 
     def _roles(self, meta_graph: MetaGraphDef | None = None) -> Roles:
         graphs = _beside.graphs(self._place) if meta_graph is None else [meta_graph]
-        try:
+        with located(self._place):
             return Roles({key: self.info(key) for key in self}, self.object_graph, graphs)
-        except Error as error:
-            raise error.at(self._place) from None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "object_graph"}
@@ -203,13 +180,11 @@ class Checkpoint(Mapping[str, Array]):
         if _object_graph.KEY not in self:
             return None
         stored = self[_object_graph.KEY]
-        try:
+        with located(self._place, f"tensor {_object_graph.KEY!r}"):
             return _object_graph.parse(stored, self)
-        except Error as error:
-            raise self._about(_object_graph.KEY, error) from None
 
     def _entry(self, name: str) -> Entry:
-        if name not in self._store.names:
+        if name not in self:
             raise KeyError(f"no tensor {name!r} in {self._place}{self._suggestion(name)}")
         try:
             return self._store.entry(name)
@@ -217,55 +192,38 @@ class Checkpoint(Mapping[str, Array]):
             raise self._about(name, error) from None
 
     def _about(self, name: str, error: Error) -> Error:
+        """What `located` does, without its cost for each of many small tensors."""
         error.reason = f"tensor {name!r}: {error.reason}"
         return error.at(self._place)
-
-    def _suggestion(self, name: object) -> str:
-        if not isinstance(name, str):
-            return ""
-        names = sorted(self)
-        place = bisect_left(names, name)
-        near = [each for each in names if name in each][:3]
-        # difflib is slow, so in a large checkpoint it sees only the alphabetical neighbours.
-        stems = {
-            each.partition("/.ATTRIBUTES/")[0]: each for each in names[max(0, place - 1000) : place + 1000]
-        }
-        near = near or [
-            stems[stem] for stem in difflib.get_close_matches(name.partition("/.ATTRIBUTES/")[0], stems)
-        ]
-        return f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
 
     def __getitem__(self, name: str) -> Array:
         return self.read(name)
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._store.names
-
     def get(self, name: str, default: Any = None) -> Any:
         return self.read(name) if name in self else default
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._store.names)
-
-    def __len__(self) -> int:
-        return len(self._store.names)
-
-    # Mapping's comparison would read every tensor, and then fail on the arrays.
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
 
     def close(self) -> None:
         self._closed = True
         self._store.close()
-
-    def __enter__(self) -> Checkpoint:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
     def __repr__(self) -> str:
         return f"<Checkpoint {self._place!r}, version {self.version}, {len(self)} tensors>"
+
+
+def _groups(entries: dict[str, Entry], large: int) -> tuple[list[list[str]], list[list[str]]]:
+    """Return each large tensor alone, largest first, and each shard's small ones in the order they are stored."""
+    alone, shards = [], defaultdict(list)
+    for name, (_, shape, pieces) in entries.items():
+        if math.prod(shape) >= large or not pieces:
+            alone.append((-math.prod(shape), name))
+        else:
+            shards[pieces[0].order[0]].append((pieces[0].order, name))
+    return [[name] for _, name in sorted(alone)], [
+        [name for _, name in sorted(each)] for each in shards.values()
+    ]
 
 
 def open(path: AnyPath, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Checkpoint:
@@ -328,17 +286,11 @@ def write(
     partitions: Partitions,
 ) -> str:
     """The one place where checkpoints are written. A V1 file holds its tensors whole."""
-    place = place.with_name(place.name.removesuffix(INDEX))
-    if "-?????-of-" in place.name:
-        raise UsageError(
-            f"{place.name} is a pattern of V1 shards, which cannot be replaced as one; save to a new prefix"
-        )
+    place = _locate.prefix_to_write(place)
     if version not in (1, 2):
         raise ValueError(f"version must be 1 or 2, not {version!r}")
     if max_shard_size is not None and (version == 1 or max_shard_size < 1):
         raise ValueError("max_shard_size must be positive, and is for version 2 only")
-    if not place.name:
-        raise UsageError(f"the prefix {place!r} needs a name after the folder, as in 'folder/model'")
     arrays = _beside.guarded(place, version, pairs, partitions)
     if version == 2:
         _bundle_writer.write(place, arrays, max_shard_size, partitions)

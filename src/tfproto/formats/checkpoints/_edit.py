@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from tfproto._io._location import AnyPath, Location
-from tfproto.errors import Remedy, UsageError, without_secrets
+from tfproto.errors import Remedy, UsageError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
@@ -79,11 +79,11 @@ def edit(
         else:
             checkpoint = opened.enter_context(Checkpoint(source))
             if Location(source).resolved() == prefix.resolved():
-                prefix = Location(checkpoint.prefix)  # The source may be a folder, or one file of several.
+                prefix = checkpoint._place  # The source may be a folder, or one file of several.
         if graph_file(prefix):
             prefix /= VARIABLES
         roles, objects = checkpoint._roles(), checkpoint.object_graph
-        names = None if objects is None else GraphNames(objects, checkpoint)
+        names = None if objects is None else GraphNames(objects)
         keys, graph, doubts = _plan(checkpoint, roles, names, renames, patterns)
         if idle := ", ".join(repr(pattern) for pattern in patterns.given if pattern not in patterns.used):
             doubts.insert(0, f"nothing matches {idle}")
@@ -133,7 +133,7 @@ def _changed_keys(
         ]
         keys = [name] if name in checkpoint else sorted(set(filter(None, meanings)))
         if not keys:
-            raise KeyError(f"no tensor or weight {name!r} in {without_secrets(checkpoint.prefix)}")
+            raise KeyError(f"no tensor or weight {name!r} in {checkpoint._place}")
         if len(keys) > 1:
             raise UsageError(f"{name!r} is one tensor's name and another's path; give one of the keys {keys}")
         if changed.setdefault(keys[0], name) != name:
@@ -222,5 +222,5 @@ def _by_name(
     known = {name for key in keys for name in with_scopes(key)}
     for old in renames:
         if old not in known:
-            raise KeyError(f"no tensor or object {old!r} in {without_secrets(checkpoint.prefix)}")
+            raise KeyError(f"no tensor or object {old!r} in {checkpoint._place}")
     return [(key, new) for key in keys if (new := new_name(key)) is not None]

@@ -21,10 +21,10 @@ from tfproto.formats._layout import DATA_SUFFIX, INDEX, STATE, V1_DTYPES, V1_SHA
 from tfproto.formats._listing import File
 from tfproto.formats._tensor_sets import TensorSet, is_partial
 from tfproto.formats.checkpoints import _beside, _locate
-from tfproto.formats.checkpoints._checkpoint import Checkpoint, save
+from tfproto.formats.checkpoints._checkpoint import Checkpoint, write
 from tfproto.formats.checkpoints._recorded import WEIGHT
 from tfproto.formats.checkpoints._weights import Weights
-from tfproto.pb.tensorflow import BundleHeaderProto, MetaGraphDef
+from tfproto.pb.tensorflow import MetaGraphDef
 
 _PREFIX = re.compile(r"\.ckpt(?:-\d+)*(?:-of-\d+)?$")
 # A table that has lost its footer still starts with the empty key, under which lies its header.
@@ -38,7 +38,7 @@ class Stored(TensorSet):
 
     def __init__(self, view: Checkpoint | Weights, checkpoint: Checkpoint | None) -> None:
         super().__init__()
-        self._view = view
+        self._index = self._view = view
         self.checkpoint = checkpoint
 
     def info(self, name: str) -> TensorInfo:
@@ -78,15 +78,6 @@ class Stored(TensorSet):
             return self._view.read(name, info.slices[0])
         return self._view[name]
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._view
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._view)
-
-    def __len__(self) -> int:
-        return len(self._view)
-
 
 def _write(version: int, tensors: TensorSet, prefix: Location, job: Job) -> int:
     def cannot_hold(info: TensorInfo) -> str | None:
@@ -100,8 +91,10 @@ def _write(version: int, tensors: TensorSet, prefix: Location, job: Job) -> int:
             yield name, tensors[name]
             job.meter.add(tensors.info(name).nbytes or 0)
 
-    names = _tensor_sets.carried(tensors, job, f"v{version}", cannot_hold, has_quantized=True)
-    save(prefix, one_by_one(), version=version)
+    names = _tensor_sets.carried(
+        tensors, job, f"v{version}", cannot_hold, has_quantized=True, has_slices=version == 2
+    )
+    write(prefix, one_by_one(), version, None, {name: tensors.info(name).slices for name in names})
     return len(names)
 
 
@@ -109,9 +102,7 @@ def _prefix(target: Location) -> Location:
     if re.fullmatch(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+", target.text):
         remedy = Remedy("to", purpose="for another format")
         raise UsageError("a checkpoint needs a prefix, and cannot go to a stream", remedies=[remedy])
-    if "-?????-of-" in target.name:
-        raise UsageError("this is a pattern of V1 shards; name a prefix", path=target)
-    return target.with_name(target.name.removesuffix(INDEX))
+    return _locate.prefix_to_write(target)
 
 
 def _is_named(name: str) -> bool:
@@ -211,10 +202,7 @@ class CheckpointFormat(Format):
 def decisions(weights: Weights) -> Summary:
     """List every tensor with its role and the reason for that. The weights come first, under their own names."""
     rows = []
-    for name, key in (
-        *((name, weights.info(name).name) for name in weights),
-        *((k, k) for k in weights.left_out),
-    ):
+    for name, key in (*weights._index.items(), *((key, key) for key in weights.left_out)):
         info = weights._tensors.info(key) if key in weights._tensors else None
         row = {"name": name, "key": key, "type": info.dtype + _shapes.spell(info.shape) if info else ""}
         rows.append(row | {"role": weights.left_out.get(key, WEIGHT), "reason": weights.reasons[key]})
@@ -244,9 +232,4 @@ def read_through(
 
 def _files_of(checkpoint: Checkpoint) -> list[Location]:
     """Return the files that a checkpoint reads. An earlier save may have left others under its prefix."""
-    prefix = Location(checkpoint.prefix)
-    if not isinstance(checkpoint.header, BundleHeaderProto):
-        return _locate.v1_files(prefix)
-    count = checkpoint.header.num_shards
-    endings = [f".data-{number:05d}-of-{count:05d}" for number in range(min(count, 100_000))]
-    return [prefix.with_ending(ending) for ending in (*endings, INDEX)]
+    return [checkpoint._place.with_name(path.name) for path in checkpoint._store.paths()]

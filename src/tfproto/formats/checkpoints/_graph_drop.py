@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 
 from tfproto.formats.checkpoints._graph_edit import GraphEdit
 from tfproto.formats.checkpoints._graph_names import Patterns
-from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, VARIABLE, keys_of
-from tfproto.formats.checkpoints._object_paths import Node, children_of, readable_paths, shortest_tree
+from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, VARIABLE
+from tfproto.formats.checkpoints._object_paths import Node, children_of, shortest_tree
 from tfproto.formats.checkpoints._recorded import TRAINED
 
 # Keras also lists variables under these names. Being listed does not keep a dropped layer's variable.
@@ -28,11 +28,11 @@ def drop(edit: GraphEdit, patterns: Patterns) -> list[str]:
     for child, (parent, _) in edit.old.tree.items():
         if parent in beneath:
             beneath.add(child)
-    paths = readable_paths(edit.old.graph.nodes)
+    paths = edit.old.graph._paths
     for number, node in enumerate(edit.nodes):
         covered = number in beneath or (number in edit.slots and edit.slots[number][2] in beneath)
         for attribute in list(node.attributes):
-            keys = keys_of(attribute, edit.old.stored) or [attribute.checkpoint_key]
+            keys = edit.old.graph._keys[attribute.checkpoint_key] or [attribute.checkpoint_key]
             names = list(keys)
             if number in edit.slots and number in paths:
                 names.append(str(paths[number]))

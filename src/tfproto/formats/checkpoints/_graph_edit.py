@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from tfproto.formats.checkpoints._graph_names import GraphNames, escape
-from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, SLOT, keys_of
+from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, SLOT
 from tfproto.formats.checkpoints._object_paths import ObjectPath, Tree, paths_in, shortest_tree
 from tfproto.pb.tensorflow import TrackableObjectGraph
 
@@ -66,9 +66,7 @@ class GraphEdit:
 
     def _key_paths(self, tree: Tree) -> dict[int, ObjectPath]:
         paths = paths_in(tree, escape)
-        if not self.nodes:
-            return paths
-        for optimizer in list(paths):
+        for optimizer in list(paths) if self.nodes else ():
             for slot in self.nodes[optimizer].slot_variables:
                 if variable := paths.get(slot.original_variable_node_id):
                     path = ObjectPath(variable, SLOT, paths[optimizer], "/", escape(slot.slot_name))
@@ -101,7 +99,7 @@ class GraphEdit:
                 slot.original_variable_node_id = numbers[slot.original_variable_node_id]
                 slot.slot_variable_node_id = numbers[slot.slot_variable_node_id]
             for attribute in node.attributes:
-                old, stored = attribute.checkpoint_key, keys_of(attribute, self.old.stored)
+                old, stored = attribute.checkpoint_key, self.old.graph._keys[attribute.checkpoint_key]
                 if paths[number].fingerprint != self._old_keys[number].fingerprint:
                     name = old.partition(ATTRIBUTES)[2] or attribute.name
                     attribute.checkpoint_key = f"{paths[number]}{ATTRIBUTES}{name}"

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfproto.errors import UsageError
-from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, VARIABLE, ObjectGraph, keys_of
-from tfproto.formats.checkpoints._object_paths import children_of, shortest_tree
+from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, VARIABLE, ObjectGraph
+from tfproto.formats.checkpoints._object_paths import children_of
 
 
 def escape(name: str) -> str:
@@ -49,18 +49,11 @@ class Reference(NamedTuple):
 
 
 class GraphNames:
-    """An object graph as it is stored.
+    """An object graph as it is stored. `slots` has the optimizer, the name and the variable of each slot."""
 
-    Attributes:
-        stored: The checkpoint's keys, sorted.
-        tree: The shortest way to each object.
-        slots: The optimizer, the name and the variable of each slot.
-        owners: The object of each key that the graph names.
-    """
-
-    def __init__(self, graph: ObjectGraph, stored: Iterable[str]) -> None:
+    def __init__(self, graph: ObjectGraph) -> None:
         nodes = graph.nodes
-        self.graph, self.stored, self.tree = graph, sorted(stored), shortest_tree(nodes)
+        self.graph, self.tree, self.owners = graph, graph._tree, graph._owners
         self._children = functools.cache(lambda parent: children_of(nodes[parent]))
         self._most_parts = 1 + max(
             (child.local_name.count("/") for node in nodes for child in node.children), default=0
@@ -69,12 +62,6 @@ class GraphNames:
             slot.slot_variable_node_id: (optimizer, slot.slot_name, slot.original_variable_node_id)
             for optimizer, node in enumerate(nodes)
             for slot in node.slot_variables
-        }
-        self.owners = {
-            key: number
-            for number, node in enumerate(nodes)
-            for attribute in node.attributes
-            for key in [attribute.checkpoint_key, *keys_of(attribute, self.stored)]
         }
 
     def key_at(self, path: str) -> str | None:
@@ -92,7 +79,7 @@ class GraphNames:
         """Return the reference that a key or path names, or the node if it is a slot."""
         if name not in self.owners and (found := self._find(name)):
             return found
-        number = self.owners[name if name in self.owners else self.graph[name]]
+        number = self.owners[name if name in self.owners else self.graph[name]][0]
         if number in self.tree:
             return Reference(*self.tree[number], number)
         if number in self.slots:

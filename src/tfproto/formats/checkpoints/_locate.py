@@ -4,31 +4,23 @@ from __future__ import annotations
 
 import ntpath
 import re
-from contextlib import closing
 
 from google.protobuf import text_format
 
 from tfproto._facade import _message_files
-from tfproto._io import _files, _patterns
+from tfproto._io import _files, _patterns, _streams
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, UnsupportedError, UsageError
 from tfproto.formats import _layout, _listing, _other_formats
 from tfproto.formats._found import Found
-from tfproto.formats._layout import (
-    DATA_SUFFIX,
-    INDEX,
-    MODEL_FILES,
-    STATE,
-    TABLE_MAGIC,
-    V1_SHARD,
-    VARIABLES,
-)
+from tfproto.formats._layout import DATA_SUFFIX, INDEX, MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file
 from tfproto.formats._listing import File, Listing
-from tfproto.formats.checkpoints._bundle import index_path
+from tfproto.formats.checkpoints._bundle import index_path, shards_at
 from tfproto.pb.tensorflow import CheckpointState
 
 KIND = "checkpoint"
+_SHARD = re.compile(f"{V1_SHARD.pattern}|{DATA_SUFFIX.pattern}")
 
 
 def latest(directory: AnyPath) -> str | None:
@@ -78,6 +70,16 @@ def locate(path: Location) -> Location:
     raise refusal or path.not_found("No checkpoint")
 
 
+def prefix_to_write(target: Location) -> Location:
+    prefix = target.with_name(target.name.removesuffix(INDEX))
+    if "-?????-of-" in prefix.name:
+        reason = "this is a pattern of V1 shards, which cannot be replaced as one; save to a new prefix"
+        raise UsageError(reason, path=target)
+    if not prefix.name:
+        raise UsageError("a prefix needs a name after the folder, as in 'folder/model'", path=target)
+    return prefix
+
+
 def _as_bundle(path: Location) -> Location | None:
     if path.name.endswith(INDEX) and path.is_file():
         return _prefix_of(path)
@@ -97,7 +99,7 @@ def _as_what_it_is(path: Location) -> Location | None:
         return path
     there = path.stat()
     if there and there.kind == "folder":
-        return _latest_in(path)
+        return (graph_file(path) and _by_prefix(path / VARIABLES)) or _latest_in(path)
     if name == STATE and (found := from_state(path)):
         return found
     if name.endswith(".meta") and not (there and is_table(_listing.alone(path))):
@@ -129,8 +131,9 @@ def v1_files(location: Location) -> list[Location]:
 
 def claim(file: File) -> Found | None:
     """Claim the checkpoint of a table, or of a data file that has an index."""
-    is_data = DATA_SUFFIX.search(file.name)
-    fits = _layout.index_name(file.name) in file.listing.files if is_data else is_table(file)
+    fits = (
+        _layout.has_index(file.name, file.listing.files) if DATA_SUFFIX.search(file.name) else is_table(file)
+    )
     return claim_all(file) if fits else None
 
 
@@ -142,7 +145,7 @@ def claim_all(file: File) -> Found:
 
 def is_table(file: File) -> bool:
     """Tell whether a file ends as a V2 checkpoint's index and a V1 checkpoint do."""
-    return not _listing.is_text(file.head) and file.tail.endswith(TABLE_MAGIC)
+    return not _listing.is_text(file.head) and file.tail.endswith(_layout.TABLE_MAGIC)
 
 
 def prefix_name(name: str) -> str:
@@ -170,38 +173,23 @@ def _by_prefix(prefix: Location) -> Location | None:
     """Find a checkpoint by the exact name that it was saved under."""
     if is_bundle(prefix) or (v1_files(prefix)[0] if "?????" in prefix.name else prefix).is_file():
         return prefix
-    stem = V1_SHARD.sub("", prefix.name)
-    own = (
-        name
-        for name in prefix.parent.names()
-        if name.startswith(stem) and (V1_SHARD.match(name, len(stem)) or DATA_SUFFIX.match(name, len(stem)))
-    )
-    found = {_prefix_of(prefix.with_name(name)) for name in own}
+    found = {_prefix_of(file) for file in shards_at(prefix.with_name(V1_SHARD.sub("", prefix.name)), _SHARD)}
     return prefix if prefix in found else _only(prefix, found)
 
 
 def from_state(state: Location) -> Location | None:
     """Return the checkpoint that a state file names, or None if there is no state file at that path."""
-    if not state.is_file():
+    if not state.is_file() or is_table(_listing.alone(state)):  # A V1 checkpoint may have the name.
         return None
-    with closing(_files.RandomFile(state)) as file:
-        if (
-            file.size >= len(TABLE_MAGIC)
-            and file.read(file.size - len(TABLE_MAGIC), len(TABLE_MAGIC)) == TABLE_MAGIC
-        ):
-            return None  # A V1 checkpoint has the name.
-        if file.size > MAX_SIZE:
-            raise DecodeError(f"not a valid state file: it has {file.size:,} bytes", path=state)
-        data = file.read(0, file.size)
-    try:  # TensorFlow merges, so a field that is given twice takes its last value.
+    with _files.reading(state) as file:
+        data = _streams.read_whole(file, MAX_SIZE)
         _message_files.refuse_placeholder(data)
-        parsed = text_format.Merge(
-            _message_files.decode_text(data), CheckpointState(), allow_unknown_field=True
-        )
-    except DecodeError as error:
-        raise error.at(state) from None
-    except (text_format.ParseError, ValueError, RecursionError) as error:
-        raise DecodeError(f"not a valid state file: {str(error)[:400]}", path=state) from None
+        try:  # TensorFlow merges, so a field that is given twice takes its last value.
+            parsed = text_format.Merge(
+                _message_files.decode_text(data), CheckpointState(), allow_unknown_field=True
+            )
+        except (text_format.ParseError, ValueError, RecursionError) as error:
+            raise DecodeError(f"not a valid state file: {str(error)[:400]}") from None
     named = parsed.model_checkpoint_path
     if not named:
         raise DecodeError("the state file names no checkpoint", path=state)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeAlias
 
 from tfproto import _wire
 from tfproto.errors import DecodeError
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.checkpoints._object_paths import ObjectPath, readable_paths
+from tfproto.formats.checkpoints._object_paths import ObjectPath, paths_in, shortest_tree
 from tfproto.pb.tensorflow import TrackableObjectGraph
 
+Attribute: TypeAlias = TrackableObjectGraph.TrackableObject.SerializedTensor
 KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 VARIABLE = "VARIABLE_VALUE"
 ATTRIBUTES = "/.ATTRIBUTES/"
@@ -18,7 +20,7 @@ SLOT = "/.OPTIMIZER_SLOT/"
 _TABLE_HALVES = {"-keys": "-values", "-values": "-keys"}
 
 
-def keys_of(attribute: TrackableObjectGraph.TrackableObject.SerializedTensor, stored: list[str]) -> list[str]:
+def _keys_of(attribute: Attribute, stored: list[str]) -> list[str]:
     """Return those of the sorted keys that hold an attribute. A table has two, which only start with its key."""
     key = attribute.checkpoint_key
     first = bisect_left(stored, key)
@@ -63,13 +65,24 @@ class ObjectGraph(Mapping[str, str]):
         for child in (child.node_id for node in self.nodes for child in node.children):
             if not 0 <= child < len(self.nodes):
                 raise DecodeError(f"the object graph refers to a missing node {child}")
-        paths, stored = readable_paths(self.nodes), sorted(names)
+        self._tree, stored = shortest_tree(self.nodes), sorted(names)
+        self._paths = paths = paths_in(self._tree)
+        for optimizer in list(paths) if self.nodes else ():
+            for slot in self.nodes[optimizer].slot_variables:
+                variable = paths.get(slot.original_variable_node_id, "")
+                paths.setdefault(slot.slot_variable_node_id, paths[optimizer] / slot.slot_name / variable)
+        self._keys: dict[str, list[str]] = {}  # The stored keys for each one that an attribute gives.
+        self._owners: dict[
+            str, tuple[int, Attribute]
+        ] = {}  # The object and attribute of each key of either kind.
         for number, node in enumerate(self.nodes):
             for attribute in node.attributes:
                 key, path = attribute.checkpoint_key, paths.get(number)
                 if path is not None and attribute.name != VARIABLE:
                     path /= attribute.name
-                suffixes = [name.removeprefix(key) for name in keys_of(attribute, stored)]
+                self._keys[key] = _keys_of(attribute, stored)
+                self._owners |= dict.fromkeys([key, *self._keys[key]], (number, attribute))
+                suffixes = [name.removeprefix(key) for name in self._keys[key]]
                 if not suffixes:
                     self.missing.append(key)
                 elif len(suffixes) == 1 and suffixes[0] in _TABLE_HALVES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -83,11 +84,11 @@ def paths_in(tree: Tree, spell: Callable[[str], str] = str) -> dict[int, ObjectP
     return paths
 
 
-def readable_paths(nodes: Sequence[Node]) -> dict[int, ObjectPath]:
-    """Return the shortest path of each object, and OPTIMIZER/SLOT/VARIABLE for each slot."""
-    paths = paths_in(shortest_tree(nodes)) if nodes else {}
-    for optimizer in list(paths):
-        for slot in nodes[optimizer].slot_variables:
-            variable = paths.get(slot.original_variable_node_id, "")
-            paths.setdefault(slot.slot_variable_node_id, paths[optimizer] / slot.slot_name / variable)
-    return paths
+def partners(nodes: Sequence[Node | SavedObject], others: Sequence[Node | SavedObject]) -> dict[int, int]:
+    """Pair the objects of two graphs by their paths, as TensorFlow does when it loads a SavedModel."""
+    children = functools.cache(lambda number: children_of(others[number]))
+    numbers = {0: 0} if nodes and others else {}
+    for child, (parent, name) in shortest_tree(nodes).items():
+        if parent in numbers and 0 < (number := children(numbers[parent]).get(name, 0)) < len(others):
+            numbers[child] = number
+    return numbers

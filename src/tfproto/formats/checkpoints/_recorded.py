@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,8 +10,8 @@ from typing import NamedTuple
 from tfproto import _wire
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._layout import node_name
-from tfproto.formats.checkpoints._object_paths import Node, Tree, children_of, shortest_tree
-from tfproto.pb.tensorflow import MetaGraphDef, SavedObject, VariableDef
+from tfproto.formats.checkpoints._object_paths import Node, Tree, children_of, partners, shortest_tree
+from tfproto.pb.tensorflow import MetaGraphDef, VariableDef
 
 WEIGHT = "weight"
 OPTIMIZER = "optimizer state"
@@ -102,7 +101,8 @@ def in_objects(
     roles, trained = {}, {}
     metrics: set[int] = set()
     for meta_graph in meta_graphs:
-        for number, saved in _saved_objects(nodes, meta_graph.object_graph_def.nodes):
+        for number, partner in partners(nodes, meta_graph.object_graph_def.nodes).items():
+            saved = meta_graph.object_graph_def.nodes[partner]
             if saved.variable.trainable:
                 trained[number] = TRAINABLE
             elif saved.user_object.identifier == "_tf_keras_metric":
@@ -121,21 +121,13 @@ def in_objects(
         held = {name: child for name, child in children_of(node).items() if nodes[child].attributes}
         if number and number not in tree:
             roles[number] = Role(OPTIMIZER, "only an optimizer holds it")
+            if trained.get(number) == TRAINABLE and number in variables and not variables[number].shape:
+                del trained[number]  # Keras leaves the default mark on some of its optimizers' scalars.
         if number in metrics or is_metric(held):
             roles |= dict.fromkeys(held.values(), Role(METRIC, "a metric holds it"))
         for slot in node.slot_variables:
             slots[slot.slot_variable_node_id] = Role(OPTIMIZER, "the object graph lists it as a slot")
     return roles | trained | slots | dict(_second_copies(nodes, variables)), tree
-
-
-def _saved_objects(nodes: Sequence[Node], saved: Sequence[SavedObject]) -> Iterator[tuple[int, SavedObject]]:
-    """Pair a checkpoint's objects with a SavedModel's, by their paths, as TensorFlow does when it loads one."""
-    children = functools.cache(lambda number: children_of(saved[number]))
-    numbers = {0: 0} if saved else {}
-    for child, (parent, name) in shortest_tree(nodes).items():
-        if parent in numbers and 0 < (number := children(numbers[parent]).get(name, 0)) < len(saved):
-            numbers[child] = number
-            yield child, saved[number]
 
 
 def _model_tree(nodes: Sequence[Node], variables: Mapping[int, TensorInfo], trained: Collection[int]) -> Tree:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats.checkpoints import _object_graph, _recorded
 from tfproto.formats.checkpoints._object_graph import ObjectGraph
-from tfproto.formats.checkpoints._object_paths import paths_in, readable_paths
+from tfproto.formats.checkpoints._object_paths import paths_in
 from tfproto.formats.checkpoints._recorded import METRIC, OPTIMIZER, RANDOM, TRAINABLE, WEIGHT, Role
 from tfproto.pb.tensorflow import MetaGraphDef
 
@@ -68,16 +68,14 @@ class Roles:
             scope, _, last = name.rpartition("/")
             self._scopes[scope].add(last)
         self._metrics = {scope for scope, names in self._scopes.items() if _recorded.is_metric(names)}
+        self._has_moments = any(key.endswith(("/m", "/vr")) for key in tensors)
         self.of = {key: self._decide(key) for key in tensors}
 
     def _read_objects(self, graph: ObjectGraph, meta_graphs: Sequence[MetaGraphDef]) -> None:
-        stored, owners = sorted(self._tensors), []
-        for number, node in enumerate(graph.nodes):
-            for attribute in node.attributes:
-                owners += [(key, number, attribute) for key in _object_graph.keys_of(attribute, stored)]
+        owners = [(key, *owner) for key, owner in graph._owners.items() if key in self._tensors]
         variables = {n: self._tensors[key] for key, n, each in owners if each.name == _object_graph.VARIABLE}
         roles, tree = _recorded.in_objects(graph.nodes, variables, meta_graphs)
-        paths = readable_paths(graph.nodes) | paths_in(tree)
+        paths = graph._paths | paths_in(tree)
         self._recorded[_object_graph.KEY] = Role("object graph", "TensorFlow keeps it under this key")
         for key, number, attribute in owners:
             if number in roles:
@@ -113,11 +111,16 @@ class Roles:
     def _may_be_slot_of(self, key: str) -> Iterator[str]:
         """A slot has a name such as `dense/kernel/Adam` or `train/dense/kernel/m`, or any beneath a trained one."""
         *parts, last = key.split("/")
-        if _SLOT.fullmatch(last):
+        if _SLOT.fullmatch(last) and not self._only_looks_like_a_slot(key):
             yield from self._named_in(key)
         for scope in ("/".join(parts[start:]) for start in range(len(parts) if self._is_by_name else 0)):
             if scope in self._recorded and self._recorded[scope].kind == WEIGHT:
                 yield scope
+
+    def _only_looks_like_a_slot(self, key: str) -> bool:
+        """No slot has slots, as `attn/v` does in `attn/v/Adam`. No optimizer has only `v`, without `m` or `vr`."""
+        has_slots = any(_SLOT.fullmatch(last) and "Average" not in last for last in self._scopes.get(key, ()))
+        return has_slots or (key.endswith("/v") and not self._has_moments)
 
     def _named_in(self, key: str) -> Iterator[str]:
         """Yield each variable whose name is a run of a key's parts, the last part aside. The longest is first."""

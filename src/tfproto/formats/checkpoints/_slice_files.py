@@ -10,7 +10,7 @@ from tfproto import _wire
 from tfproto._io import _files
 from tfproto._io._files import OpenFiles
 from tfproto._io._location import Location
-from tfproto.errors import DecodeError, Error, Remedy, UnsupportedError
+from tfproto.errors import DecodeError, Error, Remedy, UnsupportedError, located
 from tfproto.formats._arrays import _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._layout import V1_DTYPES
@@ -34,23 +34,20 @@ class SliceFiles:
         listed: dict[str, list[tuple[int, SavedSliceMeta]]] = {}
         for number, path in enumerate(paths):
             self._tables.append(_table.Table(path.absolute(), self._files.get, max_size))
-            first = self._record(number, b"")
-            if not first.HasField("meta"):
-                raise DecodeError(
-                    "this table is not a V1 checkpoint; a V2 index must be named PREFIX.index", path=path
-                )
-            _store.check_versions(first.meta.versions, path)
+            with located(path):
+                first = _wire.parse(SavedTensorSlices, self._tables[-1].get(b""))
+                if not first.HasField("meta"):
+                    raise DecodeError(
+                        "this table is not a V1 checkpoint; a V2 index must be named PREFIX.index"
+                    )
+                _store.check_versions(first.meta.versions)
             self.header.MergeFrom(first.meta)
             for tensor in first.meta.tensor:
                 listed.setdefault(tensor.name, []).append((number, tensor))
         self.names = dict(sorted(listed.items()))
 
-    def _record(self, shard: int, key: bytes) -> SavedTensorSlices:
-        table = self._tables[shard]
-        try:
-            return _wire.parse(SavedTensorSlices, table.get(key) or b"")
-        except Error as error:
-            raise error.at(table.path) from None
+    def paths(self) -> list[Location]:
+        return [table.path for table in self._tables]
 
     def entry(self, name: str) -> Entry:
         first = self.names[name][0][1]
@@ -60,41 +57,31 @@ class SliceFiles:
                 raise DecodeError("the shards disagree about its dtype or shape")
             for extents in map(_slices.extents, tensor.slice):
                 key = _ordered_code.slice_key(name.encode(), extents)
-                entry.pieces.append(Piece(_slices.box_of(extents, entry.shape), (shard, key)))
+                entry.pieces.append(Piece(_slices.box_of(extents, entry.shape), (shard, key), key))
         return entry
 
-    def require(self, piece: Piece, dtype: DType) -> None:
-        file = self._files.get(self._tables[piece.place[0]].path)
+    def require(self, piece: Piece, dtype: DType) -> Piece:
+        file = self._files.get(self._tables[piece.order[0]].path)
         count = math.prod(_slices.shape_of(piece.box))
         if count > file.size * _snappy.MAX_RATIO:
             raise DecodeError(f"the file is too small to hold {count:,} values", path=file.path)
         if not dtype.is_numeric and dtype is not _dtypes.STRING:
             raise UnsupportedError(f"TensorFlow defines no V1 layout for {dtype.name} values")
+        return piece
 
-    def describe(self, name: str) -> None:
-        return None
-
-    def position(self, piece: Piece) -> tuple[int, bytes]:
-        shard, key = piece.place
-        return shard, key
-
-    def read(self, piece: Piece, dtype: DType, out: Array, wanted: Box) -> None:
-        _slices.paste(out, wanted, piece.box, self._values(piece, dtype))
-
-    def scan(self, piece: Piece, dtype: DType) -> Iterator[Array]:
-        yield self._values(piece, dtype)
-
-    def _values(self, piece: Piece, dtype: DType) -> Array:
-        record, path = self._record(*piece.place), self._tables[piece.place[0]].path
-        if not record.HasField("data"):
-            raise DecodeError(f"the slice {_slices.spell(piece.box)} is listed but not stored", path=path)
-        proto, count = record.data.data, math.prod(_slices.shape_of(piece.box))
-        values = _typed_fields.read(proto, dtype) if dtype.is_numeric else _raw.objects(proto.string_val[:])
-        if len(values) != count:
-            raise DecodeError(
-                f"the slice {_slices.spell(piece.box)} has {len(values):,} values, not {count:,}", path=path
+    def runs(self, piece: Piece, dtype: DType) -> Iterator[tuple[Box, Array]]:
+        table, where = self._tables[piece.order[0]], f"the slice {_slices.spell(piece.box)}"
+        with located(table.path):
+            record = _wire.parse(SavedTensorSlices, table.get(piece.place))
+            if not record.HasField("data"):
+                raise DecodeError(f"{where} is listed but not stored")
+            proto, count = record.data.data, math.prod(_slices.shape_of(piece.box))
+            values = (
+                _typed_fields.read(proto, dtype) if dtype.is_numeric else _raw.objects(proto.string_val[:])
             )
-        return values
+            if len(values) != count:
+                raise DecodeError(f"{where} has {len(values):,} values, not {count:,}")
+        yield piece.box, values
 
     def close(self) -> None:
         self._files.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
@@ -11,7 +12,7 @@ from tfproto import _kernel, _wire
 from tfproto._io._files import RandomFile
 from tfproto._io._location import Location
 from tfproto._wire import _varint
-from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError
+from tfproto.errors import ChecksumError, DecodeError, LimitError, TruncatedError, located
 from tfproto.formats._layout import TABLE_MAGIC as MAGIC
 from tfproto.formats._recordio import _crc, _snappy
 from tfproto.formats.checkpoints import _store
@@ -35,28 +36,20 @@ class Table:
         self._opener = opener
         self._max_size = max_size
         self._cached: tuple[int, dict[bytes, bytes]] = (-1, {})
-        try:
+        with located(path):
             metaindex, index = self._footer()
             self._block(metaindex)
             entries = self._block(index)
             self._separators = list(entries)
             self._handles = [_decode_handle(value, 0)[0] for value in entries.values()]
-        except Error as error:
-            raise error.at(path) from None
-
-    @property
-    def _file(self) -> RandomFile:
-        return self._opener(self.path)
 
     def _footer(self) -> tuple[Handle, Handle]:
-        size = self._file.size
-        footer = self._file.read(max(0, size - _FOOTER_SIZE), min(size, _FOOTER_SIZE))
+        file = self._opener(self.path)
+        size = file.size
+        footer = file.read(max(0, size - _FOOTER_SIZE), min(size, _FOOTER_SIZE))
         if len(footer) < _FOOTER_SIZE or not footer.endswith(MAGIC):
-            _store.refuse_lfs_file(self._file)
-            if (
-                sum(a != b for a, b in zip(footer[-8:], MAGIC, strict=False)) == 1
-                and len(footer) == _FOOTER_SIZE
-            ):
+            _store.refuse_lfs_file(file)
+            if len(footer) == _FOOTER_SIZE and sum(map(operator.ne, footer[-8:], MAGIC)) == 1:
                 raise ChecksumError("the table's magic number is damaged", offset=size - len(MAGIC))
             raise TruncatedError("no table footer: the file is cut short, or is not part of a checkpoint")
         # The footer has no checksum, but all of it follows from the layout.
@@ -77,35 +70,31 @@ class Table:
             found.update(self._data_block(number))
         return found
 
-    def get(self, key: bytes) -> bytes | None:
+    def get(self, key: bytes) -> bytes:
         number = bisect_left(self._separators, key)
         if number == len(self._handles):
-            return None
+            return b""
         cached_number, entries = self._cached
         if cached_number != number:
             entries = self._data_block(number)
             if self._handles[number][1] < 4 * _BLOCK_SIZE:
                 self._cached = number, entries
-        return entries.get(key)
+        return entries.get(key, b"")
 
     def _data_block(self, number: int) -> dict[bytes, bytes]:
-        try:
+        with located(self.path, offset=self._handles[number][0]):
             entries = self._block(self._handles[number])
-            if not entries:
-                return entries
-            too_early = number and next(iter(entries)) <= self._separators[number - 1]
-            if too_early or next(reversed(entries)) > self._separators[number]:
+            too_early = entries and number and next(iter(entries)) <= self._separators[number - 1]
+            if too_early or next(reversed(entries), b"") > self._separators[number]:
                 raise DecodeError("a table block's keys disagree with the index")
-            return entries
-        except Error as error:
-            raise error.at(self.path, offset=self._handles[number][0]) from None
+        return entries
 
     def _block(self, handle: Handle) -> dict[bytes, bytes]:
-        offset, size = handle
-        self._file.require(offset, size + _TRAILER.size)
+        file, (offset, size) = self._opener(self.path), handle
+        file.require(offset, size + _TRAILER.size)
         if size > self._max_size:
             raise _wire.too_large(size, self._max_size, "table block")
-        stored = self._file.read(offset, size + _TRAILER.size)
+        stored = file.read(offset, size + _TRAILER.size)
         kind, checksum = _TRAILER.unpack_from(stored, size)
         if _crc.masked(memoryview(stored)[: size + 1]) != checksum:
             raise ChecksumError("a table block does not match its checksum", offset=offset)

@@ -2,33 +2,17 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Protocol
+from collections.abc import Iterator
 
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._arrays._info import TensorInfo, Tensors
 from tfproto.formats.checkpoints._recorded import WEIGHT
 from tfproto.formats.checkpoints._roles import Roles
 
 
-class Tensors(Protocol):
-    """Where weights are stored: a checkpoint, or the constants of a graph."""
-
-    def __iter__(self) -> Iterator[str]: ...
-
-    def __contains__(self, name: object) -> bool: ...
-
-    def info(self, name: str) -> TensorInfo: ...
-
-    def read(self, name: str) -> Array: ...
-
-    def scan(self, name: str) -> Iterator[Array]: ...
-
-
-class Weights(Mapping[str, Array]):
+class Weights(Tensors):
     """A model's weights by name, from `Checkpoint.weights` or `Model.weights`. Each is read when asked for.
 
     >>> from tfproto.formats import checkpoints
@@ -52,7 +36,7 @@ class Weights(Mapping[str, Array]):
         reasons: dict[str, str] | None = None,
     ) -> None:
         self._tensors = tensors
-        self._keys = keys
+        self._index: dict[str, str] = keys
         self.left_out = left_out
         self.reasons = reasons or {}
 
@@ -70,29 +54,14 @@ class Weights(Mapping[str, Array]):
         return self._tensors.scan(self._key(name))
 
     def _key(self, name: str) -> str:
-        if name in self._keys:
-            return self._keys[name]
+        if name in self._index:
+            return self._index[name]
         if name in self.left_out:
             raise KeyError(f"{name!r} is not among the weights ({self.left_out[name]})")
-        near = difflib.get_close_matches(str(name), list(self._keys)[:2000])
-        hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
-        raise KeyError(f"no weight {name!r}{hint}")
+        raise KeyError(f"no weight {name!r}{self._suggestion(name)}")
 
     def __getitem__(self, name: str) -> Array:
-        return self._tensors.read(self._key(name))
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._keys
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._keys)
-
-    def __len__(self) -> int:
-        return len(self._keys)
-
-    # Mapping's comparison would read every tensor, and then fail on the arrays.
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
+        return self._tensors[self._key(name)]
 
     def __repr__(self) -> str:
         return f"<Weights, {len(self)} tensors, {self.parameter_count:,} parameters>"

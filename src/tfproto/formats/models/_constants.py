@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from tfproto.errors import DecodeError, Error, without_secrets
+from tfproto.errors import DecodeError, located, without_secrets
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._arrays._info import Tensors
 from tfproto.formats._layout import node_name
 from tfproto.formats._saver import VARIABLE_OPS
 from tfproto.formats.checkpoints import TensorInfo, Weights
@@ -18,35 +19,24 @@ from tfproto.pb.tensorflow import GraphDef, NodeDef, TensorProto
 _INDEX_TYPES = ("int32", "int64", "uint32", "uint64", "bool")
 
 
-class Constants:
+class Constants(Tensors):
     """The Const nodes of a graph by name, and those of its functions as `function/node`."""
 
     def __init__(self, graph: GraphDef, path: str, *, functions: bool = False) -> None:
         self._graph, self._path = graph, path
-        self._nodes = {node.name: node for node in graph.node if node.op == "Const"}
-        if functions:
-            for function in graph.library.function:
-                for node in function.node_def:
-                    if node.op == "Const":
-                        self._nodes[f"{function.signature.name}/{node.name}"] = node
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._nodes)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._nodes
+        self._index: dict[str, NodeDef] = {node.name: node for node in graph.node if node.op == "Const"}
+        for function in graph.library.function if functions else ():
+            constants = (node for node in function.node_def if node.op == "Const")
+            self._index |= {f"{function.signature.name}/{node.name}": node for node in constants}
 
     @contextmanager
     def _value(self, name: str) -> Iterator[TensorProto]:
-        if name not in self._nodes:
+        if name not in self:
             raise KeyError(f"no constant {name!r} in {without_secrets(self._path)}")
-        try:
-            if "value" not in self._nodes[name].attr:
+        with located(self._path, f"constant {name!r}"):
+            if "value" not in self._index[name].attr:
                 raise DecodeError("it has no value")
-            yield self._nodes[name].attr["value"].tensor
-        except Error as error:
-            error.reason = f"constant {name!r}: {error.reason}"
-            raise error.at(self._path) from None
+            yield self._index[name].attr["value"].tensor
 
     def info(self, name: str) -> TensorInfo:
         with self._value(name) as proto:
@@ -57,8 +47,7 @@ class Constants:
         with self._value(name) as proto:
             return (decoder or Decoder()).tensor(proto)
 
-    def scan(self, name: str) -> Iterator[Array]:
-        yield self.read(name).reshape(-1)
+    __getitem__ = read
 
     def weights(self) -> Weights:
         users = defaultdict(list)

@@ -11,22 +11,18 @@ from google.protobuf.message import Message
 
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error, ExistsError, UnsupportedError
-from tfproto.formats import _listing, _message_classes, checkpoints, ops
+from tfproto.formats import _listing, _message_classes, _warmup, checkpoints, ops
 from tfproto.formats._arrays import _shapes
 from tfproto.formats._checking import Checking
 from tfproto.formats._format import Format, Job, Summary, Writer
 from tfproto.formats._found import Found
-from tfproto.formats._layout import INDEX, MODEL_FILES, VARIABLES, model_around
+from tfproto.formats._layout import FINGERPRINT, INDEX, MODEL_FILES, VARIABLES, model_around
 from tfproto.formats._listing import File
 from tfproto.formats._tensor_sets import InMemory, TensorSet
 from tfproto.formats.checkpoints._format import CheckpointFormat, Stored, decisions
 from tfproto.formats.models import _open, _verify
 from tfproto.formats.models._model import Model
-from tfproto.pb.tensorflow import (
-    GraphDef,
-    MetaGraphDef,
-    SavedModel,
-)
+from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel
 
 
 class ModelFormat(Format):
@@ -76,8 +72,9 @@ class ModelFormat(Format):
             is_own = model.parent.resolved() in (origin.resolved(), origin.parent.resolved())
             if is_own or not (model.parent / VARIABLES).parent.exists():
                 return
-        if inside in MODEL_FILES or inside.startswith(VARIABLES):
-            raise ExistsError("this file belongs to a SavedModel, which would no longer load", path=target)
+        is_asset = inside.startswith("assets/") and target.exists()
+        if is_asset or inside.startswith((*MODEL_FILES, VARIABLES, FINGERPRINT, _warmup.FILE)):
+            raise ExistsError("this file belongs to a SavedModel, which might no longer load", path=target)
 
     def shadowed(self, target: Location, writer: Writer, job: Job) -> list[Location]:
         binary, text = MODEL_FILES

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import PurePosixPath
 
 from tfproto._io._location import Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import Error, without_secrets
+from tfproto.errors import located, without_secrets
 from tfproto.formats import _saver, checkpoints
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._layout import VARIABLES
@@ -20,7 +21,7 @@ from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel
 
 
-class Model:
+class Model(AbstractContextManager["Model"]):
     """One graph of a model, from `open` or `open_all`. Closing it closes its variables.
 
     >>> import tfproto
@@ -59,10 +60,8 @@ class Model:
     def signatures(self) -> dict[str, Signature]:
         """By key, in sorted order."""
         stored = self.meta_graph.signature_def if self.meta_graph else {}
-        try:
+        with located(self.path):
             return {key: _signatures.signature(stored[key]) for key in sorted(stored)}
-        except Error as error:
-            raise error.at(self.path) from None
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
@@ -106,7 +105,7 @@ class Model:
         Raises:
             DecodeError: The checkpoint's index is damaged.
         """
-        keys = _saver.restored(self.meta_graph or MetaGraphDef())
+        keys = {wanted.key for wanted in _saver.restored(self.meta_graph or MetaGraphDef())}
         try:
             return sorted(key for key in keys if key not in self.variables)
         except FileNotFoundError:
@@ -160,9 +159,6 @@ class Model:
         """Close the variables' files. They are opened again if they are used."""
         if isinstance(variables := vars(self).pop("variables", None), checkpoints.Checkpoint):
             variables.close()
-
-    def __enter__(self) -> Model:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

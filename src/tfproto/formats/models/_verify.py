@@ -15,13 +15,7 @@ from tfproto.formats._layout import FINGERPRINT, INDEX, MODEL_FILES, node_name
 from tfproto.formats._tensor_sets import InMemory
 from tfproto.formats.checkpoints._format import read_through
 from tfproto.formats.models._model import Model
-from tfproto.pb.tensorflow import (
-    AssetFileDef,
-    CollectionDef,
-    FingerprintDef,
-    GraphDef,
-    MetaGraphDef,
-)
+from tfproto.pb.tensorflow import AssetFileDef, CollectionDef, FingerprintDef, GraphDef, MetaGraphDef
 from tfproto.pb.tensorflow.serving import PredictionLog
 
 FORMS = dict(zip(MODEL_FILES, ("binary", "text"), strict=True))
@@ -74,8 +68,16 @@ def _faults_of_saved_model(every: list[Model]) -> Iterator[Error]:
         for key, signature in model.signatures.items():
             names = (spec.name for side in (signature.inputs, signature.outputs) for spec in side.values())
             reasons += [f"signature {key!r} names no node: {n!r}" for n in names if node_name(n) not in nodes]
+        meta_graph = model.meta_graph or MetaGraphDef()
+        called = {
+            name for node in meta_graph.object_graph_def.nodes for name in node.function.concrete_functions
+        }
+        called -= {function.signature.name for function in model.graph.library.function}
+        reasons += [
+            f"an object has the function {name!r}, which the library lacks" for name in sorted(called)
+        ]
         yield from (DecodeError(reason, path=file.place) for reason in reasons)
-        for name in _assets(model.meta_graph or MetaGraphDef()):
+        for name in _assets(meta_graph):
             if not (asset := file.place.parent / "assets" / name.lstrip("/")).exists():
                 yield TruncatedError("this asset of the model is missing", path=asset)
 

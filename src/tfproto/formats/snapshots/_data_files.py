@@ -16,7 +16,6 @@ from tfproto._io._location import Location
 from tfproto._wire import _varint
 from tfproto.errors import DecodeError, Error, TruncatedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
-from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._shapes import Shape
 from tfproto.formats._recordio import _compression, _record_runs, _snappy
 from tfproto.formats._recordio._record_runs import Part
@@ -182,16 +181,12 @@ def _from_snappy(frame: bytes, block: bytes, dtypes: Sequence[int], max_size: in
     sizes = [each.tensor_size_bytes for each in described]
     if min(sizes) < 0:
         raise DecodeError("a component has a negative size")
-    pieces = _raw.cut_pieces(block, 0, sizes)
-    return [
-        _from_raw(piece, dtype, each.tensor_shape)
-        if dtype.is_numeric
-        else _value(_wire.parse(TensorProto, piece), dtype.number, Decoder(max_size))
-        for piece, dtype, each in zip(pieces, map(_dtypes.stored, dtypes), described, strict=True)
-    ]
-
-
-def _from_raw(data: bytes, dtype: DType, shape_proto: Any) -> Array:
-    shape = _shapes.known(shape_proto)
-    _raw.check_size(dtype, shape, math.prod(shape), len(data))
-    return _raw.from_bytes(data, dtype, shape)
+    values = []
+    for data, number, each in zip(_raw.cut_pieces(block, 0, sizes), dtypes, described, strict=True):
+        if (dtype := _dtypes.stored(number)).is_numeric:
+            shape = _shapes.known(each.tensor_shape)
+            _raw.check_size(dtype, shape, math.prod(shape), len(data))
+            values.append(_raw.from_bytes(data, dtype, shape))
+        else:
+            values.append(_value(_wire.parse(TensorProto, data), dtype.number, Decoder(max_size)))
+    return values

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
@@ -13,7 +14,7 @@ from tfproto._facade import _message_files
 from tfproto._io import _files, _streams
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import DecodeError, Error, TruncatedError, UnsupportedError, UsageError
+from tfproto.errors import DecodeError, TruncatedError, UnsupportedError, UsageError, located
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats.snapshots import _data_files, _structure
@@ -40,10 +41,6 @@ class Shard:
     _max_size: int
 
     def __iter__(self) -> Iterator[Any]:
-        for run in self._runs():
-            yield from run
-
-    def _runs(self) -> Iterator[list[Any]]:
         specs: list[Spec] = list(_structure.leaves(self._spec))
         for path in self.files:
             index = 0
@@ -52,9 +49,9 @@ class Shard:
                 fitting = list(map(_fitting, columns, specs))
                 good = min(fitting, default=count)
                 if self._spec is None:
-                    yield list(zip(*columns, strict=True))
+                    yield from zip(*columns, strict=True)
                 else:
-                    yield list(_structure.nested(self._spec, iter(columns), count))[:good]
+                    yield from islice(_structure.nested(self._spec, iter(columns), count), good)
                 if good < count:
                     reason = f"a component is not the {specs[fitting.index(good)]} of the spec"
                     raise DecodeError(reason, path=path, index=index + good)
@@ -90,20 +87,16 @@ class Snapshot(Iterable[Any]):
         self.path = place.text
         self.metadata = read_metadata(place / SNAPSHOT_METADATA)
         dtypes, spec_path = tuple(self.metadata.dtype), (place / SNAPSHOT_SPEC)
-        try:
+        with located(place / SNAPSHOT_METADATA):
             self.spec: Any = tuple(Spec(_dtypes.stored(dtype).name) for dtype in dtypes) or None
-        except Error as error:
-            raise error.at(place / SNAPSHOT_METADATA) from None
         saved = None
         if not spec_path.is_file():  # A save that was stopped midway has left it in the run.
             spec_path = place / self.metadata.run_id / SNAPSHOT_SPEC
         if spec_path.is_file():
-            try:
+            with located(spec_path):
                 self.spec = saved = _structure.decode_spec(_message_files.load(spec_path, StructuredValue))
                 if tuple(spec.stored_dtype for spec in _structure.leaves(saved)) != dtypes:
                     raise DecodeError(f"the spec does not have the dtypes that {SNAPSHOT_METADATA} lists")
-            except Error as error:
-                raise error.at(spec_path) from None
         self.shards = [
             Shard(files, self.metadata.version, dtypes, saved, max_size)
             for files in self._shard_files(saved is not None)
@@ -133,15 +126,10 @@ class Snapshot(Iterable[Any]):
         return TruncatedError(f"the snapshot is incomplete: {reason}", path=self.path)
 
     def __iter__(self) -> Iterator[Any]:
-        for run in self._runs():
-            yield from run
-
-    def _runs(self) -> Iterator[list[Any]]:
         count, listed = 0, self.metadata.num_elements
-        for shard in self.shards:
-            for run in shard._runs():
-                count += len(run)
-                yield run
+        for element in chain.from_iterable(self.shards):
+            count += 1
+            yield element
         if count < listed:
             raise self._incomplete(f"it has {count:,} of its {listed:,} elements")
         if listed and count != listed:
@@ -153,25 +141,18 @@ class Snapshot(Iterable[Any]):
         return f"<Snapshot {self.path!r}, version {self.metadata.version}, {len(self.shards)} shards>"
 
 
-def candidates(path: Location) -> list[Location]:
-    """Return the folder at a path if it holds a snapshot's metadata, or else those of its children that do."""
-    if path.name in (SNAPSHOT_METADATA, SNAPSHOT_SPEC) and path.is_file():
-        return [path.parent]
-    if (path / SNAPSHOT_METADATA).is_file():
-        return [path]
-    children = ((path / name) for name in path.names())
-    return [child for child in children if (child / SNAPSHOT_METADATA).is_file()]
-
-
 def _locate(path: Location) -> Location:
-    found = candidates(path)
+    """Return the folder at a path if it holds a snapshot's metadata, or else the one child that does."""
+    if path.name in (SNAPSHOT_METADATA, SNAPSHOT_SPEC) and path.is_file():
+        return path.parent
+    if (path / SNAPSHOT_METADATA).is_file():
+        return path
+    found = [name for name in path.names() if (path / name / SNAPSHOT_METADATA).is_file()]
     if len(found) > 1:
-        raise UsageError(
-            f"it has several snapshots; open one of: {', '.join(each.name for each in found)}", path=path
-        )
+        raise UsageError(f"it has several snapshots; open one of: {', '.join(found)}", path=path)
     if not found:
         raise path.not_found(f"No {SNAPSHOT_METADATA}, so no snapshot or an incomplete one, in")
-    return found[0]
+    return path / found[0]
 
 
 def read_metadata(path: Location) -> SnapshotMetadataRecord:
