@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -121,9 +121,9 @@ def _as_specified(column: Column, spec: Fixed | Variable, size: int) -> Array | 
     return masked
 
 
-def _blank(size: int, is_writable: bool, kind: int) -> Ragged:
+def _blank(kind: int, size: int, is_shared: bool = False) -> Ragged:
     splits = np.zeros(size + 1, np.int64)
-    splits.flags.writeable = is_writable
+    splits.flags.writeable = not is_shared
     return Ragged._unchecked([splits], np.empty(0, DTYPES[kind].numpy))
 
 
@@ -134,6 +134,7 @@ class _BatchMaker:
         sequence_features: Mapping[str, Fixed | Variable] | None,
     ) -> None:
         self.kinds: dict[str, int] = {}
+        self._blanks: dict[int, dict[str, Ragged]] = {}  # By the size of a batch.
         wants = None if features is None else wants_of(features)
         layout = ONLY_FEATURES if features is None and sequence_features is None else FEATURES
         self.decoder = Decoder(wants, layout, self.kinds)
@@ -151,12 +152,17 @@ class _BatchMaker:
 
     def _inferred(self, columns: dict[str, Column], size: int) -> dict[str, Any]:
         """Return every feature as a `Ragged`. One that is new joins the later batches too, once it has a kind."""
-        found = {name: column for name, column in sorted(columns.items()) if column.kind}
-        self.kinds.update((name, column.kind) for name, column in found.items())
-        is_few = len(self.kinds) <= _MANY_FEATURES
-        blank = functools.partial(_blank, size, is_few)
-        blanks = map(blank if is_few else functools.cache(blank), self.kinds.values())
-        batch = dict(zip(self.kinds, blanks, strict=True))
+        found = {name: column for name, column in columns.items() if column.kind}
+        self.kinds.update(sorted((name, c.kind) for name, c in found.items() if not self.kinds.get(name)))
+        if len(self.kinds) <= _MANY_FEATURES:
+            batch = {name: None if name in found else _blank(kind, size) for name, kind in self.kinds.items()}
+        else:
+            shared = self._blanks.setdefault(size, {})
+            if len(shared) < len(self.kinds):
+                blanks = {kind: _blank(kind, size, is_shared=True) for kind in DTYPES}
+                new = islice(self.kinds.items(), len(shared), None)
+                shared.update((name, blanks[kind]) for name, kind in new)
+            batch = dict(shared)
         batch.update((name, Ragged._unchecked([each.splits], each.values)) for name, each in found.items())
         return batch
 
