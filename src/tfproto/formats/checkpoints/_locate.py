@@ -99,7 +99,7 @@ def _as_what_it_is(path: Location) -> Location | None:
         return path
     there = path.stat()
     if there and there.kind == "folder":
-        return (graph_file(path) and _by_prefix(path / VARIABLES)) or _latest_in(path)
+        return _latest_in(path) or (graph_file(path) and _by_prefix(path / VARIABLES))
     if name == STATE and (found := from_state(path)):
         return found
     if name.endswith(".meta") and not (there and is_table(_listing.alone(path))):
