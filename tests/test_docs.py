@@ -65,8 +65,11 @@ def test_docstring_examples():
 
 def test_links_lead_somewhere():
     for page in [*PAGES, corpus.ROOT / "CONTRIBUTING.md", corpus.ROOT / "CHANGELOG.md"]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page.name, target)
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], page.name
 
 
 def test_the_quickstart(tmp_path):
