@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ntpath
 import re
+from contextlib import closing
 
 from google.protobuf import text_format
 
 from tfproto._facade import _message_files
-from tfproto._io import _files, _patterns, _streams
+from tfproto._io import _files, _patterns
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import DecodeError, UnsupportedError, UsageError
+from tfproto.errors import DecodeError, UnsupportedError, UsageError, located
 from tfproto.formats import _layout, _listing, _other_formats
 from tfproto.formats._found import Found
 from tfproto.formats._layout import DATA_SUFFIX, INDEX, MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file
@@ -179,10 +180,15 @@ def _by_prefix(prefix: Location) -> Location | None:
 
 def from_state(state: Location) -> Location | None:
     """Return the checkpoint that a state file names, or None if there is no state file at that path."""
-    if not state.is_file() or is_table(_listing.alone(state)):  # A V1 checkpoint may have the name.
+    if not state.is_file():
         return None
-    with _files.reading(state) as file:
-        data = _streams.read_whole(file, MAX_SIZE)
+    with located(state), closing(_files.RandomFile(state)) as file:
+        tail = min(file.size, len(_layout.TABLE_MAGIC))
+        if file.read(file.size - tail, tail) == _layout.TABLE_MAGIC:
+            return None  # A V1 checkpoint has the name.
+        if file.size > MAX_SIZE:
+            raise DecodeError(f"not a valid state file: it has {file.size:,} bytes")
+        data = file.read(0, file.size)
         _message_files.refuse_placeholder(data)
         try:  # TensorFlow merges, so a field that is given twice takes its last value.
             parsed = text_format.Merge(
