@@ -36,7 +36,7 @@ def without_secrets(text: str) -> str:
     >>> without_secrets("cannot read https://user:key@host/a.pb?signature=key")
     'cannot read https://user@host/a.pb'
     """
-    if "://" not in text:
+    if "://" not in text or not ("?" in text or "@" in text):
         return text
     text = re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1@", text)
     text = re.sub(r"(://[^?\s]*)\?\w+=[^\s'\"]*(?<![:,;])", r"\1", text)

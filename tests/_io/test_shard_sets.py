@@ -4,6 +4,8 @@ import asyncio
 import errno
 import itertools
 import os
+import subprocess
+import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +16,8 @@ import s3fs
 
 from tests._io.test_commits import NEW, NEW_ROWS, OLD, ROWS, stopped
 from tests._io.test_local import ordinary_user  # noqa: F401
-from tfproto._io import _journal, _turns
+from tests.programs import run
+from tfproto._io import _commit, _journal, _turns
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, ExistsError, UsageError
 from tfproto.formats import checkpoints, examples, files, records, snapshots
@@ -84,12 +87,12 @@ def at_each_change(monkeypatch, action, job):
                     await action(number, left[0] == -1)
             return await original(self, method, *arguments, **options)
 
-        def run(*arguments, call=call):
+        def patched(*arguments, call=call):
             with monkeypatch.context() as patch:
                 patch.setattr(s3fs.S3FileSystem, "_call_s3", call)
                 write(*arguments)
 
-        job(number, run)
+        job(number, patched)
         if left[0] >= 0:
             return
 
@@ -172,6 +175,68 @@ def test_on_a_disk_writers_take_turns_and_readers_see_one_set_or_an_error(tmp_pa
 def test_a_writer_does_not_wait_for_itself(tmp_path):
     with pytest.raises(ExistsError, match="another writer"):
         examples.write(tmp_path / "train", ({"id": [write(tmp_path, FIRST, 2)]} for _ in "a"), shards=2)
+
+
+ORPHAN = """
+import os, signal, sys
+from tfproto.formats import examples
+def rows(first):
+    if first and not os.fork():  # It outlives its parent, until the test closes its input.
+        sys.stdin.read()
+        os._exit(0)
+    if first:
+        os.kill(os.getpid(), signal.SIGKILL)
+    yield {"id": [1]}
+signal.alarm(30)
+examples.write(sys.argv[1], rows(sys.argv[2] == "first"), shards=2)
+"""
+
+
+def test_the_child_of_a_killed_writer_keeps_no_one_waiting(tmp_path):
+    arguments = ["-c", ORPHAN, tmp_path / "train"]
+    with subprocess.Popen([sys.executable, *arguments, "first"], stdin=subprocess.PIPE) as killed:
+        killed.wait()
+        assert list(tmp_path.glob(".*.lock"))
+        run(*arguments, "second")
+    assert whole(tmp_path) == [1]
+
+
+@pytest.mark.parametrize(
+    "save", ["snapshots.save(to, rows())", "examples.write(to + '/a', rows(), shards=70)"]
+)
+def test_a_child_that_exits_through_a_save_leaves_it_alone(tmp_path, save):
+    program = f"""
+import os, sys
+from tfproto.formats import examples, snapshots
+def rows():
+    yield {{"id": [1]}}
+    os.wait() if os.fork() else sys.exit()
+    yield {{"id": [2]}}
+to = sys.argv[1]
+print({save})
+"""
+    assert run("-c", program, tmp_path).stdout == "2\n"
+    assert files.verify(tmp_path).ok
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_snapshot_that_is_overtaken_on_a_server_changes_and_leaves_nothing(bucket, monkeypatch, stops):
+    folder, on_server = Location(bucket / "rows"), _turns.on_server
+
+    def overtaken(path):
+        monkeypatch.setattr(_turns, "on_server", on_server)
+        with monkeypatch.context() as patch:
+            if stops:  # After it has removed the first writer's run, and before that run's mark.
+                patch.setattr(_commit.Save, "_remove_leftovers", lambda *arguments: first.remove_folder())
+            (first,) = filter(Location.is_folder, folder.children())
+            snapshots.save(folder, ROWS)
+        return on_server(path)
+
+    monkeypatch.setattr(_turns, "on_server", overtaken)
+    with pytest.raises(OSError, match="Another writer"):
+        snapshots.save(folder, NEW_ROWS["same spec"])
+    assert list(snapshots.open(folder)) == ROWS
+    assert len(folder.names()) == 3
 
 
 def test_a_set_that_is_rewritten_during_a_read_is_an_error(place):

@@ -6,6 +6,7 @@ import shutil
 import threading
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -275,6 +276,27 @@ def test_a_stalled_server_holds_up_no_fork_interrupt_or_exit(web):
         over.set()
 
 
+def test_a_stalled_listing_holds_up_no_other_thread(web, tmp_path):
+    records.write(tmp_path / "near/a.tfrecord", [b"x"])
+    records.write(web.root / "far/a.tfrecord", [b"y"])
+    has_stalled, over = threading.Event(), threading.Event()
+
+    def stall_the_second_listing(handler):
+        if web.requests.count("/far") == 3:  # A HEAD and a GET have told that it is a folder.
+            has_stalled.set()
+            over.wait(60)
+
+    web.listings, web.refuse = True, stall_the_second_listing
+    with ThreadPoolExecutor(2) as pool:
+        far = pool.submit(records.read, f"{web.url}/far")
+        try:
+            assert has_stalled.wait(30)
+            assert list(pool.submit(records.read, tmp_path / "near").result(30)) == [b"x"]
+        finally:
+            over.set()
+    assert list(far.result()) == [b"y"]
+
+
 @pytest.mark.parametrize("job", ["read", "open", "batch", "verify"])
 def test_shards_are_fetched_together_with_two_requests_each(web, job):
     examples.write(web.root / "d/train", {"id": list(range(9))}, shards=9)
@@ -296,6 +318,27 @@ def test_shards_are_fetched_together_with_two_requests_each(web, job):
     }[job]()
     assert not together.broken
     assert len(web.requests) <= 2 * 9 + 10
+
+
+def test_files_that_are_no_set_are_verified_together_and_reported_in_order(web):
+    names = [f"day{number}.tfrecord" for number in range(9)]
+    for name in names:
+        examples.write(web.root / "d" / name, {"id": list(range(500))})
+    for name in (names[1], names[3]):
+        with open(web.root / "d" / name, "ab") as file:
+            file.write(b"cut")
+    web.listings, together = True, threading.Barrier(4, timeout=30)
+
+    def wait_for_the_others(handler):
+        if handler.path.endswith(tuple(names[5:])):
+            together.wait()
+
+    web.refuse, progress = wait_for_the_others, []
+    result = files.verify(f"{web.url}/d", progress=lambda *done_and_total: progress.append(done_and_total))
+    assert not together.broken
+    assert result.checked == [f"{web.url}/d/{name}" for name in names]
+    assert [fault.path for fault in result.faults] == [result.checked[1], result.checked[3]]
+    assert progress[-1] == (sum(path.stat().st_size for path in (web.root / "d").iterdir()),) * 2
 
 
 def test_a_shard_that_is_refused_keeps_no_other_from_being_verified(web):

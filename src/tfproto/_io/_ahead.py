@@ -6,7 +6,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from tfproto._io._location import Location
@@ -90,6 +91,13 @@ def opened_ahead(sources: Sequence[T], start_of: Callable[[T], tuple[object, int
         return file
 
     return overlapped(opened, sources, lambda source: start_of(source)[0], FIRST_READ)
+
+
+def fetched_once(fetch: Callable[[Any], R]) -> cached_property[R]:
+    """A cached property that may wait for a server. Before Python 3.12, all instances would wait, in forks too."""
+    kept = cached_property(fetch)
+    vars(kept)["lock"] = nullcontext()
+    return kept
 
 
 class _Task(Generic[R]):

@@ -126,10 +126,8 @@ def writing_shards(prefix: Location, count: int) -> Iterator[list[BinaryIO]]:
             journal.file.write(_journal.contents(prefix.name, [draft.path.name for draft in drafts]))
             for draft in (*drafts, journal):
                 draft.finish(sync=replaces)
-            for (
-                draft
-            ) in drafts:  # The journal's rename may have worked whatever it raises, so nothing is undone.
-                draft.keep()
+            for draft in drafts:
+                draft.keep()  # The journal's rename may have worked whatever it raises.
             with naming(prefix):
                 journal.commit()
             try:

@@ -6,7 +6,6 @@ import errno
 import functools
 import io
 import os
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
@@ -14,7 +13,7 @@ from typing import Any, BinaryIO
 from tfproto import _pool
 from tfproto._io import _streams
 from tfproto._io._location import Location, is_path
-from tfproto._io._storage import Stat, Storage, draft_name, naming
+from tfproto._io._storage import Stat, closed_in_children, draft_name, naming
 from tfproto.errors import Error, TruncatedError
 
 
@@ -34,7 +33,7 @@ def making_folders(path: Location) -> Iterator[None]:
     storage, folder, missing = path.storage, path.absolute().parent, []
     try:
         with naming(path):
-            while storage.has_folders(folder) and folder != folder.parent and not folder.exists():
+            while storage.has_folders(folder) and not folder.exists() and folder != folder.parent:
                 missing.append(folder)
                 folder = folder.parent
             if missing:
@@ -152,12 +151,17 @@ class Draft:
     ) -> None:
         self._storage = path.storage
         self._target = path.resolved() if follow_links else Location(path.absolute().text)
-        self._is_ours = True
+        self._owner: int | None = os.getpid()
         self.path = place or self._target.with_name(draft_name())
         self._name = path
         with naming(path):
             self.file = self._storage.create(self.path, like or path, one_of_many=one_of_many)
-        _drafts.add(self)
+        closed_in_children[self.file] = self._storage.abandon
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it is still for this process to commit or discard."""
+        return self._owner == os.getpid()
 
     def finish(self, *, sync: bool) -> None:
         with naming(self._name):
@@ -167,45 +171,25 @@ class Draft:
 
     def commit(self, path: Location | None = None) -> None:
         """Put the file in place. If it replaces one, it is synced first, so that a power cut cannot cost both."""
-        if self._is_ours:
+        if self.is_ours:
             target = path or self._target
             self.finish(sync=not target.is_remote and target.exists())
             with naming(path or self._name):
                 self._storage.replace(self.path, target)
-            self._is_ours = False
+            self._owner = None
 
     def keep(self) -> None:
         """Leave the temporary file where it is, whatever happens."""
-        self._is_ours = False
+        self._owner = None
 
     def discard(self) -> None:
         """Remove the temporary file. After `commit` there is none."""
-        if self._is_ours:
-            self._is_ours = False
+        if self.is_ours:
+            self._owner = None
             with suppress(OSError):  # It would hide the failure that led here.
                 self._storage.abandon(self.file)
             with suppress(OSError):
                 self._storage.remove(self.path, for_good=True)
-
-    def _disown(self) -> None:
-        self.keep()
-        self._storage.abandon(self.file)
-
-
-_drafts: weakref.WeakSet[Draft] = weakref.WeakSet()
-_in_place: weakref.WeakKeyDictionary[BinaryIO, Storage] = weakref.WeakKeyDictionary()
-
-
-def _disown_files() -> None:
-    """A forked child has a copy of each buffer, and would write it again when it exits."""
-    for draft in _drafts:
-        draft._disown()
-    for file, storage in _in_place.items():
-        storage.abandon(file)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_files)
 
 
 @contextmanager
@@ -216,7 +200,7 @@ def atomic_write(path: Location, *, follow_links: bool = True) -> Iterator[Binar
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     if opening := storage.in_place(path):
         with opening as file:
-            _in_place[file] = storage
+            closed_in_children[file] = storage.abandon
             yield file
         return
     with making_folders(path):

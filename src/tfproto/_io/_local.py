@@ -53,13 +53,10 @@ def _listed(entry: os.DirEntry[str]) -> Stat | None:
 
 class _OpenFile:
     def __init__(self, path: Location, file: io.FileIO) -> None:
-        self.path = path
-        self._file = file
+        self.path, self._file, self._lock = path, file, threading.Lock()
         self.descriptor = file.fileno() if hasattr(os, "preadv") else -1
-        self._lock = threading.Lock()
-        self.close = weakref.finalize(self, self._file.close)
-        found = _as_stat(os.fstat(self._file.fileno()))
-        self.stat = found if found.kind == "file" else found._replace(size=self._file.seek(0, os.SEEK_END))
+        found = _as_stat(os.fstat(file.fileno()))
+        self.stat = found if found.kind == "file" else found._replace(size=file.seek(0, os.SEEK_END))
         _open_files[id(self)] = self
 
     def read_at(self, buffer: memoryview, offset: int) -> int:
@@ -70,6 +67,11 @@ class _OpenFile:
         with self._lock:  # Windows, which has no fork either.
             self._file.seek(offset)
             return self._file.readinto(buffer[:_LARGEST_READ]) or 0
+
+    def close(self) -> None:
+        self._file.close()
+
+    __del__ = close
 
 
 _open_files: weakref.WeakValueDictionary[int, _OpenFile] = weakref.WeakValueDictionary()
@@ -162,10 +164,10 @@ class LocalStorage:
                 raise
             return None
 
-    def entries(self, folder: Location) -> list[tuple[str, Stat | None]]:
+    def entries(self, folder: Location, *, only_names: bool = False) -> list[tuple[str, Stat | None]]:
         try:
             with os.scandir(native(folder) or ".") as found:
-                return [(each.name, _listed(each)) for each in found]
+                return [(each.name, None if only_names else _listed(each)) for each in found]
         except OSError as error:
             if error.errno not in _NO_SUCH_NAME:
                 raise
@@ -259,9 +261,9 @@ def locked(path: str, *, wait: bool = True) -> AbstractContextManager[object]:
 
 def _lock_file(path: str) -> BinaryIO:
     try:
-        return open(path, "ab")  # NFS locks only what is open for writing.
+        return open(path, "ab", buffering=0)  # NFS locks only what is open for writing.
     except PermissionError:  # Another user holds it, or was killed while holding it.
-        return open(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), "rb")
+        return open(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), "rb", buffering=0)
 
 
 @contextmanager
@@ -269,9 +271,9 @@ def _flock(path: str, wait: bool) -> Iterator[None]:
     """Hold a lock whose file lasts no longer than it does. filelock would leave one in every folder."""
     import fcntl
 
-    process = os.getpid()
     while True:
         with _lock_file(path) as file:
+            _storage.closed_in_children[file] = io.FileIO.close
             try:
                 fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
             except OSError as error:
@@ -281,11 +283,8 @@ def _flock(path: str, wait: bool) -> Iterator[None]:
                 try:
                     yield
                 finally:
-                    if (
-                        os.getpid() == process
-                    ):  # A forked child shares the lock, and would hold it past close().
-                        with suppress(OSError):
+                    with suppress(OSError):
+                        if not file.closed:
                             os.unlink(path)
-                        with suppress(OSError):
-                            fcntl.flock(file, fcntl.LOCK_UN)
+                            fcntl.flock(file, fcntl.LOCK_UN)  # Another thread may have just forked.
                 return

@@ -36,6 +36,12 @@ def is_path(value: object) -> bool:
     )
 
 
+def _text_of(path: Any) -> str:
+    if is_path(path) and getattr(path, "protocol", "") not in ("", "file", "local"):
+        return _urls.with_options(str(path), path.storage_options)
+    return os.fsdecode(path)
+
+
 class Location:
     """An immutable path or URL. Make one where a caller's path comes in. Its `str` and `repr` show no secret.
 
@@ -51,15 +57,12 @@ class Location:
 
     def __init__(self, path: AnyPath, listed: tuple[Any, ...] | None = None) -> None:
         if isinstance(path, Location):
-            text, listed = path.text, listed or path.listed
-        elif isinstance(path, str):
-            text = path
-        elif is_path(path) and getattr(path, "protocol", "") not in ("", "file", "local"):
-            text = _urls.with_options(str(path), path.storage_options)  # type: ignore[union-attr]
+            text, url, listed = path.text, path._url, listed or path.listed
         else:
-            text = os.fsdecode(path)  # type: ignore[arg-type]
-        url = path._url if isinstance(path, Location) else _urls.parts_of(text)
-        object.__setattr__(self, "text", url.at(url.path) if url and not isinstance(path, Location) else text)
+            text = path if isinstance(path, str) else _text_of(path)
+            if url := _urls.parts_of(text):
+                text = url.at(url.path)
+        object.__setattr__(self, "text", text)
         object.__setattr__(self, "listed", listed and Stat(*listed))
         object.__setattr__(self, "_url", url)
 
@@ -207,7 +210,7 @@ class Location:
 
     def names(self) -> list[str]:
         """Return the sorted names in a folder."""
-        return sorted({name for name, _ in self.storage.entries(self)})
+        return sorted({name for name, _ in self.storage.entries(self, only_names=True)})
 
     def walk(self, on_error: Callable[[OSError], object] | None = None) -> Iterator[Location]:
         """Yield every file under a folder, following links to folders once each.

@@ -34,7 +34,7 @@ def _store(url: Location) -> str:
 
 def _unquoted(link: str) -> str:
     """Return the name in a link as a pattern would spell it. What has a meaning in a URL stays quoted."""
-    return unquote(re.sub("%(25|3F|23|2F|2B)", r"%25\1", link, flags=re.IGNORECASE))
+    return unquote(re.sub("%(?=25|3[Ff]|23|2[FfBb])", "%25", link))
 
 
 class _Upload(io.RawIOBase):
@@ -93,7 +93,7 @@ class RemoteStorage:
         is_page = info.get("mimetype") == "text/html" and self.entries(path)
         return Stat("folder", 0) if is_page else _requests.as_stat(info)
 
-    def entries(self, folder: Location) -> list[tuple[str, Stat | None]]:
+    def entries(self, folder: Location, *, only_names: bool = False) -> list[tuple[str, Stat | None]]:
         parts = _urls.parts_of(folder.text)
         if parts and is_http(folder):  # Links are relative to the folder, and would be joined to its query.
             folder = Location(parts._replace(tail="").at(parts.path))
@@ -102,15 +102,15 @@ class RemoteStorage:
         except (FileNotFoundError, NotADirectoryError):
             return []
         found: set[tuple[str, Stat | None]] = set()
-        start = top + "/" if top else ""
+        start, is_page = top + "/" if top else "", is_http(folder)
         for entry in listed:
             path = entry["name"].strip("/")
             name = path[len(start) :]
-            is_link_elsewhere = is_http(folder) and re.search(r"[?#]|^\.\.?$", name)
+            is_link_elsewhere = is_page and re.search(r"[?#]|^\.\.?$", name)
             # Consoles mark a folder with an empty object of its own name, and Hadoop adds a suffix to that.
             is_marker = not name or name.endswith("_$folder$")
             if path.startswith(start) and "/" not in name and not (is_link_elsewhere or is_marker):
-                found.add((_unquoted(name) if is_http(folder) else name, _requests.as_stat(entry)))
+                found.add((_unquoted(name) if is_page else name, _requests.as_stat(entry)))
         return list(found)
 
     def open(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> _storage.Handle:
@@ -199,9 +199,8 @@ class RemoteStorage:
             return inner.startswith("/")  # Otherwise it starts with a bucket.
 
     def make_folder(self, folder: Location) -> None:
-        if self.has_folders(folder):  # Or fsspec would create a mistyped bucket.
-            with request(folder) as (system, inner):
-                system.makedirs(inner, exist_ok=True)
+        with request(folder) as (system, inner):
+            system.makedirs(inner, exist_ok=True)
 
     def remove_empty_folder(self, folder: Location) -> None:
         if self.has_folders(folder) and not self.entries(folder):

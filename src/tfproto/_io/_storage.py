@@ -5,7 +5,8 @@ from __future__ import annotations
 import errno
 import io
 import os
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, Protocol
 
@@ -79,8 +80,8 @@ class Storage(Protocol):
 
     def stat(self, path: Location) -> Stat | None: ...
 
-    def entries(self, folder: Location) -> list[tuple[str, Stat | None]]:
-        """Return each name in a folder with what it is, or None for a link to nowhere. A missing folder has none."""
+    def entries(self, folder: Location, *, only_names: bool = False) -> list[tuple[str, Stat | None]]:
+        """Return each name in a folder with what it is, or None if that is not known. A missing folder has none."""
 
     def open(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> Handle:
         """Open a file, perhaps again. If `pinned`, fail rather than read a version other than the `known` or first."""
@@ -113,7 +114,7 @@ class Storage(Protocol):
         """Remove a file, if it is there. `for_good` is for a copy of our own, which no versioned bucket is to keep."""
 
     def has_folders(self, path: Location) -> bool:
-        """Tell whether folders must be made here. On an object store they are only the starts of names."""
+        """Tell whether folders must be made here. On an object store that would create a mistyped bucket."""
 
     def make_folder(self, folder: Location) -> None: ...
 
@@ -121,6 +122,13 @@ class Storage(Protocol):
 
     def remove_folder(self, folder: Location) -> None:
         """Remove a folder of our own making, with its contents."""
+
+
+closed_in_children: weakref.WeakKeyDictionary[Any, Callable[[Any], object]] = weakref.WeakKeyDictionary()
+"""Files, each with how to close it. A forked child would write their buffers again, or keep a dead parent's lock."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: [close(file) for file, close in closed_in_children.items()])
 
 
 def draft_name() -> str:

@@ -10,7 +10,7 @@ from tfproto.errors import without_secrets
 
 _ROOT = re.compile(r"[^/]+://")
 # The question marks in the pattern of a V1 checkpoint's shards do not start a query.
-_HTTP_PATH = re.compile(r"(?:-\?{5}-of-|[^?#])*")
+_HTTP_TAIL = re.compile(r"#|(?<!\?)(?!(?<=-)\?{5}-of-)\?")
 # Elsewhere a question mark is a wildcard or part of a name, unless what follows it reads as a query.
 _OTHER_TAIL = re.compile(r"::|\?versionId=|\?\w+=[^/]*$")
 
@@ -32,10 +32,6 @@ def with_options(url: str, options: Mapping[str, Any]) -> str:
     return carrier
 
 
-def options_of(url: str) -> Mapping[str, Any]:
-    return url.options if isinstance(url, Url) else {}
-
-
 class Parts(NamedTuple):
     root: str
     """Up to and including `://`."""
@@ -51,13 +47,9 @@ class Parts(NamedTuple):
 
 def parts_of(url: str) -> Parts | None:
     """Return the parts of a URL, or None for a plain path."""
-    root = _ROOT.match(url)
-    if root is None:
+    if "://" not in url or not (root := _ROOT.match(url)):
         return None
-    parts = Parts(root[0], url[root.end() :], "", options_of(url))
-    if parts.root.endswith(("http://", "https://")):
-        end = _HTTP_PATH.match(parts.path).end()  # type: ignore[union-attr]
-    else:
-        tail = _OTHER_TAIL.search(parts.path)
-        end = tail.start() if tail else len(parts.path)
-    return parts._replace(path=parts.path[:end], tail=parts.path[end:])
+    rest = url[root.end() :]
+    tail = (_HTTP_TAIL if root[0].endswith(("http://", "https://")) else _OTHER_TAIL).search(rest)
+    end = tail.start() if tail else len(rest)
+    return Parts(root[0], rest[:end], rest[end:], url.options if isinstance(url, Url) else {})

@@ -11,19 +11,22 @@ import tempfile
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from functools import cached_property
+from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
 
 from tfproto._io import _ahead, _files
+from tfproto._io._ahead import fetched_once
 from tfproto._io._location import Location
+from tfproto._io._storage import FIRST_READ
 from tfproto.errors import Error, TruncatedError, UnsupportedError
 from tfproto.formats import _shard_names
 from tfproto.formats._found import Found, with_files
 
 HEAD_SIZE = 1 << 10
 _TAIL_SIZE = 8
+_HEAD, _TAIL = attrgetter("head"), attrgetter("tail")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _COMPANION = re.compile(
     r"_SUCCESS|_(?:started|committed)_\w+|\._.*|\.tfproto-.*|.*\.crc|\.DS_Store|.*:Zone\.Identifier",
@@ -74,13 +77,16 @@ class File:
             with _files.open_read(self.place) as stream:
                 return stream.read(max(size, 0))
 
-    @cached_property
+    @fetched_once
     def head(self) -> bytes:
         return self.read(HEAD_SIZE)
 
-    @cached_property
+    @fetched_once
     def tail(self) -> bytes:
-        return self.head[-_TAIL_SIZE:] if len(self.head) < HEAD_SIZE else self.read(-_TAIL_SIZE)
+        if len(self.head) < HEAD_SIZE:
+            return self.head[-_TAIL_SIZE:]
+        self.listing.work_ahead(_TAIL)
+        return vars(self).get("tail") or self.read(-_TAIL_SIZE)
 
     @property
     def shards(self) -> list[File]:
@@ -154,9 +160,10 @@ class Listing:
         self.kinds: dict[str | None, set[str]] = {}
         self._matches = None if matches is None else [File(place, self) for place in matches]
         self._groups: dict[object, dict[str, list[File]]] = {}
+        self._worked_ahead: set[object] = set()
         self._gaps: dict[str, tuple[TruncatedError, ...]] = {}
 
-    @cached_property
+    @fetched_once
     def _children(self) -> list[Location]:
         try:
             return self.folder.children()
@@ -165,13 +172,13 @@ class Listing:
                 raise
             return []  # A file may be open to a caller who cannot see its neighbours.
 
-    @cached_property
+    @fetched_once
     def files(self) -> dict[str, File]:
         """Everything in it that is no folder, by name."""
         listed = {each.name: File(each, self) for each in self._children if not each.is_folder()}
         return listed | {file.name: file for file in self._matches or ()}
 
-    @cached_property
+    @fetched_once
     def folders(self) -> dict[str, Listing]:
         """The folders in it, by name. Each is listed when it is first looked into."""
         return {each.name: Listing(each, self.given) for each in self._children if each.is_folder()}
@@ -207,22 +214,23 @@ class Listing:
             self._gaps[pattern] = (TruncatedError(reason, path=self.folder / pattern),) if reason else ()
         return self._gaps[pattern]
 
-    def _fetch_heads(self) -> None:
-        """Read the starts of the files that are named as records together. One shard speaks for its set."""
+    def work_ahead(self, work_out: Callable[[File], object]) -> None:
+        """On a server, have the files named as records keep some evidence all at once. A shard speaks for its set."""
 
         def fetch(file: File) -> None:
             with suppress(Error, OSError):  # Whoever needs it will ask again, and be told why.
-                file.head  # noqa: B018
+                (file.place,) = _ahead.with_stats([file.place])
+                work_out(file)
 
-        files = [
-            file for file in self.wanted if file is file.shards[0] and _shard_names.has_record_name(file.name)
-        ]
-        deque(_ahead.overlapped(fetch, files, lambda file: file.place), 0)
+        if self.folder.is_remote and work_out not in self._worked_ahead:
+            self._worked_ahead.add(work_out)
+            named = [file for file in self.wanted if _shard_names.has_record_name(file.name)]
+            files = [file for file in named if file is file.shards[0]]
+            deque(_ahead.overlapped(fetch, files, lambda file: file.place, FIRST_READ), 0)
 
     def claims(self, *rounds: Sequence[Locate]) -> Iterator[Found]:
         """In each round, offer each file that is still unclaimed to one function after another."""
-        if self.folder.is_remote:
-            self._fetch_heads()
+        self.work_ahead(_HEAD)
         for functions in rounds:
             for file in self.wanted:
                 offers = () if file.is_claimed else (locate(file) for locate in functions)

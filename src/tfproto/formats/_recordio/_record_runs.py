@@ -18,6 +18,7 @@ from tfproto.formats._recordio._scanner import Batch, Scanner
 from tfproto.formats._recordio._window import Window
 
 T = TypeVar("T")
+_TINY = 1 << 14  # Such a file is not worth preparing a thread for.
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ def _scan(
         )
         # A pipe or server may never answer, a caller's stream is not ours to run ahead in, and `report` expects
         # this thread.
-        if is_path(source) and not opened and stream.seekable() and report is _compression.throw:
+        is_on_disk = is_path(source) and not opened and stream.seekable()
+        if is_on_disk and stream.raw.stored_size > _TINY and report is _compression.throw:
             yield from _read_ahead.ahead(sized)
         else:
             yield from (item for item, _ in sized)

@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Any
 
 from tfproto._io import _commit
-from tfproto._io._ahead import ahead
+from tfproto._io._ahead import ahead, fetched_once
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, located
@@ -174,7 +174,7 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "object_graph"}
 
-    @functools.cached_property
+    @fetched_once
     def object_graph(self) -> ObjectGraph | None:
         """Readable paths to the tensors, or None if the checkpoint was saved by name."""
         if _object_graph.KEY not in self:

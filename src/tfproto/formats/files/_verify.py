@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import Message
 
+from tfproto._io._ahead import overlapped
 from tfproto._io._location import AnyPath, Location
+from tfproto._io._storage import FIRST_READ
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, UsageError
 from tfproto.formats._checking import Checking
 from tfproto.formats._found import Found, places
 from tfproto.formats._meter import Meter, Progress
+from tfproto.formats._recordio._recognition import RECORDS
 from tfproto.formats.files import _identify, _walk
 from tfproto.formats.files._formats import BY_KIND, FOLDER
 
@@ -81,10 +84,15 @@ def verify(
     else:
         items = _to_verify(_identify.as_given(path, message, ignore_unknown, max_size), kind)
     checking = Checking(Meter(progress, places(*(found for found in items if found.kind))), finite)
-    for found in items:
+    for found, is_sound in zip(
+        items, overlapped(_is_sound, items, _small_remote_file, FIRST_READ), strict=True
+    ):
         for fault in found.faults:
             checking.fault(fault)
-        if found.kind is not None:
+        if is_sound:
+            with checking.meter.section(places(found)):
+                checking.files |= dict.fromkeys(found.files)
+        elif found.kind is not None:
             _verify_one(found, checking, is_alone=len(items) == 1)
         elif not found.faults:
             checking.skipped |= dict.fromkeys(found.files, found.note)
@@ -104,6 +112,20 @@ def _to_verify(given: Found, kind: str | None) -> list[Found]:
     except (Error, PermissionError) as error:
         return [Found(given.path, None, files=(given.path,), faults=(error,))]
     return list(found.contents) if found.contents and kind in (None, FOLDER) else [found]
+
+
+def _small_remote_file(found: Found) -> Location | None:
+    """Return a lone file of records, if reading it is mostly waiting."""
+    file = places(found)[0] if found.kind == RECORDS and len(found.files) == 1 else None
+    return file if file and file.is_remote and file.listed and 0 <= file.listed.size <= FIRST_READ else None
+
+
+def _is_sound(found: Found) -> bool:
+    """Check a small remote file while others are waited for. A faulty one is read again in its turn."""
+    checking = Checking(Meter(), finite=False)
+    if _small_remote_file(found):
+        _verify_one(found, checking, is_alone=False)
+    return bool(checking.files) and not (checking.faults or checking.skipped)
 
 
 def _verify_one(found: Found, checking: Checking, is_alone: bool) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tfproto._facade import _message_files
 from tfproto._io import _patterns
+from tfproto._io._ahead import fetched_once
 from tfproto._io._location import Location
 from tfproto.errors import Error, UsageError
 from tfproto.formats import _listing, _other_formats
@@ -26,7 +27,7 @@ class Contents:
         self._below: list[Listing] = []
         self._seen: set[Location] = set()
 
-    @functools.cached_property
+    @fetched_once
     def near(self) -> list[Found]:
         top = Location(self.given.path)
         if self.is_folder:
@@ -40,7 +41,7 @@ class Contents:
             )
         return _in_order([*found, *self._descend()])
 
-    @functools.cached_property
+    @fetched_once
     def all(self) -> list[Found]:
         return _in_order([*self.near, *self._descend()])
 

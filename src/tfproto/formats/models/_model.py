@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import PurePosixPath
 
+from tfproto._io._ahead import fetched_once
 from tfproto._io._location import Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import located, without_secrets
@@ -56,7 +56,7 @@ class Model(AbstractContextManager["Model"]):
         )
         self.tags: list[str] = list(meta_graph.meta_info_def.tags) if meta_graph else []
 
-    @functools.cached_property
+    @fetched_once
     def signatures(self) -> dict[str, Signature]:
         """By key, in sorted order."""
         stored = self.meta_graph.signature_def if self.meta_graph else {}
@@ -79,7 +79,7 @@ class Model(AbstractContextManager["Model"]):
         keys = [key for key in self.signatures if not key.startswith("__saved_model_")]
         return self.signatures.get(keys[0] if len(keys) == 1 else "serving_default")
 
-    @functools.cached_property
+    @fetched_once
     def variables(self) -> Mapping[str, Array]:
         """The model's checkpoint, opened on first use. It is empty for a model that has no variables.
 

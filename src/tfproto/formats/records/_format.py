@@ -171,6 +171,8 @@ def summary_of(messages: Iterator[bytes], found: Found) -> Summary:
 
 
 def _with_class(found: Found | None, file: File) -> Found | None:
+    if found and not file.given.message:
+        file.listing.work_ahead(_guess_class)
     return found and replace(found, message=file.given.message or _guess_class(file))
 
 
@@ -184,6 +186,7 @@ def _common_class(classes: set[type[Message] | None]) -> type[Message] | None:
     return classes.pop() if len(classes) == 1 else None
 
 
+@_listing.once_per_file
 def _guess_class(file: File) -> type[Message] | None:
     """Return the class that explains every byte of a file's first records, and finds something in them."""
     sample = _recognition.sample(file, _SAMPLE, min(file.given.max_size, _LARGEST_SAMPLED))

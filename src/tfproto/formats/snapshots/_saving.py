@@ -66,13 +66,15 @@ def save(path: AnyPath, elements: Iterable[Any], *, compression: str | None = No
             if (folder / SNAPSHOT_METADATA).exists():
                 for written in (data, data.parent, run, folder):
                     written.sync()
-        except BaseException:
-            run.remove_folder()
-            raise
-        mark.keep()
-        with save.committing():
-            _commit_run(save, folder, metadata, encoded)
-            mark.path.remove()
+            with save.committing():
+                if not data.exists():  # It was taken for a leftover, and only its mark remains.
+                    raise data.not_found("Another writer has removed")
+                mark.keep()
+                _commit_run(save, folder, metadata, encoded)
+                mark.path.remove()
+        finally:
+            if mark.is_ours:
+                run.remove_folder()
     return metadata.num_elements
 
 

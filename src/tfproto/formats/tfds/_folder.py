@@ -7,11 +7,11 @@ import ntpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 from tfproto._io import _files
+from tfproto._io._ahead import fetched_once
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import DecodeError, LimitError, Remedy, UnsupportedError, UsageError
 from tfproto.formats._layout import TFDS_INFO
@@ -84,7 +84,7 @@ class Info:
             raise DecodeError(f"split {split['name']!r} has one name for two shards, or a negative length")
         return shards
 
-    @cached_property
+    @fetched_once
     def features(self) -> Any:
         """Nested dicts of `Feature`, laid out as an example is."""
         is_apart = (self._path / FEATURES).is_file()
@@ -93,7 +93,7 @@ class Info:
         with _text_of(self._path / (FEATURES if is_apart else TFDS_INFO)) as text:
             return parse(json.loads(text) if is_apart else self._stored["features"])
 
-    @cached_property
+    @fetched_once
     def labels(self) -> dict[str, list[str]]:
         """The names of the classes, by the path of their feature, such as "objects/label"."""
         labels = {}
