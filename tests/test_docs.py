@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import itertools
 import pkgutil
 import re
@@ -53,14 +54,23 @@ def test_a_pages_examples(page, blocks, tmp_path, monkeypatch, capsys):
                 assert doctest.OutputChecker().check_output(shown, printed, OPTIONS), printed
 
 
+class WhereDefined(doctest.DocTestFinder):
+    """A public class gives its package as its module, which would hide the examples of its methods."""
+
+    def _from_module(self, module, value):
+        if inspect.isclass(value):
+            return bool(re.search(rf"^class {value.__name__}\b", inspect.getsource(module), re.MULTILINE))
+        return super()._from_module(module, value)
+
+
 def test_docstring_examples():
     found = (each.name for each in pkgutil.walk_packages(tfproto.__path__, "tfproto."))
     names = [name for name in found if not re.search(r"\.(pb|compat|_pyinstaller|_loops|__main__)\b", name)]
-    results = [
-        doctest.testmod(importlib.import_module(name), optionflags=OPTIONS) for name in ["tfproto", *names]
-    ]
-    assert sum(result.attempted for result in results) > 20
-    assert not any(result.failed for result in results)
+    runner = doctest.DocTestRunner(optionflags=OPTIONS)
+    for module in map(importlib.import_module, ["tfproto", *names]):
+        for test in WhereDefined().find(module):
+            runner.run(test)
+    assert runner.tries > 20 and not runner.failures
 
 
 def test_links_lead_somewhere():

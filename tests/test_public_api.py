@@ -114,6 +114,8 @@ def test_each_function_documents_its_arguments_and_has_an_example():
 def test_the_hints_of_each_function_and_method_resolve():
     resolved = 0
     for _, value in hand_written():
+        if isinstance(value, type) and value.__module__.startswith("tfproto.formats"):
+            typing.get_type_hints(value)
         members = inspect.getmembers(value) if isinstance(value, type) else [("", value)]
         for name, member in members:
             is_ours = getattr(member, "__module__", "") and member.__module__.startswith("tfproto")

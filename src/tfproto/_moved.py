@@ -6,7 +6,7 @@ import importlib
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, ForwardRef
 
 _HOMES = {
     "_errors": "errors",
@@ -20,6 +20,7 @@ _HOMES = {
     "formats.events._runs": "formats.events",
     "formats._shared._record_runs": "formats.records",
 }
+_RENAMED = {"_restore_named_tuple": "named_tuple"}
 
 
 class _Finder:
@@ -43,7 +44,23 @@ def install() -> None:
 
 
 def publish(namespace: dict[str, Any]) -> None:
-    """Make the classes in a package's `__all__` its own, so that new pickles name a path that will not move."""
-    for name in namespace["__all__"]:
-        if isinstance(value := namespace[name], type) and "._" in value.__module__:
-            value.__module__ = namespace["__name__"]
+    """Make the classes in a package's `__all__` its own, so that new pickles name a path that will not move.
+
+    Old pickles name its private modules, so each of those now answers for every public name of the package.
+    """
+    package, public = namespace["__name__"], {name: namespace[name] for name in namespace["__all__"]}
+
+    def find(name: str) -> Any:
+        if (name := _RENAMED.get(name, name)) not in public:
+            raise AttributeError(f"no attribute {name!r} in this module of {package}")
+        return public[name]
+
+    for name, value in namespace.items():
+        if isinstance(value, ModuleType) and value.__name__ == f"{package}.{name}" and name[0] == "_":
+            vars(value).setdefault("__getattr__", find)
+    for value in public.values():
+        if isinstance(value, type) and "._" in value.__module__:
+            for name, hint in getattr(value, "__annotations__", {}).items():  # Their names stay behind.
+                if isinstance(text := getattr(hint, "__forward_arg__", hint), str):
+                    value.__annotations__[name] = ForwardRef(text, module=value.__module__, is_class=True)
+            value.__module__ = package

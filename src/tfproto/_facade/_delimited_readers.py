@@ -77,7 +77,7 @@ class Reading:
             self._fault = error
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def one_at_a_time(self) -> Iterator[None]:
         """Refuse a second thread or task, as a generator does. One would overwrite what the other had read."""
         if not self._in_use.acquire(blocking=False):
             raise ValueError("the reader is already being read, by another thread or task")
@@ -126,7 +126,7 @@ class Reading:
 
     def more(self, *, tagged: bool = False) -> list[bytes]:
         """Return the framer's next results. Raise StopIteration at the end, or if an async stream must be read."""
-        with self.alone():
+        with self.one_at_a_time():
             while self.is_open:
                 if self._fault:
                     raise self._fault.with_traceback(None)
@@ -236,7 +236,7 @@ class AsyncMessages:
         while (message := next(self._arrived, None)) is None:
             if not reading.is_open:
                 raise StopAsyncIteration
-            with reading.alone(), reading.waiting():
+            with reading.one_at_a_time(), reading.waiting():
                 reading.receive(_streams.received(await reading.stream.read(_streams.CHUNK)))
         return message
 

@@ -87,7 +87,7 @@ class MessageFormat(Format):
         return iter([self.message(found, job)])
 
     def message(self, found: Found, job: Job) -> Message:
-        cls, file = message_class(found), _listing.alone(Location(found.path))
+        cls, file = message_class(found), _listing.named_file(Location(found.path))
         format = _message_classes.format_and_class(file.place, _message_classes.head_of(file), [cls])[0]
         return tfproto.load(
             found.path, cls, format=format, ignore_unknown=found.ignore_unknown, max_size=found.max_size

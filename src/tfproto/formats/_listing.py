@@ -131,7 +131,7 @@ def once_per_file(work_out: Callable[[File], T]) -> Callable[[File], T]:
     return kept
 
 
-def alone(place: Location, given: Found | None = None) -> File:
+def named_file(place: Location, given: Found | None = None) -> File:
     """Return a file that the caller named. Its folder is listed only if its neighbours are asked for."""
     return Listing(place.parent, given, [place], is_named=True).wanted[0]
 

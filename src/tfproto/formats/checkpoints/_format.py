@@ -172,7 +172,7 @@ class CheckpointFormat(Format):
         if writer in self.writers:
             return files_at(target)
         under_prefix = [] if _shard_names.pattern_of(target.name) else files_at(target)
-        return [file for file in under_prefix if _locate.is_table(_listing.alone(file))]
+        return [file for file in under_prefix if _locate.is_table(_listing.named_file(file))]
 
     def tensors(self, found: Found, job: Job) -> TensorSet:
         checkpoint = Checkpoint(found.path, max_size=found.max_size)

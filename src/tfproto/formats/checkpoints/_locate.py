@@ -103,7 +103,7 @@ def _as_what_it_is(path: Location) -> Location | None:
         return _latest_in(path) or (graph_file(path) and _by_prefix(path / VARIABLES))
     if name == STATE and (found := from_state(path)):
         return found
-    if name.endswith(".meta") and not (there and is_table(_listing.alone(path))):
+    if name.endswith(".meta") and not (there and is_table(_listing.named_file(path))):
         return _by_prefix(path.with_name(name.removesuffix(".meta")))
     if V1_SHARD.search(name) or (there and there.kind == "file"):
         return _prefix_of(path)

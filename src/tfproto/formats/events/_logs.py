@@ -58,7 +58,7 @@ def is_log(place: Location) -> bool:
         return False
     if _recognition.has_standard_log_name(place.name):
         return True  # If it holds anything else it is a destroyed log, so there is no need to look.
-    file = _listing.alone(place)
+    file = _listing.named_file(place)
     try:
         return bool(_recognition.locate_log(file) or _recognition.locate_damaged_log(file))
     except FileNotFoundError:  # A live run makes and removes temporary files, and tools leave stale links.
@@ -81,7 +81,11 @@ def whole_records(file: Location, max_size: int) -> Iterator[Batch]:
         yield from _record_runs.batches(Part(file.text), max_size=max_size)
     except TruncatedError as error:
         # What a writer has just begun starts with a short length, and anything else is no part of a log.
-        if not error.offset and file.is_file() and any(_recognition.start_of(_listing.alone(file)).data[4:8]):
+        if (
+            not error.offset
+            and file.is_file()
+            and any(_recognition.start_of(_listing.named_file(file)).data[4:8])
+        ):
             raise DecodeError(
                 "the file is too short for a log, and does not start as one", path=file
             ) from None

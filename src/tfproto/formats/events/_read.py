@@ -135,7 +135,7 @@ class _FollowedLog:
         self._size = size
 
     def _starts_as_before(self) -> bool:
-        return self._head.startswith(_listing.alone(self._path).head[: len(self._head)])
+        return self._head.startswith(_listing.named_file(self._path).head[: len(self._head)])
 
     def _wait_while_cut(self, size: int) -> None:
         if self._cut_to is None or self._cut_to[0] != size:
@@ -157,7 +157,7 @@ class _FollowedLog:
         if not unread.start:
             self._mark = b""
         # There is no seeking in a compressed file, so what was read of one is expanded again and passed over.
-        is_compressed = not unread.start and _scanner.compression_of(_listing.alone(self._path).head)
+        is_compressed = not unread.start and _scanner.compression_of(_listing.named_file(self._path).head)
         start = Part(self._path.text) if is_compressed or not unread.start else unread
         for batch in _record_runs.batches(start, max_size=self._max_size):
             count = len(batch.records)

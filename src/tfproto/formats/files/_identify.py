@@ -186,7 +186,7 @@ def look_at(given: Found, kind: str | None) -> Found:
             raise UsageError("this is not a folder", path=place)
         if not (place.is_file() or (format and format.reads_pipes)):
             place = _listing.spooled(place)
-        file = _listing.alone(place, given)
+        file = _listing.named_file(place, given)
         found = replace(format.named(file) if format else _walk.claims(file.listing)[0], path=place.text)
     else:
         contents = _walk.Contents(given)

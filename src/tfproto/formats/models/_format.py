@@ -65,7 +65,7 @@ class ModelFormat(Format):
         model, inside = model_around(target)
         if model is None or writer in CheckpointFormat.writers:
             return
-        if _message_classes.class_of(_listing.alone(model)) is not SavedModel:
+        if _message_classes.class_of(_listing.named_file(model)) is not SavedModel:
             return
         if inside in MODEL_FILES and source.message is SavedModel and writer.name == _verify.FORMS[inside]:
             origin = Location(source.path)

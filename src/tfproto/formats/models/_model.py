@@ -16,7 +16,7 @@ from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._layout import VARIABLES
 from tfproto.formats.models import _signatures
 from tfproto.formats.models._constants import Constants
-from tfproto.formats.models._signatures import Signature, TensorSpec  # Stored pickles look for them here.
+from tfproto.formats.models._signatures import Signature, TensorSpec
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel
 

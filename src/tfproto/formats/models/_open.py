@@ -96,7 +96,7 @@ def _load(path: Location, ignore_unknown: bool, max_size: int) -> list[Model]:
             return [Model(path.text, proto, meta_graph) for meta_graph in proto.meta_graphs]
     elif proto is not None:
         return [Model(path.text, proto, proto if isinstance(proto, MetaGraphDef) else None)]
-    if other := _other_formats.of_file(_listing.alone(path).head):
+    if other := _other_formats.of_file(_listing.named_file(path).head):
         raise UnsupportedError(f"this is {other}, not a SavedModel, MetaGraphDef or GraphDef", path=path)
     raise DecodeError("not a SavedModel, MetaGraphDef or GraphDef, or else one that is damaged", path=path)
 

@@ -53,7 +53,7 @@ def _verify_graph(model: Model, found: Found, checking: Checking) -> None:
 
 def _faults_of_saved_model(every: list[Model]) -> Iterator[Error]:
     """Yield what keeps any TensorFlow from loading a model that tfproto can read, its variables aside."""
-    file = _listing.alone(Location(every[0].path))
+    file = _listing.named_file(Location(every[0].path))
     form: str = _message_classes.format_and_class(file.place, file.head, _message_classes.MODELS)[0]
     form = "gzip" if file.head.startswith(b"\x1f\x8b") else form
     found, wanted = type(every[0].proto).__name__, FORMS[file.name]

@@ -11,7 +11,7 @@ from tfproto.formats.ops._runtime import Checker
 
 
 @dataclass(frozen=True)
-class Problem:  # Stored pickles name this module.
+class Problem:
     """A reason why a runtime would refuse a graph.
 
     Attributes:

@@ -8,8 +8,9 @@
 """
 
 from tfproto import _moved
+from tfproto.formats._recordio._record_runs import Part
 from tfproto.formats.records._indexed import RecordFiles, open, split
-from tfproto.formats.records._reader import Part, read
+from tfproto.formats.records._reader import read
 from tfproto.formats.records._writer import Writer, write
 
 __all__ = ["Part", "RecordFiles", "Writer", "open", "read", "split", "write"]

@@ -91,7 +91,7 @@ class RecordFormat(ShardedFormat):
     def at(self, contents: Contents) -> Found:
         given = contents.given
         files = _datasets.record_files(given.path)
-        guesses = (_guess_class(_listing.alone(file, given)) for file in files if file.is_file())
+        guesses = (_guess_class(_listing.named_file(file, given)) for file in files if file.is_file())
         return with_files(
             given, files, kind=self.kind, message=given.message or next(filter(None, guesses), None)
         )
@@ -177,7 +177,7 @@ def _with_class(found: Found | None, file: File) -> Found | None:
 
 
 def _has_records(found: Found) -> bool:
-    return any(_recognition.sample(_listing.alone(file), 1, _LARGEST_SAMPLED) for file in places(found))
+    return any(_recognition.sample(_listing.named_file(file), 1, _LARGEST_SAMPLED) for file in places(found))
 
 
 def _common_class(classes: set[type[Message] | None]) -> type[Message] | None:

@@ -20,8 +20,8 @@ from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
 from tfproto.formats._recordio import _compression, _datasets, _scanner
 from tfproto.formats._recordio._crc import crc
+from tfproto.formats._recordio._record_runs import Part
 from tfproto.formats._recordio._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
-from tfproto.formats.records._reader import Part
 
 T = TypeVar("T")
 

@@ -10,7 +10,6 @@ from tfproto._wire import MAX_SIZE, M
 from tfproto.formats._recordio import _compression
 from tfproto.formats._recordio._compression import Report
 from tfproto.formats._recordio._record_runs import OnError, Sources, batches, parsed
-from tfproto.formats._recordio._record_runs import Part as Part  # Stored pickles name it here.
 from tfproto.formats._recordio._scanner import Batch
 
 

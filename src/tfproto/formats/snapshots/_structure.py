@@ -275,6 +275,3 @@ def to_tensor(value: Any) -> TensorProto:
             VariantTensorDataProto(type_name=TENSOR_VARIANT, tensors=[from_numpy(part)]) for part in parts
         ]
     return from_numpy(value)
-
-
-_restore_named_tuple = named_tuple  # Stored pickles name it so.
