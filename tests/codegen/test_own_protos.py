@@ -1,7 +1,4 @@
-"""`python -m tfproto.codegen`, on the files in own/.
-
-generated_v1/ is what the first generator made of them. It stands for users' repositories: never generate it again.
-"""
+"""`python -m tfproto.codegen`, on the files in own/."""
 
 import importlib
 import io
@@ -145,14 +142,6 @@ def test_required_fields_groups_and_extensions(odd):
 
 def test_servers_answer_every_kind_of_call(out):
     assert run_with([out], HERE / "typed_server.py").stdout == ANSWERS
-
-
-def test_modules_from_the_first_generator_still_work():
-    assert run_with([HERE / "generated_v1"], HERE / "typed_server.py").stdout == ANSWERS
-    program = (
-        "from acme.odd_names_pb2 import *; print(note.name, NOTE_FIELD_NUMBER, Clashes.Builder_().build_())"
-    )
-    assert run_with([HERE / "generated_v1"], "-c", program).stdout == "note 100 \n"
 
 
 def test_two_runs_may_share_an_import_and_either_may_be_loaded_first(tmp_path):

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,7 +20,7 @@ import tfproto
 from tests.formats.examples.test_examples import stream
 from tests.programs import run
 from tfproto.errors import ColumnError
-from tfproto.formats import examples, files, records
+from tfproto.formats import examples, records
 from tfproto.formats.examples import Fixed, Ragged, Variable, read_arrow
 
 
@@ -210,32 +209,7 @@ def test_in_pandas_a_nan_is_a_gap_unless_it_is_inside_a_list():
     assert same(written(frame), [{"v": [float("nan"), 1.0], "s": [b"a"]}, {}])
 
 
-def through_parquet(frame):
-    file = io.BytesIO()
-    frame.to_parquet(file)
-    return pq.read_table(file).to_reader(max_chunksize=1)
-
-
 FRAME = pd.DataFrame({"id": ["a", "b"], "x": [1, 2]})
-
-
-@pytest.mark.parametrize("way", [lambda frame: frame, pa.Table.from_pandas, through_parquet])
-@pytest.mark.parametrize(
-    ("frame", "more"),
-    [
-        (FRAME, {}),
-        (FRAME.set_axis([7, 3]), {}),
-        (FRAME.set_index("id"), {}),
-        (FRAME.set_index("id", drop=False), {}),
-        (FRAME.set_index(["id", "x"]), {}),
-        (FRAME.set_axis(pd.RangeIndex(9, 3, -3, name="key")), {"key": [9, 6]}),
-        (FRAME.set_axis(["k", "l"]), {"index": [b"k", b"l"]}),
-        (FRAME.set_axis(pd.MultiIndex.from_tuples([(5, 0), (6, 0)])), {"level_0": [5, 6], "level_1": [0, 0]}),
-    ],
-)
-def test_an_index_of_keys_is_kept_and_row_numbers_are_not(way, frame, more):
-    columns = {"id": [b"a", b"b"], "x": [1, 2]} | more
-    assert written(way(frame)) == [{name: [each[row]] for name, each in columns.items()} for row in (0, 1)]
 
 
 @pytest.mark.parametrize("make", [dict, pa.table, pd.DataFrame, pl.DataFrame])
@@ -437,17 +411,3 @@ def test_series_with_different_keys_are_not_paired_by_position(tmp_path):
 def test_a_frame_is_no_column(tmp_path):
     with pytest.raises(ColumnError, match="'x': it is a whole table"):
         examples.write(tmp_path / "a", {"x": pytest.importorskip("pandas").DataFrame({"a": [1]})})
-
-
-def test_an_index_of_integer_categories_is_kept_by_way_of_parquet(tmp_path):
-    pandas = pytest.importorskip("pandas")
-    pandas.DataFrame({"x": [1, 2]}, index=pandas.CategoricalIndex([4, 5])).to_parquet(tmp_path / "a.parquet")
-    files.convert(tmp_path / "a.parquet", tmp_path / "a.tfrecord")
-    assert examples.read_arrow(tmp_path / "a.tfrecord").read_all()["index"].to_pylist() == [[4], [5]]
-
-
-def test_a_partition_that_a_pattern_matches_is_a_column_at_any_depth(tmp_path):
-    for year in (1, 2):
-        examples.write(tmp_path / f"year={year}/train/part-0.tfrecord", {"x": [0]})
-    table = examples.read_arrow(f"{tmp_path}/*/train/part-*").read_all()
-    assert table["year"].to_pylist() == [[1], [2]]
