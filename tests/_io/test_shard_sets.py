@@ -4,6 +4,7 @@ import asyncio
 import errno
 import itertools
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -246,6 +247,25 @@ def test_a_set_that_is_rewritten_during_a_read_is_an_error(place):
     examples.write(place.at("train"), {"id": [10**9] * 6}, shards=3)
     with pytest.raises(OSError, match="replaced"):
         list(found)
+
+
+@pytest.mark.parametrize("part_size", [30, 1000])
+def test_so_is_one_that_is_rewritten_between_two_parts(place, part_size):
+    examples.write(place.at("train"), {"id": FIRST}, shards=2)
+    parts = pickle.loads(pickle.dumps(records.split(place.at("train-*"), part_size=part_size)))
+    assert ids(records.read(parts)) == FIRST
+    examples.write(place.at("train"), {"id": [10**9] * 6}, shards=2)
+    for reader in (records.read, examples.read_batches):
+        with pytest.raises(OSError, match="replaced"):
+            list(reader(parts[-1]))
+
+
+def test_another_machine_may_read_parts_from_its_own_copy(tmp_path, monkeypatch):
+    write(tmp_path, FIRST, 2)
+    parts = records.split(tmp_path)
+    write(tmp_path, FIRST, 2)
+    monkeypatch.setattr("platform.node", lambda: "another machine")
+    assert ids(records.read(parts)) == FIRST
 
 
 def test_other_sets_stay_and_a_pattern_may_pick_some_shards(tmp_path):

@@ -11,12 +11,12 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from tfproto._io._location import Location
-from tfproto._io._storage import FIRST_READ, UNTOLD
+from tfproto._io._storage import CONCURRENT
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST_BYTES = 1 << 26
+_AT_ONCE, _MOST_BYTES = 32, 1 << 26
 
 
 def ahead(
@@ -49,23 +49,20 @@ def overlapped(
     """
 
     def weigh(item: T) -> int:
-        listed = getattr(place_of(item), "listed", None)
-        return min(listed.size, most_read) if listed and listed.size != UNTOLD else most_read
+        told = getattr(place_of(item), "told", None)
+        return min(told.size, most_read) if told else most_read
 
-    remote = (place for place in map(place_of, items) if isinstance(place, Location) and place.is_remote)
-    example = next(remote, None)
-    return ahead(work, items, example.storage.at_once(example) if example else 1, weigh)
+    is_worth_it = any(
+        isinstance(place, Location) and place.protocol in CONCURRENT for place in map(place_of, items)
+    )
+    return ahead(work, items, _AT_ONCE if is_worth_it else 1, weigh)
 
 
 def with_stats(places: Iterable[Any]) -> list[Any]:
     """Take the size and version of each remote file whose listing has not. What is no Location passes through."""
 
     def is_untold(place: Any) -> bool:
-        return (
-            isinstance(place, Location)
-            and place.is_remote
-            and (not place.listed or place.listed.size == UNTOLD)
-        )
+        return isinstance(place, Location) and place.is_remote and not place.told
 
     def asked(place: Location) -> Location:
         with suppress(PermissionError):  # Whoever reads it will be told.
@@ -76,21 +73,6 @@ def with_stats(places: Iterable[Any]) -> list[Any]:
     places = list(places)
     answers = overlapped(asked, list(filter(is_untold, places)), lambda place: place)
     return [next(answers) if is_untold(place) else place for place in places]
-
-
-def opened_ahead(sources: Sequence[T], start_of: Callable[[T], tuple[object, int]]) -> Iterator[Any]:
-    """Yield None for each source, or if it starts at an offset in a remote file, a stream that has fetched that."""
-
-    def opened(source: T) -> Any:
-        place, offset = start_of(source)
-        if not (isinstance(place, Location) and place.is_remote):
-            return None
-        file: Any = place.storage.stream(place)
-        file.seek(offset)
-        file.peek(1)
-        return file
-
-    return overlapped(opened, sources, lambda source: start_of(source)[0], FIRST_READ)
 
 
 def fetched_once(fetch: Callable[[Any], R]) -> cached_property[R]:

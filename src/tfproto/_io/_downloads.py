@@ -44,10 +44,8 @@ class RangedFile:
     """Each range is a request of its own, so the file can be replaced between two."""
 
     def __init__(self, url: Location, known: Stat | None, pinned: bool, ahead: int = 0) -> None:
-        self._url = url.stored
-        self.stat = (
-            known if known and known.kind == "file" and known.size != UNTOLD else _file_stat(self._url)
-        )
+        self._url, known = url.stored, Location(url, known).told
+        self.stat = known if known and known.kind == "file" else _file_stat(self._url)
         self._pinned = pinned
         self._is_fresh = self.stat is not known
         self._cache = RangeCache(self._fetch, ahead)
@@ -151,7 +149,7 @@ class Download(RangedFile):
 
         if self.stat.size != UNTOLD:
             with suppress(*[_http.NoRanges] if not self._series else []):
-                at_once = min(self._url.storage.at_once(self._url), _BLOCKS_AT_ONCE)
+                at_once = _BLOCKS_AT_ONCE if self._url.protocol in _storage.CONCURRENT else 1
                 for block in ahead(fetch, spans(offset), at_once, len):
                     yield block
                     offset += len(block)

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from tfproto import _pool
 from tfproto._io import _streams
 from tfproto._io._location import Location, is_path
-from tfproto._io._storage import Stat, closed_in_children, draft_name, naming
+from tfproto._io._storage import Stat, abandon, abandoned_in_children, draft_name, naming
 from tfproto.errors import Error, TruncatedError
 
 
@@ -156,7 +156,7 @@ class Draft:
         self._name = path
         with naming(path):
             self.file = self._storage.create(self.path, like or path, one_of_many=one_of_many)
-        closed_in_children[self.file] = self._storage.abandon
+        abandoned_in_children.add(self.file)
 
     @property
     def is_ours(self) -> bool:
@@ -187,7 +187,7 @@ class Draft:
         if self.is_ours:
             self._owner = None
             with suppress(OSError):  # It would hide the failure that led here.
-                self._storage.abandon(self.file)
+                abandon(self.file)
             with suppress(OSError):
                 self._storage.remove(self.path, for_good=True)
 
@@ -195,12 +195,11 @@ class Draft:
 @contextmanager
 def atomic_write(path: Location, *, follow_links: bool = True) -> Iterator[BinaryIO]:
     """Write a file so that a failure leaves what was there. A pipe or device is simply written to."""
-    storage = path.storage
     if not path.name:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
-    if opening := storage.in_place(path):
+    if opening := path.storage.in_place(path):
         with opening as file:
-            closed_in_children[file] = storage.abandon
+            abandoned_in_children.add(file)
             yield file
         return
     with making_folders(path):

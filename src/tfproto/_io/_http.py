@@ -49,7 +49,6 @@ def _whole_size(response: Any) -> int | None:
 
 def info(system: Any, url: str) -> dict[str, Any]:
     """Ask by HEAD, and then by GET, which is all that some servers and signed URLs allow."""
-
     from aiohttp import ClientResponseError
 
     async def ask(method: str) -> dict[str, Any]:

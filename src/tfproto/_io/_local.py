@@ -54,6 +54,7 @@ def _listed(entry: os.DirEntry[str]) -> Stat | None:
 class _OpenFile:
     def __init__(self, path: Location, file: io.FileIO) -> None:
         self.path, self._file, self._lock = path, file, threading.Lock()
+        self.close = weakref.finalize(self, file.close)
         self.descriptor = file.fileno() if hasattr(os, "preadv") else -1
         found = _as_stat(os.fstat(file.fileno()))
         self.stat = found if found.kind == "file" else found._replace(size=file.seek(0, os.SEEK_END))
@@ -67,11 +68,6 @@ class _OpenFile:
         with self._lock:  # Windows, which has no fork either.
             self._file.seek(offset)
             return self._file.readinto(buffer[:_LARGEST_READ]) or 0
-
-    def close(self) -> None:
-        self._file.close()
-
-    __del__ = close
 
 
 _open_files: weakref.WeakValueDictionary[int, _OpenFile] = weakref.WeakValueDictionary()
@@ -153,9 +149,6 @@ def symlink(target: str, link: Location) -> bool:
 
 
 class LocalStorage:
-    def at_once(self, path: Location) -> int:
-        return 1
-
     def stat(self, path: Location) -> Stat | None:
         try:
             return _as_stat(os.stat(native(path)))
@@ -216,9 +209,6 @@ class LocalStorage:
             file.close()
         return io.BufferedWriter(_Appender(native(path), file.name) if one_of_many else file, _BUFFER)
 
-    def abandon(self, file: Any) -> None:
-        file.raw.close()
-
     def replace(self, source: Location, target: Location) -> None:
         _after_closing(os.replace, native(source), native(target))
 
@@ -261,9 +251,9 @@ def locked(path: str, *, wait: bool = True) -> AbstractContextManager[object]:
 
 def _lock_file(path: str) -> BinaryIO:
     try:
-        return open(path, "ab", buffering=0)  # NFS locks only what is open for writing.
+        return open(path, "ab")  # NFS locks only what is open for writing.
     except PermissionError:  # Another user holds it, or was killed while holding it.
-        return open(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), "rb", buffering=0)
+        return open(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), "rb")
 
 
 @contextmanager
@@ -273,7 +263,7 @@ def _flock(path: str, wait: bool) -> Iterator[None]:
 
     while True:
         with _lock_file(path) as file:
-            _storage.closed_in_children[file] = io.FileIO.close
+            _storage.abandoned_in_children.add(file)
             try:
                 fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
             except OSError as error:

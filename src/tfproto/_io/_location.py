@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any, Protocol, TypeAlias
 
@@ -36,12 +36,6 @@ def is_path(value: object) -> bool:
     )
 
 
-def _text_of(path: Any) -> str:
-    if is_path(path) and getattr(path, "protocol", "") not in ("", "file", "local"):
-        return _urls.with_options(str(path), path.storage_options)
-    return os.fsdecode(path)
-
-
 class Location:
     """An immutable path or URL. Make one where a caller's path comes in. Its `str` and `repr` show no secret.
 
@@ -59,7 +53,9 @@ class Location:
         if isinstance(path, Location):
             text, url, listed = path.text, path._url, listed or path.listed
         else:
-            text = path if isinstance(path, str) else _text_of(path)
+            given: Any = path
+            is_upath = getattr(given, "protocol", "") not in ("", "file", "local") and is_path(given)
+            text = _urls.with_options(str(given), given.storage_options) if is_upath else os.fsdecode(given)
             if url := _urls.parts_of(text):
                 text = url.at(url.path)
         object.__setattr__(self, "text", text)
@@ -131,6 +127,11 @@ class Location:
         """Where a listed file's bytes are: here, or in the draft that a journal names."""
         return self.with_name(self.listed.draft) if self.listed and self.listed.draft else self
 
+    @property
+    def told(self) -> Stat | None:
+        """What its listing said, if that included a size. A web server's does not."""
+        return self.listed if self.listed and self.listed.size != UNTOLD else None
+
     def with_ending(self, ending: str) -> Location:
         """Return the place whose name goes on with more text."""
         return self._at(self.bare + ending)
@@ -187,8 +188,7 @@ class Location:
         return (found := self.stat()) is not None and found.kind == "file"
 
     def size(self) -> int:
-        found = self.listed if self.listed and self.listed.size != UNTOLD else self.storage.stat(self)
-        if found is None:
+        if (found := self.told or self.storage.stat(self)) is None:
             raise self.not_found()
         return max(found.size, 0)
 
@@ -212,23 +212,14 @@ class Location:
         """Return the sorted names in a folder."""
         return sorted({name for name, _ in self.storage.entries(self, only_names=True)})
 
-    def walk(self, on_error: Callable[[OSError], object] | None = None) -> Iterator[Location]:
-        """Yield every file under a folder, following links to folders once each.
-
-        `on_error` is told of each folder that cannot be listed, and the walk then goes on.
-        """
+    def walk(self) -> Iterator[Location]:
+        """Yield every file under a folder, following links to folders once each."""
         pending, seen = [self], set()
         while pending:
             folder = pending.pop()
             if (real := folder.resolved()) not in seen:
                 seen.add(real)
-                try:
-                    children = folder.children()
-                except OSError as error:
-                    if on_error is None:
-                        raise
-                    on_error(error)
-                    continue
+                children = folder.children()
                 yield from (child for child in children if not child.is_folder())
                 pending += [child for child in reversed(children) if child.is_folder()]
 

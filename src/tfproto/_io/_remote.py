@@ -15,15 +15,10 @@ from urllib.parse import unquote
 from tfproto._io import _downloads, _http, _requests, _storage, _urls
 from tfproto._io._location import Location
 from tfproto._io._requests import ask, failures, is_http, request
-from tfproto._io._storage import UNTOLD, Stat
+from tfproto._io._storage import AZURE, GCS, HDFS, OBJECT_STORES, S3, UNTOLD, Stat
 from tfproto.errors import UnsupportedError
 
-_S3, _GCS, _AZURE = {"s3", "s3a"}, {"gs", "gcs"}, {"az", "abfs", "abfss"}
-_OBJECT_STORES = {*_S3, *_GCS, *_AZURE, "hf"}
-"""They show an upload only when it is complete."""
-_HDFS = {"hdfs", "arrow_hdfs", "webhdfs"}
-_RENAMING = {*_HDFS, "sftp", "ssh", "ftp", "smb"}
-_AT_ONCE = 32
+_RENAMING = {*HDFS, "sftp", "ssh", "ftp", "smb"}
 _BUFFER = 1 << 16
 
 
@@ -81,9 +76,6 @@ class _Upload(io.RawIOBase):
 
 
 class RemoteStorage:
-    def at_once(self, path: Location) -> int:
-        return _AT_ONCE if path.protocol in {*_OBJECT_STORES, *_HDFS} or is_http(path) else 1
-
     def stat(self, path: Location) -> Stat | None:
         try:
             info = _downloads.info(path)
@@ -123,7 +115,7 @@ class RemoteStorage:
         return io.BufferedReader(_storage.Stream(_downloads.Download(path), path), _BUFFER)
 
     def in_place(self, path: Location) -> AbstractContextManager[BinaryIO] | None:
-        return self._uploading(path) if path.protocol in _OBJECT_STORES else None
+        return self._uploading(path) if path.protocol in OBJECT_STORES else None
 
     @contextmanager
     def _uploading(self, path: Location) -> Iterator[BinaryIO]:
@@ -139,9 +131,6 @@ class RemoteStorage:
     def create(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> BinaryIO:
         return io.BufferedWriter(_Upload(path, like or path, is_held=False), _BUFFER)
 
-    def abandon(self, file: Any) -> None:
-        file.raw.abort()
-
     def replace(self, source: Location, target: Location) -> None:
         if _store(target) not in _RENAMING:
             self._copy(source, target)
@@ -153,17 +142,17 @@ class RemoteStorage:
                 system._call("RENAME", "put", old, destination=new, renameoptions="OVERWRITE")
             else:
                 system.mv(old, new)
-        if _store(target) in _HDFS and self.stat(source):  # It answers `false`, which its clients pass over.
+        if _store(target) in HDFS and self.stat(source):  # It answers `false`, which its clients pass over.
             raise OSError(errno.EIO, "The server did not rename the new file onto", str(target))
 
     def duplicate(self, source: Location, target: Location, draft: Location) -> None:
-        if _store(target) not in _OBJECT_STORES:
+        if _store(target) not in OBJECT_STORES:
             self.remove(target)  # A copy would write through a link.
         self._copy(source, target)
 
     def _copy(self, source: Location, target: Location) -> None:
         # Azure may answer that a copy is pending, and adlfs does not wait for it.
-        if _store(target) not in {*_AZURE, *_RENAMING}:
+        if _store(target) not in {*AZURE, *_RENAMING}:
             with request(source, target) as (system, old), request(target) as (_, new):
                 try:
                     system.cp_file(old, new)  # copy() and mv() would read brackets in a name as a pattern.
@@ -171,14 +160,14 @@ class RemoteStorage:
                 except NotImplementedError:
                     pass
                 except BaseException:
-                    if target.protocol in _S3:
+                    if target.protocol in S3:
                         _abort_copy(system, new)
                     raise
         with self.stream(source) as original, self._uploading(target) as copy:
             shutil.copyfileobj(original, copy)
 
     def remove(self, path: Location, *, for_good: bool = False) -> None:
-        if for_good and path.protocol in {*_S3, *_GCS}:
+        if for_good and path.protocol in {*S3, *GCS}:
             with suppress(OSError), request(path) as (system, inner):  # This takes a permission of its own.
                 (bucket, key, _), info = system.split_path(inner), system.info(inner)
                 if generation := info.get("generation"):

@@ -6,7 +6,7 @@ import errno
 import io
 import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, Protocol
 
@@ -20,6 +20,12 @@ UNTOLD = -1
 CHANGED = "The file was replaced after it was opened or listed; open it again"
 FIRST_READ = 1 << 22
 """How much of a remote file is fetched when a reader starts on it."""
+S3, GCS, AZURE = {"s3", "s3a"}, {"gs", "gcs"}, {"az", "abfs", "abfss"}
+OBJECT_STORES = {*S3, *GCS, *AZURE, "hf"}
+"""They show an upload only when it is complete."""
+HDFS = {"hdfs", "arrow_hdfs", "webhdfs"}
+CONCURRENT = {*OBJECT_STORES, *HDFS, "http", "https"}
+"""Their clients can have several requests under way."""
 
 
 class Stat(NamedTuple):
@@ -75,9 +81,6 @@ class Stream(io.RawIOBase):
 class Storage(Protocol):
     """Every method answers afresh, and fails with an OSError that names the path."""
 
-    def at_once(self, path: Location) -> int:
-        """Return how many requests are best under way together."""
-
     def stat(self, path: Location) -> Stat | None: ...
 
     def entries(self, folder: Location, *, only_names: bool = False) -> list[tuple[str, Stat | None]]:
@@ -101,9 +104,6 @@ class Storage(Protocol):
         With `one_of_many`, it holds no descriptor between writes, since a process may have only so many.
         """
 
-    def abandon(self, file: BinaryIO) -> None:
-        """Close a file and write nothing of its buffer. An upload is aborted, unless it is a parent process's."""
-
     def replace(self, source: Location, target: Location) -> None:
         """Rename a file. The target is at every moment its old or its new self."""
 
@@ -124,11 +124,16 @@ class Storage(Protocol):
         """Remove a folder of our own making, with its contents."""
 
 
-closed_in_children: weakref.WeakKeyDictionary[Any, Callable[[Any], object]] = weakref.WeakKeyDictionary()
-"""Files, each with how to close it. A forked child would write their buffers again, or keep a dead parent's lock."""
+def abandon(file: Any) -> None:
+    """Close a file and write nothing of its buffer. An upload is aborted, unless it is a parent process's."""
+    getattr(file.raw, "abort", file.raw.close)()
+
+
+abandoned_in_children: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
+"""A forked child would write their buffers again when it exits, or keep the lock of a parent that was killed."""
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: [close(file) for file, close in closed_in_children.items()])
+    os.register_at_fork(after_in_child=lambda: list(map(abandon, abandoned_in_children)))
 
 
 def draft_name() -> str:

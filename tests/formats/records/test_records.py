@@ -255,8 +255,10 @@ def test_a_part_of_a_file_that_has_shrunk_is_an_error(tmp_path):
     (tmp_path / "a").write_bytes(PLAIN)
     parts = records.split(tmp_path / "a", part_size=30)
     (tmp_path / "a").write_bytes(record(ITEMS[0]))
-    with pytest.raises(tfproto.TruncatedError, match="changed"):
+    with pytest.raises(OSError, match="replaced"):
         list(records.read(parts))
+    with pytest.raises(tfproto.TruncatedError, match="changed"):
+        list(records.read([records.Part(part.path, part.start, part.stop, part.index) for part in parts]))
 
 
 def test_two_dask_workers_see_each_record_once(tmp_path):

@@ -11,7 +11,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ def ahead(items: Iterator[tuple[T, int]]) -> Iterator[T]:
         producer.halt()
 
 
-class _Producer(Generic[T]):
+class _Producer(Iterator[T]):
     def __init__(self, items: Iterator[tuple[T, int]]) -> None:
         self._items = items
         self._changed = threading.Condition()
@@ -43,9 +43,6 @@ class _Producer(Generic[T]):
         self._error: BaseException | None = None
         self._thread: threading.Thread | None = None
         self._working = self._halting = False
-
-    def __iter__(self) -> _Producer[T]:
-        return self
 
     def __next__(self) -> T:
         with self._changed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 from tfproto import _wire
 from tfproto._io import _ahead, _files, _streams
 from tfproto._io._location import AnyPath, Location, is_path
+from tfproto._io._storage import FIRST_READ
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
 from tfproto.formats._recordio import _compression, _datasets, _read_ahead, _scanner
@@ -44,6 +46,15 @@ class Part:
     stop: int | None = None
     index: int = 0
     _listed: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)
+    _machine: str | None = field(
+        default=None, repr=False, compare=False
+    )  # On which `_listed` holds, if only one.
+
+
+def part_of(file: Location, start: int = 0, stop: int | None = None, index: int = 0) -> Part:
+    """Return a part of the version that was listed. Another machine may have its own copy of a local file."""
+    listed, machine = file.listed and tuple(file.listed), None if file.is_remote else platform.node()
+    return Part(file.stored.text, start, stop, index, listed, machine)
 
 
 Source: TypeAlias = AnyPath | Part | _streams.Input
@@ -91,12 +102,24 @@ def for_kernel(found: list[Any], max_size: int, stage: Callable[[Batch], T]) -> 
     return _scan_all(found, "auto", _compression.throw, max_size, stage)
 
 
-def _start_of(source: Any) -> tuple[Any, int]:
-    return (Location(source.path, source._listed), source.start) if isinstance(source, Part) else (source, 0)
+def _place_of(source: Any) -> Any:
+    if not isinstance(source, Part):
+        return source
+    return Location(source.path, source._listed if source._machine in (None, platform.node()) else None)
+
+
+def _fetched(source: Any) -> Any:
+    """If a source is remote, return a stream that has fetched its start."""
+    if not (isinstance(place := _place_of(source), Location) and place.is_remote):
+        return None
+    file: Any = _files.open_read(place)
+    file.seek(source.start if isinstance(source, Part) else 0)
+    file.peek(1)
+    return file
 
 
 def _scan_all(found: list[Any], *arguments: Any) -> Generator[Any, None, None]:
-    for source, opened in zip(found, _ahead.opened_ahead(found, _start_of), strict=True):
+    for source, opened in zip(found, _ahead.overlapped(_fetched, found, _place_of, FIRST_READ), strict=True):
         with opened or nullcontext():
             yield from _scan(source, opened, *arguments)
 
@@ -109,7 +132,7 @@ def _scan(
     max_size: int,
     stage: Callable[[Batch], Any] | None = None,
 ) -> Iterator[Any]:
-    part, source = source if isinstance(source, Part) else None, _start_of(source)[0]
+    part, source = source if isinstance(source, Part) else None, _place_of(source)
     path = source.text if is_path(source) else _streams.name_of(source)
     with _files.reading(opened or source) as stream:
         if part and (part.start or part.stop is not None):

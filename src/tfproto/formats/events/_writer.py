@@ -18,6 +18,7 @@ from google.protobuf.message import Message
 from tfproto._facade._builder import Builder
 from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
+from tfproto._io._storage import abandon
 from tfproto._wire._foreign import as_class
 from tfproto.errors import UsageError
 from tfproto.formats._recordio import _scanner
@@ -194,7 +195,7 @@ def _leave_files_to_parent() -> None:
     for writer in _writers:
         writer._lock = threading.RLock()  # A thread that the child does not have may hold the old one.
         if writer._file is not None and not writer._is_closed:
-            writer._folder.storage.abandon(writer._file.stream)
+            abandon(writer._file.stream)
         writer._file = None
 
 

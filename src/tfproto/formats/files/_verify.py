@@ -84,9 +84,8 @@ def verify(
     else:
         items = _to_verify(_identify.as_given(path, message, ignore_unknown, max_size), kind)
     checking = Checking(Meter(progress, places(*(found for found in items if found.kind))), finite)
-    for found, is_sound in zip(
-        items, overlapped(_is_sound, items, _small_remote_file, FIRST_READ), strict=True
-    ):
+    are_sound = overlapped(_is_sound, items, _lone_file, FIRST_READ)
+    for found, is_sound in zip(items, are_sound, strict=True):
         for fault in found.faults:
             checking.fault(fault)
         if is_sound:
@@ -114,16 +113,14 @@ def _to_verify(given: Found, kind: str | None) -> list[Found]:
     return list(found.contents) if found.contents and kind in (None, FOLDER) else [found]
 
 
-def _small_remote_file(found: Found) -> Location | None:
-    """Return a lone file of records, if reading it is mostly waiting."""
-    file = places(found)[0] if found.kind == RECORDS and len(found.files) == 1 else None
-    return file if file and file.is_remote and file.listed and 0 <= file.listed.size <= FIRST_READ else None
+def _lone_file(found: Found) -> Location | None:
+    return places(found)[0] if found.kind == RECORDS and len(found.files) == 1 else None
 
 
 def _is_sound(found: Found) -> bool:
-    """Check a small remote file while others are waited for. A faulty one is read again in its turn."""
-    checking = Checking(Meter(), finite=False)
-    if _small_remote_file(found):
+    """Check a small remote file of records while others are waited for. A faulty one is read again in its turn."""
+    checking, file = Checking(Meter(), finite=False), _lone_file(found)
+    if file and file.is_remote and file.told and file.told.size <= FIRST_READ:
         _verify_one(found, checking, is_alone=False)
     return bool(checking.files) and not (checking.faults or checking.skipped)
 

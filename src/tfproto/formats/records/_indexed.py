@@ -20,7 +20,7 @@ from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
 from tfproto.formats._recordio import _compression, _datasets, _scanner
 from tfproto.formats._recordio._crc import crc
-from tfproto.formats._recordio._record_runs import Part
+from tfproto.formats._recordio._record_runs import Part, part_of
 from tfproto.formats._recordio._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
 
 T = TypeVar("T")
@@ -100,7 +100,7 @@ class RecordFiles(Sequence[T]):
         for span, (number, (first, last)) in product(spans, enumerate(pairwise(self._firsts))):
             if (start := max(span.start, first) - first) < (stop := min(span.stop, last) - first):
                 offsets = self._offsets_of(number)
-                yield Part(self._paths[number].text, offsets[start], offsets[stop], start)
+                yield part_of(self._paths[number], offsets[start], offsets[stop], start)
 
     @functools.cached_property
     def _open_files(self) -> OpenFiles:
@@ -261,20 +261,18 @@ def split(paths: AnyPath | Iterable[AnyPath], *, part_size: int = 128 << 20) -> 
     """
     if part_size < 1:
         raise ValueError(f"part_size must be positive, not {part_size}")
-    parts = []
-    for path in map(Location.absolute, _files_named(paths)):
-        # Another machine may have another inode for a local file.
-        name, listed = path.stored.text, tuple(path.listed) if path.listed and path.is_remote else None
+
+    def parts_of(path: Location) -> list[Part]:
         with closing(RandomFile(path)) as file:
             if file.size <= part_size or _compression_of(file):
-                parts.append(Part(name, _listed=listed))
-                continue
-            offsets, first = _index(file)[0], 0
-        while first < len(offsets) - 1:
-            stop = min(bisect_left(offsets, offsets[first] + part_size), len(offsets) - 1)
-            parts.append(Part(name, offsets[first], offsets[stop], first, listed))
-            first = stop
-    return parts
+                return [part_of(path)]
+            offsets, cuts = _index(file)[0], [0]
+        while cuts[-1] < len(offsets) - 1:
+            cuts.append(min(bisect_left(offsets, offsets[cuts[-1]] + part_size), len(offsets) - 1))
+        return [part_of(path, offsets[first], offsets[stop], first) for first, stop in pairwise(cuts)]
+
+    files = [path.absolute() for path in _files_named(paths)]
+    return list(chain.from_iterable(overlapped(parts_of, files, Location, _HELD_BY_A_WALK)))
 
 
 def _files_named(paths: object) -> list[Location]:

@@ -24,10 +24,6 @@ T = TypeVar("T")
 Item: TypeAlias = _streams.BytesLike | Message | Builder[Any]
 
 
-class _Abandoned(Exception):
-    """Thrown into a file's `with` block, so that it is not kept."""
-
-
 class Writer:
     """Writes a TFRecord file, which appears under its name only when the writer is closed without an error.
 
@@ -115,7 +111,7 @@ class Writer:
     def _discard(self) -> None:
         self._is_closed = True
         if self._unclosed.detach():
-            self._writing.__exit__(_Abandoned, _Abandoned(), None)
+            self._writing.__exit__(GeneratorExit, GeneratorExit(), None)
 
     def __enter__(self) -> Writer:
         return self
@@ -130,7 +126,7 @@ class Writer:
 
 def _warn_unclosed(writing: AbstractContextManager[Any], name: str | None, process: int) -> None:
     if name and os.getpid() == process:
-        writing.__exit__(_Abandoned, _Abandoned(), None)
+        writing.__exit__(GeneratorExit, GeneratorExit(), None)
         warnings.warn(
             f"{name} was not written, because its Writer was never closed", RuntimeWarning, stacklevel=1
         )
