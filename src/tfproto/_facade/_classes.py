@@ -62,6 +62,8 @@ def _taking_any_class(cls: Any, name: str, verb: str) -> Callable[..., None]:
     native = getattr(cls, name)
 
     def method(self: Message, other_msg: Any) -> None:
+        if type(other_msg) is dict:  # protobuf 4's constructors pass a map's values on as they came.
+            other_msg = cls(**other_msg)
         native(self, other_msg if type(other_msg) is cls else copy_as(other_msg, cls))
 
     doc = f"{verb} a message of this type, from any package, or a Builder."
