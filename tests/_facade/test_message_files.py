@@ -5,10 +5,11 @@ import stat
 from itertools import permutations
 
 import pytest
+from google.protobuf.internal import api_implementation
 
 import tfproto
 from tests.corpus import FIXTURES
-from tfproto import OpDef, _pool, load, save
+from tfproto import OpDef, load, save
 from tfproto.errors import Remedy, UsageError
 
 OP = OpDef(name="é//#", is_stateful=True)
@@ -185,7 +186,9 @@ def test_fields_from_a_newer_tensorflow_are_welcome_in_binary(tmp_path, newer):
             assert len(load(tmp_path / "a.pb", type(message)).to_bytes()) == len(data)
 
 
-@pytest.mark.skipif(_pool.PURE_PYTHON, reason="this back end drops what it does not know of a map's entry")
+@pytest.mark.skipif(
+    api_implementation.Type() != "upb", reason="the others drop what they do not know of a map's entry"
+)
 def test_a_list_of_messages_is_not_taken_for_a_map(tmp_path):
     graph = tfproto.GraphDef(node=[{"name": "a", "op": "NoOp"}], versions={"producer": 1})
     tfproto.save(graph, tmp_path / "graph.pb")

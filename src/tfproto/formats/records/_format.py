@@ -15,6 +15,7 @@ import tfproto
 from tfproto import _wire
 from tfproto._io import _journal
 from tfproto._io._location import Location
+from tfproto._wire import _unknown
 from tfproto.errors import DecodeError, Error, LimitError
 from tfproto.formats import _listing, _shard_names
 from tfproto.formats._checking import Checking
@@ -210,8 +211,6 @@ def _has_values(example: tfproto.Example) -> bool:
 
 def _whole(cls: type[Message], record: bytes) -> Message:
     message = _wire.parse(cls, record)
-    size = message.ByteSize()
-    message.DiscardUnknownFields()
-    if message.ByteSize() != size:
+    if any(map(_unknown.of, [message, *_unknown.descendants(message)])):
         raise DecodeError("it has fields that the class lacks")
     return message
