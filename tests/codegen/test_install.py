@@ -17,7 +17,10 @@ def wheel(root):
     (path,) = root.glob("dist/*.whl")
     names = zipfile.ZipFile(path).namelist()
     assert path.name.endswith("py3-none-any.whl")
-    assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"tfproto"}
+    assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {
+        "tfproto",
+        "_tfproto_pytest.py",
+    }
     assert {"tfproto/py.typed", "tfproto/pb/tensorflow/__init__.pyi"} <= set(names)
     assert "tfproto/pb/_include/tensorflow/core/framework/tensor.proto" in names
     return [path]
