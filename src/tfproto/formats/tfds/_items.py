@@ -1,13 +1,18 @@
-"""One encoded image, sound or tensor as an array, converted as TensorFlow converts it."""
+"""Encoded images, sounds and tensors as arrays, converted as TensorFlow converts it."""
 
 from __future__ import annotations
 
 import io
 import math
+import os
 import re
 import struct
 import wave
 import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,19 +23,40 @@ from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.tfds._features import IMAGES, Feature
 
+_MOST_THREADS = min(os.cpu_count() or 1, 8)
+_THREAD_SHARE = 1 << 16  # Fewer stored bytes than this do not repay a thread.
 _AS_BYTES = [Remedy("decode", False, "to get its bytes")]
 _JPEG_MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _GREY = np.array([9797, 19234, 3737])  # libpng's shares of red, green and blue, out of 2**15.
 
 
-def decoded(stored: Any, feature: Feature, max_pixels: int) -> Any:
+def decoded(stored: list[Any], feature: Feature, max_pixels: int) -> list[Any]:
+    size = sum(map(len, stored))
     if feature.kind in IMAGES:
-        array = _image(stored, feature, max_pixels)
+        headers = list(map(_header, stored))
+        jobs = [_codec(*each, feature, max_pixels) for each in zip(stored, headers, strict=True)]
+        arrays = list(map(partial(_converted, feature), _run(jobs, size), stored, headers))
     else:
-        array = _audio(stored, feature) if feature.encoding == "file" else _tensor(stored, feature)
-    if array.shape != feature.shape and not _shapes.fits(array.shape, feature.shape):
-        raise DecodeError(f"its shape is {_shapes.spell(array.shape)}, not {_shapes.spell(feature.shape)}")
-    return array[()]
+        decode = _audio if feature.encoding == "file" else _tensor
+        arrays = _run([partial(decode, each, feature) for each in stored], size)
+    for shape in {array.shape for array in arrays}:
+        if not _shapes.fits(shape, feature.shape):
+            raise DecodeError(f"its shape is {_shapes.spell(shape)}, not {_shapes.spell(feature.shape)}")
+    return [array[()] for array in arrays]
+
+
+def _run(jobs: list[Callable[[], Array]], size: int) -> list[Array]:
+    """Share jobs among threads. Any Python in them would have the threads wait for one another."""
+
+    def share(number: int) -> list[Array]:
+        return [job() for job in jobs[len(jobs) * number // threads : len(jobs) * (number + 1) // threads]]
+
+    threads = max(min(size // _THREAD_SHARE, len(jobs), _MOST_THREADS), 1)
+    if threads == 1:
+        return share(0)
+    with ThreadPoolExecutor(threads - 1) as pool:  # None outlives the call, so a fork meets none.
+        others = pool.map(share, range(1, threads))
+        return [*share(0), *chain.from_iterable(others)]
 
 
 def shaped(flat: Array, shape: tuple[Any, ...]) -> Array:
@@ -68,18 +94,21 @@ def _header(data: bytes) -> tuple[Any, ...]:
     return "jpeg8", *struct.unpack_from(">xHHB", data, marker.end())
 
 
-def _image(data: bytes, feature: Feature, max_pixels: int) -> Array:
+def _codec(data: bytes, header: tuple[Any, ...], feature: Feature, max_pixels: int) -> Callable[[], Array]:
     import imagecodecs
 
-    codec, *sides, stored = _header(data)
+    codec, *sides, stored = header
     if abs(sides[0] * sides[1]) > max_pixels:
         reason = f"an image of {sides[0]:,} by {sides[1]:,} pixels is over the limit of {max_pixels:,}"
         raise LimitError(reason, remedies=[Remedy("max_pixels", ..., "to raise it")])
-    channels = feature.shape[-1]
     options: dict[str, object] = {"index": 0} if codec == "gif" else {}
-    if stored == 3 and channels == 1:
+    if stored == 3 and feature.shape[-1] == 1:
         options = {"outcolorspace": "GRAYSCALE"}
-    pixels: Array = getattr(imagecodecs, f"{codec}_decode")(data, **options)
+    return partial(getattr(imagecodecs, f"{codec}_decode"), data, **options)
+
+
+def _converted(feature: Feature, pixels: Array, data: bytes, header: tuple[Any, ...]) -> Array:
+    codec, stored, channels = header[0], header[-1], feature.shape[-1]
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     if feature.dtype == "float32":

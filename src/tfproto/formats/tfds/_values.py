@@ -5,11 +5,9 @@ A feature is first cut into rows, one for each example. Under Sequences a row is
 
 from __future__ import annotations
 
-import os
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain, pairwise
@@ -24,8 +22,6 @@ from tfproto.formats.tfds._features import Feature, leaves
 from tfproto.formats.tfds._items import decoded, shaped
 
 BATCH = 128
-_MOST_THREADS = min(os.cpu_count() or 1, 8)
-_THREAD_SHARE = 1 << 16  # Fewer stored bytes than this do not repay a thread.
 
 
 class Steps(Sequence[Any]):
@@ -88,16 +84,9 @@ class Decoder:
             items = self._decoded(feature, [item for row in rows for item in row], depth - 1)
             groups = _cut(items, accumulate(map(len, rows), initial=0))
             return groups if depth > 1 else [_stacked(feature, group) for group in groups]
-        size = sum(map(len, filter(None, rows)))
-        if (threads := min(size // _THREAD_SHARE, len(rows), _MOST_THREADS)) < 2:
-            return self._items(feature, rows)
-        shares = _cut(rows, (len(rows) * n // threads for n in range(threads + 1)))
-        with ThreadPoolExecutor(threads) as pool:  # None outlives the call, so a fork meets none.
-            return list(chain.from_iterable(pool.map(partial(self._items, feature), shares)))
-
-    def _items(self, feature: Feature, stored: list[Any]) -> list[Any]:
         try:
-            return [None if each is None else decoded(each, feature, self.max_pixels) for each in stored]
+            arrays = iter(decoded([each for each in rows if each is not None], feature, self.max_pixels))
+            return [None if each is None else next(arrays) for each in rows]
         except Error as error:
             error.reason = f"feature {feature.key!r}: {error.reason}"
             raise
