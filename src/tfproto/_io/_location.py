@@ -138,6 +138,9 @@ class Location:
 
     def relative_to(self, folder: Location) -> str:
         """Return where this lies within a folder, with "/" between the parts, or "." for the folder itself."""
+        above, _, name = self.bare.rpartition("/")
+        if above == folder.bare != "" and name.strip(".") and self._rules.sep not in name:
+            return name
         return str(self._rules.relpath(self.bare or ".", folder.bare or ".").replace(self._rules.sep, "/"))
 
     def not_found(self, reason: str = "No such file or directory") -> FileNotFoundError:
@@ -214,14 +217,16 @@ class Location:
 
     def walk(self) -> Iterator[Location]:
         """Yield every file under a folder, following links to folders once each."""
-        pending, seen = [self], set()
+        pending, seen = [(self, "")], set()
         while pending:
-            folder = pending.pop()
-            if (real := folder.resolved()) not in seen:
+            folder, above = pending.pop()
+            may_be_link = not above or folder.protocol or os.path.islink(folder.text)
+            real = folder.resolved().text if may_be_link else os.path.join(above, folder.name)
+            if real not in seen:
                 seen.add(real)
                 children = folder.children()
                 yield from (child for child in children if not child.is_folder())
-                pending += [child for child in reversed(children) if child.is_folder()]
+                pending += [(child, real) for child in reversed(children) if child.is_folder()]
 
     def remove_folder(self) -> None:
         """Remove a folder of our own making, with its contents."""

@@ -2,26 +2,41 @@
 
 cdef enum:
     VIEW_SIZE = 1 << 13  # From this size on, a view of a record is quicker to make than a copy.
+    SHORT = 128
     FILES_AT_ONCE = 8  # Each thread may hold so many open, besides those that its source keeps.
 
-# A length is too short to be worth a call of `crc`, so its CRC-32C is worked out here, a byte at a time.
-cdef uint32_t[256] CRC_OF_BYTE
+# A call of `crc` costs more than the CRC-32C of a few bytes, so theirs is worked out here, eight at a time.
+# Row n of the table is for a byte that has n more after it.
+cdef uint32_t[8 * 256] CRC_OF_BYTE
 
-cdef uint32_t crc_of_byte(uint32_t value) noexcept:
-    for _ in range(8):
+cdef uint32_t shifted(uint32_t value, int bits) noexcept:
+    for _ in range(bits):
         value = value >> 1 ^ (0x82F63B78U if value & 1 else 0)
     return value
 
-CRC_OF_BYTE[:] = [crc_of_byte(value) for value in range(256)]
+CRC_OF_BYTE[:] = [shifted(entry % 256, 8 + entry // 256 * 8) for entry in range(8 * 256)]
 
 cdef inline uint32_t masked(uint32_t plain) noexcept nogil:
     return (plain >> 15 | plain << 17) + 0xA282EAD8U
 
-cdef inline uint32_t checksum_of_length(uint64_t length) noexcept nogil:
-    cdef uint32_t state = 0xFFFFFFFFU
+cdef inline uint32_t after_word(uint32_t state, uint64_t word) noexcept nogil:
+    cdef uint32_t result = 0
     cdef int number
     for number in range(8):
-        state = CRC_OF_BYTE[(state ^ length >> (8 * number)) & 0xFF] ^ state >> 8
+        result ^= CRC_OF_BYTE[256 * (7 - number) + ((word ^ state) >> (8 * number) & 0xFF)]
+    return result
+
+cdef inline uint32_t checksum_of_length(uint64_t length) noexcept nogil:
+    return masked(~after_word(0xFFFFFFFFU, length))
+
+cdef inline uint32_t checksum_of_short(Cursor rest) noexcept:
+    cdef uint32_t state = 0xFFFFFFFFU
+    cdef uint64_t word
+    cdef uint8_t byte
+    while copy(&rest, 8, &word):
+        state = after_word(state, word)
+    while copy(&rest, 1, &byte):
+        state = CRC_OF_BYTE[(state ^ byte) & 0xFF] ^ state >> 8
     return masked(~state)
 
 def intact_records(bytes data not None, Py_ssize_t position, uint64_t max_size, crc, bint views):
@@ -39,7 +54,9 @@ def intact_records(bytes data not None, Py_ssize_t position, uint64_t max_size, 
             record = memoryview(data)[position + 12 : position + 12 + length]
         else:
             record = as_bytes(body)
-        if checksum_of_length(length) != of_length or masked(crc(record)) != of_data:
+        if checksum_of_length(length) != of_length:
+            break
+        if of_data != (checksum_of_short(body) if length < SHORT else masked(crc(record))):
             break
         records.append(record)
         position = len(data) - left(rest)
