@@ -3,10 +3,12 @@
 Nothing here uses tfproto.
 """
 
+import contextlib
 import io
 import json
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -51,7 +53,8 @@ def prepare(folder, name, features, splits, shards=None):
     Written.name = name
     builder = Written(data_dir=folder)
     config = tfds.download.DownloadConfig(num_shards=shards, try_download_gcs=False)
-    builder.download_and_prepare(download_config=config)
+    with contextlib.redirect_stdout(sys.stderr):  # It reports on what it prepares.
+        builder.download_and_prepare(download_config=config)
     return tfds.builder_from_directory(builder.data_dir)
 
 

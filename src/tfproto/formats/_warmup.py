@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfproto.errors import DecodeError
 from tfproto.formats._arrays import _dtypes
 from tfproto.formats.tensors import to_numpy
 from tfproto.pb.tensorflow import MetaGraphDef, SignatureDef
-from tfproto.pb.tensorflow.serving import PredictionLog, PredictRequest
+
+if TYPE_CHECKING:  # Their schemas are loaded only for a model that has warmup requests.
+    from tfproto.pb.tensorflow.serving import PredictionLog, PredictRequest
 
 FILE = "assets.extra/tf_serving_warmup_requests"
 _MOST = 1000

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import tfproto
 from tfproto import _wire
 from tfproto._facade import _message_files
 from tfproto._io._location import Location
@@ -16,7 +17,6 @@ from tfproto.formats._tensor_sets import InMemory
 from tfproto.formats.checkpoints._format import read_through
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import AssetFileDef, CollectionDef, FingerprintDef, GraphDef, MetaGraphDef
-from tfproto.pb.tensorflow.serving import PredictionLog
 
 FORMS = dict(zip(MODEL_FILES, ("binary", "text"), strict=True))
 _IN_ANY_RELEASE = ("node_name", "edge", "inputs", "unknown_function")  # A runtime may have ops of its own.
@@ -102,7 +102,7 @@ def _verify_extras(every: list[Model], found: Found, checking: Checking) -> None
         checking.files[warmup.text] = None
         meta_graphs = [model.meta_graph for model in every if model.meta_graph]
         with checking.caught(warmup.text):  # Serving reads no compressed file.
-            logs = records.read(warmup, PredictionLog, compression=None, max_size=found.max_size)
+            logs = records.read(warmup, tfproto.PredictionLog, compression=None, max_size=found.max_size)
             for index, log in enumerate(logs):
                 if reason := _warmup.refusal(index, log, meta_graphs):
                     raise DecodeError(reason, index=index)
