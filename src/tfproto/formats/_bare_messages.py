@@ -19,7 +19,7 @@ from tfproto._io import _files
 from tfproto._io._location import Location
 from tfproto._wire import _fit, _unknown, _varint
 from tfproto.errors import DecodeError, Remedy, UsageError
-from tfproto.formats import _listing, _message_classes
+from tfproto.formats import _listing, _message_classes, _other_formats
 from tfproto.formats._checking import Checking
 from tfproto.formats._format import Format, Job, Summary, Writer
 from tfproto.formats._found import Found, message_class
@@ -186,5 +186,5 @@ def _with_fixed_prefix(file: File, order: Literal["big", "little"]) -> Found | N
                 data = file.read(width + size)[width:]
                 if _message_files.parse_as(message_class(file.given), data, "binary").ListFields():
                     other = f"a stream with {width}-byte {order}-endian lengths"
-                    return file.claim(None, note=f"{other}, which is unsupported", other_format=other)
+                    return file.claim(None, **_other_formats.facts(other))
     return None

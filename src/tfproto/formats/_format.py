@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
@@ -212,6 +213,11 @@ class ShardedFormat(Format):
         folders = {part for file in places(found) for part in file.relative_to(top).split("/")[:-1]}
         for column in sorted({each.partition("=")[0] for each in filter(_shard_names.is_partition, folders)}):
             job.lose(f"column {column!r}", "left out, since it is only in the names of folders")
+
+
+def is_descriptor(target: Location) -> bool:
+    """Tell whether a path stands for a stream that the process already has open, such as its standard output."""
+    return bool(re.fullmatch(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+", target.text))
 
 
 def folders_between(found: Found, contents: Contents) -> list[str]:

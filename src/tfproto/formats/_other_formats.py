@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 _MAGIC_NUMBERS = {
     "a TFLite model": rb"....TFL3",
@@ -30,3 +31,8 @@ def of_file(head: bytes) -> str | None:
 def of_folder(names: Collection[str]) -> str | None:
     """Name the format that the names in a folder mark it as."""
     return "an Orbax checkpoint" if any(name in names for name in _ORBAX_FILES) else None
+
+
+def facts(name: str) -> dict[str, Any]:
+    """Return what a `Found` says of something that is in such a format."""
+    return {"note": f"{name}, which is unsupported", "other_format": name}

@@ -12,7 +12,7 @@ from zlib_ng import zlib_ng
 
 from tfproto import _wire
 from tfproto._io import _files
-from tfproto._wire import _varint
+from tfproto._wire import _gzip, _varint
 from tfproto.errors import ChecksumError, DecodeError, Remedy, TruncatedError, UnsupportedError, UsageError
 from tfproto.formats._recordio import _snappy
 from tfproto.formats._recordio._window import CHUNK, Window
@@ -21,7 +21,6 @@ GZIP, ZLIB, SNAPPY = "GZIP", "ZLIB", "SNAPPY"
 HEAD_SIZE = 12
 
 _WINDOW_BITS = {GZIP: 31, ZLIB: 15}
-_GZIP_MAGIC = b"\x1f\x8b\x08"
 _SNAPPY_BLOCK = 262_144  # TensorFlow cannot read a block that expands to more.
 # The end of a member copies the unused input, so a step starts small.
 _FIRST_STEP, _LAST_STEP = 1 << 12, 1 << 17
@@ -62,7 +61,7 @@ def for_writing(target: object, compression: str | None) -> str | None:
 
 def by_head(head: bytes) -> str | None:
     """Name the compression that a file's first HEAD_SIZE bytes fit. A plain file may fit too: rule that out first."""
-    if head.startswith(_GZIP_MAGIC):
+    if head.startswith(_gzip.MAGIC):
         return GZIP
     with suppress(zlib.error):
         if len(head) >= 2:
@@ -113,7 +112,7 @@ def expand(stored: Window, compression: str, max_size: int, report: Report = thr
             yield from _inflate(stored, compression)
         except DecodeError as error:
             report(error)
-            if compression != GZIP or not _skip_to(stored, _GZIP_MAGIC):
+            if compression != GZIP or not _skip_to(stored, _gzip.MAGIC):
                 return
         while stored.peek(1) == b"\0":  # Tape and archive tools pad files with zeros.
             stored.position = len(stored.data) - len(stored.data[stored.position :].lstrip(b"\0"))

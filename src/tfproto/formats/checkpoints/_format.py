@@ -15,7 +15,7 @@ from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._checking import Checking
-from tfproto.formats._format import Contents, Format, Job, Summary, Writer
+from tfproto.formats._format import Contents, Format, Job, Summary, Writer, is_descriptor
 from tfproto.formats._found import Found, places, with_files
 from tfproto.formats._layout import DATA_SUFFIX, INDEX, STATE, V1_DTYPES, V1_SHARD
 from tfproto.formats._listing import File
@@ -99,7 +99,7 @@ def _write(version: int, tensors: TensorSet, prefix: Location, job: Job) -> int:
 
 
 def _prefix(target: Location) -> Location:
-    if re.fullmatch(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+", target.text):
+    if is_descriptor(target):
         remedy = Remedy("to", purpose="for another format")
         raise UsageError("a checkpoint needs a prefix, and cannot go to a stream", remedies=[remedy])
     return _locate.prefix_to_write(target)

@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, ExistsError, LossWarning, Remedy, UsageError
-from tfproto.formats._format import Format, Job, Writer
+from tfproto.formats._format import Format, Job, Writer, is_descriptor
 from tfproto.formats._found import Found, places
 from tfproto.formats._meter import Meter, Progress
 from tfproto.formats.files._formats import FORMATS, writers_for
@@ -23,7 +23,6 @@ from tfproto.formats.files._inspect import format_of
 _NEUTRAL = re.compile(
     r"(?:(?!\.[a-z]\w*(?:\.gz)?$).)*(?:\.(?:pb|binpb|bin|meta|delimited))?(?:\.gz)?", re.DOTALL
 )
-_DESCRIPTOR = re.compile(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
 
 
 @dataclass(frozen=True)
@@ -153,7 +152,7 @@ def _checked_target(target: Location, writer: Writer, job: Job, force: bool) -> 
     if target.is_folder() or not target.name:
         raise UsageError("this is a folder; name a file or a prefix within it", path=target)
     target = writer.place(target)
-    if not (force or _DESCRIPTOR.fullmatch(target.text)):
+    if not (force or is_descriptor(target)):
         hidden = (file for format in FORMATS for file in format.shadowed(target, writer, job))
         if taken := target if target.is_file() else next(hidden, None):
             raise ExistsError("it exists", path=taken, remedies=[Remedy("force", True, "to replace it")])

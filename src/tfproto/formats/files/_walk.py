@@ -67,7 +67,7 @@ class Contents:
         except OSError as error:
             return [replace(whole, files=(), note="it cannot be read", faults=(error,))]
         if other:
-            return [replace(whole, note=f"{other}, which is unsupported", other_format=other)]
+            return [replace(whole, **_other_formats.facts(other))]
         found = claims(listing)
         self._below += reversed(listing.let_go_of_folders())
         return found
@@ -113,7 +113,7 @@ def _not_data(file: File) -> Found | None:
         raise file.place.not_found("A link leads nowhere, or the file is gone")
     if not file.place.is_file():
         return file.claim(None, note="not a regular file")
-    if file.is_named and _message_files.placeholder(file.head):
+    if file.is_named:
         _message_files.refuse_placeholder(file.head, file.place)
     return None
 
@@ -124,7 +124,7 @@ def _of_another_tool(file: File) -> Found | None:
     codec = _compression.foreign(file.head)
     other = f"a file compressed with {codec}" if codec else _other_formats.of_file(file.head)
     other = f"{other} that is not an npz file" if other == "a zip archive" else other
-    return file.claim(None, note=f"{other}, which is unsupported", other_format=other) if other else None
+    return file.claim(None, **_other_formats.facts(other)) if other else None
 
 
 def _damaged(file: File) -> Found | None:
