@@ -4,6 +4,6 @@ from tfproto.errors import require_extra as _require_extra
 
 _require_extra("cli")
 
-from tfproto.cli._commands import run  # noqa: E402
+from tfproto.cli._run import run  # noqa: E402
 
 __all__ = ["run"]
