@@ -6,19 +6,36 @@ Run it once for each release, with that release installed. What it wrote is neve
 import pickle
 import sys
 from collections import namedtuple
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import fsspec
 import numpy as np
 from upath import UPath
 
 import tfproto
-from tfproto.formats import checkpoints, events, examples, files, models, ops, records, snapshots, tensors
+from tfproto import errors
+from tfproto.codegen.__main__ import main as codegen
+from tfproto.formats import (
+    checkpoints,
+    events,
+    examples,
+    files,
+    models,
+    ops,
+    records,
+    snapshots,
+    tensors,
+    tfds,
+)
 
 # Pickles hold paths, and this one means the same on every machine.
 URL = "memory://stored"
 OPS = [tfproto.OpDef(name="Add", input_arg=[{"name": "x", "type": "DT_FLOAT"}]), tfproto.OpDef(name="Abs")]
 TENSORS = {"a": np.arange(6, dtype="f4").reshape(2, 3), "b": np.array([b"x", b""], object), "c": np.int64(7)}
+TFDS = Path(__file__).parents[1] / "fixtures/tfds"
+OWN_PROTOS = Path(__file__).parents[1] / "codegen/own"
 
 
 def write_files():
@@ -45,12 +62,35 @@ def write_files():
     for extension in ("safetensors", "npz"):
         files.convert(checkpoints.save(f"{URL}/w", {"a": TENSORS["a"]}), f"{URL}/w.{extension}")
     files.convert(f"{URL}/none.tfrecord", f"{URL}/rows.parquet")
+    tfproto.save(OPS[0], f"{URL}/op.pbtxt.gz")
+    tfproto.write_delimited(f"{URL}/ops.bin.gz", OPS)
+    for name in ("digits", "episodes"):
+        fsspec.filesystem("memory").put(f"{TFDS}/{name}/", f"{URL}/tfds/{name}", recursive=True)
+    write_interrupted_shards()
+
+
+def write_interrupted_shards():
+    """Replace three shards with two, and stop once the journal is there, as an outage would."""
+    prefix = f"{URL}/interrupted/train"
+    examples.write(prefix, {"n": np.arange(3)}, shards=3)
+    memory = type(fsspec.filesystem("memory"))
+    remove = memory.rm_file
+
+    def remove_all_but_shards(self, path):
+        if "-of-" in path:
+            raise OSError("the store is down")
+        remove(self, path)
+
+    with mock.patch.object(memory, "rm_file", remove_all_but_shards), suppress(OSError):
+        examples.write(prefix, {"n": np.arange(10, 14)}, shards=2)
 
 
 def values():
     decoder = tfproto.DelimitedDecoder(tfproto.OpDef)
     decoder.feed(b"\x05\n\x03A")
     model, snapshot = models.open(f"{URL}/model"), snapshots.open(f"{URL}/snapshot")
+    digits = tfds.info(f"{URL}/tfds/digits")
+    assert digits.labels  # An Info keeps the labels once it has read them.
     kinds = ("Error", "DecodeError", "TruncatedError", "ChecksumError", "LimitError", "UnsupportedError")
     return {
         "message": OPS[0],
@@ -90,6 +130,20 @@ def values():
         "file_errors": [files.UsageError("why", path="p"), files.UnrecognisedError("why", path="p")],
         "more_warnings": [files.LossWarning("lost"), events.OddValueWarning("odd")],
         "part_with_options": records.split(UPath(f"{URL}/none.tfrecord", skip_instance_cache=True)),
+        "tfds_info": tfds.info(f"{URL}/tfds/episodes"),
+        "tfds_info_with_labels": digits,
+        "tfds_features": tfds.info(f"{URL}/tfds/episodes").features,
+        "tfds_episode": tfds.open(f"{URL}/tfds/episodes", "train")[0],
+        "tfds_found": files.identify(f"{URL}/tfds/digits/1.0.0"),
+        "message_differences": tfproto.diff(OPS[0], OPS[1]),
+        "error_with_remedy": errors.ExistsError(
+            "why", path="p", remedies=[errors.Remedy("force", True, "to go on")]
+        ),
+        "column_error": errors.ColumnError("why", column="c", is_rounding=True),
+        "text_features": {"s": examples.Variable("text"), "n": examples.Fixed("int64", nullable=True)},
+        "inferred": examples.infer(f"{URL}/table"),
+        "description": files.describe(f"{URL}/model"),
+        "failed_verification": files.verify(f"{URL}/op.pb", message=tfproto.TensorShapeProto),
     }
 
 
@@ -100,3 +154,6 @@ if __name__ == "__main__":
     (folder / "pickles").mkdir()
     for name, value in values().items():
         (folder / "pickles" / f"{name}.pickle").write_bytes(pickle.dumps(value))
+    codegen([f"{OWN_PROTOS}/acme", "-I", str(OWN_PROTOS), "--out", f"{folder}/generated"])
+    for stub in folder.glob("generated/**/*.pyi"):
+        stub.unlink()

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import shutil
 from pathlib import Path
 
 import fsspec
@@ -9,10 +10,23 @@ import numpy as np
 import pytest
 
 import tfproto
+from tests.codegen.test_own_protos import ANSWERS, HERE, run_with
 from tests.programs import run
 from tests.stored import numpy_names, store
 from tests.stored.store import OPS, TENSORS, URL
-from tfproto.formats import checkpoints, events, examples, files, models, ops, records, snapshots, tensors
+from tfproto import errors
+from tfproto.formats import (
+    checkpoints,
+    events,
+    examples,
+    files,
+    models,
+    ops,
+    records,
+    snapshots,
+    tensors,
+    tfds,
+)
 
 RELEASES = sorted(Path(__file__).parent.glob("release_*"))
 
@@ -34,6 +48,11 @@ def stored(release):
 
 def numbers(rows):
     return [row.features.feature["n"].int64_list.value[0] for row in rows]
+
+
+def of_the_copy(parts):
+    """Since release 3 a part is tied to one version of its file, and the tests read a copy of that file."""
+    return [records.Part(part.path, part.start, part.stop, part.index) for part in parts]
 
 
 def points(elements):
@@ -102,8 +121,9 @@ def test_values(stored):
 
 
 def test_record_sources(stored):
-    assert numbers(records.read(stored("parts")[1:], tfproto.Example)) == [1, 2]
-    (batch,) = examples.read_batches(stored("parts"), stored("features"))
+    parts = of_the_copy(stored("parts"))
+    assert numbers(records.read(parts[1:], tfproto.Example)) == [1, 2]
+    (batch,) = examples.read_batches(parts, stored("features"))
     assert (batch["n"].tolist(), batch["m"].to_list()) == ([0, 1, 2], [[], [], []])
 
 
@@ -146,7 +166,48 @@ class TestFromRelease2On:
         assert stored("overview").tags == [events.Tag(".", "loss", "scalar", 1, 3, 3, ("loss",))]
         assert stored("media").extension == ".png"
         assert [type(each) for each in stored("more_warnings")] == [files.LossWarning, events.OddValueWarning]
-        assert numbers(records.read(stored("part_with_options"), tfproto.Example)) == [0, 1, 2]
+        assert numbers(records.read(of_the_copy(stored("part_with_options")), tfproto.Example)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("release", RELEASES[2:], ids=lambda folder: folder.name)
+class TestFromRelease3On:
+    def test_compressed_files(self, release):
+        assert tfproto.load(release / "files/op.pbtxt.gz", tfproto.OpDef) == OPS[0]
+        assert list(tfproto.read_delimited(release / "files/ops.bin.gz", tfproto.OpDef)) == OPS
+
+    def test_a_journal_gives_the_new_shards_and_the_next_save_clears_it(self, release, tmp_path):
+        folder = shutil.copytree(release / "files/interrupted", tmp_path / "interrupted")
+        assert numbers(records.read(folder, tfproto.Example)) == [10, 12, 11, 13]
+        examples.write(folder / "train", {"n": np.arange(2)}, shards=1)
+        assert [file.name for file in folder.iterdir()] == ["train-00000-of-00001"]
+
+    def test_generated_modules(self, release):
+        assert run_with([release / "generated"], HERE / "typed_server.py").stdout == ANSWERS
+
+    def test_tfds_descriptions(self, stored):
+        episodes, digits = stored("tfds_info"), stored("tfds_info_with_labels")
+        assert (episodes.name, episodes.version, episodes.splits) == ("episodes", "1.0.0", {"train": 6})
+        assert episodes.features == stored("tfds_features") == tfds.info(store.TFDS / "episodes").features
+        assert (episodes.labels, digits.splits) == ({}, {"train": 12, "test": 4})
+        assert digits.labels == {"label": (store.TFDS / "digits/1.0.0/label.labels.txt").read_text().split()}
+        assert files.verify(stored("tfds_found")).ok
+
+    def test_an_episode_keeps_its_steps(self, stored):
+        episode, expected = stored("tfds_episode"), tfds.open(store.TFDS / "episodes", "train")[0]
+        assert episode["task"] == b"task 5"
+        assert len(episode["steps"]) > 0
+        np.testing.assert_equal(list(episode["steps"]), list(expected["steps"]))
+
+    def test_other_values(self, stored):
+        assert stored("message_differences")[0] == tfproto.Difference("name", "Add", "Abs")
+        assert str(stored("error_with_remedy")) == "p: why; pass force=True to go on"
+        assert isinstance(stored("error_with_remedy"), errors.ExistsError)
+        assert (stored("column_error").column, stored("column_error").is_rounding) == ("c", True)
+        expected = {"s": examples.Variable("text"), "n": examples.Fixed("int64", nullable=True)}
+        assert repr(stored("text_features")) == repr(expected)
+        assert repr(stored("inferred")) == repr({"n": examples.Fixed("int64")})
+        assert stored("description")["graphs"][0]["nodes"] == 1
+        assert not stored("failed_verification").ok
 
 
 def test_new_pickles_name_only_public_modules():
@@ -164,4 +225,8 @@ def test_new_pickles_name_only_public_modules():
         fsspec.filesystem("memory").rm(folder, recursive=True)
     assert {name for name in named if name.startswith("tfproto.") and "._" in name} <= {
         "tfproto._pool.unpickle",
+        # These are inside the values of `tfds`.
+        "tfproto._io._location.Location",
+        "tfproto.formats.tfds._values.Decoder",
+        "tfproto.formats.tfds._values.Steps",
     }
