@@ -128,6 +128,8 @@ class _Update:
         for file in list(self._to_render.values()):
             try:
                 _editions.lower(file, closed)
+            except _editions.NeedsEditions as reason:
+                self._leave_out(file.name, f"protobuf 4.25 could not load it, because {reason}")
             except BuildError as error:
                 self._leave_out(file.name, str(error))
         while lacking := next(self._missing_imports(), None):

@@ -206,6 +206,61 @@ IMPLICIT = "int32 i = 1 [features.field_presence = IMPLICIT];"
         ("M x = 1 [features.message_encoding = DELIMITED];", "M.x has message_encoding = DELIMITED"),
     ],
 )
-def test_what_neither_syntax_can_express_is_refused_by_feature_and_field(tmp_path, body, words):
-    with pytest.raises(BuildError, match=rf"^a\.proto: .*{words}"):
-        lowered(tmp_path, f'import "closed.proto"; message M {{ {body} }}')
+def test_what_neither_syntax_can_express_stays_an_edition_but_not_in_our_schemas(tmp_path, body, words):
+    compiled = lowered(tmp_path, f'import "closed.proto"; message M {{ {body} }}')
+    assert compiled.files[-1].syntax == "editions" and list(compiled.editions) == ["a.proto"]
+    with pytest.raises(BuildError, match=rf"protobuf 4\.25 .* in a\.proto, .*{words}"):
+        _protoc.compile_folder(tmp_path)
+
+
+MIXED = """import "closed.proto";
+    enum Mode { FAST = 0; SAFE = 1; }
+    message Job {
+      Mode mode = 1;
+      int32 tries = 2 [default = 3];
+      int32 rank = 3 [features.field_presence = IMPLICIT];
+      Job next = 4 [features.message_encoding = DELIMITED];
+      Closed level = 5;
+    }"""
+
+
+@pytest.mark.skipif(MAJOR < 5, reason="this protobuf loads no edition")
+@pytest.mark.parametrize("edition", ["2023", "2024"] if MAJOR >= 7 else ["2023"])
+def test_a_module_of_an_edition_has_every_feature(tmp_path, edition):
+    lowered(tmp_path, MIXED, edition)
+    assert main(["a.proto", "-I", str(tmp_path), "--out", str(tmp_path)]) == 0
+    program = """
+import pickle
+from a_pb2 import Job
+job = Job.new_builder().set_mode_value(7).set_rank(0).set_next({"tries": 0}).build()
+assert pickle.loads(pickle.dumps(job)) == Job.from_dict(job.to_dict()) == job
+print(job.to_bytes().hex(), job.tries, hasattr(job, "has_rank"), Job.parse_from(b"\\x28\\x09").has_level())
+"""
+    assert run("-c", program, cwd=tmp_path).stdout == "080723100024 3 False False\n"
+
+
+@pytest.mark.skipif(MAJOR < 5, reason="this protobuf loads no edition")
+@pytest.mark.parametrize("module", ["a_pb2", "embeds_pb2"])
+def test_a_module_of_an_edition_says_which_protobuf_it_needs(tmp_path, module):
+    lowered(tmp_path, MIXED)
+    (tmp_path / "embeds.proto").write_text('syntax = "proto3"; import "a.proto"; message E { Job job = 1; }')
+    assert main([module.replace("_pb2", ".proto"), "-I", str(tmp_path), "--out", str(tmp_path)]) == 0
+    program = f"""
+import google.protobuf
+google.protobuf.__version__ = "5.26.1"
+try:
+    import {module}
+except ImportError as error:
+    print(error)
+"""
+    printed = run("-c", program, cwd=tmp_path).stdout
+    assert re.match(
+        rf"{module} .* 5\.26\.1: .*needs protobuf 5\.27 or newer.* Job\.next has .*DELIMITED", printed
+    )
+
+
+def test_an_edition_is_not_generated_on_a_protobuf_that_cannot_load_it(tmp_path, monkeypatch, capsys):
+    lowered(tmp_path, MIXED)
+    monkeypatch.setattr(protobuf, "__version__", "4.25.0")
+    assert main(["a.proto", "-I", str(tmp_path), "--out", str(tmp_path / "gen")]) == 1
+    assert "needs protobuf 5.27 or newer" in capsys.readouterr().err and not (tmp_path / "gen").exists()

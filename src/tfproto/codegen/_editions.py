@@ -1,4 +1,7 @@
-"""Rewrite a file that uses editions as proto3 or proto2, which every supported protobuf can load."""
+"""Rewrite a file that uses editions in the oldest syntax that can express it.
+
+Every supported protobuf loads proto3 and proto2. Editions need a newer one.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -23,9 +26,19 @@ _DEFAULTS = FeatureSet(
     utf8_validation=FeatureSet.VERIFY,
     message_encoding=FeatureSet.LENGTH_PREFIXED,
 )
+_FEATURES = {field.name for field, _ in _DEFAULTS.ListFields()} | {"json_format"}
 _LANGUAGE_FEATURES = re.compile(r"google/protobuf/\w+_features\.proto")
 _Field = FieldDescriptorProto
 _NEVER_PACKED = (_Field.TYPE_STRING, _Field.TYPE_BYTES, _Field.TYPE_MESSAGE, _Field.TYPE_GROUP)
+_Resolved = tuple[str, Any, Any, FeatureSet]
+"""A declaration's full name, its descriptor, its parent's descriptor, and the features that apply to it."""
+
+OLDEST_PROTOBUF = (5, 27)
+"""The first release of protobuf that loads edition 2023."""
+
+
+class NeedsEditions(BuildError):
+    """Neither proto2 nor proto3 can express a file. The text names the declarations and their features."""
 
 
 def closed_enums(files: Iterable[FileDescriptorProto]) -> set[str]:
@@ -41,26 +54,26 @@ def closed_enums(files: Iterable[FileDescriptorProto]) -> set[str]:
 
 
 def lower(file: FileDescriptorProto, closed: set[str]) -> None:
-    """Rewrite a file in place, if it uses editions. `closed` has the closed enums of it and its imports."""
+    """Rewrite a file in place as proto3 or proto2, if it uses editions.
+
+    Args:
+        file: Any file.
+        closed: The closed enums of the file and of its imports.
+
+    Raises:
+        NeedsEditions: Neither syntax can express the file, which is left as it was.
+    """
     if file.syntax != "editions":
         return
     if file.edition not in _EDITIONS:
         raise BuildError(f"{file.name}: its edition is too new for this tfproto or this protobuf")
     parts = list(_resolved(file, file.package, _DEFAULTS))
-    needs: dict[str, str] = {}
-    for name, part, parent, features in parts:
-        for syntax, why in _needs(name, part, parent, features, closed):
-            needs.setdefault(syntax, f"{name} has {why}, which {syntax} can express")
-    if len(needs) > 1 or "neither" in needs:
-        raise BuildError(
-            f"{file.name}: an edition is compiled as proto2 or proto3, so that protobuf 4.25 can load it, but "
-            + (needs.get("neither") or f"{needs['only proto2']}, and {needs['only proto3']}")
-            + ". Change the feature, or move a declaration to a file of its own"
-        )
-    file.syntax = "proto2" if "only proto2" in needs else "proto3"
-    _drop_editions_fields(file)
+    file.syntax = _choose_syntax(file, parts, closed)
+    file.ClearField("edition")
+    _drop_features(file)
     for _, part, parent, features in parts:
-        _drop_editions_fields(part)
+        _drop_features(part)
+        _drop_visibility(part)
         if isinstance(part, _Field):
             _lower_field(part, parent, features, proto3=file.syntax == "proto3")
     _lower_imports(file)
@@ -68,8 +81,30 @@ def lower(file: FileDescriptorProto, closed: set[str]) -> None:
         file.ClearField("syntax")  # As protoc leaves it.
 
 
-def _resolved(parent: Any, scope: str, inherited: FeatureSet) -> Iterator[tuple[str, Any, Any, FeatureSet]]:
-    """Yield each declaration's full name, descriptor, parent and features. A oneof can set none that matter."""
+def restate_as_2023(file: FileDescriptorProto) -> None:
+    """Rewrite a file of any edition in place as edition 2023, which the most releases of protobuf can load."""
+    file.edition = _EDITIONS[0]  # type: ignore[assignment]
+    _keep_only_wire_features(file)
+    for _, _, part in _schema.declarations(file, file.package):
+        _keep_only_wire_features(part)
+        _drop_visibility(part)
+    _lower_imports(file)
+
+
+def _choose_syntax(file: FileDescriptorProto, parts: list[_Resolved], closed: set[str]) -> str:
+    first_need: dict[str, str] = {}
+    for name, part, parent, features in parts:
+        for syntax, feature in _needs(name, part, parent, features, closed):
+            first_need.setdefault(syntax, f"{name} has {feature}, which {syntax} can express")
+    if "only an edition" in first_need:
+        raise NeedsEditions(f"in {file.name}, {first_need['only an edition']}")
+    if len(first_need) > 1:
+        raise NeedsEditions(f"in {file.name}, {first_need['only proto2']}, and {first_need['only proto3']}")
+    return "proto2" if "only proto2" in first_need else "proto3"
+
+
+def _resolved(parent: Any, scope: str, inherited: FeatureSet) -> Iterator[_Resolved]:
+    """Yield each declaration with its features. A oneof can set none that matter."""
     inherited = _merged(inherited, parent)
     for _, name, part in _schema.children(parent, scope):
         yield name, part, parent, _merged(inherited, part)
@@ -108,7 +143,7 @@ def _needs(
         # A group's message is declared beside its field, under the same name but for the case.
         scope, _, message = part.type_name[1:].rpartition(".")
         is_group = _schema.qualify(scope, message.lower()) == name
-        yield "only proto2" if is_group else "neither", "message_encoding = DELIMITED"
+        yield "only proto2" if is_group else "only an edition", "message_encoding = DELIMITED"
 
 
 def _in_map(parent: Any) -> bool:
@@ -145,14 +180,34 @@ def _lower_field(field: _Field, parent: Any, features: FeatureSet, *, proto3: bo
         parent.oneof_decl.add(name=name)
 
 
-def _drop_editions_fields(part: Any) -> None:
-    for name in {"edition", "visibility"} & set(part.DESCRIPTOR.fields_by_name):
-        part.ClearField(name)
-    for each in (part, *getattr(part, "extension_range", ())):
-        if each.options.HasField("features"):
-            each.options.ClearField("features")
-            if not each.options.ByteSize():
-                each.ClearField("options")
+def _drop_visibility(part: Any) -> None:
+    """Remove `export` and `local`, which only protoc heeds."""
+    if "visibility" in part.DESCRIPTOR.fields_by_name:
+        part.ClearField("visibility")
+
+
+def _with_features(part: Any) -> list[Any]:
+    """Return those of a declaration and its ranges for extensions that set features."""
+    candidates = (part, *getattr(part, "extension_range", ()))
+    return [each for each in candidates if each.options.HasField("features")]
+
+
+def _drop_features(part: Any) -> None:
+    for each in _with_features(part):
+        each.options.ClearField("features")
+        if not each.options.ByteSize():
+            each.ClearField("options")
+
+
+def _keep_only_wire_features(part: Any) -> None:
+    """Remove the features that are for other languages' compilers, and those that edition 2023 lacks."""
+    for each in _with_features(part):
+        kept = {
+            field.name: value
+            for field, value in each.options.features.ListFields()
+            if field.name in _FEATURES
+        }
+        each.options.features.CopyFrom(FeatureSet(**kept))
 
 
 def _lower_imports(file: FileDescriptorProto) -> None:

@@ -5,11 +5,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from google import protobuf
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 import tfproto
 from tfproto import _pool
-from tfproto.codegen import BuildError, _names, _protoc
+from tfproto.codegen import BuildError, _editions, _names, _protoc
 from tfproto.codegen._names import Symbol
 from tfproto.codegen._protoc import Compiled
 from tfproto.codegen._stubs import StubWriter
@@ -34,6 +35,7 @@ def generate(
     inputs = set(places.values())
     # Ours come first, so that a project's own copy of TensorFlow's files is not compiled a second time.
     compiled = _protoc.compile_files(list(places), [tfproto.get_include(), *map(str, folders)])
+    _check_protobuf_loads(compiled)
     own = [file for file in compiled.files if not _is_shipped(file.name)]
     for file in own:
         if not file.name.isascii():
@@ -78,6 +80,36 @@ def generate(
                 raise BuildError(f"{file.name} and another of the files would both be compiled to {path}")
             texts[path] = "\n".join([*_HEADER, *lines, ""]).encode()
     return texts
+
+
+def _check_protobuf_loads(compiled: Compiled) -> None:
+    """Stubs are written from loaded files, so an edition needs as new a protobuf here as in its module."""
+    installed = tuple(map(int, protobuf.__version__.split(".")[:2]))
+    if compiled.editions and installed < _editions.OLDEST_PROTOBUF:
+        reason = next(iter(compiled.editions.values()))
+        raise BuildError(f"protobuf {protobuf.__version__} is too old: {_needs_newer_protobuf(reason)}")
+
+
+def _needs_newer_protobuf(reason: str) -> str:
+    version = ".".join(map(str, _editions.OLDEST_PROTOBUF))
+    return f"this schema needs protobuf {version} or newer, because {reason}. Run: pip install 'protobuf>={version}'"
+
+
+def _protobuf_version_check(compiled: Compiled, files: list[FileDescriptorProto]) -> list[str]:
+    """Return the lines that refuse an old protobuf, if one of the files that a module loads is an edition."""
+    reasons = [compiled.editions[file.name] for file in files if file.name in compiled.editions]
+    if not reasons:
+        return []
+    explanation = _needs_newer_protobuf(reasons[-1])
+    return [
+        "from google.protobuf import __version__ as _protobuf_version",
+        f"if tuple(map(int, _protobuf_version.split('.')[:2])) < {_editions.OLDEST_PROTOBUF}:",
+        "    raise ImportError(",
+        "        f'{__name__} cannot load on protobuf {_protobuf_version}: '",
+        f"        {explanation!r},",
+        "        name=__name__,",
+        "    )",
+    ]
 
 
 def _expand(path: str, folders: list[Path]) -> list[Path]:
@@ -156,6 +188,7 @@ def _definition(
         else:
             embedded.append(each)
     return [
+        *_protobuf_version_check(compiled, [*embedded, file]),
         *_imports(imported),
         "",
         "_FILES = {",

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet
@@ -22,9 +22,11 @@ _WARNING = re.compile(r": warning: |^WARNING: |^W\d{4} ")
 @dataclass
 class Compiled:
     files: list[FileDescriptorProto]
-    """Each after the files that it imports, the well-known types included. None uses editions."""
+    """Each after the files that it imports, the well-known types included."""
     comments: dict[str, str]
     """By the full name of a declaration, as they are in the source. An enum's values are named within it."""
+    editions: dict[str, str] = field(default_factory=dict)
+    """For each file that is still an edition, why it could not become proto3 or proto2."""
 
     def pool(self) -> DescriptorPool:
         pool = DescriptorPool()
@@ -65,9 +67,14 @@ def compile_folder(folder: Path) -> Compiled:
     names = [f"./{name}" for name in proto_files(folder)]
     if not names:
         raise BuildError(f"no .proto files in {folder}")
-    return compile_files(
-        [*names, *(f"google/protobuf/{name}.proto" for name in _WELL_KNOWN.split())], ["."], folder
-    )
+    names += [f"google/protobuf/{name}.proto" for name in _WELL_KNOWN.split()]
+    compiled = compile_files(names, ["."], folder)
+    for reason in compiled.editions.values():
+        raise BuildError(
+            f"tfproto's own schemas are compiled as proto2 or proto3, so that protobuf 4.25 can load them, but"
+            f" {reason}. Change the feature, or move a declaration to a file of its own"
+        )
+    return compiled
 
 
 def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | None = None) -> Compiled:
@@ -89,7 +96,7 @@ def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | 
             raise BuildError("\n".join(["protoc (from grpcio-tools) failed:", *faults]))
         files = list(FileDescriptorSet.FromString(output.read_bytes()).file)
 
-    comments, closed = {}, _editions.closed_enums(files)
+    comments = {}
     for file in files:
         locations = {tuple(location.path): location for location in file.source_code_info.location}
         for path, name, part in _schema.declarations(file, file.package):
@@ -103,8 +110,20 @@ def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | 
             if location and not file.name.startswith("google/protobuf/"):
                 comments[name] = _text(location.leading_comments) + _text(location.trailing_comments)
         file.ClearField("source_code_info")
-        _editions.lower(file, closed)
-    return Compiled(files, comments)
+    return Compiled(files, comments, _lower_editions(files))
+
+
+def _lower_editions(files: list[FileDescriptorProto]) -> dict[str, str]:
+    """Rewrite each edition as proto3 or proto2 if possible, and return the reason for each of the others."""
+    closed = _editions.closed_enums(files)
+    reasons = {}
+    for file in files:
+        try:
+            _editions.lower(file, closed)
+        except _editions.NeedsEditions as reason:
+            _editions.restate_as_2023(file)
+            reasons[file.name] = str(reason)
+    return reasons
 
 
 def _text(comment: str | bytes) -> str:
