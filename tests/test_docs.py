@@ -1,4 +1,4 @@
-"""The examples in the docs and docstrings run, in a copy of tests/fixtures, and print what they show."""
+"""The examples in the docs and docstrings run, and print what they show."""
 
 import doctest
 import importlib
@@ -8,6 +8,7 @@ import pkgutil
 import re
 import shlex
 import shutil
+import sys
 from importlib import metadata
 
 import pytest
@@ -17,27 +18,35 @@ from tests import corpus
 from tests.programs import run
 from tfproto import cli
 
-PAGES = [corpus.ROOT / "README.md", *sorted((corpus.ROOT / "docs").glob("*.md"))]
+PAGES = [corpus.ROOT / "README.md", *sorted((corpus.ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LIVE_IMPORT = re.compile(r"(import|from) (tensorflow|tensorboard|keras|torch|safetensors\.torch|ptars|grain)")
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 def runs(page):
-    """A page runs up to the first example that imports TensorFlow, and in full as a live test."""
-    blocks = BLOCK.findall(page.read_text())
-    plain = list(
-        itertools.takewhile(lambda block: not re.search("(import|from) tensorflow", block[1]), blocks)
-    )
+    """A page runs up to the first example that needs more than the test extra, and in full as a live test."""
+    name = page.relative_to(corpus.ROOT).as_posix().removeprefix("docs/")
+    blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
+    plain = list(itertools.takewhile(lambda block: not LIVE_IMPORT.search(block[1]), blocks))
     if plain:
-        yield pytest.param(page, plain, id=page.name)
+        yield pytest.param(page, plain, id=name)
     if plain != blocks:
-        yield pytest.param(page, blocks, id=f"{page.name}-live", marks=pytest.mark.live)
+        yield pytest.param(page, blocks, id=f"{name}-live", marks=pytest.mark.live)
+
+
+def starting_folder(page, tmp_path):
+    """The tutorial and the recipes start in an empty folder. The other pages have the fixtures at hand."""
+    if page.name == "tutorial.md" or page.parent.name == "recipes":
+        return tmp_path
+    shutil.copytree(corpus.FIXTURES, tmp_path / "tests/fixtures")
+    return tmp_path if page.name == "README.md" else tmp_path / "tests/fixtures"
 
 
 @pytest.mark.parametrize(("page", "blocks"), [each for page in PAGES for each in runs(page)])
 def test_a_pages_examples(page, blocks, tmp_path, monkeypatch, capsys):
-    shutil.copytree(corpus.FIXTURES, tmp_path / "tests/fixtures")
-    monkeypatch.chdir(tmp_path if page.name == "README.md" else tmp_path / "tests/fixtures")
+    monkeypatch.chdir(starting_folder(page, tmp_path))
+    monkeypatch.setattr(sys, "path", list(sys.path))
     names = {}
     for language, code in blocks:
         if language == "python":
