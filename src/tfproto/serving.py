@@ -22,9 +22,10 @@ from tfproto import Builder
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
 from tfproto.errors import DecodeError, UsageError, located
-from tfproto.formats import _warmup, models, records, tensors
+from tfproto.formats import models, records, tensors
 from tfproto.formats._arrays._coercion import about
-from tfproto.formats._layout import graph_file
+from tfproto.formats._finding._layout import graph_file
+from tfproto.formats.models import _warmup
 from tfproto.pb.tensorflow import TensorProto
 from tfproto.pb.tensorflow.serving import (
     ClassificationRequest,

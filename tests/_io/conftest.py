@@ -10,7 +10,7 @@ from tests._io import servers
 
 @pytest.fixture(autouse=True)
 def no_waiting_between_tries(monkeypatch):
-    monkeypatch.setattr("tfproto._io._requests._WAITS", (0, 0, 0, 0))
+    monkeypatch.setattr("tfproto._io.remote._requests._WAITS", (0, 0, 0, 0))
 
 
 @pytest.fixture(scope="session")

@@ -16,9 +16,10 @@ import pytest
 import tfproto
 from tests.formats.handmade import record
 from tests.programs import run
-from tfproto._io import _commit, _local
+from tfproto._io import _local
 from tfproto._io._location import Location
 from tfproto.formats import checkpoints, examples, records
+from tfproto.formats._saving import _commit
 
 
 @pytest.mark.parametrize("compression", [None, "GZIP", "SNAPPY"])

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from tfproto._io import _files, _turns
+from tfproto._io import _files, _locks
 from tfproto._io._location import Location, is_path
 from tfproto._wire import _gzip
 from tfproto.errors import UsageError
@@ -54,7 +54,7 @@ def appending(target: Any, check: Callable[[Location], object]) -> Iterator[Any]
 
 def _turn(path: Location) -> AbstractContextManager[object]:
     """Appenders take turns, except on Windows, where a lock needs a package that the core does without."""
-    return nullcontext() if sys.platform == "win32" else _turns.on_disk(path.resolved())
+    return nullcontext() if sys.platform == "win32" else _locks.on_disk(path.resolved())
 
 
 @contextmanager

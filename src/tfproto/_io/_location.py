@@ -158,7 +158,7 @@ class Location:
         if not self.is_remote:
             return _LOCAL
         require_extra("formats", "fsspec")
-        from tfproto._io._remote import RemoteStorage
+        from tfproto._io.remote._fsspec import RemoteStorage
 
         return RemoteStorage()
 
@@ -203,7 +203,7 @@ class Location:
         children = self.stored_children()
         if not any(DRAFT_PREFIX in child.text for child in children):
             return children
-        from tfproto._io._journal import followed
+        from tfproto.formats._finding._journal import followed
 
         return followed(children)
 

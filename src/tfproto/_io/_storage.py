@@ -1,4 +1,4 @@
-"""What a place that keeps files must be able to do. `_local` and `_remote` are the two that do it."""
+"""What a place that keeps files must be able to do. `_local` and `remote` are the two that do it."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ from tests import corpus
 from tests.digests import digest
 from tests.formats import handmade
 from tfproto.formats import checkpoints, events, examples, files, records
-from tfproto.formats._tensor_sets import is_partial
+from tfproto.formats._protocol._tensor_sets import is_partial
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfproto.formats.files.LossWarning")
 

@@ -19,8 +19,8 @@ import numpy as np
 
 from tfproto._io import _files
 from tfproto.errors import DecodeError
-from tfproto.formats._format import Format, Writer
-from tfproto.formats._tensor_sets import InMemory, carried
+from tfproto.formats._protocol._format import Format, Writer
+from tfproto.formats._protocol._tensor_sets import InMemory, carried
 
 
 def write(tensors, target, job):

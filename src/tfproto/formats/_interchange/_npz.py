@@ -20,16 +20,16 @@ from tfproto import _wire
 from tfproto._io import _files
 from tfproto._io._location import Location
 from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, UnsupportedError
-from tfproto.formats import _tensor_sets
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._coercion import as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
-from tfproto.formats._checking import Checking
-from tfproto.formats._format import Job, Writer
-from tfproto.formats._found import Found
-from tfproto.formats._listing import File
-from tfproto.formats._tensor_sets import RUN_SIZE, Listed, TensorFormat, TensorSet
+from tfproto.formats._finding._found import Found
+from tfproto.formats._finding._listing import File
+from tfproto.formats._protocol import _tensor_sets
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._format import Job, Writer
+from tfproto.formats._protocol._tensor_sets import RUN_SIZE, Listed, TensorFormat, TensorSet
 
 _START = re.compile(rb"PK\x03\x04.{26}[^\x00]{0,1000}?\.npy", re.DOTALL)
 # What zipfile and NumPy raise for a damaged archive or header. NotImplementedError is a RuntimeError.

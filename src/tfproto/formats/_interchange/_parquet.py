@@ -11,13 +11,14 @@ from typing import Any, BinaryIO
 from tfproto._io import _files
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, UsageError, require_extra
-from tfproto.formats._checking import Checking
-from tfproto.formats._format import Job, ShardedFormat, Summary, Writer
-from tfproto.formats._found import Found, places
+from tfproto.formats._finding import _partitions
+from tfproto.formats._finding._found import Found, places
+from tfproto.formats._finding._listing import File
 from tfproto.formats._interchange import _row_groups
-from tfproto.formats._listing import File
-from tfproto.formats._meter import Meter, size_of
-from tfproto.formats._rows import _frames, _partitions
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._format import Job, ShardedFormat, Summary, Writer
+from tfproto.formats._protocol._progress import Meter, size_of
+from tfproto.formats._rows import _frames
 from tfproto.formats._rows._pyarrow import pyarrow
 
 _MAGIC = b"PAR1"

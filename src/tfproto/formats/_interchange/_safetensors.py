@@ -16,14 +16,14 @@ import numpy as np
 from tfproto._io import _files
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, LimitError
-from tfproto.formats import _tensor_sets
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
-from tfproto.formats._format import Job, Writer
-from tfproto.formats._found import Found
-from tfproto.formats._listing import File
-from tfproto.formats._tensor_sets import RUN_SIZE, Listed, TensorFormat, TensorSet
+from tfproto.formats._finding._found import Found
+from tfproto.formats._finding._listing import File
+from tfproto.formats._protocol import _tensor_sets
+from tfproto.formats._protocol._format import Job, Writer
+from tfproto.formats._protocol._tensor_sets import RUN_SIZE, Listed, TensorFormat, TensorSet
 
 METADATA = "__metadata__"
 CODES = {"bool": "BOOL", "bfloat16": "BF16", "complex64": "C64"}

@@ -1,1 +1,1 @@
-"""The TFRecord container: checksums, compression, the scanner, read-ahead and sets of shards."""
+"""The TFRecord container: checksums, compression and the scanner."""

@@ -9,13 +9,13 @@ from typing import Any
 
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, ExistsError, UsageError
-from tfproto.formats import _message_classes, _saver
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions, TensorInfo
-from tfproto.formats._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file, model_around
-from tfproto.formats.checkpoints import _object_graph
+from tfproto.formats._finding import _message_classes
+from tfproto.formats._finding._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file, model_around
+from tfproto.formats.checkpoints import _object_graph, _saver
 from tfproto.formats.checkpoints._object_paths import Node, partners, paths_in, shortest_tree
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel, SavedObject
 

@@ -19,7 +19,7 @@ from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError, 
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._shapes import Shape
-from tfproto.formats._layout import DATA_SUFFIX, INDEX
+from tfproto.formats._finding._layout import DATA_SUFFIX, INDEX
 from tfproto.formats._recordio._crc import crc, mask
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table
 from tfproto.formats.checkpoints._slices import Box

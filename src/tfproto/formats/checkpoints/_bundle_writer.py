@@ -8,7 +8,6 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from tfproto._io import _commit
 from tfproto._io._files import Draft
 from tfproto._io._location import Location
 from tfproto.errors import UnsupportedError
@@ -16,6 +15,7 @@ from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions
 from tfproto.formats._recordio._crc import crc, mask
+from tfproto.formats._saving import _commit
 from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table
 from tfproto.formats.checkpoints._bundle import index_path, shard_path, shards_at
 from tfproto.formats.tensors import from_numpy

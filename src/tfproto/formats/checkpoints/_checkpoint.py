@@ -12,15 +12,15 @@ from contextlib import AbstractContextManager
 from itertools import chain
 from typing import Any
 
-from tfproto._io import _commit
-from tfproto._io._ahead import ahead, fetched_once
 from tfproto._io._location import AnyPath, Location
+from tfproto._io._prefetch import ahead, fetched_once
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, located
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import Partitions, TensorInfo, Tensors
-from tfproto.formats._layout import MAX_DEPTH
+from tfproto.formats._finding._layout import MAX_DEPTH
+from tfproto.formats._saving import _commit
 from tfproto.formats.checkpoints import (
     _beside,
     _bundle,

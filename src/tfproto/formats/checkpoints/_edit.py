@@ -12,7 +12,7 @@ from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
-from tfproto.formats._layout import VARIABLES, graph_file
+from tfproto.formats._finding._layout import VARIABLES, graph_file
 from tfproto.formats.checkpoints import _graph_drop, _object_graph
 from tfproto.formats.checkpoints._checkpoint import Checkpoint, write
 from tfproto.formats.checkpoints._graph_edit import GraphEdit

@@ -10,16 +10,17 @@ from dataclasses import replace
 
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error, Remedy, UsageError
-from tfproto.formats import _listing, _shard_names, _tensor_sets
 from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
-from tfproto.formats._checking import Checking
-from tfproto.formats._format import Contents, Format, Job, Summary, Writer, is_descriptor
-from tfproto.formats._found import Found, places, with_files
-from tfproto.formats._layout import DATA_SUFFIX, INDEX, STATE, V1_DTYPES, V1_SHARD
-from tfproto.formats._listing import File
-from tfproto.formats._tensor_sets import TensorSet, is_partial
+from tfproto.formats._finding import _listing, _shard_names
+from tfproto.formats._finding._found import Found, places, with_files
+from tfproto.formats._finding._layout import DATA_SUFFIX, INDEX, STATE, V1_DTYPES, V1_SHARD
+from tfproto.formats._finding._listing import File
+from tfproto.formats._protocol import _tensor_sets
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._format import Contents, Format, Job, Summary, Writer, is_descriptor
+from tfproto.formats._protocol._tensor_sets import TensorSet, is_partial
 from tfproto.formats.checkpoints import _beside, _locate
 from tfproto.formats.checkpoints._checkpoint import Checkpoint, write
 from tfproto.formats.checkpoints._recorded import WEIGHT

@@ -9,14 +9,22 @@ from contextlib import closing
 from google.protobuf import text_format
 
 from tfproto._facade import _message_files
-from tfproto._io import _files, _patterns
+from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, UnsupportedError, UsageError, located
-from tfproto.formats import _layout, _listing, _other_formats
-from tfproto.formats._found import Found
-from tfproto.formats._layout import DATA_SUFFIX, INDEX, MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file
-from tfproto.formats._listing import File, Listing
+from tfproto.formats._finding import _layout, _listing, _other_formats, _patterns
+from tfproto.formats._finding._found import Found
+from tfproto.formats._finding._layout import (
+    DATA_SUFFIX,
+    INDEX,
+    MODEL_FILES,
+    STATE,
+    V1_SHARD,
+    VARIABLES,
+    graph_file,
+)
+from tfproto.formats._finding._listing import File, Listing
 from tfproto.formats.checkpoints._bundle import index_path, shards_at
 from tfproto.pb.tensorflow import CheckpointState
 

@@ -13,7 +13,7 @@ from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error, Remedy, UnsupportedError, located
 from tfproto.formats._arrays import _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._arrays._dtypes import Array, DType
-from tfproto.formats._layout import V1_DTYPES
+from tfproto.formats._finding._layout import V1_DTYPES
 from tfproto.formats._recordio import _snappy
 from tfproto.formats.checkpoints import _ordered_code, _slices, _store, _table
 from tfproto.formats.checkpoints._slices import Box

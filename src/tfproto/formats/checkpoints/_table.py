@@ -13,7 +13,7 @@ from tfproto._io._files import RandomFile
 from tfproto._io._location import Location
 from tfproto._wire import _varint
 from tfproto.errors import ChecksumError, DecodeError, LimitError, TruncatedError, located
-from tfproto.formats._layout import TABLE_MAGIC as MAGIC
+from tfproto.formats._finding._layout import TABLE_MAGIC as MAGIC
 from tfproto.formats._recordio import _crc, _snappy
 from tfproto.formats.checkpoints import _store
 

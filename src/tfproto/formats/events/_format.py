@@ -12,11 +12,11 @@ from tfproto._io._location import Location
 from tfproto.errors import Remedy
 from tfproto.formats import events
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._checking import Checking
-from tfproto.formats._format import Contents, Format, Job, Summary
-from tfproto.formats._found import Found, places, with_files
-from tfproto.formats._listing import File
-from tfproto.formats._recordio import _recognition
+from tfproto.formats._finding import _recognition
+from tfproto.formats._finding._found import Found, places, with_files
+from tfproto.formats._finding._listing import File
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._format import Contents, Format, Job, Summary
 from tfproto.formats.records._format import RecordFormat
 from tfproto.pb.tensorflow import Event
 

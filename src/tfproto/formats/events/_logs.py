@@ -6,12 +6,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing
 
-from tfproto._io import _files, _patterns
+from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import DecodeError, IncompleteLogWarning, TruncatedError
-from tfproto.formats import _listing
-from tfproto.formats._recordio import _recognition, _record_runs, _scanner
-from tfproto.formats._recordio._record_runs import Part
+from tfproto.formats._finding import _listing, _patterns, _recognition
+from tfproto.formats._reading import _record_runs
+from tfproto.formats._reading._record_runs import Part
+from tfproto.formats._recordio import _scanner
 from tfproto.formats._recordio._scanner import Batch
 
 _SMALL = 1 << 18

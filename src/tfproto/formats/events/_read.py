@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
-from tfproto._io import _files, _patterns
+from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, TruncatedError
-from tfproto.formats import _listing
-from tfproto.formats._recordio import _recognition, _record_runs, _scanner
-from tfproto.formats._recordio._record_runs import Part
+from tfproto.formats._finding import _listing, _patterns, _recognition
+from tfproto.formats._reading import _record_runs
+from tfproto.formats._reading._record_runs import Part
+from tfproto.formats._recordio import _scanner
 from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.events import _logs
 from tfproto.formats.events._reading import Reading

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from tfproto import _wire
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import DecodeError, OddValueWarning, Remedy, UsageError
-from tfproto.formats._recordio import _record_runs
-from tfproto.formats._recordio._record_runs import Part
+from tfproto.formats._reading import _record_runs
+from tfproto.formats._reading._record_runs import Part
 from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.events import _logs, _run
 from tfproto.formats.events._run import Run, Series

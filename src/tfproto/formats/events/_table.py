@@ -13,7 +13,7 @@ from tfproto import _kernel, _wire
 from tfproto.errors import Error
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._recordio import _record_runs
+from tfproto.formats._reading import _record_runs
 from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.events import _run, _summaries
 from tfproto.formats.events._reading import Log, Odd, Reading

@@ -12,7 +12,7 @@ from tfproto._io import _files, _streams
 from tfproto._io._location import Location, is_path
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, require_extra
-from tfproto.formats._recordio._record_runs import Sources
+from tfproto.formats._reading._record_runs import Sources
 from tfproto.formats._recordio._window import CHUNK
 from tfproto.formats._rows._pyarrow import pyarrow
 from tfproto.formats.examples import _sources

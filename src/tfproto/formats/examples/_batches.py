@@ -14,7 +14,7 @@ from tfproto._wire import MAX_SIZE
 from tfproto.formats._arrays import _dtypes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._recordio._record_runs import Sources
+from tfproto.formats._reading._record_runs import Sources
 from tfproto.formats.examples import _columns, _sources
 from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, Decoder, RowError, Want
 from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, TEXT, feature_of

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from tfproto import _kernel, _wire
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError
-from tfproto.formats._recordio._record_runs import Sources
+from tfproto.formats._reading._record_runs import Sources
 from tfproto.formats.examples import _columns
 from tfproto.formats.examples._batches import Fixed, Variable
 from tfproto.formats.examples._columns import FEATURE_LISTS, FEATURES, ONLY_FEATURES, RowError

@@ -14,10 +14,11 @@ from tfproto import _wire
 from tfproto._io._location import Location
 from tfproto._wire import _unknown, _varint
 from tfproto.errors import ColumnError, DecodeError, Error, Remedy, UsageError, require_extra
-from tfproto.formats import _listing, examples, records
-from tfproto.formats._format import Job, Summary
-from tfproto.formats._found import Found, places, with_files
-from tfproto.formats._recordio import _dealing
+from tfproto.formats import examples, records
+from tfproto.formats._finding import _listing
+from tfproto.formats._finding._found import Found, places, with_files
+from tfproto.formats._protocol._format import Job, Summary
+from tfproto.formats._saving import _shard_writer
 from tfproto.formats.examples import _tables, _writing
 from tfproto.formats.examples._census import Census
 from tfproto.formats.examples._columns import FEATURE_LISTS, RowError
@@ -41,7 +42,7 @@ def _write(rows: Any, target: Location, job: Job) -> int:
         rounded.add(error.column)
 
     groups = _writing.serialized(_tables.tables_in(rows, lose))
-    count = _dealing.write(target, groups, compression_for(target, job), job.options.get("shards"))
+    count = _shard_writer.write(target, groups, compression_for(target, job), job.options.get("shards"))
     for field in rows.schema:
         if re.search(r"(^|[ =])double", str(field.type)) and field.name not in rounded:
             job.changed.append(

@@ -11,11 +11,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from tfproto._io._location import Location, is_path
 from tfproto.errors import Error
-from tfproto.formats._found import Found, places
-from tfproto.formats._recordio import _datasets, _record_runs
-from tfproto.formats._recordio._record_runs import Sources
+from tfproto.formats._finding import _datasets, _partitions
+from tfproto.formats._finding._found import Found, places
+from tfproto.formats._reading import _record_runs
+from tfproto.formats._reading._record_runs import Sources
 from tfproto.formats._recordio._scanner import Batch
-from tfproto.formats._rows import _partitions
 from tfproto.formats.examples._columns import Column, Decoder, RowError, kinds_in
 from tfproto.formats.examples._features import BYTES, FLOATS, INTS, from_dict
 

@@ -9,7 +9,7 @@ from tfproto._io._location import AnyPath
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import ColumnError, LimitError
-from tfproto.formats._recordio import _dealing
+from tfproto.formats._saving import _shard_writer
 from tfproto.formats.examples import _columns, _tables
 from tfproto.formats.examples._features import DTYPES
 from tfproto.formats.examples._tables import Table
@@ -56,7 +56,7 @@ def write(
         >>> [list(examples.to_dict(record)) for record in records.read("memory://write/train-00001-of-00002")]
         [['id']]
     """
-    return _dealing.write(path, serialized(_tables.tables_in(data)), compression, shards)
+    return _shard_writer.write(path, serialized(_tables.tables_in(data)), compression, shards)
 
 
 def serialized(tables: Iterator[Table]) -> Iterator[list[bytes]]:

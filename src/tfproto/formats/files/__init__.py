@@ -10,8 +10,8 @@ checkpoint
 
 from tfproto import _moved
 from tfproto.errors import LossWarning, UnrecognisedError, UsageError
-from tfproto.formats._found import Found
-from tfproto.formats._tensor_sets import TensorSet
+from tfproto.formats._finding._found import Found
+from tfproto.formats._protocol._tensor_sets import TensorSet
 from tfproto.formats.files._convert import Conversion, convert
 from tfproto.formats.files._formats import Kind, targets
 from tfproto.formats.files._identify import identify, identify_all, missing_shards, walk

@@ -12,9 +12,9 @@ from google.protobuf.message import Message
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, ExistsError, LossWarning, Remedy, UsageError
-from tfproto.formats._format import Format, Job, Writer, is_descriptor
-from tfproto.formats._found import Found, places
-from tfproto.formats._meter import Meter, Progress
+from tfproto.formats._finding._found import Found, places
+from tfproto.formats._protocol._format import Format, Job, Writer, is_descriptor
+from tfproto.formats._protocol._progress import Meter, Progress
 from tfproto.formats.files._formats import FORMATS, writers_for
 from tfproto.formats.files._identify import identify, resolved
 from tfproto.formats.files._inspect import format_of

@@ -5,14 +5,14 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from tfproto.formats._bare_messages import DelimitedFormat, MessageFormat
-from tfproto.formats._format import Capability, Format, Writer
 from tfproto.formats._interchange._npz import NpzFormat
 from tfproto.formats._interchange._parquet import ParquetFormat
 from tfproto.formats._interchange._safetensors import SafetensorsFormat
+from tfproto.formats._protocol._format import Capability, Format, Writer
 from tfproto.formats.checkpoints._format import CheckpointFormat
 from tfproto.formats.events._format import EventFormat
 from tfproto.formats.examples._format import ExampleFormat
+from tfproto.formats.files._bare_messages import DelimitedFormat, MessageFormat
 from tfproto.formats.models._format import ModelFormat
 from tfproto.formats.snapshots._format import SnapshotFormat
 from tfproto.formats.tfds._format import TfdsFormat

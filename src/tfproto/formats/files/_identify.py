@@ -9,13 +9,13 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto import _wire
-from tfproto._io import _ahead
+from tfproto._io import _prefetch
 from tfproto._io._location import AnyPath, Location, is_path
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Remedy, TruncatedError, UnrecognisedError, UsageError
-from tfproto.formats import _listing
-from tfproto.formats._format import Format
-from tfproto.formats._found import Found, places, with_files
+from tfproto.formats._finding import _listing
+from tfproto.formats._finding._found import Found, places, with_files
+from tfproto.formats._protocol._format import Format
 from tfproto.formats.files import _walk
 from tfproto.formats.files._formats import BY_KIND, FOLDER, FORMATS, Kind
 
@@ -118,7 +118,7 @@ def identify_all(
     if is_path(paths):
         raise TypeError("expected a list of paths; for one, use identify")
     given = [as_given(path, message, ignore_unknown, max_size) for path in paths]
-    named = _ahead.with_stats(dict.fromkeys(Location(each.path) for each in given))
+    named = _prefetch.with_stats(dict.fromkeys(Location(each.path) for each in given))
     plain = [file for file in named if file.is_file()]
     listings = _listing.of_matches(plain, given[0]) if kind is None and len(plain) > 1 else []
     groups = [found for listing in listings for found in _walk.claims(listing)]

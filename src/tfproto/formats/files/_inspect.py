@@ -12,10 +12,10 @@ from tfproto.errors import Error, UsageError
 from tfproto.formats import events
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
-from tfproto.formats._format import Format, Job
-from tfproto.formats._found import Found, places
-from tfproto.formats._meter import Meter, Progress, size_of
-from tfproto.formats._tensor_sets import TensorSet
+from tfproto.formats._finding._found import Found, places
+from tfproto.formats._protocol._format import Format, Job
+from tfproto.formats._protocol._progress import Meter, Progress, size_of
+from tfproto.formats._protocol._tensor_sets import TensorSet
 from tfproto.formats.events import _format as logs
 from tfproto.formats.events import _media_files
 from tfproto.formats.files import _walk

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import Message
 
-from tfproto._io._ahead import overlapped
 from tfproto._io._location import AnyPath, Location
+from tfproto._io._prefetch import overlapped
 from tfproto._io._storage import FIRST_READ
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, UsageError
-from tfproto.formats._checking import Checking
-from tfproto.formats._found import Found, places
-from tfproto.formats._meter import Meter, Progress
-from tfproto.formats._recordio._recognition import RECORDS
+from tfproto.formats._finding._found import Found, places
+from tfproto.formats._finding._recognition import RECORDS
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._progress import Meter, Progress
 from tfproto.formats.files import _identify, _walk
 from tfproto.formats.files._formats import BY_KIND, FOLDER
 

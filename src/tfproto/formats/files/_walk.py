@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tfproto._facade import _message_files
-from tfproto._io import _patterns
-from tfproto._io._ahead import fetched_once
 from tfproto._io._location import Location
+from tfproto._io._prefetch import fetched_once
 from tfproto.errors import Error, UsageError
-from tfproto.formats import _listing, _other_formats
-from tfproto.formats._found import Found, places, with_files
-from tfproto.formats._listing import File, Listing, Locate
+from tfproto.formats._finding import _listing, _other_formats, _patterns
+from tfproto.formats._finding._found import Found, places, with_files
+from tfproto.formats._finding._listing import File, Listing, Locate
 from tfproto.formats._recordio import _compression
 from tfproto.formats.files._formats import FORMATS, Kind
 

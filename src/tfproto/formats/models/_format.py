@@ -11,16 +11,17 @@ from google.protobuf.message import Message
 
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error, ExistsError, UnsupportedError
-from tfproto.formats import _listing, _message_classes, _warmup, checkpoints, ops
+from tfproto.formats import checkpoints, ops
 from tfproto.formats._arrays import _shapes
-from tfproto.formats._checking import Checking
-from tfproto.formats._format import Format, Job, Summary, Writer
-from tfproto.formats._found import Found
-from tfproto.formats._layout import FINGERPRINT, INDEX, MODEL_FILES, VARIABLES, model_around
-from tfproto.formats._listing import File
-from tfproto.formats._tensor_sets import InMemory, TensorSet
+from tfproto.formats._finding import _listing, _message_classes
+from tfproto.formats._finding._found import Found
+from tfproto.formats._finding._layout import FINGERPRINT, INDEX, MODEL_FILES, VARIABLES, model_around
+from tfproto.formats._finding._listing import File
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._format import Format, Job, Summary, Writer
+from tfproto.formats._protocol._tensor_sets import InMemory, TensorSet
 from tfproto.formats.checkpoints._format import CheckpointFormat, Stored, decisions
-from tfproto.formats.models import _open, _verify
+from tfproto.formats.models import _open, _verify, _warmup
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel
 

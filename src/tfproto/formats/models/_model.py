@@ -7,13 +7,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import PurePosixPath
 
-from tfproto._io._ahead import fetched_once
 from tfproto._io._location import Location
+from tfproto._io._prefetch import fetched_once
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import located, without_secrets
-from tfproto.formats import _saver, checkpoints
+from tfproto.formats import checkpoints
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._layout import VARIABLES
+from tfproto.formats._finding._layout import VARIABLES
+from tfproto.formats.checkpoints import _saver
 from tfproto.formats.models import _signatures
 from tfproto.formats.models._constants import Constants
 from tfproto.formats.models._signatures import Signature, TensorSpec

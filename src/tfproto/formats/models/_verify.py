@@ -9,12 +9,14 @@ from tfproto import _wire
 from tfproto._facade import _message_files
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, Error, TruncatedError
-from tfproto.formats import _listing, _message_classes, _warmup, checkpoints, ops, records
-from tfproto.formats._checking import Checking
-from tfproto.formats._found import Found
-from tfproto.formats._layout import FINGERPRINT, INDEX, MODEL_FILES, node_name
-from tfproto.formats._tensor_sets import InMemory
+from tfproto.formats import checkpoints, ops, records
+from tfproto.formats._finding import _listing, _message_classes
+from tfproto.formats._finding._found import Found
+from tfproto.formats._finding._layout import FINGERPRINT, INDEX, MODEL_FILES, node_name
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._tensor_sets import InMemory
 from tfproto.formats.checkpoints._format import read_through
+from tfproto.formats.models import _warmup
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import AssetFileDef, CollectionDef, FingerprintDef, GraphDef, MetaGraphDef
 

@@ -13,18 +13,19 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto import _wire
-from tfproto._io import _journal
 from tfproto._io._location import Location
 from tfproto._wire import _unknown
 from tfproto.errors import DecodeError, Error, LimitError
-from tfproto.formats import _listing, _shard_names
-from tfproto.formats._checking import Checking
-from tfproto.formats._format import Capability, Contents, Job, ShardedFormat, Summary, Writer
-from tfproto.formats._found import Found, message_class, places, with_files
-from tfproto.formats._listing import File
-from tfproto.formats._meter import Meter
-from tfproto.formats._recordio import _compression, _datasets, _dealing, _recognition, _record_runs, _scanner
+from tfproto.formats._finding import _datasets, _journal, _listing, _recognition, _shard_names
+from tfproto.formats._finding._found import Found, message_class, places, with_files
+from tfproto.formats._finding._listing import File
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._format import Capability, Contents, Job, ShardedFormat, Summary, Writer
+from tfproto.formats._protocol._progress import Meter
+from tfproto.formats._reading import _record_runs
+from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats._recordio._scanner import Batch
+from tfproto.formats._saving import _shard_writer
 from tfproto.formats.records import _reader
 
 _SAMPLE = 32
@@ -40,7 +41,7 @@ def compression_for(target: Location, job: Job) -> str | None:
 
 
 def _write(messages: Iterator[bytes], target: Location, job: Job) -> int:
-    return _dealing.write(
+    return _shard_writer.write(
         target, _in_groups(messages), compression_for(target, job), job.options.get("shards")
     )
 

@@ -13,14 +13,15 @@ from itertools import accumulate, chain, count, groupby, pairwise, product
 from typing import Any, TypeVar, overload
 
 from tfproto import _kernel, _wire
-from tfproto._io._ahead import overlapped
 from tfproto._io._files import OpenFiles, RandomFile
 from tfproto._io._location import AnyPath, Location
+from tfproto._io._prefetch import overlapped
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
-from tfproto.formats._recordio import _compression, _datasets, _scanner
+from tfproto.formats._finding import _datasets
+from tfproto.formats._reading._record_runs import Part, part_of
+from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats._recordio._crc import crc
-from tfproto.formats._recordio._record_runs import Part, part_of
 from tfproto.formats._recordio._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
 
 T = TypeVar("T")

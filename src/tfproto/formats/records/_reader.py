@@ -7,9 +7,9 @@ from typing import Any, overload
 
 from tfproto import _wire
 from tfproto._wire import MAX_SIZE, M
+from tfproto.formats._reading._record_runs import OnError, Sources, batches, parsed
 from tfproto.formats._recordio import _compression
 from tfproto.formats._recordio._compression import Report
-from tfproto.formats._recordio._record_runs import OnError, Sources, batches, parsed
 from tfproto.formats._recordio._scanner import Batch
 
 

@@ -17,8 +17,9 @@ from tfproto._wire import _varint
 from tfproto.errors import DecodeError, Error, TruncatedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._shapes import Shape
-from tfproto.formats._recordio import _compression, _record_runs, _snappy
-from tfproto.formats._recordio._record_runs import Part
+from tfproto.formats._reading import _record_runs
+from tfproto.formats._reading._record_runs import Part
+from tfproto.formats._recordio import _compression, _snappy
 from tfproto.formats._recordio._window import Window
 from tfproto.formats.snapshots import _structure
 from tfproto.formats.tensors import Decoder

@@ -16,7 +16,7 @@ from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, TruncatedError, UnsupportedError, UsageError, located
 from tfproto.formats._arrays import _dtypes, _shapes
-from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
+from tfproto.formats._finding._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats.snapshots import _data_files, _structure
 from tfproto.formats.snapshots._structure import Spec
 from tfproto.pb.tensorflow import StructuredValue

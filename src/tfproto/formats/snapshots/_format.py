@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from tfproto._io._location import Location
-from tfproto.formats._checking import Checking
-from tfproto.formats._format import Contents, Format, Job, Summary, folders_between
-from tfproto.formats._found import Found, places
-from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
-from tfproto.formats._listing import File, Listing
+from tfproto.formats._finding._found import Found, places
+from tfproto.formats._finding._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
+from tfproto.formats._finding._listing import File, Listing
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._format import Contents, Format, Job, Summary, folders_between
 from tfproto.formats.snapshots._folder import Snapshot
 
 

@@ -8,14 +8,14 @@ from contextlib import suppress
 from typing import Any
 
 from tfproto._facade import _message_files
-from tfproto._io import _commit
 from tfproto._io._location import AnyPath, Location
 from tfproto._io._storage import draft_name
 from tfproto.errors import Error, Remedy, UnsupportedError, UsageError
 from tfproto.formats import records
 from tfproto.formats._arrays._coercion import about, as_array
-from tfproto.formats._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
+from tfproto.formats._finding._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats._recordio import _compression
+from tfproto.formats._saving import _commit
 from tfproto.formats.snapshots import _folder, _structure
 from tfproto.formats.snapshots._structure import Sparse, Spec
 from tfproto.formats.tensors import Ragged

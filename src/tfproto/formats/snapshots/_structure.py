@@ -16,7 +16,7 @@ from tfproto.formats._arrays import _composites, _dtypes, _shapes
 from tfproto.formats._arrays._coercion import as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._shapes import PartialShape
-from tfproto.formats._layout import TENSOR_VARIANT
+from tfproto.formats._finding._layout import TENSOR_VARIANT
 from tfproto.formats.tensors import Ragged, from_numpy, to_numpy
 from tfproto.pb.tensorflow import StructuredValue, TensorProto, TypeSpecProto, VariantTensorDataProto
 

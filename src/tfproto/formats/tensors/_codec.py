@@ -18,7 +18,7 @@ from tfproto.errors import DecodeError, LimitError, Remedy
 from tfproto.formats._arrays import _coercion, _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._shapes import Shape
-from tfproto.formats._layout import MAX_DEPTH
+from tfproto.formats._finding._layout import MAX_DEPTH
 from tfproto.formats.tensors import _variants
 from tfproto.formats.tensors._values import OptionalValue, Ragged, TensorList
 from tfproto.pb.tensorflow import ResourceHandleProto, TensorProto, VariantTensorDataProto

@@ -10,7 +10,7 @@ from typing import Any
 from tfproto._io._location import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, require_extra
-from tfproto.formats._recordio._record_runs import batches
+from tfproto.formats._reading._record_runs import batches
 from tfproto.formats.tfds._features import IMAGES, leaves
 from tfproto.formats.tfds._folder import Info, select
 from tfproto.formats.tfds._values import BATCH, Decoder, Steps

@@ -11,10 +11,10 @@ from itertools import accumulate
 from typing import Any
 
 from tfproto._io import _files
-from tfproto._io._ahead import fetched_once
 from tfproto._io._location import AnyPath, Location
+from tfproto._io._prefetch import fetched_once
 from tfproto.errors import DecodeError, LimitError, Remedy, UnsupportedError, UsageError
-from tfproto.formats._layout import TFDS_INFO
+from tfproto.formats._finding._layout import TFDS_INFO
 from tfproto.formats.records import RecordFiles
 from tfproto.formats.tfds._features import STILL_WORKS, leaves, parse
 

@@ -13,11 +13,11 @@ from tfproto import Example
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, UnsupportedError, UsageError
 from tfproto.formats import records
-from tfproto.formats._checking import Checking
-from tfproto.formats._format import Contents, Format, Job, Summary
-from tfproto.formats._found import Found
-from tfproto.formats._layout import TFDS_INFO
-from tfproto.formats._listing import File, once_per_file
+from tfproto.formats._finding._found import Found
+from tfproto.formats._finding._layout import TFDS_INFO
+from tfproto.formats._finding._listing import File, once_per_file
+from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._format import Contents, Format, Job, Summary
 from tfproto.formats.examples._format import table_of
 from tfproto.formats.tfds._features import leaves
 from tfproto.formats.tfds._folder import FEATURES, LABELS, Info, select, shards, version_in

@@ -6,10 +6,11 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tfproto._io import _commit, _files, _streams
+from tfproto._io import _files, _streams
 from tfproto._io._location import Location, is_path
 from tfproto.errors import UsageError
 from tfproto.formats._recordio import _compression, _scanner
+from tfproto.formats._saving import _commit
 
 
 def write(path: Any, groups: Iterable[list[bytes]], compression: str | None, shards: int | None) -> int:

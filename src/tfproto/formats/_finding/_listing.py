@@ -16,13 +16,13 @@ from typing import Any, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
 
-from tfproto._io import _ahead, _files
-from tfproto._io._ahead import fetched_once
+from tfproto._io import _files, _prefetch
 from tfproto._io._location import Location
+from tfproto._io._prefetch import fetched_once
 from tfproto._io._storage import FIRST_READ
 from tfproto.errors import Error, TruncatedError, UnsupportedError
-from tfproto.formats import _shard_names
-from tfproto.formats._found import Found, with_files
+from tfproto.formats._finding import _shard_names
+from tfproto.formats._finding._found import Found, with_files
 
 HEAD_SIZE = 1 << 10
 _TAIL_SIZE = 8
@@ -219,14 +219,14 @@ class Listing:
 
         def fetch(file: File) -> None:
             with suppress(Error, OSError):  # Whoever needs it will ask again, and be told why.
-                (file.place,) = _ahead.with_stats([file.place])
+                (file.place,) = _prefetch.with_stats([file.place])
                 work_out(file)
 
         if self.folder.is_remote and work_out not in self._worked_ahead:
             self._worked_ahead.add(work_out)
             named = [file for file in self.wanted if _shard_names.has_record_name(file.name)]
             files = [file for file in named if file is file.shards[0]]
-            deque(_ahead.overlapped(fetch, files, lambda file: file.place, FIRST_READ), 0)
+            deque(_prefetch.overlapped(fetch, files, lambda file: file.place, FIRST_READ), 0)
 
     def claims(self, *rounds: Sequence[Locate]) -> Iterator[Found]:
         """In each round, offer each file that is still unclaimed to one function after another."""

@@ -89,7 +89,7 @@ def _witness(token: str) -> str:
 
 
 def _put(claim: Location, token: str, mode: str) -> None:
-    from tfproto._io._requests import request
+    from tfproto._io.remote._requests import request
 
     with request(claim) as (system, inner):
         system.pipe_file(inner, f"{token} {time.time()}".encode(), mode=mode)

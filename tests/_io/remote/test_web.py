@@ -17,8 +17,8 @@ import tfproto
 from tests.corpus import FIXTURES
 from tests.formats.handmade import record
 from tests.programs import run
-from tfproto._io._ahead import ahead
-from tfproto._io._range_cache import RangeCache
+from tfproto._io._prefetch import ahead
+from tfproto._io.remote._range_cache import RangeCache
 from tfproto.formats import checkpoints, examples, files, models, records
 
 QUERY = "?sig=SECRET%2F%3A%2B"
@@ -193,7 +193,7 @@ def test_a_failure_that_passes_is_not_seen(web, refusal, ranges):
 
 def test_the_waits_grow_and_last_as_long_as_the_server_asks(web, monkeypatch):
     waits, web.refuse = [], lambda handler: 503
-    monkeypatch.setattr("tfproto._io._requests._WAITS", (1, 4))
+    monkeypatch.setattr("tfproto._io.remote._requests._WAITS", (1, 4))
     monkeypatch.setattr(time, "sleep", waits.append)
     soon = email.utils.formatdate(time.time() + 100, usegmt=True)
     for after, low, high in (("", (0.5, 2), (1, 4)), ("7", (7, 7), (7, 7)), (soon, (50, 50), (100, 100))):

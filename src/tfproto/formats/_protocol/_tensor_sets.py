@@ -11,11 +11,11 @@ from tfproto.errors import Remedy, UnsupportedError
 from tfproto.formats._arrays import _dtypes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo, Tensors
-from tfproto.formats._format import Format, Job, Summary
-from tfproto.formats._found import Found
+from tfproto.formats._finding._found import Found
+from tfproto.formats._protocol._format import Format, Job, Summary
 
 if TYPE_CHECKING:
-    from tfproto.formats._checking import Checking
+    from tfproto.formats._protocol._checking import Checking
 
 RUN_SIZE = 1 << 22
 

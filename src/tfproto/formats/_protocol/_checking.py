@@ -10,8 +10,8 @@ import numpy as np
 from tfproto._io._location import Location
 from tfproto.errors import Error, UnsupportedError, UsageError
 from tfproto.formats._arrays import _dtypes
-from tfproto.formats._meter import Meter
-from tfproto.formats._tensor_sets import TensorSet
+from tfproto.formats._protocol._progress import Meter
+from tfproto.formats._protocol._tensor_sets import TensorSet
 
 
 class Checking:

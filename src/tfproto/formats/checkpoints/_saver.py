@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfproto.formats._arrays import _dtypes, _shapes
-from tfproto.formats._layout import node_name
+from tfproto.formats._finding._layout import node_name
 from tfproto.formats.tensors import to_numpy
 from tfproto.pb.tensorflow import MetaGraphDef, NodeDef
 

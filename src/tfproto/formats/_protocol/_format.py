@@ -12,14 +12,14 @@ from google.protobuf.message import Message
 
 from tfproto._io._location import Location
 from tfproto.errors import Remedy, UnsupportedError, UsageError
-from tfproto.formats import _shard_names
-from tfproto.formats._found import Found, places, with_files
-from tfproto.formats._listing import File
-from tfproto.formats._meter import Meter
+from tfproto.formats._finding import _shard_names
+from tfproto.formats._finding._found import Found, places, with_files
+from tfproto.formats._finding._listing import File
+from tfproto.formats._protocol._progress import Meter
 
 if TYPE_CHECKING:
-    from tfproto.formats._checking import Checking
-    from tfproto.formats._tensor_sets import TensorSet
+    from tfproto.formats._protocol._checking import Checking
+    from tfproto.formats._protocol._tensor_sets import TensorSet
 
 Capability: TypeAlias = Literal["message", "messages", "rows", "tensors"]
 """What one format can hand to another. Each is also the name of the method of `Format` that reads it."""

@@ -12,10 +12,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, BinaryIO
 from urllib.parse import unquote
 
-from tfproto._io import _downloads, _http, _requests, _storage, _urls
+from tfproto._io import _storage, _urls
 from tfproto._io._location import Location
-from tfproto._io._requests import ask, failures, is_http, request
 from tfproto._io._storage import AZURE, GCS, HDFS, OBJECT_STORES, S3, UNTOLD, Stat
+from tfproto._io.remote import _downloads, _http, _requests
+from tfproto._io.remote._requests import ask, failures, is_http, request
 from tfproto.errors import UnsupportedError
 
 _RENAMING = {*HDFS, "sftp", "ssh", "ftp", "smb"}

@@ -10,8 +10,8 @@ from typing import Any
 
 from fsspec.asyn import sync
 
-from tfproto._io import _requests
 from tfproto._io._storage import FIRST_READ, UNTOLD, Stat
+from tfproto._io.remote import _requests
 from tfproto.errors import UnsupportedError
 
 NO_SIZE = "the server does not give the file's size, so it can only be read in order; download it first"

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from tfproto._io._location import Location
-from tfproto.formats._shard_names import is_partition
+from tfproto.formats._finding._shard_names import is_partition
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # As a number, 007 would lose its zeros.

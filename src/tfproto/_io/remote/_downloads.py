@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from tfproto._io import _http, _requests, _storage
-from tfproto._io._ahead import ahead
+from tfproto._io import _storage
 from tfproto._io._location import Location
-from tfproto._io._range_cache import RangeCache, copy_into
+from tfproto._io._prefetch import ahead
 from tfproto._io._storage import FIRST_READ, UNTOLD, Stat
+from tfproto._io.remote import _http, _requests
+from tfproto._io.remote._range_cache import RangeCache, copy_into
 from tfproto.errors import UnsupportedError
 
 _LARGEST_BLOCK = 1 << 24

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from tfproto import _wire
-from tfproto._io import _ahead, _files, _streams
+from tfproto._io import _files, _prefetch, _streams
 from tfproto._io._location import AnyPath, Location, is_path
 from tfproto._io._storage import FIRST_READ
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
-from tfproto.formats._recordio import _compression, _datasets, _read_ahead, _scanner
+from tfproto.formats._finding import _datasets
+from tfproto.formats._recordio import _compression, _read_ahead, _scanner
 from tfproto.formats._recordio._compression import Report
 from tfproto.formats._recordio._scanner import Batch, Scanner
 from tfproto.formats._recordio._window import Window
@@ -119,7 +120,9 @@ def _fetched(source: Any) -> Any:
 
 
 def _scan_all(found: list[Any], *arguments: Any) -> Generator[Any, None, None]:
-    for source, opened in zip(found, _ahead.overlapped(_fetched, found, _place_of, FIRST_READ), strict=True):
+    for source, opened in zip(
+        found, _prefetch.overlapped(_fetched, found, _place_of, FIRST_READ), strict=True
+    ):
         with opened or nullcontext():
             yield from _scan(source, opened, *arguments)
 

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
-from tfproto._io import _files, _journal, _local, _turns
+from tfproto._io import _files, _local, _locks
 from tfproto._io._files import Draft
 from tfproto._io._location import Location
 from tfproto._io._storage import hidden_name, naming
+from tfproto.formats._finding import _journal
 
 _MOST_OPEN = 64
 
@@ -49,7 +50,7 @@ class Save:
     @contextmanager
     def committing(self) -> Iterator[set[str]]:
         """Keep other writers out while the drafts, which must be closed, are put in place. Give the folder's names."""
-        with _turns.on_server(self._prefix):
+        with _locks.on_server(self._prefix):
             names = self._finish_journal()
             if not self._made <= names:
                 reason = "Another writer has saved under this name meanwhile, and removed the drafts of"
@@ -78,7 +79,7 @@ def saving(prefix: Location, may_remove: Callable[[str], bool] = lambda token: T
     `may_remove` is given the token of each draft that another save has left, to remove whatever goes with it.
     """
     prefix = prefix.absolute()  # The caller's iterator may change the working directory.
-    with _files.making_folders(prefix), _turns.on_disk(prefix), ExitStack() as stack:
+    with _files.making_folders(prefix), _locks.on_disk(prefix), ExitStack() as stack:
         save = Save(prefix, stack, may_remove)
         if not prefix.is_remote:  # No other writer is alive, and we may need the room.
             save._remove_leftovers(save._finish_journal())

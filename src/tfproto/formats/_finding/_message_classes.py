@@ -17,9 +17,8 @@ from tfproto._io import _files
 from tfproto._io._location import Location
 from tfproto._wire import MAX_SIZE, _text, _unknown
 from tfproto.errors import DecodeError, LimitError
-from tfproto.formats import _listing
-from tfproto.formats._listing import File
-from tfproto.formats._recordio import _recognition
+from tfproto.formats._finding import _listing, _recognition
+from tfproto.formats._finding._listing import File
 from tfproto.pb.tensorflow import FingerprintDef, GraphDef, MetaGraphDef, OpList, SavedModel
 
 MODELS: tuple[type[Message], ...] = (SavedModel, MetaGraphDef, GraphDef)

@@ -15,13 +15,15 @@ from contextlib import suppress
 import pytest
 import s3fs
 
-from tests._io.test_commits import NEW, NEW_ROWS, OLD, ROWS, stopped
 from tests._io.test_local import ordinary_user  # noqa: F401
+from tests.formats._saving.test_commits import NEW, NEW_ROWS, OLD, ROWS, stopped
 from tests.programs import run
-from tfproto._io import _commit, _journal, _turns
+from tfproto._io import _locks
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, ExistsError, UsageError
 from tfproto.formats import checkpoints, examples, files, records, snapshots
+from tfproto.formats._finding import _journal
+from tfproto.formats._saving import _commit
 
 FIRST, SECOND, THIRD = (list(range(start, start + 6)) for start in (0, 100, 200))
 CHANGES = ("put_object", "copy_object", "delete_object")
@@ -31,7 +33,7 @@ CHANGES = ("put_object", "copy_object", "delete_object")
 def no_waiting(monkeypatch):
     monkeypatch.setattr(os, "fsync", int)
     for name, seconds in {"_RENEWAL": 60, "_PATIENCE": 0.2, "_POLL": 0.01}.items():
-        monkeypatch.setattr(_turns, name, seconds)
+        monkeypatch.setattr(_locks, name, seconds)
 
 
 def write(folder, rows, shards):
@@ -141,14 +143,14 @@ def test_or_another_writer_comes_on_s3(bucket, monkeypatch):
 
 
 def test_a_claim_from_another_machine_is_waited_out_unless_it_is_renewed(bucket, monkeypatch):
-    monkeypatch.setattr(_turns, "_RENEWAL", 0.02)
-    monkeypatch.setattr(_turns, "_is_locked", lambda token: None)
+    monkeypatch.setattr(_locks, "_RENEWAL", 0.02)
+    monkeypatch.setattr(_locks, "_is_locked", lambda token: None)
     prefix = Location(bucket / "train")
-    with _turns.on_server(prefix), pytest.raises(ExistsError, match="another writer"):
+    with _locks.on_server(prefix), pytest.raises(ExistsError, match="another writer"):
         write(bucket, FIRST, 1)
     assert prefix.parent.names() == []
-    monkeypatch.setattr(_turns, "_LEASE", 0.3)
-    (bucket / _turns._lock_file(prefix).name).write_text("a dead writer's")
+    monkeypatch.setattr(_locks, "_LEASE", 0.3)
+    (bucket / _locks._lock_file(prefix).name).write_text("a dead writer's")
     write(bucket, FIRST, 1)
     assert prefix.parent.names() == ["train-00000-of-00001"]
 
@@ -222,10 +224,10 @@ print({save})
 
 @pytest.mark.parametrize("stops", [False, True])
 def test_a_snapshot_that_is_overtaken_on_a_server_changes_and_leaves_nothing(bucket, monkeypatch, stops):
-    folder, on_server = Location(bucket / "rows"), _turns.on_server
+    folder, on_server = Location(bucket / "rows"), _locks.on_server
 
     def overtaken(path):
-        monkeypatch.setattr(_turns, "on_server", on_server)
+        monkeypatch.setattr(_locks, "on_server", on_server)
         with monkeypatch.context() as patch:
             if stops:  # After it has removed the first writer's run, and before that run's mark.
                 patch.setattr(_commit.Save, "_remove_leftovers", lambda *arguments: first.remove_folder())
@@ -233,7 +235,7 @@ def test_a_snapshot_that_is_overtaken_on_a_server_changes_and_leaves_nothing(buc
             snapshots.save(folder, ROWS)
         return on_server(path)
 
-    monkeypatch.setattr(_turns, "on_server", overtaken)
+    monkeypatch.setattr(_locks, "on_server", overtaken)
     with pytest.raises(OSError, match="Another writer"):
         snapshots.save(folder, NEW_ROWS["same spec"])
     assert list(snapshots.open(folder)) == ROWS

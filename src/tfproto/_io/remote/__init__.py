@@ -1,0 +1,1 @@
+"""Everything that talks to a server: requests, retries, downloads and their cache."""

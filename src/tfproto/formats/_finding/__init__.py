@@ -1,0 +1,1 @@
+"""Which files a path means: listing, patterns, shard names, partitions and recognition."""

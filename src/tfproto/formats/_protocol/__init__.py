@@ -1,0 +1,1 @@
+"""What every format implements or is given: Format, Job, progress, checking and tensors by name."""

@@ -1,0 +1,1 @@
+"""Read records from shards and streams, for every format that is kept in TFRecord files."""

@@ -1,0 +1,1 @@
+"""Writes of several files that take effect together: commit, journal and claims."""
