@@ -1,7 +1,7 @@
 import pytest
 
-from tfproto import UsageError
 from tfproto._io import _names
+from tfproto.errors import UsageError
 
 
 @pytest.mark.parametrize(
