@@ -179,9 +179,9 @@ class LocalStorage:
         file = _OpenFile(path, raw)
         known, now = path.listed, file.stat
         if known and known.version and now.version and known[:3] != now[:3]:
-            # A shard is never added to, and a later one may be given the inode of an earlier.
-            is_same_file = known.version[0] == now.version[0] and "-of-" not in path.name
-            if not (now.size > known.size and (is_same_file or _storage.is_log(path))):
+            has_same_inode = known.version[0] == now.version[0]
+            may_grow = has_same_inode if known.may_grow is None else known.may_grow
+            if not (may_grow and now.size > known.size):
                 raise _storage.changed(path)
         return io.BufferedReader(_storage.Stream(file, path))
 

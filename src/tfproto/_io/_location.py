@@ -5,12 +5,12 @@ from __future__ import annotations
 import errno
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, Protocol, TypeAlias
 
 from tfproto._io import _local, _urls
-from tfproto._io._storage import DRAFT_PREFIX, UNTOLD, Stat, Storage
+from tfproto._io._storage import UNTOLD, Stat, Storage
 from tfproto.errors import require_extra, without_secrets
 
 
@@ -124,7 +124,7 @@ class Location:
 
     @property
     def stored(self) -> Location:
-        """Where a listed file's bytes are: here, or in the draft that a journal names."""
+        """Where a listed file's bytes are: here, or in the draft that stands for it."""
         return self.with_name(self.listed.draft) if self.listed and self.listed.draft else self
 
     @property
@@ -196,37 +196,14 @@ class Location:
         return max(found.size, 0)
 
     def children(self) -> list[Location]:
-        """List a folder, in order of name. What is no folder has none. A link that leads nowhere is not `listed`.
-
-        A set of shards whose writer has not finished renaming them is given as it will be.
-        """
-        children = self.stored_children()
-        if not any(DRAFT_PREFIX in child.text for child in children):
-            return children
-        from tfproto.formats._finding._journal import followed
-
-        return followed(children)
-
-    def stored_children(self) -> list[Location]:
+        """List a folder, in order of name. What is no folder has none. A link that leads nowhere is not `listed`."""
         entries = sorted(self.storage.entries(self), key=lambda entry: entry[0])
         return [self._at(self._rules.join(self.bare, name), listed) for name, listed in entries]
 
-    def names(self) -> list[str]:
+    def names(self, starting_with: str | tuple[str, ...] = "") -> list[str]:
         """Return the sorted names in a folder."""
-        return sorted({name for name, _ in self.storage.entries(self, only_names=True)})
-
-    def walk(self) -> Iterator[Location]:
-        """Yield every file under a folder, following links to folders once each."""
-        pending, seen = [(self, "")], set()
-        while pending:
-            folder, above = pending.pop()
-            may_be_link = not above or folder.protocol or os.path.islink(folder.text)
-            real = folder.resolved().text if may_be_link else os.path.join(above, folder.name)
-            if real not in seen:
-                seen.add(real)
-                children = folder.children()
-                yield from (child for child in children if not child.is_folder())
-                pending += [(child, real) for child in reversed(children) if child.is_folder()]
+        entries = self.storage.entries(self, only_names=True)
+        return sorted({name for name, _ in entries if name.startswith(starting_with)})
 
     def remove_folder(self) -> None:
         """Remove a folder of our own making, with its contents."""

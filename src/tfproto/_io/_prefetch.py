@@ -67,7 +67,9 @@ def with_stats(places: Iterable[Any]) -> list[Any]:
     def asked(place: Location) -> Location:
         with suppress(PermissionError):  # Whoever reads it will be told.
             if stat := place.storage.stat(place.stored):
-                return Location(place, stat._replace(draft=place.listed.draft if place.listed else ""))
+                if place.listed:
+                    stat = stat._replace(draft=place.listed.draft, may_grow=place.listed.may_grow)
+                return Location(place, stat)
         return place
 
     places = list(places)

@@ -34,7 +34,9 @@ class Stat(NamedTuple):
     version: tuple[object, object] | None = None
     """Changes when the file does: its inode and time, or the name and value of the store's own key."""
     draft: str = ""
-    """The name that a shard is kept under, if it has yet to be given its own."""
+    """The name that the file is kept under, if it has yet to be given its own."""
+    may_grow: bool | None = None
+    """Whether a longer file of this name is the same file, added to. If None, the storage judges by what it sees."""
 
 
 class Handle(Protocol):
@@ -138,10 +140,6 @@ if hasattr(os, "register_at_fork"):
 
 def draft_name() -> str:
     return f"{DRAFT_PREFIX}{os.urandom(8).hex()}.tmp"
-
-
-def is_log(path: Location) -> bool:
-    return "tfevents" in path.name
 
 
 def changed(path: Location) -> OSError:

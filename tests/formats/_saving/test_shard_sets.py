@@ -22,8 +22,8 @@ from tfproto._io import _locks
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, ExistsError, UsageError
 from tfproto.formats import checkpoints, examples, files, records, snapshots
-from tfproto.formats._finding import _journal
-from tfproto.formats._saving import _commit
+from tfproto.formats._finding import _journal, _shard_names
+from tfproto.formats._saving import _claims, _commit
 
 FIRST, SECOND, THIRD = (list(range(start, start + 6)) for start in (0, 100, 200))
 CHANGES = ("put_object", "copy_object", "delete_object")
@@ -33,7 +33,7 @@ CHANGES = ("put_object", "copy_object", "delete_object")
 def no_waiting(monkeypatch):
     monkeypatch.setattr(os, "fsync", int)
     for name, seconds in {"_RENEWAL": 60, "_PATIENCE": 0.2, "_POLL": 0.01}.items():
-        monkeypatch.setattr(_locks, name, seconds)
+        monkeypatch.setattr(_claims, name, seconds)
 
 
 def write(folder, rows, shards):
@@ -47,22 +47,24 @@ def ids(found):
 def whole(folder):
     """Return the rows, which every reader must agree on."""
     rows = ids(records.read(folder))
-    assert ids(records.read(folder / "train-*")) == ids(records.open(folder)) == rows
-    assert ids(records.read(records.split(folder / "train-*"))) == rows
+    assert ids(records.read(folder / "train*")) == ids(records.open(folder)) == rows
+    assert ids(records.read(records.split(folder / "train*"))) == rows
     assert files.verify(folder).ok
     assert [files.describe(found)["count"] for found in files.walk(folder) if found.kind] == [len(rows)]
     return rows
 
 
-@pytest.mark.parametrize(("before", "after"), [(3, 3), (3, 2), (2, 3), (1, 2), (2, 1), (1, 1)])
+@pytest.mark.parametrize(
+    ("before", "after"), [(3, 3), (3, 2), (2, 3), (1, 2), (2, 1), (1, 1), (2, None), (None, 2)]
+)
 def test_wherever_the_writer_stops_on_a_disk(tmp_path, before, after):
     seen = set()
     for folder in stopped(tmp_path, lambda f: write(f, FIRST, before), lambda f: write(f, SECOND, after)):
         seen.add([FIRST, SECOND].index(whole(folder)))
-        visible = ids(records.read(list(folder.glob("train-*"))))  # As another program finds them.
+        visible = ids(records.read(list(folder.glob("train*"))))  # As another program finds them.
         assert set(visible) <= set(FIRST) or set(visible) <= set(SECOND)
         write(folder, THIRD, 2)
-        assert sorted(os.listdir(folder)) == _journal.shard_names("train", 2)
+        assert sorted(os.listdir(folder)) == _shard_names.numbered("train", 2)
     assert seen == {0, 1}
 
 
@@ -111,7 +113,7 @@ def test_or_an_outage_begins_on_s3(bucket, monkeypatch):
         write(folder, FIRST, 2)
         with suppress(OSError):
             write_with_outage(folder, SECOND, 2)
-        seen.add([FIRST, SECOND].index(ids(records.read(folder / "train-*"))))
+        seen.add([FIRST, SECOND].index(ids(records.read(folder / "train*"))))
         write(folder, THIRD, 1)
         assert Location(folder).names() == ["train-00000-of-00001"]
 
@@ -143,14 +145,14 @@ def test_or_another_writer_comes_on_s3(bucket, monkeypatch):
 
 
 def test_a_claim_from_another_machine_is_waited_out_unless_it_is_renewed(bucket, monkeypatch):
-    monkeypatch.setattr(_locks, "_RENEWAL", 0.02)
-    monkeypatch.setattr(_locks, "_is_locked", lambda token: None)
+    monkeypatch.setattr(_claims, "_RENEWAL", 0.02)
+    monkeypatch.setattr(_claims, "_is_locked", lambda token: None)
     prefix = Location(bucket / "train")
-    with _locks.on_server(prefix), pytest.raises(ExistsError, match="another writer"):
+    with _claims.on_server(prefix), pytest.raises(ExistsError, match="another writer"):
         write(bucket, FIRST, 1)
     assert prefix.parent.names() == []
-    monkeypatch.setattr(_locks, "_LEASE", 0.3)
-    (bucket / _locks._lock_file(prefix).name).write_text("a dead writer's")
+    monkeypatch.setattr(_claims, "_LEASE", 0.3)
+    (bucket / _locks.lock_file(prefix).name).write_text("a dead writer's")
     write(bucket, FIRST, 1)
     assert prefix.parent.names() == ["train-00000-of-00001"]
 
@@ -224,10 +226,10 @@ print({save})
 
 @pytest.mark.parametrize("stops", [False, True])
 def test_a_snapshot_that_is_overtaken_on_a_server_changes_and_leaves_nothing(bucket, monkeypatch, stops):
-    folder, on_server = Location(bucket / "rows"), _locks.on_server
+    folder, on_server = Location(bucket / "rows"), _claims.on_server
 
     def overtaken(path):
-        monkeypatch.setattr(_locks, "on_server", on_server)
+        monkeypatch.setattr(_claims, "on_server", on_server)
         with monkeypatch.context() as patch:
             if stops:  # After it has removed the first writer's run, and before that run's mark.
                 patch.setattr(_commit.Save, "_remove_leftovers", lambda *arguments: first.remove_folder())
@@ -235,7 +237,7 @@ def test_a_snapshot_that_is_overtaken_on_a_server_changes_and_leaves_nothing(buc
             snapshots.save(folder, ROWS)
         return on_server(path)
 
-    monkeypatch.setattr(_locks, "on_server", overtaken)
+    monkeypatch.setattr(_claims, "on_server", overtaken)
     with pytest.raises(OSError, match="Another writer"):
         snapshots.save(folder, NEW_ROWS["same spec"])
     assert list(snapshots.open(folder)) == ROWS

@@ -45,6 +45,7 @@ class RangedFile:
     """Each range is a request of its own, so the file can be replaced between two."""
 
     def __init__(self, url: Location, known: Stat | None, pinned: bool, ahead: int = 0) -> None:
+        self._may_grow = bool(url.listed and url.listed.may_grow)
         self._url, known = url.stored, Location(url, known).told
         self.stat = known if known and known.kind == "file" else _file_stat(self._url)
         self._pinned = pinned
@@ -162,13 +163,13 @@ class Download(RangedFile):
                 yield block
 
     def _check(self, now: Stat) -> None:
-        """A log grows while it is read. Its bytes so far show that, or before there are any, its name."""
+        """Accept a file that has only grown. Its bytes so far show that, or before there are any, `may_grow`."""
         if not _differ(now, self.stat):
             return
         now = _file_stat(self._url) if now.size == UNTOLD else now
         start, earlier = self._earlier or (0, b"")
         if now.size <= self.stat.size or not (
-            self._get(start, start + len(earlier))[0] == earlier if earlier else _storage.is_log(self._url)
+            self._get(start, start + len(earlier))[0] == earlier if earlier else self._may_grow
         ):
             raise _storage.changed(self._url)
         self.stat = now

@@ -20,7 +20,10 @@ def record_files(sources: object) -> list[Any]:
     found: list[Any] = []
     for source in _prefetch.with_stats(Location(each) if is_path(each) else each for each in listed(sources)):
         found += _named_by(source) if isinstance(source, Location) else [source]
-    return _prefetch.with_stats(found)  # A shard that is then replaced is an error, and no part of a mixture.
+    found = _prefetch.with_stats(
+        found
+    )  # A shard that is then replaced is an error, and no part of a mixture.
+    return [_listing.with_growth(each) if isinstance(each, Location) else each for each in found]
 
 
 def listed(sources: Any) -> Iterable[Any]:

@@ -21,7 +21,7 @@ from tfproto._io._location import Location
 from tfproto._io._prefetch import fetched_once
 from tfproto._io._storage import FIRST_READ
 from tfproto.errors import Error, TruncatedError, UnsupportedError
-from tfproto.formats._finding import _shard_names
+from tfproto.formats._finding import _journal, _shard_names
 from tfproto.formats._finding._found import Found, with_files
 
 HEAD_SIZE = 1 << 10
@@ -48,6 +48,20 @@ def is_draft_folder(name: str) -> bool:
     return bool(_DRAFT_FOLDER.fullmatch(name))
 
 
+def with_growth(place: Location) -> Location:
+    """Tell the storage what it means if a listed file is longer by the time that it is read.
+
+    A log grows, even where each longer version is a new file. A shard never does, though a new one may be given
+    the inode of the old.
+    """
+    if place.listed:
+        if "tfevents" in place.name:
+            return Location(place, place.listed._replace(may_grow=True))
+        if "-of-" in place.name:
+            return Location(place, place.listed._replace(may_grow=False))
+    return place
+
+
 def is_text(head: bytes) -> bool:
     return bool(head) and not _CONTROL.search(head)
 
@@ -61,7 +75,7 @@ class File:
     """
 
     def __init__(self, place: Location, listing: Listing) -> None:
-        self.place, self.name, self.listing = place, place.name, listing
+        self.place, self.name, self.listing = with_growth(place), place.name, listing
         self.given, self.is_named = listing.given, listing.is_named
         self.extension = os.path.splitext(self.name)[1]
         self.is_claimed = False
@@ -166,7 +180,7 @@ class Listing:
     @fetched_once
     def _children(self) -> list[Location]:
         try:
-            return self.folder.children()
+            return _journal.children(self.folder)
         except PermissionError:
             if self._matches is None:
                 raise

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from tfproto._io._location import Location
 from tfproto._io._storage import DRAFT_PREFIX
+from tfproto.formats._finding import _journal
 
 T = TypeVar("T")
 _ESCAPE_OR_SET = re.compile(r"\\(.)|\[([!^]?)(\]?(?:\\.|[^\]])*)\]|\[")
@@ -58,7 +59,7 @@ def matches(pattern: Location) -> list[Location]:
             return None  # As in TensorFlow and the shell, a pattern passes over lost+found and its like.
 
     def inside(folders: Iterable[Location], step: str) -> list[Location]:
-        listed = [child for folder in folders for child in ask(Location.children, folder) or ()]
+        listed = [child for folder in folders for child in ask(_journal.children, folder) or ()]
         for plain_brackets in (True, False):
             fits = _matcher(step, plain_brackets)
             if fitting := [child for child in listed if fits(child.name)]:

@@ -8,6 +8,7 @@ from itertools import islice
 
 _COUNTED = re.compile(r"(?P<stem>.*[-_.]|)(?P<number>[0-9]+)(?P<of>-of-(?P<count>[0-9]+))(?P<rest>.*)")
 _HADOOP_PART = re.compile(r"(?P<stem>part-(?:[mr]-)?)(?P<number>[0-9]+)(?P<of>)(?P<rest>.*)")
+_OURS = re.compile(r"(.+)-[0-9]{5,}-of-[0-9]{5,}", re.DOTALL)
 _HASH = re.compile(r"^-[0-9a-f]{8,}(?=\.|$)")
 _CODEC = r"\.(?:gz|gzip|zz|zlib|deflate|snappy|bz2)"
 # The word has to end the name: data.tfrecord.idx and make_tfrecords.py are other things.
@@ -17,6 +18,16 @@ _RECORD_NAME = re.compile(
 )
 _OTHER_EXTENSION = re.compile(rf"(?!{_CODEC})\.[a-z][a-z0-9]*(?:{_CODEC})?$", re.IGNORECASE)
 _MOST_NAMED = 5
+
+
+def numbered(name: str, count: int) -> list[str]:
+    """Return the names that we give to the shards of a dataset."""
+    return [f"{name}-{number:05d}-of-{count:05d}" for number in range(count)]
+
+
+def set_of(shard: str) -> str:
+    """Return the dataset's name that `numbered` made a shard's from, or nothing for another name."""
+    return match[1] if (match := _OURS.fullmatch(shard)) else ""
 
 
 def is_partition(name: str) -> bool:

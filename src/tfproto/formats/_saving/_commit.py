@@ -6,13 +6,14 @@ import errno
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from tfproto._io import _files, _local, _locks
 from tfproto._io._files import Draft
-from tfproto._io._location import Location
+from tfproto._io._location import Location, is_path
 from tfproto._io._storage import hidden_name, naming
-from tfproto.formats._finding import _journal
+from tfproto.formats._finding import _journal, _shard_names
+from tfproto.formats._saving import _claims
 
 _MOST_OPEN = 64
 
@@ -50,7 +51,7 @@ class Save:
     @contextmanager
     def committing(self) -> Iterator[set[str]]:
         """Keep other writers out while the drafts, which must be closed, are put in place. Give the folder's names."""
-        with _locks.on_server(self._prefix):
+        with _claims.on_server(self._prefix):
             names = self._finish_journal()
             if not self._made <= names:
                 reason = "Another writer has saved under this name meanwhile, and removed the drafts of"
@@ -112,19 +113,24 @@ def _remove_quietly(path: Location) -> None:
 
 
 @contextmanager
-def writing_shards(prefix: Location, count: int) -> Iterator[list[BinaryIO]]:
-    """Give a file for each shard of a set, which then takes the place of every shard of that name."""
+def writing_shards(prefix: Location, count: int | None) -> Iterator[list[BinaryIO]]:
+    """Give the files of a dataset, which then take the place of the file and of every shard of that name.
+
+    With a `count` of None, the dataset is one file that has the name itself.
+    """
     with saving(prefix) as save:
-        paths = [prefix.with_name(name) for name in _journal.shard_names(prefix.name, count)]
-        drafts = [save.draft(path, one_of_many=count > _MOST_OPEN) for path in paths]
+        new_names = [prefix.name] if count is None else _shard_names.numbered(prefix.name, count)
+        is_many = len(new_names) > _MOST_OPEN
+        drafts = [save.draft(prefix.with_name(name), one_of_many=is_many) for name in new_names]
         prefix = prefix.absolute()
         yield [draft.file for draft in drafts]
         for draft in drafts:
             draft.finish(sync=False)
         with save.committing() as names:
-            replaces = prefix.name in map(_journal.set_of, names)
+            replaces = prefix.name in names or prefix.name in map(_shard_names.set_of, names)
             journal = save.draft(_journal.path_of(prefix))
-            journal.file.write(_journal.contents(prefix.name, [draft.path.name for draft in drafts]))
+            draft_names = [draft.path.name for draft in drafts]
+            journal.file.write(_journal.contents(prefix.name, draft_names, one_file=count is None))
             for draft in (*drafts, journal):
                 draft.finish(sync=replaces)
             for draft in drafts:
@@ -137,6 +143,30 @@ def writing_shards(prefix: Location, count: int) -> Iterator[list[BinaryIO]]:
             except OSError as error:
                 reason = "the new shards are saved, but only tfproto finds them until they are written again"
                 raise OSError(error.errno, f"{error.strerror or error}; {reason}", str(prefix)) from None
+
+
+@contextmanager
+def writing_one_file(target: Any) -> Iterator[Any]:
+    """Give a stream for a dataset that is one file. It takes the place of an old set of shards of that name."""
+    if is_path(target) and _has_shards(Location(target)):
+        with writing_shards(Location(target), None) as (file,):
+            yield file
+    else:
+        with _files.writing(target, compress=False) as file:
+            yield file
+
+
+def _has_shards(path: Location) -> bool:
+    # A job that writes its shards one by one would otherwise list their folder once for each.
+    if not path.name or _shard_names.pattern_of(path.name):
+        return False
+    journal = _journal.path_of(path).name
+    try:
+        names = path.parent.names(starting_with=(path.name + "-", journal))
+    except PermissionError:  # A writer may be allowed to add files to a folder that it cannot list.
+        return False
+    has_shards = journal in names or path.name in map(_shard_names.set_of, names)
+    return has_shards and not path.is_folder()
 
 
 def by_links(save: Save, folder: Location, contents: Mapping[str, bytes], scratch: Location) -> bool:

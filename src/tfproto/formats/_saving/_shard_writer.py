@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tfproto._io import _files, _streams
+from tfproto._io import _streams
 from tfproto._io._location import Location, is_path
 from tfproto.errors import UsageError
 from tfproto.formats._recordio import _compression, _scanner
@@ -17,7 +17,7 @@ def write(path: Any, groups: Iterable[list[bytes]], compression: str | None, sha
     """Write all or nothing, and return how many records there were."""
     compression = _compression.for_writing(path, compression)
     if shards is None:
-        with _files.writing(path, compress=False) as file:
+        with _commit.writing_one_file(path) as file:
             return _deal(groups, [file], compression)
     if operator.index(shards) < 1:
         raise UsageError(f"shards must be positive, not {shards}")

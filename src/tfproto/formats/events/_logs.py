@@ -11,7 +11,6 @@ from tfproto._io._location import AnyPath, Location
 from tfproto.errors import DecodeError, IncompleteLogWarning, TruncatedError
 from tfproto.formats._finding import _listing, _patterns, _recognition
 from tfproto.formats._reading import _record_runs
-from tfproto.formats._reading._record_runs import Part
 from tfproto.formats._recordio import _scanner
 from tfproto.formats._recordio._scanner import Batch
 
@@ -50,8 +49,19 @@ def logs_at(path: Location) -> list[Location]:
 
 def files_under(matches: list[Location]) -> list[Location]:
     """Return each file once, though `logs/**` matches both a folder and what is in it."""
-    groups = (match.walk() if match.is_folder() else [match] for match in matches)
+    groups = (_walk(match) if match.is_folder() else [match] for match in matches)
     return list(dict.fromkeys(file for group in groups for file in group))
+
+
+def _walk(top: Location) -> Iterator[Location]:
+    pending, seen = [top], set()
+    while pending:
+        folder = pending.pop()
+        if (real := folder.resolved()) not in seen:
+            seen.add(real)
+            children = folder.children()
+            yield from (child for child in children if not child.is_folder())
+            pending += [child for child in reversed(children) if child.is_folder()]
 
 
 def is_log(place: Location) -> bool:
@@ -79,7 +89,7 @@ def whole_records(file: Location, max_size: int) -> Iterator[Batch]:
             yield Batch(records, file.text, 0, 0)
             return
     try:
-        yield from _record_runs.batches(Part(file.text), max_size=max_size)
+        yield from _record_runs.batches(Location(file.text), max_size=max_size)
     except TruncatedError as error:
         # What a writer has just begun starts with a short length, and anything else is no part of a log.
         if (

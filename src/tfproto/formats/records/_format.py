@@ -20,7 +20,15 @@ from tfproto.formats._finding import _datasets, _journal, _listing, _recognition
 from tfproto.formats._finding._found import Found, message_class, places, with_files
 from tfproto.formats._finding._listing import File
 from tfproto.formats._protocol._checking import Checking
-from tfproto.formats._protocol._format import Capability, Contents, Job, ShardedFormat, Summary, Writer
+from tfproto.formats._protocol._format import (
+    Capability,
+    Contents,
+    Job,
+    ShardedFormat,
+    Summary,
+    Writer,
+    is_descriptor,
+)
 from tfproto.formats._protocol._progress import Meter
 from tfproto.formats._reading import _record_runs
 from tfproto.formats._recordio import _compression, _scanner
@@ -99,8 +107,14 @@ class RecordFormat(ShardedFormat):
         )
 
     def shadowed(self, target: Location, writer: Writer, job: Job) -> list[Location]:
-        beside = target.parent.children() if job.options.get("shards") else []
-        return [file for file in beside if _journal.set_of(file.name) == target.name]
+        if writer.name != "tfrecord" or is_descriptor(target):
+            return []
+        with suppress(
+            PermissionError
+        ):  # A writer may be allowed to add files to a folder that it cannot list.
+            beside = _journal.children(target.parent)
+            return [file for file in beside if _journal.belongs_to(file, target.name)]
+        return []
 
     def items(self, found: Found, job: Job) -> Iterator[Any]:
         if found.message is None and next(self.messages(found, job), None) is None:

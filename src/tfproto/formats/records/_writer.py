@@ -13,12 +13,13 @@ from typing import Any, TypeAlias, TypeVar
 from google.protobuf.message import Message
 
 from tfproto._facade._builder import Builder
-from tfproto._io import _files, _streams
+from tfproto._io import _streams
 from tfproto._io._location import AnyPath
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import without_secrets
 from tfproto.formats._recordio import _compression, _scanner
+from tfproto.formats._saving import _commit
 
 T = TypeVar("T")
 Item: TypeAlias = _streams.BytesLike | Message | Builder[Any]
@@ -43,7 +44,7 @@ class Writer:
     def __init__(self, path: AnyPath | Writable | Socket, *, compression: str | None = None) -> None:
         compression = _compression.for_writing(path, compression)
         self._compressor = _compression.Compressor(compression)
-        self._writing = _files.writing(path, compress=False)
+        self._writing = _commit.writing_one_file(path)
         self._stream: Any = self._writing.__enter__()
         self._write = _streams.write_method(self._stream)
         self._process = os.getpid()
