@@ -10,9 +10,10 @@ compiled afresh with the address and undefined-behaviour sanitizers, which needs
 An input that breaks a target is saved in tests/fuzz_inputs as TARGET-something, where it becomes a test.
 """
 
-import importlib.util
+import importlib
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,9 +26,7 @@ if "TFPROTO_FUZZ_TARGET" in os.environ:
     import atheris
 
     if sanitized := os.environ.get("TFPROTO_FUZZ_KERNEL"):
-        spec = importlib.util.spec_from_file_location("tfproto._kernel._loops", sanitized)
-        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[spec.name])
+        sys.path.insert(0, sanitized)
     else:  # The kernel's own coverage guides its targets.
         with atheris.instrument_imports(include=["tfproto"]):
             import tfproto.formats.checkpoints
@@ -327,7 +326,7 @@ def fuzz(name):
 
 
 def sanitized_environment(folder):
-    from tools.kernel import compile_into
+    from tools.kernel import compile_package
 
     os.environ["CC"] = "gcc"
     coverage = str(folder / "coverage.o")
@@ -344,10 +343,11 @@ def sanitized_environment(folder):
         "-O1",
         "-g",
     ]
-    module = compile_into(Path(_kernel.__file__).parent, folder, flags)
+    package = shutil.copytree(Path(tfproto.__file__).parent, folder / "sanitized/tfproto")
+    compile_package(package, flags)
     runtime = Path(importlib.import_module("atheris").path(), "asan_with_fuzzer.so")
     return {
-        "TFPROTO_FUZZ_KERNEL": str(module),
+        "TFPROTO_FUZZ_KERNEL": str(package.parent),
         "TFPROTO_NO_KERNEL": "",
         "LD_PRELOAD": str(runtime),
         "PYTHONMALLOC": "malloc",  # Python's own allocator would hide the ends of small objects.

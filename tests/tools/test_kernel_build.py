@@ -10,6 +10,7 @@ from tests.corpus import ROOT
 from tests.programs import run
 from tools import kernel
 
+KERNEL = "src/tfproto/_kernel"
 PROGRAM = """
 from tfproto import formats
 from tfproto.formats import examples
@@ -29,11 +30,10 @@ def state(folder, **variables):
 @pytest.mark.install
 @pytest.mark.parametrize("compiler", ["/no/such/compiler", "false"])
 def test_without_a_working_compiler_the_wheel_stays_pure(tmp_path, monkeypatch, capsys, compiler):
-    (tmp_path / kernel.FOLDER).mkdir(parents=True)
-    (tmp_path / kernel.FOLDER / "_loops.pyx").write_text("FINGERPRINT = 0")
-    (tmp_path / kernel.FOLDER / "_fingerprint.py").write_bytes(
-        (ROOT / kernel.FOLDER / "_fingerprint.py").read_bytes()
-    )
+    (tmp_path / KERNEL).mkdir(parents=True)
+    (tmp_path / KERNEL / "_loops.pyx").write_text("FINGERPRINT = 0")
+    rules = (ROOT / KERNEL / "_fingerprint.py").read_text()
+    (tmp_path / KERNEL / "_fingerprint.py").write_text(rules + "PACKAGES = ()")
     monkeypatch.setenv("CC", compiler)
     kernel.compile_kernel(tmp_path, build_data := {"artifacts": []})
     assert build_data == {"artifacts": []}
@@ -42,7 +42,7 @@ def test_without_a_working_compiler_the_wheel_stays_pure(tmp_path, monkeypatch, 
 
 @pytest.mark.install
 def test_a_wheel_from_the_sdist_has_the_kernel_and_a_stale_or_broken_one_is_ignored(checkout, tmp_path):
-    (checkout.root / kernel.FOLDER / "_loops.cpython-39-other.so").write_bytes(b"from another build")
+    (checkout.root / KERNEL / "_loops.cpython-39-other.so").write_bytes(b"from another build")
     run("-m", "build", "--no-isolation", "--skip-dependency-check", checkout.root)
     (sdist,), (wheel,) = (checkout.root.glob(f"dist/*.{ending}") for ending in ("tar.gz", "whl"))
     with tarfile.open(sdist) as archive:

@@ -1,7 +1,13 @@
-"""The optional compiled loops. They import nothing of tfproto's, and NumPy only when one of them needs it.
+"""The optional compiled code, which is of two kinds.
 
-Each loop has a plain twin in Python, which defines the result. A loop that meets anything unusual, valid or
-not, declines, and its caller runs the twin. So errors are only ever worded in Python.
+Code that is written once is ordinary Python, with a `.pxd` file beside it that gives Cython the C types. To add
+some, list its package in `_fingerprint.PACKAGES`, and call `prefer_compiled(__path__)` first thing in that
+package's `__init__.py`. A `.pxd` file may `cimport` only from its own package. `python -m tools.kernel` compiles.
+
+`loops` are written in Cython, for the jobs that are several times slower in that style. They import nothing of
+tfproto's, and NumPy only when one of them needs it. Each has a plain twin in Python, which defines the result.
+A loop that meets anything unusual, valid or not, declines, and its caller runs the twin. So errors are only ever
+worded in Python.
 """
 
 from __future__ import annotations
@@ -9,9 +15,12 @@ from __future__ import annotations
 import importlib
 import os
 import warnings
+from collections.abc import MutableSequence
+from contextlib import suppress
+from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
-from tfproto._kernel._fingerprint import fingerprint
+from tfproto._kernel._fingerprint import PACKAGES, compiled_folder, fingerprint
 
 _LARGE = 8 << 20  # The plain twins take about a second over this many bytes.
 _is_wanted = os.environ.get("TFPROTO_NO_KERNEL", "") in ("", "0")
@@ -28,6 +37,28 @@ def _import_loops() -> Any:
 
 loops: Any = _import_loops() if _is_wanted else None
 """The compiled module, or None if it is missing, out of date or switched off."""
+
+
+def _compiled_modules_of(package: str) -> str | None:
+    """Return the folder of a package's compiled modules, if they are wanted, current and for this Python."""
+    if _is_wanted:
+        with suppress(OSError):
+            folder = compiled_folder(package)
+            if any(name.endswith(EXTENSION_SUFFIXES[0]) for name in os.listdir(folder)):
+                return folder
+    return None
+
+
+def prefer_compiled(package_path: MutableSequence[str]) -> None:
+    """Given a package's `__path__`, have Python find its compiled modules before their `.py` files."""
+    if folder := _compiled_modules_of(package_path[0]):
+        package_path.insert(0, folder)
+
+
+def is_all_compiled() -> bool:
+    root = os.path.dirname(os.path.dirname(__file__))
+    return loops is not None and all(_compiled_modules_of(os.path.join(root, name)) for name in PACKAGES)
+
 
 _notice = {"due": _is_wanted and not loops}  # Of several threads, only one can pop it.
 _handled = 0

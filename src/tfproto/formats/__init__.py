@@ -17,5 +17,5 @@ from tfproto._io._urls import Url  # noqa: E402
 
 __all__ = ["Url", "compiled"]
 
-compiled: bool = _kernel.loops is not None
+compiled: bool = _kernel.is_all_compiled()
 _moved.publish(globals())
