@@ -11,12 +11,20 @@ _SHOWN = 100
 
 def pytest_assertrepr_compare(op: str, left: Any, right: Any) -> list[str] | None:
     tfproto = sys.modules.get("tfproto")
-    if op != "==" or not tfproto or not any(isinstance(side, tfproto.Message) for side in (left, right)):
+    if op != "==" or tfproto is None:
         return None
     try:
-        differences = tfproto.diff(left, right)
-    except (TypeError, tfproto.Error):  # The other is no such message, as pytest's own report shows.
+        return _explain(tfproto, left, right)
+    except Exception:
+        # This is somebody else's test run, where `tfproto` may be a mock, or the other side no message at all.
+        # An error here would take the place of their failure, so pytest is left to report it in its own way.
         return None
+
+
+def _explain(tfproto: Any, left: Any, right: Any) -> list[str] | None:
+    if not isinstance(left, tfproto.Message) and not isinstance(right, tfproto.Message):
+        return None
+    differences = tfproto.diff(left, right)
     names = [f"{type(side).__module__}.{type(side).__qualname__}" for side in (left, right)]
     lines = [f"{type(left).__qualname__}(...) == {type(right).__qualname__}(...)"]
     if type(left) is not type(right):

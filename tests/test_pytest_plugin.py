@@ -40,3 +40,27 @@ def test_a_failed_comparison_shows_the_differences(tmp_path):
     assert "Differences (5,000)" in output and "int_val[99]" in output and "int_val[100]" not in output
     assert "never equals a tfproto.pb.tensorflow.OpDef.Builder" in output
     assert "At index 1 diff: 2 != 3" in output and "assert OpDef(name='a') == 3" in output
+
+
+STAND_INS = """
+import sys, types
+from unittest import mock
+import pytest
+
+@pytest.mark.parametrize("stand_in", [mock.MagicMock(), types.ModuleType("tfproto"), None, 3])
+def test_with_a_stand_in(monkeypatch, stand_in):
+    monkeypatch.setitem(sys.modules, "tfproto", stand_in)
+    with pytest.raises(AssertionError, match="At index 1 diff"):
+        assert [1, 2] == [1, 3]
+
+def test_with_a_diff_that_fails(monkeypatch):
+    import tfproto
+    monkeypatch.setattr(tfproto, "diff", mock.Mock(side_effect=RuntimeError))
+    with pytest.raises(AssertionError, match="name='a'"):
+        assert tfproto.OpDef(name="a") == tfproto.OpDef()
+"""
+
+
+def test_the_plugin_does_not_raise_where_tfproto_is_mocked(tmp_path):
+    (tmp_path / "test_it.py").write_text(STAND_INS)
+    assert "5 passed" in run("-m", "pytest", "test_it.py", cwd=tmp_path).stdout
