@@ -1,6 +1,5 @@
 """Get the descriptors out of a wheel, without importing it."""
 
-import ast
 import email
 import re
 import subprocess
@@ -13,6 +12,7 @@ from pathlib import Path
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from tfproto.codegen import BuildError
+from tfproto.codegen._descriptors import embedded_descriptor
 from tools import libraries
 
 
@@ -24,15 +24,26 @@ class Project:
     """A pattern for every name under which the project is published."""
     folder: str = ""
     """Only the schemas under this are taken."""
+    nightly: str = ""
+    """The distribution of the project's nightly builds, if it has any."""
+
+    def distribution_of(self, version: str) -> str:
+        """A nightly's version ends in its date, as in 2.22.0.dev20260905 and 2.21.0a20251023."""
+        is_nightly = re.search(r"(dev|a)\d{8}$", version)
+        return self.nightly if is_nightly and self.nightly else self.distribution
 
 
 PROJECTS = {
     "tensorflow": Project(
-        "tensorflow-cpu", r"(tensorflow|tf-nightly)(-(cpu|gpu|cpu-aws|aarch64|intel|macos|rocm|tpu))?"
+        "tensorflow-cpu",
+        r"(tensorflow|tf-nightly)(-(cpu|gpu|cpu-aws|aarch64|intel|macos|rocm|tpu))?",
+        nightly="tf-nightly-cpu",
     ),
     "serving": Project("tensorflow-serving-api", r"tensorflow-serving-api(-gpu)?"),
     # Most of its other schemas are copies of TensorFlow's, under another package.
-    "tensorboard": Project("tensorboard", r"tensorboard|tb-nightly", "tensorboard/plugins/hparams/"),
+    "tensorboard": Project(
+        "tensorboard", r"tensorboard|tb-nightly", "tensorboard/plugins/hparams/", nightly="tb-nightly"
+    ),
 }
 _UNWANTED = {
     r"^(?!tensorflow/|tsl/|xla/)": "another project's schema, which TensorFlow only links to",
@@ -92,7 +103,7 @@ def read(wheel: Path) -> WheelSchemas:
             _add_modules(release, archive)
             if release.source == "tensorflow":
                 _add_libraries(release, archive)
-    except (zipfile.BadZipFile, SyntaxError) as error:
+    except zipfile.BadZipFile as error:
         raise BuildError(f"{wheel} is not a sound wheel: {error}") from None
     if not release.files:
         raise BuildError(f"{wheel} has no _pb2.py modules with schemas")
@@ -126,19 +137,3 @@ def _add_libraries(release: WheelSchemas, archive: zipfile.ZipFile) -> None:
             for file in libraries.scan(Path(archive.extract(library, scratch))):
                 reasons = (why for pattern, why in _UNWANTED.items() if re.search(pattern, file.name))
                 release.add(file, library, next(reasons, None))
-
-
-def embedded_descriptor(module: str, source: bytes) -> FileDescriptorProto | None:
-    """Return the descriptor in the source of a _pb2.py module, or None if it only imports from another."""
-    for node in ast.walk(ast.parse(source, module)):
-        match node:
-            case ast.Call(ast.Attribute(attr="AddSerializedFile"), [ast.Constant(bytes(data))]):
-                pass
-            case ast.keyword("serialized_pb", ast.Constant(bytes(data))):
-                pass
-            case ast.keyword("serialized_pb", ast.Call(ast.Name("_b"), [ast.Constant(str(text))])):
-                data = text.encode("latin-1")  # As protoc wrote it for Python 2.
-            case _:
-                continue
-        return FileDescriptorProto.FromString(data)
-    return None

@@ -7,7 +7,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 import tfproto
 from tests.corpus import ROOT
-from tfproto.codegen import _editions, _schema
+from tfproto.codegen import _descriptors, _editions, _schema
 from tfproto.pb._descriptors import FILES
 from tools import libraries, wheels
 from tools.lock import Lock
@@ -24,7 +24,7 @@ def test_every_python_descriptor_is_ours_byte_for_byte(source):
     project, theirs = wheels.PROJECTS[source], {}
     for path in importlib.metadata.files(project.distribution):
         if path.name.endswith("_pb2.py"):
-            file = wheels.embedded_descriptor(path.name, path.read_binary())
+            file = _descriptors.embedded_descriptor(path.name, path.read_binary())
             if file and file.name.startswith(project.folder):
                 theirs[file.name] = file.SerializeToString()
     entries = {name: entry for name, entry in LOCK.files.items() if entry["source"] == source}

@@ -5,17 +5,21 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfproto.codegen import BuildError, _modules
+from tfproto.codegen import BuildError, _copies, _inputs, _modules
 from tfproto.errors import require_extra
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="python -m tfproto.codegen",
-        description="Compile your own .proto files, which may import TensorFlow's, into modules and type stubs.",
+        description="Compile your own schemas, which may import TensorFlow's, into modules and type stubs.",
     )
     parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="a .proto file, a folder of them, or a pattern"
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="a .proto file, a binary descriptor set, a _pb2.py module,"
+        " a folder of .proto files or else of _pb2.py modules, or a pattern",
     )
     parser.add_argument(
         "-I",
@@ -32,7 +36,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         require_extra("codegen", "grpc_tools")
         # Every fault in the schemas is found before the first file is written.
-        texts = _modules.generate(options.files, options.proto_path or ["."], options.out, options.package)
+        inputs = _inputs.find(options.files, options.proto_path or [], options.out)
+        compiled = _modules.compile_inputs(inputs)
+        texts = _modules.generate(compiled, inputs.wanted, options.out, options.package)
+        for note in _copies.notes(inputs, compiled):
+            print(f"note: {note}", file=sys.stderr)
         for path, text in texts.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text)

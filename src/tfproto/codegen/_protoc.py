@@ -16,6 +16,8 @@ from tfproto.codegen import BuildError, _editions, _schema
 
 # These come with protoc. tfproto ships them all, so that every module has the same class for each.
 _WELL_KNOWN = "any api descriptor duration empty field_mask source_context struct timestamp type wrappers"
+_ROOT = "tfproto.codegen.inputs.proto"
+"""A file that is made up to import the descriptors that are to be compiled."""
 _WARNING = re.compile(r": warning: |^WARNING: |^W\d{4} ")
 
 
@@ -77,40 +79,79 @@ def compile_folder(folder: Path) -> Compiled:
     return compiled
 
 
-def compile_files(names: Sequence[str], includes: Sequence[str], folder: Path | None = None) -> Compiled:
-    """Run protoc, in `folder` if one is given. Its errors, with file and line, become a BuildError."""
+def compile_files(
+    names: Sequence[str],
+    includes: Sequence[str],
+    folder: Path | None = None,
+    *,
+    descriptors: Sequence[FileDescriptorProto] = (),
+    descriptor_names: Sequence[str] = (),
+) -> Compiled:
+    """Run protoc. Its errors, with file and line, become a BuildError.
+
+    Args:
+        names: The .proto files to compile.
+        includes: The folders that imports are relative to.
+        folder: Where to run, by default the current folder.
+        descriptors: Compiled files, which protoc uses for a name that it finds in none of the folders.
+        descriptor_names: Those of `descriptors` to compile even if nothing imports them.
+    """
     with tempfile.TemporaryDirectory() as scratch:
-        output = Path(scratch, "set.binpb")
-        flags = [f"--proto_path={include}" for include in includes]
-        flags += ["--include_imports", "--include_source_info", f"--descriptor_set_out={output}"]
-        flags.append("--experimental_editions")  # The protoc of protobuf 4.25 reads them only if asked.
-        result = subprocess.run(
-            [sys.executable, "-m", "grpc_tools.protoc", *flags, *names],
-            cwd=folder,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
-        if result.returncode:
-            faults = [line for line in result.stderr.splitlines() if not _WARNING.search(line)]
-            raise BuildError("\n".join(["protoc (from grpcio-tools) failed:", *faults]))
-        files = list(FileDescriptorSet.FromString(output.read_bytes()).file)
+        output = Path(scratch, "out.binpb")
+        arguments = [f"--proto_path={include}" for include in includes]
+        arguments += ["--include_imports", "--include_source_info", f"--descriptor_set_out={output}"]
+        arguments.append("--experimental_editions")  # The protoc of protobuf 4.25 reads them only if asked.
+        if descriptors:
+            # A name within a descriptor must not reach the command line, where `-x` and `@x` are orders.
+            root = FileDescriptorProto(name=_ROOT, dependency=descriptor_names)
+            given = Path(scratch, "in.binpb")
+            given.write_bytes(FileDescriptorSet(file=[*descriptors, root]).SerializeToString())
+            arguments += [f"--descriptor_set_in={given}", _ROOT]
+        _run_protoc([*arguments, *names], folder)
+        files = [
+            file for file in FileDescriptorSet.FromString(output.read_bytes()).file if file.name != _ROOT
+        ]
 
     comments = {}
     for file in files:
-        locations = {tuple(location.path): location for location in file.source_code_info.location}
-        for path, name, part in _schema.declarations(file, file.package):
-            # protoc fills in every json_name; only one with a source location was written by the author.
-            if (
-                isinstance(part, FieldDescriptorProto)
-                and (*path, part.JSON_NAME_FIELD_NUMBER) not in locations
-            ):
-                part.ClearField("json_name")
-            location = locations.get(path)
-            if location and not file.name.startswith("google/protobuf/"):
-                comments[name] = _text(location.leading_comments) + _text(location.trailing_comments)
-        file.ClearField("source_code_info")
+        comments |= _strip_source_info(file)
     return Compiled(files, comments, _lower_editions(files))
+
+
+def _run_protoc(arguments: list[str], folder: Path | None) -> None:
+    result = subprocess.run(
+        [sys.executable, "-m", "grpc_tools.protoc", *arguments],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if result.returncode:
+        lines = result.stderr.splitlines()
+        faults = [line for line in lines if not _WARNING.search(line) and not line.startswith(_ROOT)]
+        raise BuildError("\n".join(["protoc (from grpcio-tools) failed:", *faults]))
+
+
+def _strip_source_info(file: FileDescriptorProto) -> dict[str, str]:
+    """Remove what protoc's Python modules lack too, and return the comments by full name."""
+    comments = {}
+    locations = {tuple(location.path): location for location in file.source_code_info.location}
+    for path, name, part in _schema.declarations(file, file.package):
+        # protoc fills in every json_name. The author wrote those that have a source location or are unusual.
+        if isinstance(part, FieldDescriptorProto):
+            is_written = (*path, part.JSON_NAME_FIELD_NUMBER) in locations
+            if not is_written and part.json_name == _usual_json_name(part.name):
+                part.ClearField("json_name")
+        location = locations.get(path)
+        if location and not file.name.startswith("google/protobuf/"):
+            comments[name] = _text(location.leading_comments) + _text(location.trailing_comments)
+    file.ClearField("source_code_info")
+    return comments
+
+
+def _usual_json_name(field_name: str) -> str:
+    first, *rest = field_name.split("_")
+    return first + "".join(word[:1].upper() + word[1:] for word in rest)
 
 
 def _lower_editions(files: list[FileDescriptorProto]) -> dict[str, str]:
