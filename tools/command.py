@@ -18,7 +18,7 @@ def main(root: Path, argv: list[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command")
     update = commands.add_parser("vendor", help="update protos/, report what changed, and compile")
     for key, project in PROJECTS.items():
-        text = f"a version of {project.distribution}, its wheel, or a folder"
+        text = f"a version of {project.distribution} or of a nightly, its wheel, or a folder"
         update.add_argument(f"--{key}", metavar="SOURCE", help=text)
     update.add_argument(
         "paths",

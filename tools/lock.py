@@ -12,31 +12,34 @@ from tfproto.codegen._protoc import proto_files
 
 NAME = "lock.json"
 LOCAL = "local"
+"""The source of a file that was written in protos/."""
+COPIED = "copied"
+"""The source of a file that was taken as it is from a folder."""
 _ACCEPTED = "accepted.binpb"
 
-_NOTICE = """\
+_NOTICE_START = """\
 The .proto files in this folder hold the schemas (names, numbers and types) of TensorFlow,
 TensorFlow Serving and TensorBoard, including those that TensorFlow takes from XLA and TSL.
 
 Copyright The TensorFlow Authors and The OpenXLA Authors.
-Licensed under the Apache License, Version 2.0: http://www.apache.org/licenses/LICENSE-2.0
-
-They are not the authors' source text, and the comments in them are tfproto's own.
-
-tfproto's build_protos.py rendered these from the compiled descriptors in a release's wheel:
-
-{releases}
-
-Those that use protobuf editions there are rewritten as proto2 or proto3, and marked in lock.json.
-
+Licensed under the Apache License, Version 2.0: http://www.apache.org/licenses/LICENSE-2.0"""
+_NOTICE_COPIED = """\
+These were copied as they are from a folder of source files. Their text and their comments are
+their authors', under the copyright and licence of the project that they came from:"""
+_NOTICE_NOT_COPIED = "{} are not the authors' source text, and the comments in them are tfproto's own."
+_NOTICE_RELEASES = (
+    "tfproto's build_protos.py rendered these from the compiled descriptors in a release's wheel:"
+)
+_NOTICE_EDITIONS = (
+    "Those that use protobuf editions there are rewritten as proto2 or proto3, and marked in lock.json."
+)
+_NOTICE_REPOSITORIES = """\
 These are in no wheel. They were written out with the names, numbers and types that the
-files of the same paths have in a project's source:
-
-{repositories}
-
+files of the same paths have in a project's source:"""
+_NOTICE_LOCAL = "These were added to this folder by hand, and are from no release:"
+_NOTICE_END = """\
 lock.json names the source of each file, and the module or library that it was found in.
-tfproto is not affiliated with TensorFlow or Google.
-"""
+tfproto is not affiliated with TensorFlow or Google."""
 
 
 def file_hash(path: Path) -> str:
@@ -48,7 +51,7 @@ class Lock:
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
     """Each has the `distribution` and `version` of a wheel, or else a `repository`."""
     files: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Each file's `sha256` and `source`, which is a key of `sources` or `local`. A wheel's have `found_in`."""
+    """Each file's `sha256` and `source`: a key of `sources`, LOCAL or COPIED. A wheel's files have `found_in`."""
     spare_comments: dict[str, str] = field(default_factory=dict)
     """Comments on what the present releases lack, by full name, kept for a release that has it again."""
 
@@ -73,24 +76,41 @@ class Lock:
                 found.append(f"protos/{name} differs from the lock")
         return found
 
+    def _files_from(self, source: str) -> list[str]:
+        return sorted(name for name, entry in self.files.items() if entry["source"] == source)
+
     def _notice(self) -> str:
         releases, repositories = [], []
         for key, source in sorted(self.sources.items()):
-            files = {name: entry for name, entry in self.files.items() if entry["source"] == key}
+            names = self._files_from(key)
             if "repository" in source:
-                repositories += [
-                    f"    {source['repository']}",
-                    *(f"        {name}" for name in sorted(files)),
-                ]
+                repositories += [source["repository"], *(f"    {name}" for name in names)]
                 continue
             terms = ", under its own copyright and licence" if key.startswith("wheel:") else ""
-            releases.append(f"    {source['distribution']} {source['version']}{terms}")
+            releases.append(f"{source['distribution']} {source['version']}{terms}")
             places = Counter(
-                "Python modules" if entry["found_in"].endswith(".py") else "C++ libraries"
-                for entry in files.values()
+                "Python modules" if self.files[name]["found_in"].endswith(".py") else "C++ libraries"
+                for name in names
             )
-            releases += [f"        {count} from its {place}" for place, count in places.most_common()]
-        return _NOTICE.format(releases="\n".join(releases), repositories="\n".join(repositories))
+            releases += [f"    {count} from its {place}" for place, count in places.most_common()]
+
+        copied = self._files_from(COPIED)
+        paragraphs = [
+            _NOTICE_START,
+            *_section(_NOTICE_COPIED, copied),
+            _NOTICE_NOT_COPIED.format("The others" if copied else "They"),
+            *_section(_NOTICE_RELEASES, releases),
+            _NOTICE_EDITIONS,
+            *_section(_NOTICE_REPOSITORIES, repositories),
+            *_section(_NOTICE_LOCAL, self._files_from(LOCAL)),
+            _NOTICE_END,
+        ]
+        return "\n\n".join(paragraphs) + "\n"
+
+
+def _section(heading: str, lines: list[str]) -> list[str]:
+    """Return the paragraphs of a list in the NOTICE, or none if the list is empty."""
+    return [heading, "\n".join(f"    {line}" for line in lines)] if lines else []
 
 
 def read_accepted(protos: Path) -> list[FileDescriptorProto]:

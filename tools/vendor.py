@@ -13,7 +13,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from tfproto.codegen import BuildError, _editions, _generate, _protoc, _schema
 from tools import changes, wheels
-from tools.lock import LOCAL, Lock, file_hash, read_accepted, write_accepted
+from tools.lock import COPIED, LOCAL, Lock, file_hash, read_accepted, write_accepted
 from tools.options import CustomOptions
 from tools.render import render
 
@@ -56,7 +56,7 @@ class _Update:
         self._lock = Lock.read(folder)
         is_empty = not _protoc.proto_files(folder)
         self._before = _protoc.Compiled([], {}) if is_empty else _protoc.compile_folder(folder)
-        self._comments = self._lock.spare_comments | _written(self._before.comments)
+        self._comments = self._lock.spare_comments | self._our_comments(self._before)
         self._to_render: dict[str, FileDescriptorProto] = {}
         accepted = {file.name: file for file in read_accepted(folder)}
         self._edited = {file.name for file in self._before.files if file != accepted.get(file.name, file)}
@@ -89,6 +89,7 @@ class _Update:
         for name in names:
             if self._lock.files.get(name, {}).get("sha256") != file_hash(folder / name):
                 self._remove(name)
+                self._lock.files[name] = {"source": COPIED}
             self._write(name, (folder / name).read_bytes())
 
     def finish(self) -> _protoc.Compiled:
@@ -116,11 +117,22 @@ class _Update:
                 lock.files[name]["edited"] = "by hand, so it differs from its source"
         in_use = {entry["source"] for entry in lock.files.values()}
         lock.sources = {key: source for key, source in lock.sources.items() if key in in_use}
-        in_place = _written(compiled.comments)
+        in_place = self._our_comments(compiled)
         lock.spare_comments = {name: text for name, text in self._comments.items() if name not in in_place}
         lock.write(self._folder)
         write_accepted(self._folder, ours)
         return compiled
+
+    def _our_comments(self, compiled: _protoc.Compiled) -> dict[str, str]:
+        """Return the comments by full name, but not those of a copied file, which are its authors' and stay in it."""
+        comments = {}
+        for file in compiled.files:
+            if self._lock.files.get(file.name, {}).get("source") == COPIED:
+                continue
+            for _, name, _ in _schema.declarations(file, file.package):
+                if compiled.comments.get(name, "").strip():
+                    comments[name] = compiled.comments[name]
+        return comments
 
     def _lower(self) -> None:
         """Rewrite the files that use editions, and leave out those that cannot be had."""
@@ -183,10 +195,6 @@ class _Update:
         (self._folder / name).write_bytes(data)
 
 
-def _written(comments: dict[str, str]) -> dict[str, str]:
-    return {name: text for name, text in comments.items() if text.strip()}
-
-
 def _schemas_from(project: str | None, source: str) -> wheels.WheelSchemas:
     if Path(source).is_file():
         release = wheels.read(Path(source))
@@ -197,8 +205,9 @@ def _schemas_from(project: str | None, source: str) -> wheels.WheelSchemas:
         raise BuildError(f"{source} is not a version, a wheel or a folder")
     if project is None:
         raise BuildError(f"say what {source} is a version of, as in --tensorflow {source}")
+    distribution = wheels.PROJECTS[project].distribution_of(source)
     with tempfile.TemporaryDirectory() as folder:
-        return wheels.read(wheels.download(wheels.PROJECTS[project].distribution, source, Path(folder)))
+        return wheels.read(wheels.download(distribution, source, Path(folder)))
 
 
 def _swap(new: Path, target: Path, old: Path) -> None:

@@ -7,6 +7,7 @@ import pytest
 from google.protobuf.descriptor_pb2 import FeatureSet, FileDescriptorProto
 
 from tfproto.codegen import BuildError, _protoc
+from tools import wheels
 from tools.lock import Lock
 from tools.vendor import vendor
 
@@ -100,11 +101,11 @@ def test_a_wheel_replaces_the_files_of_its_own_project(project):
 
 def test_other_projects_wheels_add_and_take_nothing_away(project):
     own_copy = schema(CORE.name, "tensorflow", "older")
-    wheels = [
+    others = [
         project.wheel("acme-serving", schema("acme/a.proto", "acme"), own_copy),
         project.wheel("tensorflow-addons", schema("addons/a.proto", "addons")),
     ]
-    assert project.vendor(*wheels) == [
+    assert project.vendor(*others) == [
         "added message acme.M",
         "added message addons.M",
         f"kept protos/{CORE.name}, and left out the copy in acme-serving",
@@ -215,3 +216,39 @@ def test_a_failed_update_names_the_file_and_changes_nothing(project, tmp_path):
             project.vendor(source, project=key)
     assert project.contents() == before
     assert not list(tmp_path.glob(".protos-*"))
+
+
+def test_the_notice_credits_a_folders_files_and_their_comments_stay_in_them(project, tmp_path):
+    project.edit("message M {", "// Our words.\nmessage M {")
+    project.vendor(project.protos)
+    source = tmp_path / "source" / CORE.name
+    source.parent.mkdir(parents=True)
+    source.write_text('syntax = "proto3"; package tensorflow;\n// Their words.\nmessage M { int32 x = 1; }')
+
+    project.vendor(tmp_path / "source")
+    notice = (project.protos / "NOTICE").read_text()
+    assert f"came from:\n\n    {CORE.name}\n\nThe others are not the authors'" in notice
+    assert "tensorflow-cpu" not in notice
+
+    project.vendor(project.wheel("tensorflow", CORE))
+    text = (project.protos / CORE.name).read_text()
+    assert "Our words." in text and "Their words." not in text
+    assert "copied" not in (project.protos / "NOTICE").read_text()
+
+
+@pytest.mark.parametrize(
+    ("key", "version", "distribution"),
+    [
+        ("tensorflow", "2.22.0", "tensorflow-cpu"),
+        ("tensorflow", "2.22.0rc1", "tensorflow-cpu"),
+        ("tensorflow", "2.22.0.dev20260905", "tf-nightly-cpu"),
+        ("tensorboard", "2.21.0a20251023", "tb-nightly"),
+    ],
+)
+def test_a_version_with_a_date_is_a_nightlys(project, monkeypatch, key, version, distribution):
+    file = CORE if key == "tensorflow" else schema("tensorboard/plugins/hparams/a.proto", "hparams")
+    monkeypatch.setattr(
+        wheels, "download", lambda name, version, _: project.wheel(name, file, version=version)
+    )
+    project.vendor(version, project=key)
+    assert f"    {distribution} {version}\n" in (project.protos / "NOTICE").read_text()
