@@ -44,7 +44,7 @@ from tfproto.formats import checkpoints, examples, records, tensors
 from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats._recordio._window import Window
-from tfproto.formats.checkpoints import _ordered_code, _payloads, _table
+from tfproto.formats.checkpoints._storage import _ordered_code, _strings_and_variants, _table
 from tfproto.formats.events._reading import Reading
 from tfproto.formats.events._table import Table
 from tfproto.formats.examples import Fixed, Variable, _census, _columns
@@ -94,12 +94,14 @@ def string_payload(data):
         length, position = _varint.decode(data[2:end], position)
         lengths.append(length.to_bytes(4 if length < 2**32 else 9, "little")[:8])
     checksum = handmade.masked(b"".join(lengths)).to_bytes(4, "little")
-    return _payloads.decode_strings(data[2:end] + checksum + data[end:], count, big_endian=False)[0]
+    return _strings_and_variants.decode_strings(data[2:end] + checksum + data[end:], count, big_endian=False)[
+        0
+    ]
 
 
 def variant_payload(data):
     with suppress(tfproto.Error):
-        _payloads.decode_variants(data[1:], sum(data[:1]))
+        _strings_and_variants.decode_variants(data[1:], sum(data[:1]))
     tensors.to_numpy(tfproto.TensorProto.parse_from(data), max_size=LIMIT)
 
 

@@ -14,7 +14,7 @@ from tests.formats.examples.test_examples import field, stream
 from tests.formats.handmade import record, varint
 from tfproto import Error, _kernel, formats
 from tfproto.formats import examples, records
-from tfproto.formats.checkpoints import _table
+from tfproto.formats.checkpoints._storage import _table
 from tfproto.formats.examples import Fixed, Variable, _census, _columns
 
 pytestmark = pytest.mark.skipif(not formats.compiled, reason="the kernel is not in use")

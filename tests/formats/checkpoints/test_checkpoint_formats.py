@@ -11,7 +11,7 @@ import tfproto
 from tests import corpus
 from tests.formats.handmade import block, bundle, entry, masked, table, varint
 from tfproto.formats import checkpoints
-from tfproto.formats.checkpoints import _ordered_code
+from tfproto.formats.checkpoints._storage import _ordered_code
 
 FIXTURES = corpus.FIXTURES / "checkpoints"
 

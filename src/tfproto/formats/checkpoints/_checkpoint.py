@@ -21,21 +21,14 @@ from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import Partitions, TensorInfo, Tensors
 from tfproto.formats._finding._layout import MAX_DEPTH
 from tfproto.formats._saving import _commit
-from tfproto.formats.checkpoints import (
-    _beside,
-    _bundle,
-    _bundle_writer,
-    _locate,
-    _object_graph,
-    _slice_files,
-    _slices,
-    _weights,
-)
-from tfproto.formats.checkpoints._object_graph import ObjectGraph
-from tfproto.formats.checkpoints._roles import Roles
-from tfproto.formats.checkpoints._slices import Box
-from tfproto.formats.checkpoints._store import Entry, Piece
-from tfproto.formats.checkpoints._weights import Weights
+from tfproto.formats.checkpoints._editing import _model_guard
+from tfproto.formats.checkpoints._objects import _object_graph, _weights
+from tfproto.formats.checkpoints._objects._object_graph import ObjectGraph
+from tfproto.formats.checkpoints._objects._roles import Roles
+from tfproto.formats.checkpoints._objects._weights import Weights
+from tfproto.formats.checkpoints._storage import _locate, _slices, _v1_files, _v2_reader, _v2_writer
+from tfproto.formats.checkpoints._storage._entries import Entry, Piece
+from tfproto.formats.checkpoints._storage._slices import Box
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import BundleHeaderProto, MetaGraphDef, SavedTensorSliceMeta
 
@@ -59,9 +52,9 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
         self.prefix = self._place.text
         self.version = 2 if _locate.is_bundle(self._place) else 1
         self._store = (
-            _bundle.Bundle(self._place, max_size, functools.partial(Decoder, max_size, max_depth))
+            _v2_reader.Bundle(self._place, max_size, functools.partial(Decoder, max_size, max_depth))
             if self.version == 2
-            else _slice_files.SliceFiles(_locate.v1_files(self._place), max_size)
+            else _v1_files.SliceFiles(_locate.v1_files(self._place), max_size)
         )
         self._index = self._store.names
         self.header: BundleHeaderProto | SavedTensorSliceMeta = self._store.header
@@ -70,7 +63,7 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
     def info(self, name: str) -> TensorInfo:
         """Describe a tensor without reading it."""
         store = self._store
-        if isinstance(store, _bundle.Bundle) and name in store.names and (found := store.describe(name)):
+        if isinstance(store, _v2_reader.Bundle) and name in store.names and (found := store.describe(name)):
             # Calling TensorInfo() would be half the cost of a listing.
             return tuple.__new__(TensorInfo, (name, *found, ()))
         dtype, shape, pieces = self._entry(name)
@@ -92,7 +85,7 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
             pieces = self._pieces(entry, wanted)
             out = _raw.allocate(_slices.shape_of(wanted), dtype)
             for piece in pieces:
-                if isinstance(self._store, _bundle.Bundle) and dtype.is_numeric and piece.box == wanted:
+                if isinstance(self._store, _v2_reader.Bundle) and dtype.is_numeric and piece.box == wanted:
                     self._store.read_into(piece, dtype, out)
                     continue
                 for part, values in self._store.runs(piece, dtype):  # All must be read for the checksum.
@@ -167,7 +160,7 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
         return _weights.weights_of(self, self._roles(meta_graph))
 
     def _roles(self, meta_graph: MetaGraphDef | None = None) -> Roles:
-        graphs = _beside.graphs(self._place) if meta_graph is None else [meta_graph]
+        graphs = _model_guard.graphs(self._place) if meta_graph is None else [meta_graph]
         with located(self._place):
             return Roles({key: self.info(key) for key in self}, self.object_graph, graphs)
 
@@ -291,15 +284,15 @@ def write(
         raise ValueError(f"version must be 1 or 2, not {version!r}")
     if max_shard_size is not None and (version == 1 or max_shard_size < 1):
         raise ValueError("max_shard_size must be positive, and is for version 2 only")
-    arrays = _beside.guarded(place, version, pairs, partitions)
+    arrays = _model_guard.guarded(place, version, pairs, partitions)
     if version == 2:
-        _bundle_writer.write(place, arrays, max_shard_size, partitions)
+        _v2_writer.write(place, arrays, max_shard_size, partitions)
     else:
-        _slice_files.write(place, arrays)
+        _v1_files.write(place, arrays)
         with _commit.saving(place):
             if _locate.is_bundle(place):  # Every reader would take the old V2 checkpoint over the new one.
                 for path in (place, place.parent):
                     path.sync()
-                _bundle.index_path(place).remove()
-                _bundle_writer.remove_shards(place)
+                _v2_reader.index_path(place).remove()
+                _v2_writer.remove_shards(place)
     return place.text

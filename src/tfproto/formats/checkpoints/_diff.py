@@ -15,7 +15,7 @@ from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats.checkpoints._checkpoint import Checkpoint
-from tfproto.formats.checkpoints._weights import Weights
+from tfproto.formats.checkpoints._objects._weights import Weights
 from tfproto.formats.tensors import from_numpy
 
 _RUN = 1 << 16  # Elements that are compared at once, which bounds the temporary arrays.

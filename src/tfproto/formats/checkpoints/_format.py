@@ -21,10 +21,11 @@ from tfproto.formats._protocol import _tensor_sets
 from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._format import Contents, Format, Job, Summary, Writer, is_descriptor
 from tfproto.formats._protocol._tensor_sets import TensorSet, is_partial
-from tfproto.formats.checkpoints import _beside, _locate
 from tfproto.formats.checkpoints._checkpoint import Checkpoint, write
-from tfproto.formats.checkpoints._recorded import WEIGHT
-from tfproto.formats.checkpoints._weights import Weights
+from tfproto.formats.checkpoints._editing import _model_guard
+from tfproto.formats.checkpoints._objects._recorded_roles import WEIGHT
+from tfproto.formats.checkpoints._objects._weights import Weights
+from tfproto.formats.checkpoints._storage import _locate
 from tfproto.pb.tensorflow import MetaGraphDef
 
 _PREFIX = re.compile(r"\.ckpt(?:-\d+)*(?:-of-\d+)?$")
@@ -227,7 +228,7 @@ def read_through(
         checking.read_tensors(Stored(checkpoint, checkpoint), prefix)
     with checking.caught(prefix):
         stored = {key: checkpoint.info(key) for key in checkpoint}
-        for problem in _beside.problems(meta_graphs, stored, checkpoint.object_graph):
+        for problem in _model_guard.problems(meta_graphs, stored, checkpoint.object_graph):
             checking.fault(DecodeError(problem, path=prefix))
 
 

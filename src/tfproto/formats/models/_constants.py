@@ -12,7 +12,7 @@ from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import Tensors
 from tfproto.formats._finding._layout import node_name
 from tfproto.formats.checkpoints import TensorInfo, Weights
-from tfproto.formats.checkpoints._saver import VARIABLE_OPS
+from tfproto.formats.checkpoints._objects._saver import VARIABLE_OPS
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import GraphDef, NodeDef, TensorProto
 

@@ -14,7 +14,7 @@ from tfproto.errors import located, without_secrets
 from tfproto.formats import checkpoints
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._finding._layout import VARIABLES
-from tfproto.formats.checkpoints import _saver
+from tfproto.formats.checkpoints._objects import _saver
 from tfproto.formats.models import _signatures
 from tfproto.formats.models._constants import Constants
 from tfproto.formats.models._signatures import Signature, TensorSpec

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tfproto.formats._arrays import _composites, _dtypes, _shapes
 from tfproto.formats._arrays._shapes import PartialShape
 from tfproto.formats._finding._layout import node_name
-from tfproto.formats.checkpoints._saver import VARIABLE_OPS
+from tfproto.formats.checkpoints._objects._saver import VARIABLE_OPS
 from tfproto.pb.tensorflow import GraphDef, NodeDef, SignatureDef, TensorInfo
 
 _PLACEHOLDERS = {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"}

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Mapping
 
 from tfproto.errors import UsageError
-from tfproto.formats.checkpoints._graph_edit import GraphEdit
-from tfproto.formats.checkpoints._graph_names import Reference, escape, unescaped_parts
-from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, SLOT, VARIABLE
-from tfproto.formats.checkpoints._object_paths import children_of, paths_in, shortest_tree
+from tfproto.formats.checkpoints._editing._graph_edit import GraphEdit
+from tfproto.formats.checkpoints._editing._graph_names import Reference, escape, unescaped_parts
+from tfproto.formats.checkpoints._objects._object_graph import ATTRIBUTES, SLOT, VARIABLE
+from tfproto.formats.checkpoints._objects._object_paths import children_of, paths_in, shortest_tree
 
 
 class Mover:

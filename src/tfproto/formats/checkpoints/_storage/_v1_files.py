@@ -15,9 +15,9 @@ from tfproto.formats._arrays import _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._finding._layout import V1_DTYPES
 from tfproto.formats._recordio import _snappy
-from tfproto.formats.checkpoints import _ordered_code, _slices, _store, _table
-from tfproto.formats.checkpoints._slices import Box
-from tfproto.formats.checkpoints._store import Entry, Piece
+from tfproto.formats.checkpoints._storage import _entries, _ordered_code, _slices, _table
+from tfproto.formats.checkpoints._storage._entries import Entry, Piece
+from tfproto.formats.checkpoints._storage._slices import Box
 from tfproto.formats.tensors import from_numpy
 from tfproto.pb.tensorflow import SavedSliceMeta, SavedTensorSliceMeta, SavedTensorSlices
 
@@ -40,7 +40,7 @@ class SliceFiles:
                     raise DecodeError(
                         "this table is not a V1 checkpoint; a V2 index must be named PREFIX.index"
                     )
-                _store.check_versions(first.meta.versions)
+                _entries.check_versions(first.meta.versions)
             self.header.MergeFrom(first.meta)
             for tensor in first.meta.tensor:
                 listed.setdefault(tensor.name, []).append((number, tensor))
@@ -91,7 +91,7 @@ def write(path: Location, tensors: Iterable[tuple[str, Array, DType]]) -> None:
     """Write one shard. The list comes first and the keys are sorted, so the values wait in a temporary file."""
     path = path.absolute()  # The caller's iterator may change the working directory.
     first = SavedTensorSlices()
-    first.meta.versions.producer = _store.FORMAT_VERSION
+    first.meta.versions.producer = _entries.FORMAT_VERSION
     places: dict[bytes, tuple[int, int]] = {}
     with tempfile.TemporaryFile() as spool:
         for name, array, dtype in tensors:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo, Tensors
-from tfproto.formats.checkpoints._recorded import WEIGHT
-from tfproto.formats.checkpoints._roles import Roles
+from tfproto.formats.checkpoints._objects._recorded_roles import WEIGHT
+from tfproto.formats.checkpoints._objects._roles import Roles
 
 
 class Weights(Tensors):

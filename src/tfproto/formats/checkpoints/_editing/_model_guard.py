@@ -15,8 +15,8 @@ from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions, TensorInfo
 from tfproto.formats._finding import _message_classes
 from tfproto.formats._finding._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file, model_around
-from tfproto.formats.checkpoints import _object_graph, _saver
-from tfproto.formats.checkpoints._object_paths import Node, partners, paths_in, shortest_tree
+from tfproto.formats.checkpoints._objects import _object_graph, _saver
+from tfproto.formats.checkpoints._objects._object_paths import Node, partners, paths_in, shortest_tree
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel, SavedObject
 
 _UNCUT = re.compile("float16|float8|string|uint(16|32|64)|qu?int16")

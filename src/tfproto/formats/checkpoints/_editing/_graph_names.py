@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfproto.errors import UsageError
-from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, VARIABLE, ObjectGraph
-from tfproto.formats.checkpoints._object_paths import children_of
+from tfproto.formats.checkpoints._objects._object_graph import ATTRIBUTES, VARIABLE, ObjectGraph
+from tfproto.formats.checkpoints._objects._object_paths import children_of
 
 
 def escape(name: str) -> str:

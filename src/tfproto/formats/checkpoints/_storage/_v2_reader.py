@@ -21,9 +21,15 @@ from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._shapes import Shape
 from tfproto.formats._finding._layout import DATA_SUFFIX, INDEX
 from tfproto.formats._recordio._crc import crc, mask
-from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table
-from tfproto.formats.checkpoints._slices import Box
-from tfproto.formats.checkpoints._store import Entry, Piece
+from tfproto.formats.checkpoints._storage import (
+    _entries,
+    _ordered_code,
+    _slices,
+    _strings_and_variants,
+    _table,
+)
+from tfproto.formats.checkpoints._storage._entries import Entry, Piece
+from tfproto.formats.checkpoints._storage._slices import Box
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VariantTensorDataProto
 
@@ -79,11 +85,11 @@ class Bundle:
                 raise DecodeError("this is not a V2 index; a V1 checkpoint's name must not end in .index")
             if self.header.endianness not in (BundleHeaderProto.LITTLE, BundleHeaderProto.BIG):
                 raise UnsupportedError(f"unknown endianness {self.header.endianness}")
-            _store.check_versions(self.header.version)
+            _entries.check_versions(self.header.version)
         self._big_endian = self.header.endianness == BundleHeaderProto.BIG
         # The keys of slices start with a zero byte, so they come first.
         self._slices = {key: entries.pop(key) for key in list(takewhile(lambda key: not key[0], entries))}
-        self.names = dict(zip(map(_store.name_of, entries), entries.values(), strict=True))
+        self.names = dict(zip(map(_entries.name_of, entries), entries.values(), strict=True))
 
     def describe(self, name: str) -> tuple[str, Shape, int | None] | None:
         """Return the dtype's name, shape and size of a tensor that is stored whole, or None to leave it to `entry`."""
@@ -97,7 +103,7 @@ class Bundle:
         dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.shape)
         if not proto.slices:
             return Entry(dtype, shape, [Piece(_slices.whole(shape), (proto.shard_id, proto.offset), proto)])
-        key = _store.key_of(name)
+        key = _entries.key_of(name)
         pieces = [
             Piece(_slices.box_of(extents, shape), (-1, 0), _ordered_code.slice_key(key, extents))
             for extents in map(_slices.extents, proto.slices)
@@ -178,7 +184,7 @@ class Bundle:
         return _raw.settle(values, dtype, big_endian=self._big_endian)
 
     def _explained(self, error: Error, file: RandomFile, offset: int) -> Error:
-        _store.refuse_lfs_file(file)
+        _entries.refuse_lfs_file(file)
         with suppress(OSError), closing(RandomFile(index_path(self._prefix))) as index:
             if index.stat != self._index_stat:
                 error.reason += "; the checkpoint was saved again after it was opened"
@@ -187,10 +193,10 @@ class Bundle:
     def _read_objects(self, data: bytes, proto: BundleEntryProto, dtype: DType) -> list[Any]:
         count = math.prod(_shapes.known(proto.shape))
         if dtype is _dtypes.STRING:
-            items, running = _payloads.decode_strings(data, count, self._big_endian)
+            items, running = _strings_and_variants.decode_strings(data, count, self._big_endian)
             _compare_checksum(running, proto)
             return items
-        items, running = _payloads.decode_variants(data, count)
+        items, running = _strings_and_variants.decode_variants(data, count)
         _compare_checksum(running, proto)
         decoder = self._decoder()
         return [decoder.variant(_wire.parse(VariantTensorDataProto, item)) for item in items]

@@ -15,7 +15,7 @@ from tfproto._wire import _varint
 from tfproto.errors import ChecksumError, DecodeError, LimitError, TruncatedError, located
 from tfproto.formats._finding._layout import TABLE_MAGIC as MAGIC
 from tfproto.formats._recordio import _crc, _snappy
-from tfproto.formats.checkpoints import _store
+from tfproto.formats.checkpoints._storage import _entries
 
 _FOOTER_SIZE = 48
 _TRAILER = struct.Struct("<BI")
@@ -48,7 +48,7 @@ class Table:
         size = file.size
         footer = file.read(max(0, size - _FOOTER_SIZE), min(size, _FOOTER_SIZE))
         if len(footer) < _FOOTER_SIZE or not footer.endswith(MAGIC):
-            _store.refuse_lfs_file(file)
+            _entries.refuse_lfs_file(file)
             if len(footer) == _FOOTER_SIZE and sum(map(operator.ne, footer[-8:], MAGIC)) == 1:
                 raise ChecksumError("the table's magic number is damaged", offset=size - len(MAGIC))
             raise TruncatedError("no table footer: the file is cut short, or is not part of a checkpoint")

@@ -13,14 +13,15 @@ from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._finding._layout import VARIABLES, graph_file
-from tfproto.formats.checkpoints import _graph_drop, _object_graph
 from tfproto.formats.checkpoints._checkpoint import Checkpoint, write
-from tfproto.formats.checkpoints._graph_edit import GraphEdit
-from tfproto.formats.checkpoints._graph_move import Mover
-from tfproto.formats.checkpoints._graph_names import GraphNames, Patterns
-from tfproto.formats.checkpoints._recorded import COPY
-from tfproto.formats.checkpoints._roles import Roles
-from tfproto.formats.checkpoints._weights import weights_of
+from tfproto.formats.checkpoints._editing import _graph_drop
+from tfproto.formats.checkpoints._editing._graph_edit import GraphEdit
+from tfproto.formats.checkpoints._editing._graph_move import Mover
+from tfproto.formats.checkpoints._editing._graph_names import GraphNames, Patterns
+from tfproto.formats.checkpoints._objects import _object_graph
+from tfproto.formats.checkpoints._objects._recorded_roles import COPY
+from tfproto.formats.checkpoints._objects._roles import Roles
+from tfproto.formats.checkpoints._objects._weights import weights_of
 
 
 def edit(

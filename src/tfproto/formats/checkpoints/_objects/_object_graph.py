@@ -9,7 +9,7 @@ from typing import TypeAlias
 from tfproto import _wire
 from tfproto.errors import DecodeError
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.checkpoints._object_paths import ObjectPath, paths_in, shortest_tree
+from tfproto.formats.checkpoints._objects._object_paths import ObjectPath, paths_in, shortest_tree
 from tfproto.pb.tensorflow import TrackableObjectGraph
 
 Attribute: TypeAlias = TrackableObjectGraph.TrackableObject.SerializedTensor

@@ -7,10 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from tfproto.formats._arrays._info import TensorInfo
-from tfproto.formats.checkpoints import _object_graph, _recorded
-from tfproto.formats.checkpoints._object_graph import ObjectGraph
-from tfproto.formats.checkpoints._object_paths import paths_in
-from tfproto.formats.checkpoints._recorded import METRIC, OPTIMIZER, RANDOM, TRAINABLE, WEIGHT, Role
+from tfproto.formats.checkpoints._objects import _object_graph, _recorded_roles
+from tfproto.formats.checkpoints._objects._object_graph import ObjectGraph
+from tfproto.formats.checkpoints._objects._object_paths import paths_in
+from tfproto.formats.checkpoints._objects._recorded_roles import (
+    METRIC,
+    OPTIMIZER,
+    RANDOM,
+    TRAINABLE,
+    WEIGHT,
+    Role,
+)
 from tfproto.pb.tensorflow import MetaGraphDef
 
 _NUMBERED = r"(_\d+)?"  # TensorFlow makes a name unique with a number.
@@ -60,21 +67,21 @@ class Roles:
         self._recorded: dict[str, Role] = {}
         self.names, self.paths = ({key: key for key in tensors} for _ in range(2))
         for meta_graph in meta_graphs:
-            self._recorded |= _recorded.in_graph(meta_graph)
+            self._recorded |= _recorded_roles.in_graph(meta_graph)
         if graph is not None:
             self._read_objects(graph, meta_graphs)
         self._scopes: dict[str, set[str]] = defaultdict(set)
         for name in self.names.values():
             scope, _, last = name.rpartition("/")
             self._scopes[scope].add(last)
-        self._metrics = {scope for scope, names in self._scopes.items() if _recorded.is_metric(names)}
+        self._metrics = {scope for scope, names in self._scopes.items() if _recorded_roles.is_metric(names)}
         self._has_moments = any(key.endswith(("/m", "/vr")) for key in tensors)
         self.of = {key: self._decide(key) for key in tensors}
 
     def _read_objects(self, graph: ObjectGraph, meta_graphs: Sequence[MetaGraphDef]) -> None:
         owners = [(key, *owner) for key, owner in graph._owners.items() if key in self._tensors]
         variables = {n: self._tensors[key] for key, n, each in owners if each.name == _object_graph.VARIABLE}
-        roles, tree = _recorded.in_objects(graph.nodes, variables, meta_graphs)
+        roles, tree = _recorded_roles.in_objects(graph.nodes, variables, meta_graphs)
         paths = graph._paths | paths_in(tree)
         self._recorded[_object_graph.KEY] = Role("object graph", "TensorFlow keeps it under this key")
         for key, number, attribute in owners:

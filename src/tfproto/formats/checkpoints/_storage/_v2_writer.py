@@ -16,8 +16,14 @@ from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions
 from tfproto.formats._recordio._crc import crc, mask
 from tfproto.formats._saving import _commit
-from tfproto.formats.checkpoints import _ordered_code, _payloads, _slices, _store, _table
-from tfproto.formats.checkpoints._bundle import index_path, shard_path, shards_at
+from tfproto.formats.checkpoints._storage import (
+    _entries,
+    _ordered_code,
+    _slices,
+    _strings_and_variants,
+    _table,
+)
+from tfproto.formats.checkpoints._storage._v2_reader import index_path, shard_path, shards_at
 from tfproto.formats.tensors import from_numpy
 from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VersionDef
 
@@ -60,7 +66,7 @@ def _pieces(
 ) -> Iterator[tuple[str, bytes, Array, DType]]:
     """Yield each tensor, or each slice of one, with its key. A partitioned one gets an entry that lists them."""
     for name, array, dtype in tensors:
-        key = _store.key_of(name)
+        key = _entries.key_of(name)
         if partitions.get(name):
             listed = BundleEntryProto(dtype=dtype.number, shape=_shapes.to_proto(array.shape))
             for index in partitions[name]:
@@ -80,7 +86,7 @@ def _commit_shards(
     storage, index = prefix.storage, index_path(prefix)
 
     def index_for(total: int) -> Draft:
-        header = BundleHeaderProto(num_shards=total, version=VersionDef(producer=_store.FORMAT_VERSION))
+        header = BundleHeaderProto(num_shards=total, version=VersionDef(producer=_entries.FORMAT_VERSION))
         draft = save.draft(index)
         _table.write(draft.file, [(b"", header.SerializeToString()), *entries])
         draft.file.close()
@@ -115,9 +121,9 @@ def remove_shards(prefix: Location, keep: Iterable[Location] = ()) -> None:
 def _payload(name: str, array: Array, dtype: DType, helper: ThreadPoolExecutor) -> Iterator[tuple[Any, int]]:
     """Yield a tensor's bytes in parts, and with the last its CRC."""
     if dtype is _dtypes.STRING:
-        yield from _payloads.encode_strings(array.reshape(-1).tolist())
+        yield from _strings_and_variants.encode_strings(array.reshape(-1).tolist())
     elif dtype is _dtypes.VARIANT:
-        yield from _payloads.encode_variants(
+        yield from _strings_and_variants.encode_variants(
             from_numpy(item).variant_val[0].SerializeToString() for item in array.flat
         )
     elif dtype.is_numeric:

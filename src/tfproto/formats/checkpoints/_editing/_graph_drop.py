@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from tfproto.formats.checkpoints._graph_edit import GraphEdit
-from tfproto.formats.checkpoints._graph_names import Patterns
-from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, VARIABLE
-from tfproto.formats.checkpoints._object_paths import Node, children_of, shortest_tree
-from tfproto.formats.checkpoints._recorded import TRAINED
+from tfproto.formats.checkpoints._editing._graph_edit import GraphEdit
+from tfproto.formats.checkpoints._editing._graph_names import Patterns
+from tfproto.formats.checkpoints._objects._object_graph import ATTRIBUTES, VARIABLE
+from tfproto.formats.checkpoints._objects._object_paths import Node, children_of, shortest_tree
+from tfproto.formats.checkpoints._objects._recorded_roles import TRAINED
 
 # Keras also lists variables under these names. Being listed does not keep a dropped layer's variable.
 _LISTS = {TRAINED, "variables", "trainable_variables", "non_trainable_variables", "_all_variables"}

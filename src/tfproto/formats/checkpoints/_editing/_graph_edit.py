@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
-from tfproto.formats.checkpoints._graph_names import GraphNames, escape
-from tfproto.formats.checkpoints._object_graph import ATTRIBUTES, SLOT
-from tfproto.formats.checkpoints._object_paths import ObjectPath, Tree, paths_in, shortest_tree
+from tfproto.formats.checkpoints._editing._graph_names import GraphNames, escape
+from tfproto.formats.checkpoints._objects._object_graph import ATTRIBUTES, SLOT
+from tfproto.formats.checkpoints._objects._object_paths import ObjectPath, Tree, paths_in, shortest_tree
 from tfproto.pb.tensorflow import TrackableObjectGraph
 
 

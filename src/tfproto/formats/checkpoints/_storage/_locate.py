@@ -25,7 +25,7 @@ from tfproto.formats._finding._layout import (
     graph_file,
 )
 from tfproto.formats._finding._listing import File, Listing
-from tfproto.formats.checkpoints._bundle import index_path, shards_at
+from tfproto.formats.checkpoints._storage._v2_reader import index_path, shards_at
 from tfproto.pb.tensorflow import CheckpointState
 
 KIND = "checkpoint"

@@ -9,7 +9,7 @@ from tfproto._io._files import RandomFile
 from tfproto.errors import UnsupportedError
 from tfproto.formats._arrays._dtypes import DType
 from tfproto.formats._arrays._shapes import Shape
-from tfproto.formats.checkpoints._slices import Box
+from tfproto.formats.checkpoints._storage._slices import Box
 from tfproto.pb.tensorflow import VersionDef
 
 FORMAT_VERSION = 1

@@ -10,7 +10,13 @@ from typing import NamedTuple
 from tfproto import _wire
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._finding._layout import node_name
-from tfproto.formats.checkpoints._object_paths import Node, Tree, children_of, partners, shortest_tree
+from tfproto.formats.checkpoints._objects._object_paths import (
+    Node,
+    Tree,
+    children_of,
+    partners,
+    shortest_tree,
+)
 from tfproto.pb.tensorflow import MetaGraphDef, VariableDef
 
 WEIGHT = "weight"

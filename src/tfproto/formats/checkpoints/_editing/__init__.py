@@ -1,0 +1,1 @@
+"""Saving and editing checkpoints, so that TensorFlow still restores them."""
