@@ -1,4 +1,4 @@
-"""TensorProto to and from arrays, by the rules of TensorFlow's C++ parser."""
+"""TensorProto to and from arrays. A tensor that is read has the values that TensorFlow's C++ parser gives."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from tfproto.pb.tensorflow import ResourceHandleProto, TensorProto, VariantTenso
 
 _ROOM = MAX_SIZE - 1024  # What is left of a message for values, after the dtype and shape.
 _EMPTY_MESSAGE_SIZE = 512  # Roughly the memory that protobuf takes for one.
+_TYPED_FIELDS = frozenset(dtype.field for dtype in _dtypes.TABLE)
 _MESSAGE_CLASSES: dict[str, Any] = {"variant": VariantTensorDataProto, "resource": ResourceHandleProto}
 
 
@@ -41,7 +42,8 @@ def to_numpy(proto: Message | Builder[Any], *, max_size: int = MAX_SIZE, max_dep
 
     Raises:
         TypeError: It is not a TensorProto.
-        DecodeError: The message is empty, or its values do not fit the dtype and shape.
+        DecodeError: The message is empty, it has more values than its shape holds, or they are in the field
+            of another dtype.
         LimitError: It is past `max_size` or `max_depth`.
         UnsupportedError: The dtype is unknown.
 
@@ -82,6 +84,8 @@ class Decoder:
             )
         dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.tensor_shape)
         count, content = math.prod(shape), proto.tensor_content
+        if not content:
+            _check_typed_fields(proto, dtype, shape, count)
         if dtype.numpy.hasobject:
             values = self._objects(proto, dtype, count, content)
         elif content:
@@ -112,14 +116,13 @@ class Decoder:
             pieces: list[Any] = _raw.cut_pieces(content, start, lengths)
             items = [_wire.parse(cls, piece) for piece in pieces] if cls else pieces
         else:
-            items = getattr(proto, dtype.field)[:count]
+            items = getattr(proto, dtype.field)[:]
         if cls:
             items = [self.variant(item) if dtype is _dtypes.VARIANT else convert(item, cls) for item in items]
         return _raw.objects(items).view(dtype.numpy)
 
     def _resized(self, values: Array, dtype: DType, shape: Shape, count: int) -> Array:
-        if len(values) > count:
-            return values[:count].copy()
+        """Fill a shape with a short list of values, whose last one repeats."""
         cls = _MESSAGE_CLASSES.get(dtype.name)
         size = count * (_EMPTY_MESSAGE_SIZE if cls else dtype.numpy.itemsize)
         self._size_left -= size
@@ -136,6 +139,28 @@ class Decoder:
         elif dtype is _dtypes.STRING:
             filled.fill(b"")
         return filled
+
+
+def _check_typed_fields(proto: Any, dtype: DType, shape: Shape, count: int) -> None:
+    """Refuse the values that TensorFlow's parser would pass over: those in another field, and any surplus."""
+    stored = 0
+    for field, values in proto.ListFields():
+        if field.name == dtype.field:
+            stored = len(values)
+        elif field.name in _TYPED_FIELDS:
+            raise DecodeError(
+                f"the tensor has values in {field.name}, but its dtype is {dtype.name}, whose field is "
+                f"{dtype.field}; move the values there, or correct the dtype"
+            )
+    if dtype.numpy.kind == "c":
+        if stored % 2:
+            raise DecodeError(f"{dtype.field} holds pairs of real and imaginary parts, but its length is odd")
+        stored //= 2
+    if stored > count:
+        raise DecodeError(
+            f"the tensor has {stored:,} values in {dtype.field}, but its shape {list(shape)} holds {count:,}; "
+            "set tensor_shape to the shape of the values"
+        )
 
 
 def _as_read(value: object, cls: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,7 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from tfproto.formats._arrays._coercion import Variant, as_array
+from tfproto.errors import Remedy, UsageError
+from tfproto.formats._arrays._coercion import Variant, about, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._shapes import PartialShape
 
@@ -117,5 +119,67 @@ class Ragged(Variant):
             rows = [rows[first:last] for first, last in pairwise(level.tolist())]
         return rows
 
+    def to_padded(self, fill: Any, length: int | None = None, *, truncate: bool = False) -> Array:
+        """Return one array, in which `fill` follows the values of each short row.
+
+        Args:
+            fill: One value, which the dtype of the values must hold.
+            length: The length of every row, by default that of the longest. If there are several ragged
+                dimensions it is for the outermost, and each of the others is padded to its longest row.
+            truncate: Cut off the end of a row that is longer than `length`.
+
+        Raises:
+            UsageError: A row is longer than `length`, and `truncate` is not set.
+            ValueError: `fill` is a number that does not fit the dtype.
+            TypeError: `fill` is a string and the values are numbers, or the reverse.
+
+        Example:
+            >>> Ragged([[0, 2, 3]], [7, 8, 9]).to_padded(0, length=3).tolist()
+            [[7, 8, 0], [9, 0, 0]]
+        """
+        if length is not None and operator.index(length) < 0:
+            raise ValueError(f"length cannot be negative, but it is {length}")
+        if length is not None and not self.splits:
+            raise ValueError("this Ragged has no ragged dimension, so it takes no length")
+        filler = self._as_value(fill)
+        padded = self.values if self.splits else self.values.copy()
+        for level in reversed(self.splits[1:]):
+            padded = _padded_rows(padded, level, filler, None, truncate)
+        if self.splits:
+            padded = _padded_rows(padded, self.splits[0], filler, length, truncate)
+        return padded
+
+    def _as_value(self, fill: Any) -> Array:
+        """Return `fill` as a scalar array of the same type as the values."""
+        with about("fill"):
+            filler = as_array(fill, self.values.dtype)[0]
+            if filler.ndim:
+                raise ValueError("it must be one value")
+        if self.values.dtype == object:
+            # The columns of a "text" feature hold `str`, and all other strings are `bytes`.
+            sample = self.values.flat[0] if self.values.size else fill
+            if isinstance(sample, str):
+                return np.array(filler.item().decode(), object)
+        return filler
+
     def __repr__(self) -> str:
         return f"Ragged(splits={self.splits!r}, values={self.values!r})"
+
+
+def _padded_rows(values: Array, splits: Array, filler: Array, length: int | None, truncate: bool) -> Array:
+    """Turn one ragged dimension into a dense one."""
+    splits = splits.astype(np.int64, copy=False)
+    lengths = splits[1:] - splits[:-1]
+    longest = int(lengths.max(initial=0))
+    if length is None:
+        length = longest
+    positions = np.arange(length)
+    is_value = positions < lengths[:, np.newaxis]
+    if longest > length:
+        if not truncate:
+            reason = f"row {lengths.argmax()} has {longest:,} items, which do not fit a length of {length:,}"
+            raise UsageError(reason, remedies=[Remedy("truncate", True, "to cut long rows")])
+        values = values[(splits[:-1, np.newaxis] + positions)[is_value]]
+    padded = np.full((len(lengths), length, *values.shape[1:]), filler, values.dtype)
+    padded[is_value] = values
+    return padded
