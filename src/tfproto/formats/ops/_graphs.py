@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Protocol, TypeAlias, overload, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from google.protobuf.message import Message
 
 from tfproto import Builder
-from tfproto._wire._foreign import as_class, canonical_name, copy, unwrap
-from tfproto.errors import Error
+from tfproto._wire._foreign import as_class, canonical_name, unwrap
 from tfproto.formats.ops._releases import find, registry
-from tfproto.formats.tensors import from_numpy, to_numpy
 from tfproto.pb.tensorflow import (
     AttrValue,
     FunctionDef,
@@ -73,13 +71,11 @@ def functions_in(value: AttrValue) -> list[NameAttrList]:
     return [value.func] if value.HasField("func") else value.list.func[:]
 
 
-def nodes(graph: GraphDef) -> Iterator[tuple[FunctionDef | None, NodeDef]]:
-    """Yield every node, with the library function that it is in."""
-    for node in graph.node:
-        yield None, node
+def nodes(graph: GraphDef) -> Iterator[NodeDef]:
+    """Yield every node of the main graph and of the library's functions."""
+    yield from graph.node
     for function in graph.library.function:
-        for node in function.node_def:
-            yield function, node
+        yield from function.node_def
 
 
 def used(graph: Graph) -> list[str]:
@@ -92,7 +88,7 @@ def used(graph: Graph) -> list[str]:
         ['NoOp']
     """
     graph = graph_def(graph)
-    return sorted({node.op for _, node in nodes(graph)} - functions(graph).keys())
+    return sorted({node.op for node in nodes(graph)} - functions(graph).keys())
 
 
 def stripped_op_list(graph: Graph, op_list: Ops = None) -> OpList:
@@ -123,55 +119,3 @@ def stripped_op_list(graph: Graph, op_list: Ops = None) -> OpList:
         for part in (op, *op.input_arg, *op.output_arg, *op.attr):
             part.ClearField("description")
     return stripped
-
-
-@overload
-def strip_default_attrs(graph: GraphDef, op_list: Ops = None) -> GraphDef: ...
-@overload
-def strip_default_attrs(graph: MetaGraphDef, op_list: Ops = None) -> MetaGraphDef: ...
-@overload
-def strip_default_attrs(graph: Graph, op_list: Ops = None) -> GraphDef | MetaGraphDef: ...
-def strip_default_attrs(graph: Graph, op_list: Ops = None) -> GraphDef | MetaGraphDef:
-    """Return a copy of a GraphDef or MetaGraphDef without the attrs that have their default values.
-
-    A runtime that predates those attrs can then load it.
-
-    Args:
-        graph: A GraphDef, a MetaGraphDef or an opened model, for which its MetaGraphDef is returned if it has one.
-        op_list: The ops of the graph's producer. By default those stored in a MetaGraphDef, filled up
-            from `registry()`.
-
-    Examples:
-        >>> node = {"name": "a", "op": "Cast", "attr": {"DstT": {"type": 1}, "Truncate": {"b": False}}}
-        >>> list(strip_default_attrs(GraphDef.from_dict({"node": [node]})).node[0].attr)
-        ['DstT']
-    """
-    stripped = copy(holder(graph))
-    known = producer_ops(stripped) if op_list is None else op_defs(op_list)
-    library = functions(graph_def(stripped))
-    for _, node in nodes(graph_def(stripped)):
-        if node.op in known and node.op not in library:
-            for name in [name for name in node.attr if is_default(known[node.op], name, node.attr[name])]:
-                del node.attr[name]
-    if isinstance(stripped, MetaGraphDef):
-        stripped.meta_info_def.stripped_default_attrs = True
-    return stripped
-
-
-def is_default(op: OpDef, name: str, value: AttrValue) -> bool:
-    for attr in op.attr:
-        if attr.name == name:
-            return attr.HasField("default_value") and _same_value(attr.default_value, value)
-    return False
-
-
-def _same_value(one: AttrValue, other: AttrValue) -> bool:
-    if one.to_bytes(deterministic=True) == other.to_bytes(deterministic=True):
-        return True
-    if not (one.HasField("tensor") and other.HasField("tensor")):
-        return False
-    try:  # One tensor has many encodings. No default is large, so a large tensor is not expanded to find out.
-        first, second = (from_numpy(to_numpy(value.tensor, max_size=1 << 20)) for value in (one, other))
-    except Error:
-        return False
-    return first == second

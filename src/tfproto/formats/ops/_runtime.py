@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
-from tfproto.formats.ops import _graphs
+from tfproto.formats.ops import _attrs, _graphs
 from tfproto.formats.ops._nodes import Port, Site, Usage
 from tfproto.formats.ops._op_signature import ANY_DTYPE, Finding, OpSignature
 from tfproto.formats.ops._releases import Release
@@ -73,7 +73,7 @@ class Checker:
             required = set(OpSignature(OpDef.FromString(ops[op])).required)
             for name in required.difference(OpSignature(theirs).required):
                 values = (each.attrs[name] for each in self._survey.usages[op].values() if name in each.attrs)
-                if any(_graphs.is_default(theirs, name, value) for value in values):
+                if any(_attrs.is_default(theirs, name, value) for value in values):
                     return False
         return True
 
@@ -110,7 +110,7 @@ class Checker:
             yield from _check_usage(signature, usage, last_dtype)
 
     def _unknown_attr(self, op: OpDef, name: str, value: AttrValue) -> Finding:
-        mendable = _graphs.is_default(self._producer_ops.get(op.name, op), name, value)
+        mendable = _attrs.is_default(self._producer_ops.get(op.name, op), name, value)
         advice = "it has its default value, so stripping defaults mends this"
         if not mendable:
             advice = "the node relies on it"
