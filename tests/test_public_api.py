@@ -29,6 +29,7 @@ FORMATS = [
     "tfds",
     "models",
     "ops",
+    "graphs",
     "files",
 ]
 MODULES = {name: f"tfproto.formats.{name}" for name in FORMATS} | {"serving": "tfproto.serving"}

@@ -1,7 +1,7 @@
 """The files that hold TensorFlow's messages. Needs the extra `formats`.
 
-The modules are `tensors`, `checkpoints`, `records`, `examples`, `events`, `snapshots`, `tfds`, `models`, `ops`
-and `files`.
+The modules are `tensors`, `checkpoints`, `records`, `examples`, `events`, `snapshots`, `tfds`, `models`, `ops`,
+`graphs` and `files`.
 
 Attributes:
     compiled: Whether the compiled kernel is in use. It is built at install time where there is a C compiler.
