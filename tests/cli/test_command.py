@@ -103,7 +103,7 @@ def test_json_lines_and_csv(command):
         ("cat checkpoints/v2_dtypes flaot32", 2, "did you mean 'float32'"),
         ("cat models/frozen.pbtxt --type OpDef", 1, "another type"),
         ("check records/examples.tfrecord", 1, "not a SavedModel"),
-        ("convert records/examples.tfrecord a.npz", 2, "pass --to with one of: delimited, tfrecord"),
+        ("convert records/examples.tfrecord a.npz", 2, "pass --to with one of: tfrecord, delimited"),
         ("convert models/frozen.pb models/frozen.pbtxt", 2, "--force"),
         ("convert checkpoints/v1_dtypes checkpoints/v2_dtypes/model", 2, "--force"),
     ],
@@ -170,7 +170,7 @@ def test_convert_messages_and_streams(command):
     assert list(records.read("ops.tfrecord.gz", tfproto.OpDef, compression="GZIP")) == list(
         tfproto.read_delimited("streams/OpDef.bin", tfproto.OpDef)
     )
-    command("convert ops.tfrecord.gz again.bin")
+    command("convert ops.tfrecord.gz again.bin --to delimited")
     with open("again.bin", "rb") as ours:
         assert ours.read() == (corpus.FIXTURES / "streams/OpDef.bin").read_bytes()
 
@@ -178,7 +178,7 @@ def test_convert_messages_and_streams(command):
 def test_convert_names_a_field_that_text_cannot_hold(command):
     tfproto.save(tfproto.VersionDef.parse_from(b"\x08\x01\x48\x05"), "newer.pb")
     assert "tensorflow.VersionDef.9" in command(
-        "convert newer.pb a.pbtxt --type VersionDef --strict", status=1
+        "convert newer.pb a.pbtxt --type VersionDef --strict", status=2
     )
     assert not os.path.exists("a.pbtxt")
 
@@ -376,7 +376,7 @@ def test_records_of_another_class_beside_examples_are_not_damage(command):
 
 def test_a_folder_that_is_taken_for_its_logs_names_its_records(command):
     shutil.copy("records/examples.tfrecord", "events/data")
-    assert "events/data would be left out" in command("convert events a.tfrecord", status=1)
+    assert "events/data would be left out" in command("convert events a.tfrecord", status=2)
     assert "pass --as records" in command.err
     assert "wrote 3 records" in command("convert events b.tfrecord --as records")
 

@@ -64,6 +64,7 @@ FORMATS = {
     "hdf5": FileFormat("an HDF5 file", ("h5", "hdf5")),
     "keras": FileFormat("a Keras model", ("keras",)),
     "tflite": FileFormat("a TFLite model", ("tflite",)),
+    "onnx": FileFormat("an ONNX model", ("onnx",)),
     "pytorch": FileFormat("a PyTorch file", ("pt", "pth")),
     "gguf": FileFormat("a GGUF model", ("gguf",)),
     "pickle": FileFormat("a Python pickle", ("pkl", "pickle")),

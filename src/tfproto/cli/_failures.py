@@ -17,6 +17,7 @@ BUG = 70  # EX_SOFTWARE
 
 _MISUSE = (
     files.UsageError,
+    tfproto.UnsupportedError,  # The file is sound, as it is when `convert` refuses to lose a part of it.
     FileNotFoundError,
     FileExistsError,
     IsADirectoryError,

@@ -32,10 +32,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::tfproto.formats.files.LossWarni
         ("data_tfrecord-00000-of-00001", None),
         ("TFRecords", None),
         ("part-r-00000", None),
+        ("train", None),
+        ("train.pb", None),
+        ("train.v2.gz", "GZIP"),
         ("data-00000-of-00012.gz", "GZIP"),
     ],
 )
-def test_a_name_that_speaks_of_records_gets_records(name, compression):
+def test_records_stay_tfrecord_unless_the_name_states_another_format(name, compression):
     records.write("source", [b"x"])
     assert files.convert("source", name).format == "tfrecord"
     assert list(records.read(name, compression=compression)) == [b"x"]
@@ -58,6 +61,21 @@ def test_nothing_is_removed_or_shadowed_without_force(take, there, target, to):
         files.convert(corpus.FIXTURES / "models/frozen.pb", target, to=to)
     assert os.listdir() == [there]
     assert files.convert(corpus.FIXTURES / "models/frozen.pb", target, to=to, force=True).count
+
+
+@pytest.mark.parametrize("target", ["a.pb", "a.tfrecord", "a.onnx", "a.pt", "a.safetensors.gz", "a.ckpt.gz"])
+def test_tensors_are_not_written_under_the_name_of_another_format(target):
+    checkpoints.save("model", {"w": 1})
+    with pytest.raises(files.UsageError, match="the name"):
+        files.convert("model", target)
+    assert len(os.listdir()) == 2
+
+
+def test_an_explicit_format_wins_over_the_name():
+    checkpoints.save("model", {"w": 1})
+    assert files.convert("model", "a.pt", to="npz").format == "npz"
+    assert np.load("a.pt")["w"] == 1
+    assert files.convert("model", "a.npz", to="v2").format == "v2"
 
 
 def test_metadata_is_carried_or_named():
@@ -253,8 +271,8 @@ def test_every_format_works_at_a_url():
 
 def test_a_delimited_stream_is_framed_as_protobuf_frames_it():
     records.write("data", [bytes(300), b""])
-    files.convert("data", "stream")
-    assert Path("stream").read_bytes() == handmade.varint(300) + bytes(300) + b"\0"
+    files.convert("data", "a.delimited")
+    assert Path("a.delimited").read_bytes() == handmade.varint(300) + bytes(300) + b"\0"
 
 
 @pytest.mark.live

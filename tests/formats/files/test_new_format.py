@@ -1,4 +1,4 @@
-"""A format is one module and one line. This adds one to a copy of the package, as a contributor would."""
+"""A format is one module and two lines. This adds one to a copy of the package, as a contributor would."""
 
 import json
 import os
@@ -33,7 +33,7 @@ def write(tensors, target, job):
 class ToyFormat(Format):
     kind = "toy"
     reads = ("tensors",)
-    writers = (Writer("toy", "tensors", write, lambda name: name.endswith(".toy"), "list"),)
+    writers = (Writer("toy", "tensors", write, "list"),)
 
     def locate(self, file):
         return file.claim(self.kind) if file.head.startswith(b"TOY\\0") else None
@@ -52,13 +52,16 @@ class ToyFormat(Format):
         self.tensors(found, None)
 """
 LINE = '    __import__("tfproto.formats._toy", fromlist=["_"]).ToyFormat(),\n'
+ROW = '    "toy": FileFormat("a toy", ("toy",)),\n'
 
 
-def test_one_module_and_one_line_add_a_format(tmp_path):
+def test_one_module_and_two_lines_add_a_format(tmp_path):
     package = Path(shutil.copytree(Path(tfproto.__file__).parent, tmp_path / "copy/tfproto"))
     (package / "formats/_toy.py").write_text(MODULE)
     the_list, start = package / "formats/files/_formats.py", "FORMATS: list[Format] = [\n"
     the_list.write_text(the_list.read_text().replace(start, start + LINE))
+    the_table, start = package / "_io/_names.py", "FORMATS = {\n"
+    the_table.write_text(the_table.read_text().replace(start, start + ROW))
 
     def python(*arguments, status=0):
         environment = os.environ | {"PYTHONPATH": str(package.parent)}
@@ -80,6 +83,6 @@ print(files.convert("data/a", "out.safetensors").count)
     assert python("-m", "tfproto", "show", "data/a").split() == ["data/a:", "toy", "lists", "1"]
     assert "data/b: a broken toy" in python("-m", "tfproto", "verify", "data", status=1)
     convert = ["-m", "tfproto", "convert", "in.safetensors", "out.toy"]
-    assert "toy cannot hold float64" in python(*convert, status=1)
+    assert "toy cannot hold float64" in python(*convert, status=2)
     assert "wrote 1 list" in python(*convert, "--no-strict")
     assert json.loads(Path("out.toy").read_bytes()[4:]) == {"y": [0, 1, 2]}

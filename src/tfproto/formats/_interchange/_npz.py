@@ -17,7 +17,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from tfproto import _wire
-from tfproto._io import _files
+from tfproto._io import _files, _names
 from tfproto._io._location import Location
 from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
@@ -194,20 +194,18 @@ def _write(source: TensorSet, target: Location, job: Job) -> int:
     return len(names)
 
 
-def _is_named(name: str) -> bool:
-    return name.lower().endswith(".npz")
-
-
 class NpzFormat(TensorFormat):
     kind = "npz"
-    writers = (Writer(kind, "tensors", _write, _is_named, "tensor"),)
+    writers = (Writer(kind, "tensors", _write, "tensor"),)
 
     def locate(self, file: File) -> Found | None:
-        fits = _START.match(file.head) or (file.head.startswith(b"PK") and _is_named(file.name))
+        fits = _START.match(file.head) or (
+            file.head.startswith(b"PK") and _names.format_of(file.place) == self.kind
+        )
         return file.claim(self.kind) if fits else None
 
     def locate_damaged(self, file: File) -> Found | None:
-        return file.claim(self.kind) if _is_named(file.name) else None
+        return file.claim(self.kind) if _names.format_of(file.place) == self.kind else None
 
     def tensors(self, found: Found, job: Job) -> TensorSet:
         return _Archive(found.path, found.max_size)

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from itertools import chain
 from typing import Any, BinaryIO
 
-from tfproto._io import _files
+from tfproto._io import _files, _names
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, UsageError, require_extra
 from tfproto.formats._finding import _partitions
@@ -100,21 +100,17 @@ def _write(reader: Any, target: Location, job: Job) -> int:
     return count
 
 
-def _is_named(name: str) -> bool:
-    return name.lower().endswith(".parquet")
-
-
 class ParquetFormat(ShardedFormat):
     kind = "parquet"
     reads = ("rows",)
-    writers = (Writer(kind, "rows", _write, _is_named, "row", ("flat",)),)
+    writers = (Writer(kind, "rows", _write, "row", ("flat",)),)
 
     def locate(self, file: File) -> Found | None:
         fits = file.head.startswith((_MAGIC + b"\x15", _MAGIC + b"\x19"))
         return file.claim_set(self.kind) if fits else None
 
     def locate_damaged(self, file: File) -> Found | None:
-        fits = file.tail.endswith(b"\0" + _MAGIC) or _is_named(file.name)
+        fits = file.tail.endswith(b"\0" + _MAGIC) or _names.format_of(file.place) == self.kind
         return file.claim_set(self.kind) if fits else None
 
     def items(self, found: Found, job: Job) -> Iterator[Any]:

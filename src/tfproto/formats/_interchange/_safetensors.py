@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tfproto._io import _files
+from tfproto._io import _files, _names
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, LimitError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
@@ -144,19 +144,15 @@ def _write(source: TensorSet, target: Location, job: Job) -> int:
     return len(names)
 
 
-def _is_named(name: str) -> bool:
-    return name.lower().endswith(".safetensors")
-
-
 class SafetensorsFormat(TensorFormat):
     kind = "safetensors"
-    writers = (Writer(kind, "tensors", _write, _is_named, "tensor"),)
+    writers = (Writer(kind, "tensors", _write, "tensor"),)
 
     def locate(self, file: File) -> Found | None:
         return self._claim(file) if _START.match(file.head) else None
 
     def locate_damaged(self, file: File) -> Found | None:
-        return self._claim(file) if _is_named(file.name) else None
+        return self._claim(file) if _names.format_of(file.place) == self.kind else None
 
     def _claim(self, file: File) -> Found:
         return file.claim(self.kind, faults=file.listing.gaps(file.name))

@@ -61,19 +61,19 @@ class Writer:
 
     Attributes:
         write: Writes all or nothing, and returns how many things it wrote. It tells the job what it cannot hold.
-        is_named: Tells whether a file's name asks for this writer.
         unit: What `write` counts.
         options: The names of those that it takes.
         place: Gives the place that it really writes to, or refuses one.
+        named_as: Its row in the table of file names, if that has another key than `name`.
     """
 
     name: str
     takes: Capability
     write: Callable[[Any, Location, Job], int]
-    is_named: Callable[[str], bool]
     unit: str
     options: tuple[str, ...] = ()
     place: Callable[[Location], Location] = Location
+    named_as: str = ""
 
 
 class Contents(Protocol):

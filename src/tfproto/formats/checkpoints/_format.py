@@ -107,16 +107,17 @@ def _prefix(target: Location) -> Location:
     return _locate.prefix_to_write(target)
 
 
-def _is_named(name: str) -> bool:
-    return bool(re.search(r"\.(?:ckpt(?:-\d+)?|index)$", name))
-
-
 class CheckpointFormat(Format):
     kind = _locate.KIND
     reads = ("tensors",)
     writers = tuple(
         Writer(
-            f"v{version}", "tensors", functools.partial(_write, version), _is_named, "tensor", place=_prefix
+            f"v{version}",
+            "tensors",
+            functools.partial(_write, version),
+            "tensor",
+            place=_prefix,
+            named_as="checkpoint",
         )
         for version in (2, 1)
     )

@@ -26,7 +26,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 class EventFormat(Format):
     kind = _recognition.EVENTS
     reads = ("messages",)
-    usual_target = "delimited"
+    usual_target = "tfrecord"
 
     def locate(self, file: File) -> Found | None:
         return _recognition.locate_log(file)

@@ -46,21 +46,11 @@ def _write_one(format: Any, message: Message, target: Location, job: Job) -> int
     return 1
 
 
-def _is_named(format: str, name: str) -> bool:
-    return format != "binary" and _message_files.format_of(name) == format
-
-
 class MessageFormat(Format):
     kind = ONE
     reads = ("message",)
     writers = tuple(
-        Writer(
-            each,
-            "message",
-            functools.partial(_write_one, each),
-            functools.partial(_is_named, each),
-            "message",
-        )
+        Writer(each, "message", functools.partial(_write_one, each), "message")
         for each in get_args(_message_files.Format)
     )
 
@@ -115,7 +105,7 @@ class DelimitedFormat(Format):
     kind = STREAM
     reads = ("messages",)
     reads_pipes = True
-    writers = (Writer(STREAM, "messages", _write_stream, lambda name: False, "message"),)
+    writers = (Writer(STREAM, "messages", _write_stream, "message"),)
 
     def locate(self, file: File) -> Found | None:
         return (

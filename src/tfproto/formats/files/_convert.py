@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 
 from google.protobuf.message import Message
 
+from tfproto._io import _names
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, ExistsError, LossWarning, Remedy, UsageError
@@ -18,11 +18,6 @@ from tfproto.formats._protocol._progress import Meter, Progress
 from tfproto.formats.files._formats import FORMATS, writers_for
 from tfproto.formats.files._identify import identify, resolved
 from tfproto.formats.files._inspect import format_of
-
-# A name that ends so says nothing of its format. One with any other extension may mean a format that we lack.
-_NEUTRAL = re.compile(
-    r"(?:(?!\.[a-z]\w*(?:\.gz)?$).)*(?:\.(?:pb|binpb|bin|meta|delimited))?(?:\.gz)?", re.DOTALL
-)
 
 
 @dataclass(frozen=True)
@@ -104,7 +99,7 @@ def convert(
         )
     found, place = resolved(source), Location(target)
     format = format_of(found)
-    writer = _writer_for(found, format, place.name.lower(), to, weights)
+    writer = _writer_for(found, format, place, to, weights)
     chosen = {"flat": flat or None, "compression": compression or None, "shards": shards, "split": split}
     options = {name: value for name, value in chosen.items() if value is not None}
     for name in options.keys() - {*format.options, *writer.options}:
@@ -126,26 +121,31 @@ def convert(
     return Conversion(place.text, writer.name, count, job.options.get("compression"), lost, writer.unit)
 
 
-def _writer_for(found: Found, format: Format, name: str, to: str | None, weights: bool) -> Writer:
-    possible = [each for each in writers_for(format) if each.takes == "tensors" or not weights]
+def _writer_for(found: Found, format: Format, target: Location, to: str | None, weights: bool) -> Writer:
+    """Return the writer that `to` names, or else the one that the target's name states, or else the usual one."""
+    possible = [writer for writer in writers_for(format) if writer.takes == "tensors" or not weights]
     if not possible:
-        raise UsageError(
-            f"it holds {found.kind}, and so {'has no weights' if weights else 'does not convert'}",
-            path=found.path,
-        )
+        consequence = "has no weights" if weights else "does not convert"
+        raise UsageError(f"it holds {found.kind}, and so {consequence}", path=found.path)
+
+    def cannot_become(wanted: str) -> UsageError:
+        remedy = Remedy("to", purpose=f"with one of: {', '.join(writer.name for writer in possible)}")
+        reason = f"it holds {found.kind}, which cannot become {wanted}"
+        return UsageError(reason, path=found.path, remedies=[remedy])
+
     if to:
-        chosen = [each for each in possible if each.name == to]
-    else:
-        chosen = [each for each in possible if each.is_named(name)] or (
-            possible if _NEUTRAL.fullmatch(name) else []
-        )
-    if not chosen:
-        remedy = Remedy("to", purpose=f"with one of: {', '.join(each.name for each in possible)}")
-        wanted = to or f"what {name!r} is named as"
-        raise UsageError(
-            f"it holds {found.kind}, which cannot become {wanted}", path=found.path, remedies=[remedy]
-        )
-    return chosen[0]
+        for writer in possible:
+            if writer.name == to:
+                return writer
+        raise cannot_become(to)
+
+    by_format: dict[str, Writer] = {}
+    for writer in possible:
+        by_format.setdefault(writer.named_as or writer.name, writer)
+    stated = _names.format_of(target)
+    if stated and not any(_names.suits(target, each) for each in by_format):
+        raise cannot_become(f"{_names.FORMATS[stated].description}, as the name {target.name!r} means")
+    return by_format[_names.format_to_write(target, *by_format)]
 
 
 def _checked_target(target: Location, writer: Writer, job: Job, force: bool) -> Location:

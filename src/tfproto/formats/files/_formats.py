@@ -63,7 +63,7 @@ def targets(kind: str | None = None) -> list[str]:
 
         >>> from tfproto.formats import files
         >>> files.targets("records")
-        ['delimited', 'tfrecord', 'parquet']
+        ['tfrecord', 'delimited', 'parquet']
 
     Args:
         kind: The kind of the source. By default, any.

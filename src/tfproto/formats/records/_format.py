@@ -16,7 +16,7 @@ from tfproto import _wire
 from tfproto._io._location import Location
 from tfproto._wire import _unknown
 from tfproto.errors import DecodeError, Error, LimitError
-from tfproto.formats._finding import _datasets, _journal, _listing, _recognition, _shard_names
+from tfproto.formats._finding import _datasets, _journal, _listing, _recognition
 from tfproto.formats._finding._found import Found, message_class, places, with_files
 from tfproto.formats._finding._listing import File
 from tfproto.formats._protocol._checking import Checking
@@ -64,19 +64,11 @@ def _in_groups(messages: Iterator[bytes]) -> Iterator[list[bytes]]:
     yield group
 
 
-def _is_named(name: str) -> bool:
-    return _shard_names.is_shard_name(name) or (
-        "tfrecord" in name and not _shard_names.has_other_extension(name)
-    )
-
-
 class RecordFormat(ShardedFormat):
     kind = _recognition.RECORDS
     reads: tuple[Capability, ...] = ("messages",)
-    writers: Sequence[Writer] = (
-        Writer("tfrecord", "messages", _write, _is_named, "record", ("compression", "shards")),
-    )
-    usual_target = "delimited"
+    writers: Sequence[Writer] = (Writer("tfrecord", "messages", _write, "record", ("compression", "shards")),)
+    usual_target = "tfrecord"
     reads_pipes = True
 
     def locate(self, file: File) -> Found | None:

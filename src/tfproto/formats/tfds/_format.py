@@ -47,7 +47,7 @@ def _parts(found: Found, job: Job) -> Iterator[records.Part]:
 class TfdsFormat(Format):
     kind = "tfds"
     reads = ("messages", "rows")
-    usual_target = "delimited"
+    usual_target = "tfrecord"
     options = ("split",)
 
     def locate(self, file: File) -> Found | None:
