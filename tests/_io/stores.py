@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 
 class Store(http.server.ThreadingHTTPServer):
-    """`refuse(handler)` may return a status to answer with."""
+    """`refuse(handler)` may return a status to answer with, or "drop" to close the connection."""
 
     request_queue_size = 64
 
@@ -23,6 +23,7 @@ class Store(http.server.ThreadingHTTPServer):
         self.url, self.refuse = f"http://127.0.0.1:{self.server_port}", lambda handler: None
         self.files, self.versions, self.folders, self.requests = {}, {}, {""}, []
         self.parts, self.hidden, self.counter, self.overwrites = {}, [], itertools.count(1), True
+        self.commits, self.refusal_headers = {}, {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def put(self, name, data):
@@ -54,7 +55,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         self.server.requests.append((self.command, self.name))
         refusal = self.server.refuse(self)
-        status, body, *more = (refusal, b"refused") if refusal else self.answer(self.server)
+        if refusal == "drop":
+            self.close_connection = True
+            return
+        status, body, *more = (
+            (refusal, b"refused", self.server.refusal_headers) if refusal else self.answer(self.server)
+        )
         headers = {} if isinstance(body, bytes) else {"Content-Type": "application/json"}
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
@@ -208,22 +214,28 @@ class GCS(Handler):
 
 
 class Hub(Handler):
-    """One dataset, which can only be read."""
+    """One dataset, which can only be read. Each `put` is a commit, and the earlier ones can still be read."""
 
     def answer(self, hub):
         def about(name):
-            if name not in hub.files:
+            if name not in files:
                 return {"type": "directory", "path": name.strip("/"), "size": 0, "oid": "0" * 40}
-            data = hub.files[name]
+            data = files[name]
             return {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
 
-        if "/resolve/main/" in self.name:
-            return self.ranged(hub.files[self.name.partition("/resolve/main/")[2]])
-        if "/paths-info/" in self.name:
+        head = hashlib.sha1(repr(hub.versions).encode()).hexdigest()
+        hub.commits[head] = dict(hub.files)
+        request = re.search("/(resolve|paths-info|tree)/([^/]+)/?(.*)", self.name)
+        if not request:
+            return 200, {"id": "owner/data", "sha": head}
+        action, revision, name = request.groups()
+        commit = head if revision == "main" else revision
+        files = hub.commits[commit]
+        missing = 404, {}, {"X-Error-Code": "EntryNotFound"}
+        if action == "resolve":
+            return self.ranged(files[name], **{"X-Repo-Commit": commit}) if name in files else missing
+        if action == "paths-info":
             asked = [value for key, value in parse_qsl(self.body.decode()) if key == "paths"]
-            return 200, [about(name) for name in asked if name in hub.files or any(hub.listing(name + "/"))]
-        if "/tree/main" in self.name:
-            folder = self.name.partition("/tree/main")[2].strip("/")
-            found = list(map(about, itertools.chain(*hub.listing(folder and folder + "/"))))
-            return (200, found) if found else (404, {}, {"X-Error-Code": "EntryNotFound"})
-        return 200, {"id": "owner/data", "sha": "1" * 40}
+            return 200, [about(name) for name in asked if name in files or any(hub.listing(name + "/"))]
+        entries = list(map(about, itertools.chain(*hub.listing(name and name + "/"))))
+        return (200, entries) if entries else missing

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import io
 import os
-import re
 import shutil
 import stat
 import sys
@@ -13,15 +12,12 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from tfproto._io import _storage
+from tfproto._io._address import Address
+from tfproto._io._backend import Stream
 from tfproto._io._storage import Stat
-
-if TYPE_CHECKING:
-    from tfproto._io._location import Location
-
-SCHEMES = ("file://", "local://")
 
 _LARGEST_READ = 1 << 30  # macOS refuses a read of 2 GiB.
 _NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL)
@@ -30,21 +26,23 @@ _MOST_LINKS = 40
 _BUFFER = 1 << 15
 
 
-def native(place: Location) -> str:
-    path = place.text
-    if path.startswith(SCHEMES):
-        # As in TensorFlow and fsspec, nothing is unquoted. On Windows, a drive follows the third slash.
-        path = os.path.expanduser(re.sub(r"^\w+://(localhost(?=/))?(/(?=[A-Za-z]:/))?", "", path))
-    return path
-
-
 def _as_stat(found: os.stat_result) -> Stat:
     if stat.S_ISREG(found.st_mode):
         return Stat("file", found.st_size, (found.st_ino, found.st_mtime_ns))
     return Stat("folder" if stat.S_ISDIR(found.st_mode) else "other", 0)
 
 
-def _listed(entry: os.DirEntry[str]) -> Stat | None:
+@contextmanager
+def _unless_missing() -> Iterator[None]:
+    """Leave the block quietly if its path names nothing."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_SUCH_NAME:
+            raise
+
+
+def _stat_of_entry(entry: os.DirEntry[str]) -> Stat | None:
     try:
         return _as_stat(os.stat(entry))
     except OSError:  # Whoever needs the file will ask again, and be told why.
@@ -52,7 +50,7 @@ def _listed(entry: os.DirEntry[str]) -> Stat | None:
 
 
 class _OpenFile:
-    def __init__(self, path: Location, file: io.FileIO) -> None:
+    def __init__(self, path: Address, file: io.FileIO) -> None:
         self.path, self._file, self._lock = path, file, threading.Lock()
         self.close = weakref.finalize(self, file.close)
         self.descriptor = file.fileno() if hasattr(os, "preadv") else -1
@@ -115,13 +113,13 @@ def _after_closing(action: Callable[..., None], *paths: str) -> None:
     except PermissionError:
         real = set(map(os.path.realpath, paths))
         for reference in _open_files.valuerefs():
-            if (file := reference()) and os.path.realpath(native(file.path)) in real:
+            if (file := reference()) and os.path.realpath(file.path.os_path) in real:
                 file.close()
         action(*paths)
 
 
-def sync(place: Location) -> None:
-    path = native(place) or "."
+def sync(place: Address) -> None:
+    path = place.os_path or "."
     if os.name == "nt" and os.path.isdir(path):  # It cannot open a folder.
         return
     try:
@@ -135,12 +133,12 @@ def sync(place: Location) -> None:
             raise
 
 
-def symlink(target: str, link: Location) -> bool:
+def symlink(target: str, link: Address) -> bool:
     """Make a symbolic link, or return False if there are none here."""
     if os.name == "nt":  # It cannot rename one link to a folder over another.
         return False
     try:
-        os.symlink(target, native(link))
+        os.symlink(target, link.os_path)
     except OSError as error:
         if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
             raise
@@ -149,31 +147,32 @@ def symlink(target: str, link: Location) -> bool:
 
 
 class LocalStorage:
-    def stat(self, path: Location) -> Stat | None:
+    def stat(self, path: Address) -> Stat | None:
         try:
-            return _as_stat(os.stat(native(path)))
+            return _as_stat(os.stat(path.os_path))
         except OSError as error:
             if error.errno not in _NO_SUCH_NAME:
                 raise
             return None
 
-    def entries(self, folder: Location, *, only_names: bool = False) -> list[tuple[str, Stat | None]]:
-        try:
-            with os.scandir(native(folder) or ".") as found:
-                return [(each.name, None if only_names else _listed(each)) for each in found]
-        except OSError as error:
-            if error.errno not in _NO_SUCH_NAME:
-                raise
-            return []
+    def entries(self, folder: Address) -> list[tuple[str, Stat | None]]:
+        with _unless_missing(), os.scandir(folder.os_path or ".") as entries:
+            return [(entry.name, _stat_of_entry(entry)) for entry in entries]
+        return []
 
-    def open(self, path: Location, known: Stat | None = None, *, pinned: bool = True) -> Any:
-        file = _OpenFile(path, io.FileIO(native(path.stored)))
+    def names(self, folder: Address, prefixes: tuple[str, ...]) -> set[str]:
+        with _unless_missing():
+            return {name for name in os.listdir(folder.os_path or ".") if name.startswith(prefixes)}
+        return set()
+
+    def open(self, path: Address, known: Stat | None = None, *, pinned: bool = True) -> Any:
+        file = _OpenFile(path, io.FileIO(path.stored.os_path))
         if pinned and known and known[:3] != file.stat[:3]:
             raise _storage.changed(path)
         return file
 
-    def stream(self, path: Location) -> BinaryIO:
-        raw = io.FileIO(native(path.stored))
+    def stream(self, path: Address) -> BinaryIO:
+        raw = io.FileIO(path.stored.os_path)
         if not raw.seekable():
             return io.BufferedReader(raw)
         file = _OpenFile(path, raw)
@@ -183,10 +182,10 @@ class LocalStorage:
             may_grow = has_same_inode if known.may_grow is None else known.may_grow
             if not (may_grow and now.size > known.size):
                 raise _storage.changed(path)
-        return io.BufferedReader(_storage.Stream(file, path))
+        return io.BufferedReader(Stream(file, path))
 
-    def in_place(self, path: Location) -> BinaryIO | None:
-        link = given = native(path)
+    def in_place(self, path: Address) -> BinaryIO | None:
+        link = given = path.os_path
         for _ in range(_MOST_LINKS):
             folder, name = os.path.split(link)
             # /dev/stdout leads here. Opened by name, a file that the shell appends to would be emptied.
@@ -197,47 +196,50 @@ class LocalStorage:
             link = os.path.join(folder, os.readlink(link))
         return open(given, "wb") if os.path.exists(given) and not os.path.isfile(given) else None
 
-    def create(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> BinaryIO:
-        file = _Output(native(path), "wb")
+    def create(self, path: Address, like: Address | None = None, *, one_of_many: bool = False) -> BinaryIO:
+        file = _Output(path.os_path, "wb")
         file.name = str(like or path)
         if like is not None:
             with suppress(FileNotFoundError, PermissionError):  # Some file systems have no permissions.
-                shutil.copymode(native(like), native(path))
+                shutil.copymode(like.os_path, path.os_path)
                 if hasattr(os, "fchown"):
-                    os.fchown(file.fileno(), -1, os.stat(native(like)).st_gid)
+                    os.fchown(file.fileno(), -1, os.stat(like.os_path).st_gid)
         if one_of_many:
             file.close()
-        return io.BufferedWriter(_Appender(native(path), file.name) if one_of_many else file, _BUFFER)
+        return io.BufferedWriter(_Appender(path.os_path, file.name) if one_of_many else file, _BUFFER)
 
-    def replace(self, source: Location, target: Location) -> None:
-        _after_closing(os.replace, native(source), native(target))
+    def require_drafts(self, path: Address) -> None:
+        """Whoever may create a file in a local folder may remove it too."""
 
-    def duplicate(self, source: Location, target: Location, draft: Location) -> None:
+    def replace(self, source: Address, target: Address) -> None:
+        _after_closing(os.replace, source.os_path, target.os_path)
+
+    def duplicate(self, source: Address, target: Address, draft: Address) -> None:
         try:
             try:
-                os.link(native(source), native(draft))
+                os.link(source.os_path, draft.os_path)
             except OSError:  # FAT, and many network file systems, have no hard links.
-                shutil.copy(native(source), native(draft))
+                shutil.copy(source.os_path, draft.os_path)
                 sync(draft)
             self.replace(draft, target)
         finally:
             self.remove(draft)
 
-    def remove(self, path: Location, *, for_good: bool = False) -> None:
+    def remove(self, path: Address, *, for_good: bool = False) -> None:
         with suppress(FileNotFoundError):
-            _after_closing(os.unlink, native(path))
+            _after_closing(os.unlink, path.os_path)
 
-    def has_folders(self, path: Location) -> bool:
+    def has_folders(self, path: Address) -> bool:
         return True
 
-    def make_folder(self, folder: Location) -> None:
-        os.makedirs(native(folder) or ".", exist_ok=True)
+    def make_folder(self, folder: Address) -> None:
+        os.makedirs(folder.os_path or ".", exist_ok=True)
 
-    def remove_empty_folder(self, folder: Location) -> None:
-        os.rmdir(native(folder))
+    def remove_empty_folder(self, folder: Address) -> None:
+        os.rmdir(folder.os_path)
 
-    def remove_folder(self, folder: Location) -> None:
-        shutil.rmtree(native(folder), ignore_errors=True)
+    def remove_folder(self, folder: Address) -> None:
+        shutil.rmtree(folder.os_path, ignore_errors=True)
 
 
 def locked(path: str, *, wait: bool = True) -> AbstractContextManager[object]:

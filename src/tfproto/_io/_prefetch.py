@@ -10,7 +10,7 @@ from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from tfproto._io._location import Location
+from tfproto._io._address import Address
 from tfproto._io._storage import CONCURRENT
 
 T = TypeVar("T")
@@ -49,32 +49,13 @@ def overlapped(
     """
 
     def weigh(item: T) -> int:
-        told = getattr(place_of(item), "told", None)
-        return min(told.size, most_read) if told else most_read
+        stat = getattr(place_of(item), "known_stat", None)
+        return min(stat.size, most_read) if stat else most_read
 
     is_worth_it = any(
-        isinstance(place, Location) and place.protocol in CONCURRENT for place in map(place_of, items)
+        isinstance(place, Address) and place.protocol in CONCURRENT for place in map(place_of, items)
     )
     return ahead(work, items, _AT_ONCE if is_worth_it else 1, weigh)
-
-
-def with_stats(places: Iterable[Any]) -> list[Any]:
-    """Take the size and version of each remote file whose listing has not. What is no Location passes through."""
-
-    def is_untold(place: Any) -> bool:
-        return isinstance(place, Location) and place.is_remote and not place.told
-
-    def asked(place: Location) -> Location:
-        with suppress(PermissionError):  # Whoever reads it will be told.
-            if stat := place.storage.stat(place.stored):
-                if place.listed:
-                    stat = stat._replace(draft=place.listed.draft, may_grow=place.listed.may_grow)
-                return Location(place, stat)
-        return place
-
-    places = list(places)
-    answers = overlapped(asked, list(filter(is_untold, places)), lambda place: place)
-    return [next(answers) if is_untold(place) else place for place in places]
 
 
 def fetched_once(fetch: Callable[[Any], R]) -> cached_property[R]:

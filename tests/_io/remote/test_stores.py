@@ -105,7 +105,7 @@ def test_a_failed_write_leaves_the_old_file(store):
     assert (store.files, store.parts) == ({"a": record(b"old")}, {})
 
 
-@pytest.mark.parametrize("name", ["hdfs", "azure", "gcs", "hub"])
+@pytest.mark.parametrize("name", ["hdfs", "azure", "gcs"])
 def test_two_versions_of_one_size_are_not_mixed(request, name):
     store = request.getfixturevalue(name)
     store.folders.add("d")

@@ -196,7 +196,7 @@ def test_the_waits_grow_and_last_as_long_as_the_server_asks(web, monkeypatch):
     monkeypatch.setattr("tfproto._io.remote._requests._WAITS", (1, 4))
     monkeypatch.setattr(time, "sleep", waits.append)
     soon = email.utils.formatdate(time.time() + 100, usegmt=True)
-    for after, low, high in (("", (0.5, 2), (1, 4)), ("7", (7, 7), (7, 7)), (soon, (50, 50), (100, 100))):
+    for after, low, high in (("", (0.75, 3), (1.25, 5)), ("7", (7, 7), (7, 7)), (soon, (50, 50), (100, 100))):
         web.refusal_headers, waits[:] = {"Retry-After": after}, []
         with pytest.raises(OSError, match="503"):
             records.read(f"{web.url}/a")

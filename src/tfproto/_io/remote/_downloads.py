@@ -5,174 +5,195 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from typing import Any
+from contextlib import closing
 
 from tfproto._io import _storage
-from tfproto._io._location import Location
+from tfproto._io._address import Address
 from tfproto._io._prefetch import ahead
-from tfproto._io._storage import FIRST_READ, UNTOLD, Stat
-from tfproto._io.remote import _http, _requests
+from tfproto._io._storage import FIRST_READ, HTTP, UNKNOWN_SIZE, Stat
+from tfproto._io.remote import _http
+from tfproto._io.remote._hub import HubReader
 from tfproto._io.remote._range_cache import RangeCache, copy_into
+from tfproto._io.remote._reader import Reader, WebHdfsReader, as_stat
+from tfproto._io.remote._requests import with_retries
 from tfproto.errors import UnsupportedError
 
+NO_SIZE = "the server does not give the file's size, so it can only be read in order; download it first"
 _LARGEST_BLOCK = 1 << 24
 _BLOCKS_AT_ONCE = 4
 
 
-def info(url: Location) -> dict[str, Any]:
-    if _requests.is_http(url):
-        return _requests.ask(url, _http.info)
-    # Without these, the Hub's client lists the whole folder, or leaves out the version.
-    hints = {"refresh": True, "expand_info": True} if url.protocol == "hf" else {}
-    return _requests.ask(url, lambda system, inner: dict(system.info(inner, **hints)))
+def reader_for(url: Address) -> Reader:
+    if url.protocol in HTTP:
+        return _http.HttpReader()
+    if url.protocol == "hf" and not url.bare.startswith("buckets/"):  # The Hub's buckets have no commits.
+        return HubReader()
+    if url.protocol == "webhdfs":
+        return WebHdfsReader()
+    return Reader()
 
 
-def _file_stat(url: Location) -> Stat:
-    stat = _requests.as_stat(info(url))
+def _file_stat(url: Address) -> Stat:
+    stat = as_stat(with_retries(url, reader_for(url).info))
     if stat.kind == "folder":
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(url))
     return stat
 
 
-def _differ(one: Stat, other: Stat) -> bool:
-    """A listing and an answer may name a version by different keys, and then only the sizes can be compared."""
-    (key, value), (other_key, other_value) = (stat.version or (None, None) for stat in (one, other))
-    return UNTOLD != one.size != other.size != UNTOLD or (key == other_key and value != other_value)
+def _are_different_versions(one: Stat, other: Stat) -> bool:
+    if UNKNOWN_SIZE not in (one.size, other.size) and one.size != other.size:
+        return True
+    # A listing and a response may name a version by different keys, and then only the sizes can be compared.
+    if one.version and other.version and one.version[0] == other.version[0]:
+        return one.version != other.version
+    return False
 
 
 class RangedFile:
-    """Each range is a request of its own, so the file can be replaced between two."""
+    """A remote file that is read at offsets. Each range is a request, so the file can be replaced between two.
 
-    def __init__(self, url: Location, known: Stat | None, pinned: bool, ahead: int = 0) -> None:
-        self._may_grow = bool(url.listed and url.listed.may_grow)
-        self._url, known = url.stored, Location(url, known).told
-        self.stat = known if known and known.kind == "file" else _file_stat(self._url)
+    Args:
+        url: The file.
+        known: Its stat from a listing or an earlier opening, which saves a request.
+        pinned: Raise rather than give bytes of another version.
+        read_ahead: How many more bytes than are needed the first request fetches.
+    """
+
+    def __init__(self, url: Address, known: Stat | None, pinned: bool, read_ahead: int = 0) -> None:
+        self._url = url.stored
         self._pinned = pinned
-        self._is_fresh = self.stat is not known
-        self._cache = RangeCache(self._fetch, ahead)
-        self._earlier: tuple[int, bytes] | None = None
+        known = Address(url, known).known_stat
+        self.stat = known if known and known.kind == "file" else _file_stat(self._url)
+        self._stat_is_fresh = self.stat is not known
+        self._cache = RangeCache(self._fetch, read_ahead)
+        self._last_fetched: tuple[int, bytes] | None = None
 
     def read_at(self, buffer: memoryview, offset: int) -> int:
         size = self.stat.size
-        if self._pinned and size <= FIRST_READ and not self._cache.blocks:  # Whole, it needs no second look.
+        if self._pinned and size <= FIRST_READ and not self._cache.blocks:
+            # A small file is fetched whole, so that its version is checked at most once.
             self._cache.read_at(memoryview(bytearray(size)), 0, size)
         return self._cache.read_at(buffer, offset, self.stat.size)
 
-    def _get(self, start: int, stop: int) -> tuple[bytes, Stat | None]:
-        """Return some bytes, and what the same answer says of the file."""
-
-        def get(system: Any, inner: str) -> tuple[bytes, Stat | None]:
-            if _requests.is_http(self._url):
-                return _http.get_range(system, inner, start, stop)
-            if self._url.protocol == "webhdfs":  # fsspec would take a data node's error page for the data.
-                answer = system._call("OPEN", path=inner, offset=start, length=stop - start, redirect=False)
-                if "Location" in answer.headers:
-                    answer = system.session.get(system._apply_proxy(answer.headers["Location"]))
-                answer.raise_for_status()
-                return answer.content, None
-            if self._url.protocol != "hf":
-                return system.cat_file(inner, start=start, end=stop), None
-            # The Hub's client would list the file's folder for each range, to learn its type and size.
-            name = system.resolve_path(inner).unresolve()
-            system.dircache[name.rpartition("/")[0]] = [{"name": name, "type": "file", "size": stop}]
-            try:
-                return system.cat_file(inner, start=start, end=stop, cache_type="none"), None
-            finally:
-                system.dircache.clear()
-
-        return _requests.ask(self._url, get)
-
-    def _fetch(self, start: int, stop: int) -> bytes:
-        may_skip_check = self._is_fresh or not self.stat.version
-        is_whole, self._is_fresh = may_skip_check and (start, stop) == (0, self.stat.size), False
+    def _request_range(self, start: int, stop: int) -> tuple[bytes, Stat | None]:
+        reader = reader_for(self._url)
         try:
-            # One request gives one version. Asking for a byte too many shows that it is the whole of it.
-            data, now = self._get(start, stop + 1 if is_whole else stop)
+            return with_retries(
+                self._url, lambda system, path: reader.read_range(system, path, self.stat, start, stop)
+            )
         except UnsupportedError as error:
             raise error.at(self._url) from None
-        if self._pinned and (now or not (is_whole and len(data) == stop)):
-            self._check(now or _file_stat(self._url))
-        if self._pinned and not data:  # To a reader this would be the end of the file.
-            reason = f"The server sent nothing from byte {start:,} of {self.stat.size:,}"
-            raise OSError(errno.EIO, reason, str(self._url))
-        self._earlier = start, data
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        # One request gives one version. So a file that comes whole needs no stat afterwards, unless we hold an
+        # older version to compare it with. Asking for one byte too many shows that it did come whole.
+        needs_comparing = self.stat.version is not None and not self._stat_is_fresh
+        asks_for_all = (start, stop) == (0, self.stat.size) and not needs_comparing
+        self._stat_is_fresh = False
+        data, current = self._request_range(start, stop + 1 if asks_for_all else stop)
+        if self._pinned:
+            came_whole = asks_for_all and len(data) == stop
+            if current:
+                self._check_version(current)
+            elif not came_whole:
+                self._check_version(_file_stat(self._url))
+            if not data:  # To a reader this would be the end of the file.
+                reason = f"The server sent nothing from byte {start:,} of {self.stat.size:,}"
+                raise OSError(errno.EIO, reason, str(self._url))
+        self._last_fetched = start, data
         return data
 
-    def _check(self, now: Stat) -> None:
-        if _differ(now, self.stat):
+    def _check_version(self, current: Stat) -> None:
+        if _are_different_versions(current, self.stat):
             raise _storage.changed(self._url)
 
     def close(self) -> None:
-        self._cache.blocks, self._earlier = (), None
+        self._cache.clear()
+        self._last_fetched = None
 
 
 class Download(RangedFile):
-    """A file that is mostly read in order. Once a series of reads is long, the next blocks are fetched meanwhile."""
+    """A remote file that is mostly read in order. Once a series of reads is long, the next blocks are prefetched."""
 
-    def __init__(self, url: Location) -> None:
-        super().__init__(url, url.listed, True, FIRST_READ)
+    def __init__(self, url: Address) -> None:
+        super().__init__(url, url.listed, pinned=True, read_ahead=FIRST_READ)
+        self._may_grow = bool(url.listed and url.listed.may_grow)
         self._start_series(0)
 
     def _start_series(self, offset: int) -> None:
-        self._series, self._expected = offset, (offset, os.getpid())
+        self._series_start = offset
+        # The offset and the process of a read that would continue the series. A forked child has to start anew.
+        self._next_read: tuple[int, int] | None = offset, os.getpid()
         self._blocks: Iterator[bytes] | None = None
-        self._block = memoryview(b"")
+        self._unread = memoryview(b"")
 
     def read_at(self, buffer: memoryview, offset: int) -> int:
-        if (offset, os.getpid()) != self._expected:
+        if (offset, os.getpid()) != self._next_read:
             self._start_series(offset)
-        is_long = offset - self._series >= FIRST_READ and not self._cache.holds(offset)
-        if self._blocks is None and (is_long or self.stat.size == UNTOLD):
-            self._cache.blocks, self._blocks = (), self._following(offset)
-        if not self._block and self._blocks:
-            self._expected = (-1, 0)  # An error ends the blocks, which must not pass for the end of the file.
-            self._block = memoryview(next(self._blocks, b""))
-        if self._block or self.stat.size == UNTOLD:
-            count = copy_into(buffer, self._block, 0)
-            self._block = self._block[count:]
+        is_long_series = offset - self._series_start >= FIRST_READ and not self._cache.holds(offset)
+        if self._blocks is None and (is_long_series or self.stat.size == UNKNOWN_SIZE):
+            self._cache.clear()
+            self._blocks = self._blocks_from(offset)
+        if self._blocks and not self._unread:
+            self._next_read = None  # An error ends the blocks, which must not pass for the end of the file.
+            self._unread = memoryview(next(self._blocks, b""))
+        if self._unread or self.stat.size == UNKNOWN_SIZE:
+            count = copy_into(buffer, self._unread, 0)
+            self._unread = self._unread[count:]
         else:
             count = super().read_at(buffer, offset)
-        self._expected = offset + count, os.getpid()
+        self._next_read = offset + count, os.getpid()
         return count
 
-    def _following(self, offset: int) -> Iterator[bytes]:
-        def spans(start: int) -> Iterator[range]:
-            while start < self.stat.size:
-                size = min(max((start - self._series) // 2, FIRST_READ), _LARGEST_BLOCK)
-                yield (span := range(start, min(start + size, self.stat.size)))
-                start = span.stop
-
-        def fetch(span: range) -> bytes:
-            data = b""
-            while len(data) < len(span):  # A server may send less than it was asked for.
-                data += self._fetch(span.start + len(data), span.stop)
-            return data
-
-        if self.stat.size != UNTOLD:
-            with suppress(*[_http.NoRanges] if not self._series else []):
-                at_once = _BLOCKS_AT_ONCE if self._url.protocol in _storage.CONCURRENT else 1
-                for block in ahead(fetch, spans(offset), at_once, len):
+    def _blocks_from(self, offset: int) -> Iterator[bytes]:
+        """Yield the rest of the file: by ranges if possible, and otherwise from one response."""
+        reads_from_the_start = self._series_start == 0
+        if self.stat.size != UNKNOWN_SIZE:
+            at_once = _BLOCKS_AT_ONCE if self._url.protocol in _storage.CONCURRENT else 1
+            try:
+                for block in ahead(self._fetch_all_of, self._spans_from(offset), at_once, len):
                     yield block
                     offset += len(block)
                 return
-        if self._series or not _requests.is_http(self._url):
-            raise UnsupportedError(_http.NO_SIZE, path=self._url)
-        with closing(_http.Body(offset, self._check)) as body:
-            while block := _requests.ask(self._url, body.next_block):
+            except _http.NoRanges:
+                if not reads_from_the_start:
+                    raise
+        if not reads_from_the_start or self._url.protocol not in HTTP:
+            raise UnsupportedError(NO_SIZE, path=self._url)
+        with closing(_http.WholeResponse(offset, self._check_version)) as response:
+            while block := with_retries(self._url, response.next_block):
                 yield block
 
-    def _check(self, now: Stat) -> None:
-        """Accept a file that has only grown. Its bytes so far show that, or before there are any, `may_grow`."""
-        if not _differ(now, self.stat):
+    def _spans_from(self, start: int) -> Iterator[range]:
+        """Cut the rest of the file into blocks, which grow with the series."""
+        while start < self.stat.size:
+            size = min(max((start - self._series_start) // 2, FIRST_READ), _LARGEST_BLOCK)
+            stop = min(start + size, self.stat.size)
+            yield range(start, stop)
+            start = stop
+
+    def _fetch_all_of(self, span: range) -> bytes:
+        data = b""
+        while len(data) < len(span):  # A server may send less than it was asked for.
+            data += self._fetch(span.start + len(data), span.stop)
+        return data
+
+    def _check_version(self, current: Stat) -> None:
+        """Accept a file that has only been added to, as a log is while it is read."""
+        if not _are_different_versions(current, self.stat):
             return
-        now = _file_stat(self._url) if now.size == UNTOLD else now
-        start, earlier = self._earlier or (0, b"")
-        if now.size <= self.stat.size or not (
-            self._get(start, start + len(earlier))[0] == earlier if earlier else self._may_grow
-        ):
+        if current.size == UNKNOWN_SIZE:
+            current = _file_stat(self._url)
+        if current.size <= self.stat.size or not self._has_same_start():
             raise _storage.changed(self._url)
-        self.stat = now
+        self.stat = current
+
+    def _has_same_start(self) -> bool:
+        """Compare the last bytes that were fetched. Before there are any, go by the listing's `may_grow`."""
+        start, earlier = self._last_fetched or (0, b"")
+        if not earlier:
+            return self._may_grow
+        return self._request_range(start, start + len(earlier))[0] == earlier
 
     def close(self) -> None:
         super().close()

@@ -25,6 +25,9 @@ class RangeCache:
         self._earned = ahead
         self._requests = 0
 
+    def clear(self) -> None:
+        self.blocks = ()
+
     def holds(self, offset: int) -> bool:
         return any(start <= offset < start + len(data) for start, data in self.blocks)
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from tfproto._io import _prefetch
-from tfproto._io._location import Location, is_path
+from tfproto._io._location import Location, is_path, with_stats
 from tfproto.errors import UnsupportedError, UsageError
 from tfproto.formats._finding import _layout, _listing, _other_formats, _patterns, _recognition, _shard_names
 from tfproto.formats._finding._found import Found, places
@@ -18,11 +17,9 @@ _MOST_NAMED = 5
 def record_files(sources: object) -> list[Any]:
     """Return the files that a path, a folder, a pattern or a list of them names. Streams and parts pass through."""
     found: list[Any] = []
-    for source in _prefetch.with_stats(Location(each) if is_path(each) else each for each in listed(sources)):
+    for source in with_stats(Location(each) if is_path(each) else each for each in listed(sources)):
         found += _named_by(source) if isinstance(source, Location) else [source]
-    found = _prefetch.with_stats(
-        found
-    )  # A shard that is then replaced is an error, and no part of a mixture.
+    found = with_stats(found)  # A shard that is then replaced is an error, and no part of a mixture.
     return [_listing.with_growth(each) if isinstance(each, Location) else each for each in found]
 
 

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias, TypeVar
 from google.protobuf.message import Message
 
 from tfproto._io import _files, _prefetch
-from tfproto._io._location import Location
+from tfproto._io._location import Location, with_stats
 from tfproto._io._prefetch import fetched_once
 from tfproto._io._storage import FIRST_READ
 from tfproto.errors import Error, TruncatedError, UnsupportedError
@@ -233,7 +233,7 @@ class Listing:
 
         def fetch(file: File) -> None:
             with suppress(Error, OSError):  # Whoever needs it will ask again, and be told why.
-                (file.place,) = _prefetch.with_stats([file.place])
+                (file.place,) = with_stats([file.place])
                 work_out(file)
 
         if self.folder.is_remote and work_out not in self._worked_ahead:

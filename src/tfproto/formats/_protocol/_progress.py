@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
-from tfproto._io import _files, _prefetch
-from tfproto._io._location import Location
+from tfproto._io import _files
+from tfproto._io._location import Location, with_stats
 
 Progress: TypeAlias = Callable[[int, int], object]
 
@@ -16,7 +16,7 @@ Progress: TypeAlias = Callable[[int, int], object]
 def size_of(files: Iterable[Location]) -> int:
     total = 0
     with suppress(OSError):
-        files = _prefetch.with_stats(files := list(files))
+        files = with_stats(files := list(files))
     for file in files:
         with suppress(OSError):  # Whoever reads it will say what is wrong.
             total += file.size() if file.is_file() else 0

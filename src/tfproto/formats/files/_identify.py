@@ -9,8 +9,7 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto import _wire
-from tfproto._io import _prefetch
-from tfproto._io._location import AnyPath, Location, is_path
+from tfproto._io._location import AnyPath, Location, is_path, with_stats
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Remedy, TruncatedError, UnrecognisedError, UsageError
 from tfproto.formats._finding import _listing
@@ -118,7 +117,7 @@ def identify_all(
     if is_path(paths):
         raise TypeError("expected a list of paths; for one, use identify")
     given = [as_given(path, message, ignore_unknown, max_size) for path in paths]
-    named = _prefetch.with_stats(dict.fromkeys(Location(each.path) for each in given))
+    named = with_stats(dict.fromkeys(Location(each.path) for each in given))
     plain = [file for file in named if file.is_file()]
     listings = _listing.of_matches(plain, given[0]) if kind is None and len(plain) > 1 else []
     groups = [found for listing in listings for found in _walk.claims(listing)]

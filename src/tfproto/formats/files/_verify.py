@@ -120,7 +120,7 @@ def _lone_file(found: Found) -> Location | None:
 def _is_sound(found: Found) -> bool:
     """Check a small remote file of records while others are waited for. A faulty one is read again in its turn."""
     checking, file = Checking(Meter(), finite=False), _lone_file(found)
-    if file and file.is_remote and file.told and file.told.size <= FIRST_READ:
+    if file and file.is_remote and file.known_stat and file.known_stat.size <= FIRST_READ:
         _verify_one(found, checking, is_alone=False)
     return bool(checking.files) and not (checking.faults or checking.skipped)
 
