@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import functools
+import math
+from collections.abc import Mapping
 
 from tfproto import _wire
 from tfproto._io._location import AnyPath
-from tfproto.errors import DecodeError, LimitError, Remedy, UnsupportedError, UsageError, located
-from tfproto.formats import checkpoints, models, ops
-from tfproto.formats._finding._layout import node_name
-from tfproto.formats.graphs import _restoring, _writing
-from tfproto.formats.graphs._dataflow import Node, cannot_freeze, needed_nodes
+from tfproto.errors import LimitError, Remedy, UsageError, located
+from tfproto.formats import models, ops
+from tfproto.formats._arrays import _dtypes, _shapes
+from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats.graphs import _folding, _writing
+from tfproto.formats.graphs._dataflow import Node
 from tfproto.formats.graphs._endpoints import EndpointChooser, Outputs, close_other_placeholders
 from tfproto.formats.graphs._inlining import Inliner
 from tfproto.formats.graphs._library import Definitions
-from tfproto.formats.graphs._restoring import Stored, Variable
+from tfproto.formats.graphs._loading import LoadedState
+from tfproto.formats.graphs._restoring import Variable
 from tfproto.formats.graphs._variables import Freezer
 from tfproto.formats.ops import _graphs
-from tfproto.formats.tensors import from_numpy
-from tfproto.pb.tensorflow import AssetFileDef, GraphDef, MetaGraphDef, NodeDef, OpList
+from tfproto.formats.tensors import from_numpy, to_numpy
+from tfproto.pb.tensorflow import AttrValue, GraphDef, NodeDef, OpList
 
-_INIT_SIGNATURE = "__saved_model_init_op"
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 _TENSOR_OVERHEAD = 128  # Bytes allowed for a value's tags, lengths, dtype and shape.
 
 
@@ -50,8 +52,9 @@ def freeze(
 
     Examples:
         >>> import numpy as np, tfproto
+        >>> from tfproto.formats import checkpoints
         >>> scalar = {"dtype": np.float32, "shape": {"shape": []}}
-        >>> meta_graph = MetaGraphDef.from_dict({"graph_def": {"node": [
+        >>> meta_graph = tfproto.MetaGraphDef.from_dict({"graph_def": {"node": [
         ...     {"name": "w", "op": "VariableV2", "attr": scalar},
         ...     {"name": "y", "op": "Neg", "input": ["w"], "attr": {"T": np.float32}},
         ... ]}})
@@ -80,119 +83,59 @@ def _open(path: AnyPath) -> models.Model:
 
 
 def _freeze(model: models.Model, signature: str | None, outputs: Outputs) -> GraphDef:
-    meta_graph = model.meta_graph or MetaGraphDef()
-    definitions = Definitions(model.graph, meta_graph.meta_info_def.stripped_op_list.op)
+    producer_ops = model.meta_graph.meta_info_def.stripped_op_list.op if model.meta_graph else ()
+    definitions = Definitions(model.graph, producer_ops)
     inliner = Inliner(definitions)
     nodes = inliner.read_graph(model.graph)
-    loading = _Loading(meta_graph, nodes, inliner, definitions)
+    state = LoadedState(model, nodes, inliner)
     endpoints = EndpointChooser(model, nodes, definitions).choose(signature, outputs)
+    names = (endpoints.inputs or {}) | endpoints.outputs
 
-    roots = [*(endpoints.inputs or ()), *endpoints.outputs]
     freezer = Freezer(definitions, inliner)
-    freezer.freeze(roots)
-    needed = needed_nodes(roots)
-    loading.refuse_what_it_prepares(node for node in needed if node not in (endpoints.inputs or ()))
+    needed = freezer.freeze(list(names))
+    freezer.refuse_used_seeds(needed)
+    state.refuse_other_state(node for node in needed if node not in (endpoints.inputs or ()))
     close_other_placeholders(needed, endpoints)
+    _folding.fold_constants(needed, functools.partial(_small_value, freezer.constants, state))
 
     # The graph is written without its weights, so that adding the default attrs does not copy them.
     graph = GraphDef()
     if model.graph.HasField("versions"):
         graph.versions.CopyFrom(model.graph.versions)
-    _writing.write_graph(needed, (endpoints.inputs or {}) | endpoints.outputs, graph)
+    written = _writing.write_graph(names, graph)
     for function in freezer.functions.values():
-        needed += _writing.write_function(function, definitions, graph.library.function.add())
+        written += _writing.write_function(function, definitions, graph.library.function.add())
     graph = ops.add_default_attrs(graph, OpList(op=filter(None, map(definitions.op, ops.used(graph)))))
 
     constants = []
-    for node, proto in zip(needed, _graphs.nodes(graph), strict=True):
+    for node, proto in zip(written, _graphs.nodes(graph), strict=True):
         if node in freezer.constants:
-            variable = freezer.constants[node]
-            constants.append((proto, variable, loading.stored(node, variable)))
-    if constants:
-        _fill_in_values(graph, constants, model)
+            constants.append((proto, freezer.constants[node]))
+    _fill_in_values(constants, state, graph.ByteSize())
     return graph
 
 
-class _Loading:
-    """What TensorFlow does to a model when it loads it, and what a frozen graph must do without."""
-
-    def __init__(
-        self, meta_graph: MetaGraphDef, nodes: Mapping[str, Node], inliner: Inliner, definitions: Definitions
-    ) -> None:
-        def needed_by(names: Iterable[str]) -> list[Node]:
-            return inliner.inline(nodes[name] for name in map(node_name, names) if name in nodes)
-
-        self._definitions = definitions
-        restore_op = meta_graph.saver_def.restore_op_name
-        self._restored = _restoring.restored_variables(needed_by([restore_op])) if restore_op else None
-
-        initializing = needed_by(_init_ops(meta_graph))
-        assigned = map(_restoring.assigned_variable, initializing)
-        self._initialized = {variable.name for variable in assigned if variable}
-        self._assets = {nodes[name] for name in map(node_name, _asset_tensors(meta_graph)) if name in nodes}
-
-    def refuse_what_it_prepares(self, needed: Iterable[Node]) -> None:
-        for node in needed:
-            if node in self._assets:
-                raise cannot_freeze(
-                    node, "it is the path of an asset, a file that a frozen graph cannot hold"
-                )
-
-    def stored(self, node: Node, variable: Variable) -> Stored:
-        """Return where a variable's value is in the checkpoint."""
-        if variable.name in self._initialized:
-            reason = "gets its value from the model's init op, as the path of an asset does"
-        elif self._restored is None:
-            return Stored(node.name)  # For a graph without a saver, TensorFlow makes one that goes by name.
-        elif variable.name in self._restored:
-            return self._restored[variable.name]
-        else:
-            reason = "is not restored by the model's saver"
-        raise UnsupportedError(
-            f"cannot freeze variable {node.name!r}: it {reason}, so the checkpoint lacks its value"
+def _small_value(variables: Mapping[Node, Variable], state: LoadedState, node: Node) -> Array | None:
+    if node in variables:
+        is_small = math.prod(state.shape(variables[node])) <= _folding.MOST_ELEMENTS
+        return state.value(variables[node]) if is_small else None
+    tensor = node.proto.attr.get("value", AttrValue()).tensor
+    with located(subject=str(node)):
+        return (
+            to_numpy(tensor)
+            if math.prod(_shapes.known(tensor.tensor_shape)) <= _folding.MOST_ELEMENTS
+            else None
         )
 
 
-def _init_ops(meta_graph: MetaGraphDef) -> list[str]:
-    names: list[str] = []
-    if _INIT_SIGNATURE in meta_graph.signature_def:
-        names += [info.name for info in meta_graph.signature_def[_INIT_SIGNATURE].outputs.values()]
-    for collection in _INIT_COLLECTIONS:
-        if collection in meta_graph.collection_def:
-            names += meta_graph.collection_def[collection].node_list.value
-    return names
-
-
-def _asset_tensors(meta_graph: MetaGraphDef) -> list[str]:
-    assets = list(meta_graph.asset_file_def)
-    if "saved_model_assets" in meta_graph.collection_def:
-        packed = meta_graph.collection_def["saved_model_assets"].any_list.value
-        assets += [_wire.parse(AssetFileDef, each.value) for each in packed]
-    return [asset.tensor_info.name for asset in assets]
-
-
-def _fill_in_values(
-    graph: GraphDef, constants: list[tuple[NodeDef, Variable, Stored]], model: models.Model
-) -> None:
-    """Read the variables into their constants, holding one at a time."""
-    checkpoint = model.variables
-    if not isinstance(checkpoint, checkpoints.Checkpoint):
-        raise UsageError(
-            f"the outputs need variable {constants[0][1].name!r}, and a bare GraphDef has no checkpoint; "
-            "freeze the SavedModel or the .meta file instead"
-        )
-    size = graph.ByteSize()
-    for _, variable, stored in constants:
-        if stored.key not in checkpoint:
-            raise DecodeError(
-                f"variable {variable.name!r} needs the tensor {stored.key!r}, which the checkpoint lacks"
-            )
-        size += _restoring.stored_size(checkpoint, variable, stored) + _TENSOR_OVERHEAD
+def _fill_in_values(constants: list[tuple[NodeDef, Variable]], state: LoadedState, size: int) -> None:
+    """Read the variables into their constants one at a time, given the size of the graph without them."""
+    for _, variable in constants:
+        size += _TENSOR_OVERHEAD + (_dtypes.stored(variable.dtype).nbytes(state.shape(variable)) or 0)
         _require_room(size, variable)
-
-    for proto, variable, stored in constants:
-        tensor = from_numpy(_restoring.read_value(checkpoint, variable, stored), variable.dtype)
-        if not tensor.tensor_content:
+    for proto, variable in constants:
+        tensor = from_numpy(state.value(variable), variable.dtype)
+        if not _dtypes.stored(variable.dtype).is_numeric:  # The size of strings is known only now.
             size += tensor.ByteSize()
             _require_room(size, variable)
         proto.attr["value"].tensor.CopyFrom(tensor)

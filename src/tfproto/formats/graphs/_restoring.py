@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfproto.errors import DecodeError
-from tfproto.formats import checkpoints
-from tfproto.formats._arrays import _dtypes, _shapes
-from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._shapes import PartialShape
 from tfproto.formats.graphs._dataflow import Node, Tensor
 from tfproto.formats.tensors import to_numpy
@@ -23,6 +20,8 @@ _RESTORE_OPS = ("Restore", "RestoreSlice", "RestoreV2")  # The inputs are a file
 @dataclass(frozen=True)
 class Variable:
     name: str
+    """Its shared name if it has one, since all nodes with one shared name stand for the same variable."""
+    node: str
     dtype: int
     shape: PartialShape
     is_resource: bool
@@ -30,7 +29,7 @@ class Variable:
 
 
 def variable_of(node: Node) -> Variable:
-    """Describe the variable that a node stands for. Nodes with one shared name stand for the same."""
+    """Describe the variable that a node stands for."""
     attrs = node.proto.attr
     if "dtype" not in attrs:
         raise DecodeError(f"{node} has no dtype")
@@ -38,7 +37,7 @@ def variable_of(node: Node) -> Variable:
     # In the oldest op, Variable, a scalar shape may also mean an unknown one.
     has_shape = "shape" in attrs and (node.op != "Variable" or attrs["shape"].shape.dim)
     shape = _shapes.partial(attrs["shape"].shape) if has_shape else None
-    return Variable(shared_name or node.name, attrs["dtype"].type, shape, node.op == "VarHandleOp")
+    return Variable(shared_name or node.name, node.name, attrs["dtype"].type, shape, node.op == "VarHandleOp")
 
 
 class Stored(NamedTuple):
@@ -47,8 +46,10 @@ class Stored(NamedTuple):
     key: str
     part: tuple[slice, ...] = ()
     """For a partition of a larger variable: its range on each axis."""
-    is_converted: bool = False
-    """Whether the restore op casts or reshapes the stored tensor."""
+    casts: bool = False
+    """Whether the restore op casts the stored tensor, as it may for bfloat16."""
+    reshapes: bool = False
+    """Whether the restore op gives the stored tensor the variable's shape."""
 
 
 def assigned_variable(node: Node) -> Variable | None:
@@ -67,9 +68,10 @@ def restored_variables(restoring: Iterable[Node]) -> dict[str, Stored]:
         variable = assigned_variable(node)
         if variable is None:
             continue
-        value, is_converted = _through_identities(node.inputs[1]), False
-        while value.node.op in ("Cast", "Reshape") and value.node.inputs and not is_converted:
-            value, is_converted = _through_identities(value.node.inputs[0]), True
+        value = _through_identities(node.inputs[1])
+        conversion = value.node.op
+        if conversion in ("Cast", "Reshape") and value.node.inputs:
+            value = _through_identities(value.node.inputs[0])
         source = value.node
         if source.op not in _RESTORE_OPS or len(source.inputs) < 2:
             continue
@@ -78,7 +80,8 @@ def restored_variables(restoring: Iterable[Node]) -> dict[str, Stored]:
         keys, *others = strings[source]
         slices = others[0] if others else [""] * len(keys)
         if value.number < min(len(keys), len(slices)):
-            restored[variable.name] = Stored(keys[value.number], _part(slices[value.number]), is_converted)
+            key, part = keys[value.number], _part(slices[value.number])
+            restored[variable.name] = Stored(key, part, conversion == "Cast", conversion == "Reshape")
     return restored
 
 
@@ -112,28 +115,3 @@ def _part(text: str) -> tuple[slice, ...]:
         else:
             raise DecodeError(f"the restore op reads the slice {text!r}, which is malformed")
     return tuple(part)
-
-
-def stored_size(checkpoint: checkpoints.Checkpoint, variable: Variable, stored: Stored) -> int:
-    """Return the bytes of a variable's numbers without reading them. Strings count as nothing."""
-    shape = list(checkpoint.info(stored.key).shape)
-    for axis, part in enumerate(stored.part[: len(shape)]):
-        shape[axis] = len(range(shape[axis])[part])
-    return _dtypes.stored(variable.dtype).nbytes(tuple(shape)) or 0
-
-
-def read_value(checkpoint: checkpoints.Checkpoint, variable: Variable, stored: Stored) -> Array:
-    """Read a variable's value, and refuse one that TensorFlow would not restore."""
-    info, dtype, shape = checkpoint.info(stored.key), _dtypes.stored(variable.dtype), variable.shape
-    if len(stored.part) in (0, len(info.shape)):
-        value = checkpoint.read(stored.key, stored.part or ...)
-        if stored.is_converted:
-            value = value.astype(dtype.numpy)
-            if shape is not None and None not in shape and math.prod(shape) == value.size:  # type: ignore[arg-type]
-                value = value.reshape(shape)  # type: ignore[arg-type]
-        if (stored.is_converted or info.dtype == dtype.name) and _shapes.fits(value.shape, shape):
-            return value
-    raise DecodeError(
-        f"variable {variable.name!r} is {dtype.name}{_shapes.spell(shape)}, but the checkpoint's tensor "
-        f"{stored.key!r} is {info.dtype}{_shapes.spell(info.shape)}; the checkpoint is not this model's"
-    )

@@ -6,7 +6,8 @@ of a While. Each such function is written anew, with arguments that take the val
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from tfproto.errors import DecodeError
@@ -32,6 +33,8 @@ _FORWARDING = {
 _BRANCHING = ("If", "StatelessIf", "Case", "StatelessCase")
 _LOOPS = ("While", "StatelessWhile")
 _WRITING = ("Assign", "Apply", "Scatter", "CountUpTo", "Rng", "Stateful", "Destroy")  # Parts of ops' names.
+# Even in inference, a recurrent layer of Keras 3 advances this variable to draw a dropout mask that it never uses.
+_KERAS_SEED = "seed_generator_state"
 _PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
 
@@ -59,12 +62,21 @@ class Freezer:
         self._inliner = inliner
         self._handles: dict[Tensor, Variable] = {}
         self._function_names: set[str] = set()
+        self._seed_updates: dict[str, Exception] = {}  # By variable: the refusal, should its value matter.
 
-    def freeze(self, roots: Sequence[Node]) -> None:
+    def freeze(self, roots: Sequence[Node]) -> list[Node]:
+        """Rewrite all that the roots need, and return the nodes that they need after that, in order."""
         for node in self._inliner.inline(roots):
             self._rewrite(node)
         if not self._inliner.has_v1_control_flow:
             _inlining.simplify(needed_nodes(roots))
+        return needed_nodes(roots)
+
+    def refuse_used_seeds(self, needed: Iterable[Node]) -> None:
+        """Refuse a graph whose results depend on a seed that it advances, given the nodes that are left."""
+        for node in needed:
+            if node in self.constants and self.constants[node].name in self._seed_updates:
+                raise self._seed_updates[self.constants[node].name]
 
     def _rewrite(self, node: Node) -> None:
         self._refuse_outside_state(node)
@@ -128,6 +140,10 @@ class Freezer:
             node.is_read = True
         elif op == "ResourceGather":
             self._rewrite_gather(node, variable)
+        elif op == "AssignVariableOp" and _KERAS_SEED in variable.name:
+            self._seed_updates[variable.name] = _assigns(node, variable)
+            node.become("NoOp")
+            node.inputs = []
         elif any(part in op for part in _WRITING):
             raise _assigns(node, variable)
         else:
@@ -178,7 +194,7 @@ class Freezer:
         self._retype(node, "Tin", passed)
         self._retype(node, "Tout", returned)
         # Which variable comes out is decided at run time, so its shape is not known.
-        unshaped = [each and Variable(each.name, each.dtype, None, True) for each in returned]
+        unshaped = [each and replace(each, shape=None) for each in returned]
         self._reshape_outputs(node, unshaped)
         self._mark_outputs(node, unshaped)
 

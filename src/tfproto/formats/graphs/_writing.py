@@ -14,14 +14,16 @@ from tfproto.formats.ops._names import COLOCATION_ATTR
 from tfproto.pb.tensorflow import FunctionDef, GraphDef, NodeDef
 
 
-def write_graph(nodes: list[Node], fixed_names: Mapping[Node, str], graph: GraphDef) -> None:
-    """Add the nodes to a graph, in order. Those in `fixed_names` get these names, and others give way."""
+def write_graph(fixed_names: Mapping[Node, str], graph: GraphDef) -> list[Node]:
+    """Add some named nodes to a graph, with all that they need. Return the nodes in the order written."""
+    nodes = needed_nodes(fixed_names)
     names = _unique_names(nodes, fixed_names)
     for node in nodes:
         if node.custom_outputs:
             raise cannot_freeze(node, "the model lacks the definition of this op, so its outputs are unknown")
         edges = [f"{names[source]}:{number}" if number else names[source] for source, number in node.inputs]
         _write_node(node, edges, names, graph.node.add())
+    return nodes
 
 
 def write_function(frozen: FrozenFunction, definitions: Definitions, function: FunctionDef) -> list[Node]:
