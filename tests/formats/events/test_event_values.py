@@ -293,7 +293,9 @@ def test_scalars_equal_what_was_logged(log):
 def test_a_short_list_and_a_long_one_do_not_shift_their_neighbours(tmp_path, dtype, name):
     lists = [[1], [], [2, 3], [4]]
     values = [tensor("t", 0, "scalars") | {"tensor": {"dtype": dtype, name: each}} for each in lists]
-    assert events.scalars(logged(tmp_path, *values))["value"].tolist() == [1, 0, 2, 4]
+    log = logged(tmp_path, *values)
+    with pytest.warns(events.OddValueWarning, match="step 2: the tensor has 2 values"):
+        assert events.scalars(log, strict=False)["value"].tolist() == [1, 0, 4]
 
 
 def field(number, data):

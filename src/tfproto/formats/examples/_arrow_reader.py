@@ -19,6 +19,7 @@ from tfproto.formats.examples import _sources
 from tfproto.formats.examples._batches import Fixed, Variable, wants_of
 from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, Decoder, RowError
 from tfproto.formats.examples._features import KINDS, TEXT
+from tfproto.formats.examples._grouping import Grouping
 
 
 def read_arrow(
@@ -78,10 +79,17 @@ def read_arrow(
 
     def batches() -> Iterator[Any]:
         with copies:
-            yield from dataset.parsed(batch_size, finish)
+            yield from dataset.parsed(
+                Grouping(batch_size, decoder, finish, None if wants is None else _joined)
+            )
 
     weakref.finalize(finish, copies.close)
     return pyarrow.RecordBatchReader.from_batches(schema, batches())
+
+
+def _joined(batches: list[Any]) -> Any:
+    rows = pyarrow.concat_arrays([batch.to_struct_array() for batch in batches])
+    return pyarrow.RecordBatch.from_struct_array(rows)
 
 
 def _rereadable(source: Any, stack: ExitStack) -> Any:

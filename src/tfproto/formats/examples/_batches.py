@@ -18,6 +18,7 @@ from tfproto.formats._reading._record_runs import Sources
 from tfproto.formats.examples import _columns, _sources
 from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, Decoder, RowError, Want
 from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, TEXT, feature_of
+from tfproto.formats.examples._grouping import Grouping
 from tfproto.formats.tensors import Ragged
 
 _MANY_FEATURES = 1000  # Where names never stop coming, those that a batch lacks must cost it next to nothing.
@@ -127,6 +128,22 @@ def _blank(kind: int, size: int, is_shared: bool = False) -> Ragged:
     return Ragged._unchecked([splits], np.empty(0, DTYPES[kind].numpy))
 
 
+def _joined(parts: list[Any]) -> Any:
+    """Return consecutive batches, or the same column of each, as one."""
+    last = parts[-1]
+    if isinstance(last, dict):
+        return {name: _joined([part[name] for part in parts]) for name in last}
+    if isinstance(last, Ragged):
+        splits = []
+        for level in zip(*(part.splits for part in parts), strict=True):
+            splits.append(_columns.splits_of(np.concatenate([np.diff(each) for each in level])))
+        return Ragged._unchecked(splits, _joined([part.values for part in parts]))
+    if isinstance(last, np.ma.MaskedArray):
+        mask = np.concatenate([np.ma.getmaskarray(part) for part in parts])
+        return np.ma.array(np.concatenate([part.data for part in parts]), mask=mask)
+    return np.concatenate(parts)
+
+
 class _BatchMaker:
     def __init__(
         self,
@@ -149,6 +166,14 @@ class _BatchMaker:
         if self.decoder.wanted is None:
             context = self._inferred(columns, len(records))
         return context if lists is None else {"context": context, "feature_lists": lists}
+
+    def join(self, parts: list[dict[str, Any]]) -> dict[str, Any]:
+        if self.decoder.wanted is None:  # In a pipe, a feature of the context may first come in a later part.
+            for part in parts:
+                size = len(next(iter(part["feature_lists"].values())))
+                part["context"] = self._inferred({}, size) | part["context"]
+        batch: dict[str, Any] = _joined(parts)
+        return batch
 
     def _inferred(self, columns: dict[str, Column], size: int) -> dict[str, Any]:
         """Return every feature as a `Ragged`. One that is new joins the later batches too, once it has a kind."""
@@ -262,6 +287,9 @@ def read_batches(
     def batches() -> Iterator[dict[str, Any]]:
         if features is None and all(map(_sources.can_read_twice, dataset.sources)):
             maker.kinds.update(dataset.kinds())
-        yield from dataset.parsed(batch_size, maker.finish)
+        keeps_all = features is None and not sequence_features
+        yield from dataset.parsed(
+            Grouping(batch_size, maker.decoder, maker.finish, None if keeps_all else maker.join)
+        )
 
     return batches()
