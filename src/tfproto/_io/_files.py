@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import functools
 import io
 import os
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any, BinaryIO
 
 from tfproto import _pool
 from tfproto._io import _streams
+from tfproto._io._file_pool import Lease
 from tfproto._io._location import Location, is_path
 from tfproto._io._storage import Stat, abandon, abandoned_in_children, draft_name, naming
 from tfproto.errors import Error, TruncatedError
@@ -91,7 +91,7 @@ class RandomFile:
 
 
 class OpenFiles:
-    """Opens the files of one dataset as they are needed, and keeps few open. It can be shared, forked and pickled.
+    """Opens the files of one dataset as they are needed. It can be shared, forked and pickled.
 
     Args:
         example: One of the paths.
@@ -100,30 +100,19 @@ class OpenFiles:
 
     def __init__(self, example: Location, *, pinned: bool) -> None:
         self._pinned = pinned
-        self._known: dict[Location, Stat] = {}
-        # A local file takes a descriptor. A remote one takes the memory of what was read ahead.
-        self._most = 8 if example.is_remote else 64
-
-    @functools.cached_property
-    def _cached(self) -> functools._lru_cache_wrapper[RandomFile]:
-        known, pinned = self._known, self._pinned
-
-        def opened(path: Location) -> RandomFile:
-            file = RandomFile(path, known.get(path), pinned=pinned)
-            known[path] = file.stat
-            return file
-
-        return functools.lru_cache(self._most)(opened)
+        self._stats: dict[Location, Stat] = {}
+        self._lease: Lease[RandomFile] = Lease(is_remote=example.is_remote)
 
     def get(self, path: Location) -> RandomFile:
-        """Return the file at a path. One that drops out of the cache closes when its last reader is done."""
-        return self._cached(path)
+        return self._lease.get(path.text, lambda: self._open(path))
+
+    def _open(self, path: Location) -> RandomFile:
+        file = RandomFile(path, self._stats.get(path), pinned=self._pinned)
+        self._stats[path] = file.stat
+        return file
 
     def close(self) -> None:
-        self._cached.cache_clear()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_cached"}
+        self._lease.close()
 
 
 class Draft:
