@@ -49,6 +49,8 @@ from tfproto._facade._delimited import awrite_delimited as awrite_delimited
 from tfproto._facade._delimited import read_delimited as read_delimited
 from tfproto._facade._delimited import read_delimited_batches as read_delimited_batches
 from tfproto._facade._delimited import write_delimited as write_delimited
+from tfproto._facade._delimited_readers import AsyncDelimitedReader as AsyncDelimitedReader
+from tfproto._facade._delimited_readers import DelimitedReader as DelimitedReader
 from tfproto._facade._diff import Difference as Difference
 from tfproto._facade._diff import diff as diff
 from tfproto._facade._message import Message as Message

@@ -18,6 +18,7 @@ import tfproto
 from tests import corpus
 from tests._facade import every_message
 from tfproto import DelimitedDecoder, OpDef, read_delimited, read_delimited_batches, write_delimited
+from tfproto.formats import records
 
 OPS = [OpDef(name="A"), OpDef(), OpDef(name="x" * 200), OpDef(name="y" * 20_000)]
 STREAM = (
@@ -270,3 +271,45 @@ def test_a_pickled_decoder_keeps_its_place():
     assert again.feed(STREAM[9:]) == OPS[2:3]
     with pytest.raises(tfproto.LimitError, match="index 3, offset 210"):
         pickle.loads(pickle.dumps(again)).close()
+
+
+@pytest.mark.parametrize("read", [read_delimited, by_batches, by_asyncio])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("sizes", [(3, 3, 4), (200,), (1, 0, 300)])
+@pytest.mark.parametrize(("width", "order"), list(itertools.product([4, 8], ["big", "little"])))
+def test_lengths_of_fixed_width_are_named_before_any_message(read, pack, sizes, width, order):
+    payloads = [OpDef(name="n" * size).to_bytes() for size in sizes]
+    data = b"".join(len(each).to_bytes(width, order) + each for each in payloads)
+    with pytest.raises(tfproto.DecodeError, match=f"{width}-byte {order}-endian"):
+        next(read(io.BytesIO(pack(data)), OpDef))
+
+
+@pytest.mark.parametrize("empty", range(10))
+@pytest.mark.parametrize("rest", [[], OPS[:1], OPS[:1] * 3, OPS, OPS[2:]])
+def test_a_stream_may_start_with_empty_messages(empty, rest):
+    write_delimited(stream := io.BytesIO(), ops := [OpDef()] * empty + rest)
+    assert list(read_delimited(stream.getvalue(), OpDef)) == ops
+
+
+@pytest.mark.parametrize("compression", [None, "GZIP"])
+@pytest.mark.parametrize("size", [0, 8, 254, 100_000])
+def test_a_tfrecord_file_is_named_with_the_call_that_reads_it(tmp_path, compression, size):
+    records.write(path := tmp_path / "data", [OpDef(name="n" * size)] * 2, compression=compression)
+    for call in (
+        lambda: next(read_delimited(path, OpDef, on_error=print)),
+        lambda: tfproto.load(path, OpDef),
+        lambda: write_delimited(path, OPS, append=True),
+    ):
+        with pytest.raises(tfproto.DecodeError, match=r"TFRecord.*records\.read"):
+            call()
+
+
+@pytest.mark.parametrize("append", [False, True])
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [("a.tfrecord", "records.write"), ("a.jsonl.gz", "write_jsonl"), ("a.pbtxt", "tfproto.save")],
+)
+def test_the_name_of_another_format_is_refused(tmp_path, name, call, append):
+    with pytest.raises(tfproto.errors.UsageError, match=call):
+        write_delimited(tmp_path / name, OPS, append=append)
+    assert not os.listdir(tmp_path)

@@ -5,9 +5,11 @@ import errno
 import gc
 import gzip
 import io
+import itertools
 import mmap
 import os
 import socket
+import sys
 import tracemalloc
 from contextlib import suppress
 
@@ -17,7 +19,7 @@ from hypothesis import strategies as st
 
 import tfproto
 from tests._facade.test_delimited import OPS, STREAM, Trickle
-from tfproto import DecodeError, OpDef, _kernel, aread_delimited, read_delimited, read_delimited_batches
+from tfproto import DecodeError, OpDef, aread_delimited, read_delimited, read_delimited_batches
 from tfproto._io import _files, _streams
 
 A, BAD = STREAM[:4], b"\x02\x0a\x05"
@@ -70,12 +72,6 @@ def plain(stream, **options):
     return lambda: listed(next(reader, None))
 
 
-def without_kernel(stream, **options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_kernel, "loops", None)
-        return plain(stream, **options)
-
-
 def batched(stream, **options):
     reader = read_delimited_batches(stream, OpDef, **options)
     return lambda: list(next(reader, []))
@@ -109,10 +105,10 @@ def gather(step, into, passing=()):
             pass
 
 
-ITERATORS = [plain, without_kernel, batched, awaited]
+ITERATORS = [plain, batched, awaited]
 EACH_ITERATOR = pytest.mark.parametrize("start", ITERATORS)
 EACH_READER = pytest.mark.parametrize("start", [*ITERATORS, single, single_awaited])
-PAUSES = (TimeoutError, asyncio.TimeoutError, asyncio.CancelledError, BlockingIOError, KeyboardInterrupt)
+PAUSES = (TimeoutError, asyncio.TimeoutError, asyncio.CancelledError, BlockingIOError)
 
 
 def paused(data, cuts, pause):
@@ -159,10 +155,10 @@ def test_what_is_kept_for_a_stream_goes_when_it_moves_or_is_dropped():
     with pytest.raises(tfproto.TruncatedError):
         single(stream)()
     key = id(stream)
-    assert key in _streams._unused
+    assert key in _streams.leftovers
     del stream
     gc.collect()
-    assert key not in _streams._unused
+    assert key not in _streams.leftovers
 
 
 @pytest.mark.parametrize("buffering", [0, -1])
@@ -231,19 +227,99 @@ def test_so_is_a_bad_message_or_a_broken_stream(start, failure, error):
     assert seen == OPS[:1]
 
 
-def test_an_interruption_that_cost_bytes_of_a_file_is_a_fault():
-    class Lossy(io.BytesIO):
-        def read1(self, size):
-            super().read1(4)
-            raise KeyboardInterrupt
+class LibraryTimeoutError(Exception):
+    """As urllib3 has one, after which its response reads as empty."""
 
-    step = plain(Lossy(A))
-    for error in (KeyboardInterrupt, tfproto.Error, tfproto.Error):
-        with pytest.raises(error):
+
+@EACH_READER
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, LibraryTimeoutError])
+@pytest.mark.parametrize("cut", [0, 2])
+def test_no_reader_goes_on_after_an_interruption_that_may_have_cost_bytes(start, failure, cut):
+    stream, seen = Script(A + A[:cut], failure()), []
+    step = start(stream)
+    with pytest.raises(failure):
+        gather(step, seen)
+    for _ in range(2):
+        with pytest.raises(tfproto.Error, match=f"interrupted by {failure.__name__}"):
             step()
+    assert seen == OPS[:1]
 
 
-@pytest.mark.parametrize("start", [plain, without_kernel, batched, single])
+@pytest.mark.parametrize("then", [plain, single, lambda stream: lambda: OpDef.parse_from(stream)])
+@pytest.mark.parametrize("first", [plain, single])
+def test_a_new_reader_of_a_broken_stream_raises_too(first, then):
+    stream = Script(A, ConnectionResetError())
+    with pytest.raises(ConnectionResetError):
+        gather(first(stream), [])
+    with pytest.raises(tfproto.Error, match="cannot go on"):
+        then(stream)()
+
+
+@pytest.mark.parametrize("start", [plain, batched, single])
+def test_a_timeout_that_closes_the_stream_is_no_pause(start):
+    class Closing(Script):
+        def read(self, size):
+            try:
+                return super().read(size)
+            except TimeoutError:
+                self.close()
+                raise
+
+    step = start(Closing(A, TimeoutError()))
+    for _ in range(3):
+        with pytest.raises((TimeoutError, tfproto.Error)):
+            gather(step, [])
+
+
+def test_a_cancelled_read_of_an_async_file_is_no_pause():
+    file = Awaited(Script(A, asyncio.CancelledError(), A))
+    file.seek = None
+    reader = aread_delimited(file, OpDef)
+    assert finish(anext(reader)) == OPS[0]
+    for error in (asyncio.CancelledError, tfproto.Error):
+        with pytest.raises(error):
+            finish(anext(reader))
+
+
+@pytest.mark.parametrize(
+    ("start", "pack"),
+    [(plain, bytes), (plain, gzip.compress), (batched, bytes), (single, bytes), (awaited, bytes)],
+)
+@pytest.mark.filterwarnings(
+    "ignore::pytest.PytestUnraisableExceptionWarning"
+)  # From generators as they close.
+def test_ctrl_c_in_any_call_loses_nothing_or_keeps_raising(start, pack):
+    def run(target):
+        """Interrupt the call of that number, and return how many calls there were."""
+        calls = itertools.count()
+
+        def interrupt(frame, event, argument):
+            if (
+                event in ("call", "c_return")
+                and "tfproto" in frame.f_code.co_filename
+                and next(calls) == target
+            ):
+                raise KeyboardInterrupt
+
+        step, seen = start(Trickle(pack(STREAM[:210]), 100)), []
+        try:
+            sys.setprofile(interrupt)
+            gather(step, seen)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
+        with suppress(tfproto.Error, ValueError):
+            assert gather(step, seen) == OPS[:3], target
+        return next(calls)
+
+    total = run(None)
+    assert total > 20
+    for target in range(total):
+        run(target)
+
+
+@pytest.mark.parametrize("start", [plain, batched, single])
 @pytest.mark.parametrize("tail", [BAD, A[:2], b"\x80" * 10, b"\x7f"])
 def test_an_offset_is_the_position_in_the_file(start, tail, tmp_path):
     (path := tmp_path / "headed").write_bytes(b"header" + A + tail)
@@ -311,7 +387,7 @@ def test_a_first_message_of_31_bytes_is_not_taken_for_gzip():
 
 
 @pytest.mark.parametrize("read", [read_delimited, read_delimited_batches])
-@pytest.mark.parametrize("end", ["close", "drop", "exhaust", "fault"])
+@pytest.mark.parametrize("end", ["close", "with", "drop", "exhaust", "fault"])
 def test_a_reader_closes_its_own_file(read, end, tmp_path, monkeypatch):
     (path := tmp_path / "ops").write_bytes(STREAM * 9 + BAD * (end == "fault"))
     opened, real_open = [], _files.open_read
@@ -322,6 +398,9 @@ def test_a_reader_closes_its_own_file(read, end, tmp_path, monkeypatch):
     if end == "close":
         reader.close()
         assert list(reader) == []
+    elif end == "with":
+        with reader as entered:
+            assert entered is reader and isinstance(reader, tfproto.DelimitedReader)
     elif end == "drop":
         del reader
     elif end == "exhaust":
@@ -330,6 +409,15 @@ def test_a_reader_closes_its_own_file(read, end, tmp_path, monkeypatch):
         with pytest.raises(DecodeError):
             list(reader)
     assert opened[-1].closed
+
+
+def test_an_async_reader_is_a_context_manager():
+    async def first_and_rest():
+        async with aread_delimited(Awaited(io.BytesIO(STREAM)), OpDef) as reader:
+            first = await anext(reader)
+        return first, [op async for op in reader]
+
+    assert finish(first_and_rest()) == (OPS[0], [])
 
 
 def test_aclose_ends_the_iteration():

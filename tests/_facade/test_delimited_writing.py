@@ -5,9 +5,13 @@ import errno
 import gzip
 import io
 import os
+import random
 import shutil
+import signal
 import socket
+import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,6 +19,7 @@ import pytest
 import tfproto
 from tests._facade.test_delimited import OPS, STREAM
 from tfproto import OpDef, awrite_delimited, read_delimited, write_delimited
+from tfproto._facade import _delimited
 from tfproto.errors import UsageError
 
 
@@ -70,6 +75,81 @@ def test_a_failed_append_leaves_what_was_there(tmp_path, old, monkeypatch):
     with pytest.raises(OSError, match="full"):
         write_delimited(path, OPS, append=True)
     assert [each.read_bytes() for each in tmp_path.iterdir()] == ([] if old is None else [old])
+
+
+KILLED_APPEND = """
+import random, resource, signal, sys, tfproto
+ops = [tfproto.OpDef(name=random.Random(number).randbytes(500).hex()) for number in range(20)]
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]),) * 2)
+tfproto.write_delimited(sys.argv[1], ops, append=True)
+"""
+OLD = [OpDef(name=random.Random(0).randbytes(30_000).hex())]
+KILLS = pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
+
+
+def tear(path):
+    """Write a file, and have the system kill a process that has added 5,000 bytes to it."""
+    write_delimited(path, OLD)
+    limit = path.stat().st_size + 5000
+    killed = subprocess.run([sys.executable, "-B", "-c", KILLED_APPEND, path, str(limit)], check=False)
+    assert (killed.returncode, path.stat().st_size) == (-signal.SIGXFSZ, limit)
+
+
+@KILLS
+@pytest.mark.parametrize("name", ["ops", "ops.gz"])
+def test_the_next_append_rolls_back_one_that_was_killed(tmp_path, name):
+    tear(path := tmp_path / name)
+    write_delimited(path, OPS, append=True)
+    assert (list(read_delimited(path, OpDef)), os.listdir(tmp_path)) == (OLD + OPS, [name])
+
+
+@KILLS
+@pytest.mark.parametrize(
+    "change",
+    [lambda data: data + b"more", lambda data: data[:-6000], lambda data: data[:-5001] + b"!" + data[-5000:]],
+    ids=["added to", "cut", "replaced"],
+)
+def test_a_file_that_was_changed_after_a_kill_is_never_cut(tmp_path, change):
+    tear(path := tmp_path / "ops")
+    path.write_bytes(changed := change(path.read_bytes()))
+    with pytest.raises(tfproto.TruncatedError):
+        write_delimited(path, OPS, append=True)
+    assert path.read_bytes() == changed
+
+
+@KILLS
+def test_messages_that_were_salvaged_after_a_kill_are_kept(tmp_path):
+    tear(path := tmp_path / "ops")
+    salvaged = []
+    with pytest.raises(tfproto.TruncatedError) as caught:
+        salvaged.extend(read_delimited(path, OpDef))
+    os.truncate(path, caught.value.offset)
+    write_delimited(path, OPS, append=True)
+    assert len(salvaged) == 5 and list(read_delimited(path, OpDef)) == salvaged + OPS
+
+
+@pytest.mark.parametrize(("name", "pack"), [("ops", bytes), ("ops.gz", gzip.compress)])
+def test_a_loop_of_appends_checks_each_message_once_at_most(tmp_path, monkeypatch, name, pack):
+    checked = []
+    monkeypatch.setattr(_delimited, "_check_whole", lambda file: checked.extend(read_delimited(file, OpDef)))
+    write_delimited(path := tmp_path / name, OPS)
+    for _ in range(5):
+        write_delimited(path, OPS[:1], append=True)
+        with path.open("ab") as another_writer:
+            another_writer.write(pack(b"\x00"))
+    assert checked == OPS + [OpDef()] * 4
+
+
+@pytest.mark.parametrize("damage", [lambda data: data + b"\x05", lambda data: b"\xff\xff\x7f" + data[3:]])
+def test_a_file_that_was_damaged_between_appends_is_refused(tmp_path, damage):
+    write_delimited(path := tmp_path / "ops", OPS)
+    write_delimited(path, OPS, append=True)
+    time.sleep(0.02)  # A file's times are only so fine.
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(tfproto.TruncatedError):
+        write_delimited(path, OPS, append=True)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="appenders take no lock there")

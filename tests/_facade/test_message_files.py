@@ -194,3 +194,56 @@ def test_a_list_of_messages_is_not_taken_for_a_map(tmp_path):
     tfproto.save(graph, tmp_path / "graph.pb")
     with pytest.raises(tfproto.DecodeError, match=r"reads as a tensorflow\.GraphDef"):
         tfproto.load(tmp_path / "graph.pb", tfproto.ConfigProto)
+
+
+@pytest.mark.parametrize("name", ["checkpoint", "models.conf", "a.textpb"])
+def test_the_usual_names_of_text_files_get_text(tmp_path, name):
+    save(OP, tmp_path / name)
+    assert (tmp_path / name).read_text("utf-8") == OP.to_text()
+
+
+@pytest.mark.parametrize("name", ["settings", "a.cfg", "a.gz"])
+@pytest.mark.parametrize("format", ["binary", "text", "json"])
+@pytest.mark.parametrize("message", [OP, OpDef(name="x" * 40)], ids=["usual", "printable"])
+def test_a_load_and_a_save_keep_the_format_under_a_name_that_states_none(tmp_path, name, format, message):
+    save(message, path := tmp_path / name, format=format)
+    before = path.read_bytes()
+    save(load(path, OpDef), path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("old", [b"# nothing yet\n", codecs.BOM_UTF8 + b"novel: 1\r\n"])
+def test_other_text_is_not_turned_into_binary_either(tmp_path, old):
+    (path := tmp_path / "settings").write_bytes(old)
+    save(OP, path)
+    assert path.read_text("utf-8") == OP.to_text()
+
+
+def test_binary_that_an_earlier_release_saved_under_a_text_name_loads(tmp_path):
+    (path := tmp_path / "models.conf").write_bytes(OP.to_bytes())
+    assert load(path, OpDef) == OP
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.jsonl", "a.safetensors", "a.yaml", "a.pb.zst"])
+def test_save_refuses_the_name_of_another_format_unless_told_the_format(tmp_path, name):
+    with pytest.raises(UsageError, match="the name means"):
+        save(OP, tmp_path / name)
+    assert not os.listdir(tmp_path)
+    save(OP, tmp_path / name, format="binary")
+    assert load(tmp_path / name, OpDef) == OP
+
+
+@pytest.mark.parametrize("existing", ["saved_model.pb", "saved_model.pbtxt"])
+def test_a_saved_model_is_not_replaced_or_hidden_by_another_type(tmp_path, existing):
+    model = tfproto.SavedModel(
+        saved_model_schema_version=1, meta_graphs=[{"graph_def": {"node": [{"op": "A"}]}}]
+    )
+    graph = model.meta_graphs[0].graph_def
+    save(graph, tmp_path / existing)
+    save(model, tmp_path / existing)  # A plain graph of that name has no protection.
+    (tmp_path / "link.pb").symlink_to(tmp_path / existing)
+    for name in (existing, "saved_model.pb", "link.pb"):
+        with pytest.raises(FileExistsError, match="belongs to a SavedModel"):
+            save(graph, tmp_path / name, format="binary")
+    save(model, tmp_path / existing)
+    assert load(tmp_path / existing, tfproto.SavedModel) == model

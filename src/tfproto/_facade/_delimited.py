@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from types import SimpleNamespace
 from typing import Any, Generic
 
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
-from tfproto._facade import _delimited_readers as _readers
 from tfproto._facade._builder import Builder
-from tfproto._facade._delimited_readers import OnError, Reading
-from tfproto._io import _files, _streams
-from tfproto._io._location import UPath
+from tfproto._facade._delimited_readers import AsyncDelimitedReader, BatchReader, DelimitedReader
+from tfproto._facade._reading import OnError, Reading
+from tfproto._io import _files, _names, _streams
+from tfproto._io._location import UPath, is_path
 from tfproto._io._streams import AsyncReadable, AsyncWritable, Readable, Socket, Writable
-from tfproto._wire import MAX_SIZE, M, _varint
+from tfproto._wire import MAX_SIZE, M, _other_framings, _varint
 from tfproto._wire._foreign import unwrap
 from tfproto._wire._framing import Framer
 from tfproto.errors import DecodeError
@@ -29,11 +31,11 @@ def read_delimited(
     *,
     max_size: int = MAX_SIZE,
     on_error: OnError = None,
-) -> Iterator[M]:
+) -> DelimitedReader[M]:
     """Iterate over the messages of a delimited stream, each as soon as it has arrived.
 
-    The stream may be compressed with gzip. After a timeout, the iterator goes on where it stopped.
-    After any other error it raises that error again.
+    The stream may be compressed with gzip. After a socket's timeout, the reader goes on where it stopped.
+    After any other exception it keeps raising, so a stream never seems to end early.
 
     Args:
         source: A path or URL, bytes, or a binary stream or socket, which is read ahead and left open.
@@ -50,8 +52,7 @@ def read_delimited(
         >>> list(read_delimited(b"\\x05\\n\\x03Add\\x00", OpDef))
         [OpDef(name='Add'), OpDef()]
     """
-    _wire.check_class(cls)
-    return _readers.messages(Reading(source, cls, max_size, on_error))
+    return DelimitedReader(_reading(source, cls, max_size, on_error))
 
 
 def read_delimited_batches(
@@ -60,7 +61,7 @@ def read_delimited_batches(
     *,
     max_size: int = MAX_SIZE,
     on_error: OnError = None,
-) -> Iterator[Sequence[M]]:
+) -> DelimitedReader[Sequence[M]]:
     """Like `read_delimited`, but faster: yield sequences of messages, each parsed in one protobuf call.
 
     The messages of a batch share its memory, so keeping one keeps them all.
@@ -80,13 +81,12 @@ def read_delimited_batches(
         >>> [list(batch) for batch in read_delimited_batches(b"\\x05\\n\\x03Add\\x00", OpDef)]
         [[OpDef(name='Add'), OpDef()]]
     """
-    _wire.check_class(cls)
-    return _readers.Batches(Reading(source, cls, max_size, on_error), cls)
+    return BatchReader(_reading(source, cls, max_size, on_error), cls)
 
 
 def aread_delimited(
     reader: AsyncReadable, cls: type[M], *, max_size: int = MAX_SIZE, on_error: OnError = None
-) -> AsyncIterator[M]:
+) -> AsyncDelimitedReader[M]:
     """Like `read_delimited`, for `async for`.
 
     Args:
@@ -110,8 +110,23 @@ def aread_delimited(
         [OpDef(name='Add')]
     """
     _streams.check_async(reader, "read")
+    return AsyncDelimitedReader(_reading(reader, cls, max_size, on_error, is_async=True))
+
+
+def _reading(
+    source: Any, cls: type[Message], max_size: int, on_error: OnError, is_async: bool = False
+) -> Reading:
     _wire.check_class(cls)
-    return _readers.AsyncMessages(Reading(reader, cls, max_size, on_error, is_async=True))
+    check_head = functools.partial(_other_framings.refuse, cls=cls)
+    framer = Framer(max_size)
+    return Reading(source, cls, framer, cls.FromString, on_error, check_head=check_head, is_async=is_async)
+
+
+def unparsed(source: Any, max_size: int = MAX_SIZE) -> Iterator[bytes]:
+    """Iterate over a stream's messages without parsing them."""
+    reading = _reading(source, _pool.class_named("google.protobuf.Empty"), max_size, None)
+    reading.parse = bytes
+    return DelimitedReader(reading)
 
 
 class DelimitedDecoder(Generic[M]):
@@ -187,10 +202,12 @@ def write_delimited(
             in .gz. Or a binary stream or socket, which gets each message as it comes, and is neither
             flushed nor closed.
         messages: Messages of any package, or Builders.
-        append: Add to a local file, or make it. A failure leaves the file as it was.
+        append: Add to a local file, or make it. A failure leaves the file as it was. If a process is killed
+            while it appends, the next append removes the torn end that it left.
 
     Raises:
         TypeError: An item is not a message, or the stream is in text mode.
+        UsageError: The name means another format, as .tfrecord and .jsonl do.
         DecodeError: The file to append to does not end with a whole message.
 
     Example:
@@ -201,7 +218,7 @@ def write_delimited(
     count = 0
     one_byte, encode = _varint.ONE_BYTE, _varint.encode
     message: Any
-    with _appending(target) if append else _files.writing(target) as stream:
+    with writing(target, "delimited", append, _check_whole) as stream:
         write = _streams.write_method(stream)
         for message in messages:
             try:
@@ -217,11 +234,29 @@ def write_delimited(
     return count
 
 
-def _appending(target: Any) -> Any:
+def writing(
+    target: Any, format: str, append: bool, check: Callable[[Any], object]
+) -> AbstractContextManager[Any]:
+    """Give the stream to which messages are written in some format: the caller's own, or one for a path.
+
+    Args:
+        target: A path, a URL, a binary stream or a socket.
+        format: A key of `_names.FORMATS`, which a path's name has to suit.
+        append: Add to a local file, instead of replacing it.
+        check: As for `appending`.
+    """
+    if is_path(target):
+        _names.format_to_write(target, format)
+    if not append:
+        return _files.writing(target)
     with _pool.LOCK:
         from tfproto._io._appending import appending
 
-    return appending(target, check=lambda path: deque(unparsed(path), 0))
+    return appending(target, check)
+
+
+def _check_whole(file: Any) -> None:
+    deque(unparsed(file), 0)
 
 
 async def awrite_delimited(
@@ -251,8 +286,3 @@ async def awrite_delimited(
 async def _one_by_one(items: Iterable[Any]) -> AsyncIterator[Any]:
     for item in items:
         yield item
-
-
-def unparsed(source: Any, max_size: int = MAX_SIZE) -> Iterator[bytes]:
-    """Iterate over a stream's messages without parsing them."""
-    return _readers.messages(Reading(source, None, max_size, None))

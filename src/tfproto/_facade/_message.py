@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from google.protobuf import message
 
-from tfproto._facade import _builder, _delimited, _fields, _message_files, _plain
-from tfproto._facade._parser import Parser
+from tfproto._facade import _builder, _fields, _message_files, _plain
+from tfproto._facade._parser import Parser, parse_delimited
 from tfproto._facade._reflection import MessageOrBuilder, Self, public_names
 from tfproto._io import _streams
 from tfproto._io._streams import AsyncReadable, Readable, Socket, Writable
-from tfproto._wire import MAX_SIZE
+from tfproto._wire import MAX_SIZE, _varint
 from tfproto._wire._foreign import copy
 
 
@@ -85,7 +85,7 @@ class Message(MessageOrBuilder, message.Message):
     @classmethod
     def parse_delimited_from(cls, stream: Readable | Socket) -> Self | None:
         """Read one length-prefixed message and no byte past it. Return None at a clean end."""
-        return Parser(cls).parse_delimited_from(stream)
+        return parse_delimited(cls, stream, MAX_SIZE)
 
     @classmethod
     async def aparse_delimited_from(cls, reader: AsyncReadable) -> Self | None:
@@ -102,8 +102,8 @@ class Message(MessageOrBuilder, message.Message):
 
     def write_delimited_to(self, stream: Writable | Socket) -> None:
         """Write this message's length, then its bytes, to a binary stream."""
-        _streams.write_method(stream)  # Refuses a path, which would be overwritten by each message.
-        _delimited.write_delimited(stream, [self])
+        data = self.SerializeToString()
+        _streams.write_all(stream, _varint.encode(len(data)) + data)
 
     def serialized_size(self) -> int:
         """Return the length of `to_bytes()`."""

@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 import io
-import os
 import re
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
 from tfproto._facade._builder import Builder
-from tfproto._io import _files, _streams
+from tfproto._io import _files, _names, _streams
 from tfproto._io._location import AnyPath, Location
-from tfproto._wire import MAX_SIZE, M, _fit, _gzip, _unknown
-from tfproto._wire._foreign import unwrap
-from tfproto.errors import DecodeError, LimitError, Remedy
+from tfproto._wire import MAX_SIZE, M, _fit, _gzip, _other_framings, _unknown
+from tfproto._wire._foreign import canonical_name, unwrap
+from tfproto.errors import DecodeError, ExistsError, LimitError, Remedy
 
 Format: TypeAlias = Literal["binary", "text", "json"]
 
-_EXTENSIONS: dict[str, Format] = {
-    ".pbtxt": "text",
-    ".txtpb": "text",
-    ".textproto": "text",
-    ".prototxt": "text",
-    ".config": "text",
-    ".txt": "text",
-    ".json": "json",
-}
+_FORMATS: tuple[Format, ...] = get_args(Format)
+_SAVED_MODEL = "tensorflow.SavedModel"
+_HEAD_SIZE = 1 << 16
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 LFS_POINTER = "a Git LFS pointer"
 _PLACEHOLDERS = {
     LFS_POINTER: rb"version https://git-lfs",
@@ -42,11 +36,15 @@ _USUAL_CLASSES = (
 )
 
 
-def format_of(path: AnyPath, given: Format | None = None) -> Format:
-    if given not in (None, "binary", "text", "json"):
-        raise ValueError(f"format must be 'binary', 'text' or 'json', not {given!r}")
-    name = Location(path).name.lower().removesuffix(".gz")
-    return given or _EXTENSIONS.get(os.path.splitext(name)[1], "binary")
+def format_of(path: AnyPath) -> Format:
+    """Return the format that a name states, or else binary."""
+    stated = _names.format_of(path)
+    return cast(Format, stated) if stated in _FORMATS else "binary"
+
+
+def _check_format(format: object) -> None:
+    if format is not None and format not in _FORMATS:
+        raise ValueError(f"format must be 'binary', 'text' or 'json', not {format!r}")
 
 
 def placeholder(head: bytes) -> str | None:
@@ -86,9 +84,9 @@ def load(
     Args:
         path: A path or URL.
         cls: The class of the message.
-        format: By default "text" for .pbtxt, .txtpb, .textproto, .prototxt, .config and .txt,
-            "json" for .json, and otherwise "binary". A further .gz does not count.
-            Text and JSON are UTF-8.
+        format: "binary", "text" or "json". By default the name tells: .pb is binary, .pbtxt, .txtpb, .config
+            and the like are text, and .json is JSON. A further .gz does not count. If the name states no
+            format, the contents tell. Text and JSON are UTF-8.
         ignore_unknown: Skip fields in text or JSON that the schema lacks. Binary files keep theirs.
         max_size: The most bytes that the file may have, both as it is stored and expanded.
 
@@ -97,9 +95,23 @@ def load(
     """
     _wire.check_class(cls)
     _wire.check_limit(max_size)
-    format = format_of(path, format)
+    _check_format(format)
     with _files.reading(path) as file:
-        return parse_file(cls, read_contents(file, max_size), format, ignore_unknown)
+        data = read_contents(file, max_size)
+        try:
+            return parse_file(cls, data, format or format_of(path), ignore_unknown)
+        except DecodeError as error:
+            actual = next((each.value for each in error.remedies if each.argument == "format"), None)
+            if format or not actual or not _contents_decide(path, data):
+                raise
+        return parse_file(cls, data, cast(Format, actual), ignore_unknown)
+
+
+def _contents_decide(path: AnyPath, data: bytes) -> bool:
+    """Tell whether a file may be read in another format than `format_of` gives, without being asked."""
+    stated = _names.format_of(path)
+    # Earlier releases saved binary under some names that mean text, such as models.conf.
+    return stated not in _FORMATS or (stated == "text" and bool(_CONTROL_CHARACTER.search(data)))
 
 
 def parse_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool = False) -> M:
@@ -108,6 +120,7 @@ def parse_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool =
     try:
         message = parse_as(cls, data, format, ignore_unknown)
     except DecodeError as error:
+        _other_framings.refuse_tfrecord(data)
         if not isinstance(error, LimitError):
             _explain(error, cls, data, format)
         raise
@@ -131,11 +144,7 @@ def parse_as(cls: type[M], data: bytes, format: Format, ignore_unknown: bool = F
 
 def _explain(error: DecodeError, cls: type[Message], data: bytes, format: Format) -> bool:
     """Add to an error the format or the class that the data does have. Tell whether one was found."""
-    with _pool.LOCK:
-        from tfproto._wire import _text
-
-    head = data[: 1 << 16].decode(errors="replace")
-    actual = _text.format_by_start(cls, head) or (_reads_whole(cls, data, "binary") and "binary")
+    actual = _format_by_start(cls, data) or (_reads_whole(cls, data, "binary") and "binary")
     if actual == format:
         return False
     if actual:
@@ -147,6 +156,14 @@ def _explain(error: DecodeError, cls: type[Message], data: bytes, format: Format
             error.reason += f"; it reads as a {name}"
             return True
     return False
+
+
+def _format_by_start(cls: type[Message], data: bytes) -> Format | None:
+    """Return "text" or "json" if the data starts with a field of the class in that format."""
+    with _pool.LOCK:
+        from tfproto._wire import _text
+
+    return cast("Format | None", _text.format_by_start(cls, data[:_HEAD_SIZE].decode("utf-8-sig", "replace")))
 
 
 def _reads_whole(cls: type[Message], data: bytes, format: Format) -> bool:
@@ -185,16 +202,74 @@ def save(
     Args:
         message: A message of any package, or a Builder.
         path: A path or URL. If it ends in .gz, the file is compressed.
-        format: As for `load`.
+        format: "binary", "text" or "json". By default the name tells, as for `load`. If it states no format,
+            the file is binary, unless it replaces one that holds text or JSON.
         ignore_unknown: Leave out the unknown fields, which text and JSON cannot hold. Binary keeps them.
 
     Raises:
-        UsageError: The format cannot hold all of the message.
+        UsageError: The format cannot hold all of the message, or the name means another kind of file.
+        FileExistsError: A SavedModel's own file would be replaced by another type of message.
         OSError: The file cannot be written.
     """
-    data = serialize_as(unwrap(message), format_of(path, format), ignore_unknown)
-    with _files.writing(path) as file:
+    message, place = unwrap(message), Location(path)
+    _check_format(format)
+    data = serialize_as(message, format or _format_to_save(place, type(message)), ignore_unknown)
+    if canonical_name(message) != _SAVED_MODEL:
+        _protect_saved_model(place, message)
+    with _files.writing(place) as file:
         file.write(data)
+
+
+def _format_to_save(path: Location, cls: type[Message]) -> Format:
+    override = Remedy("format", purpose="to use this name regardless")
+    format = cast(Format, _names.format_to_write(path, *_FORMATS, remedies=[override]))
+    if _names.format_of(path) is None:
+        with suppress(FileNotFoundError, PermissionError, DecodeError):
+            return _format_of_old_file(path, cls)
+    return format
+
+
+def _format_of_old_file(path: Location, cls: type[Message]) -> Format:
+    """Return "text" or "json" if the file that is about to be replaced holds that, and otherwise "binary"."""
+    if not path.is_file():
+        return "binary"
+    if descriptor := path.storage.in_place(path):  # Such as /dev/stdout, which is added to and not replaced.
+        descriptor.close()
+        return "binary"
+    with _files.reading(path) as file:
+        head = file.read(_HEAD_SIZE)
+    if head.startswith(_gzip.MAGIC):
+        head = next(_gzip.Expander().feed(head))
+    if format := _format_by_start(cls, head):
+        return format
+    if _CONTROL_CHARACTER.search(head):
+        return "binary"
+    # It may be comments, or text of another class. But a binary message of strings can be printable too.
+    with _files.reading(path) as file, suppress(DecodeError):
+        _wire.parse(_pool.class_named("google.protobuf.Empty"), read_contents(file, MAX_SIZE))
+        return "binary"
+    return "json" if head.lstrip().startswith(b"{") else "text"
+
+
+def _protect_saved_model(path: Location, message: Message) -> None:
+    """Refuse to replace a SavedModel's file, or to hide its saved_model.pbtxt behind a saved_model.pb."""
+    for place in dict.fromkeys([path, path.resolved()]):
+        if place.name not in _names.MODEL_FILES:
+            continue
+        for name in _names.MODEL_FILES[_names.MODEL_FILES.index(place.name) :]:
+            if _holds_saved_model(place.with_name(name)):
+                raise ExistsError(
+                    f"this file belongs to a SavedModel, which would no longer load with a "
+                    f"{message.DESCRIPTOR.full_name} in it; save the whole SavedModel message, or choose another name",
+                    path=path,
+                )
+
+
+def _holds_saved_model(path: Location) -> bool:
+    """People also give a SavedModel's file name to plain graphs, which need no protection."""
+    with suppress(FileNotFoundError, DecodeError):
+        return bool(load(path, _pool.class_named(_SAVED_MODEL), ignore_unknown=True).meta_graphs)
+    return False
 
 
 def serialize_as(message: Message, format: Format, ignore_unknown: bool = False) -> bytes:

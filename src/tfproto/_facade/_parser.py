@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import io
 from typing import Any, Generic
 
 from tfproto import _wire
 from tfproto._io import _streams
 from tfproto._io._streams import AsyncReadable, Readable, Socket
 from tfproto._wire import MAX_SIZE, M, _varint
-from tfproto._wire._framing import cut_short, missing
+from tfproto._wire._framing import cut_short, is_whole, missing
 from tfproto.errors import DecodeError
+
+_BUFFERED_TYPES = {io.BufferedReader, io.BytesIO, io.BufferedRandom}
+_leftovers = _streams.leftovers
 
 
 class Parser(Generic[M]):
@@ -42,44 +46,84 @@ class Parser(Generic[M]):
     def parse_delimited_from(self, stream: Readable | Socket) -> M | None:
         """Read one length-prefixed message and no byte past it. Return None at a clean end.
 
-        After a timeout, the next call on that stream goes on with the same message.
+        After a socket's timeout, the next call on that stream goes on with the same message.
         """
-        read, (frame, _), needed = _streams.Reader(stream).some, _streams.take_back(stream), 1
-        try:
-            while (needed := missing(frame, self._max_size)) > 0 and (data := read(needed, 0)):
-                frame += data
-            return self._parse_frame(frame, needed)
-        except BaseException as error:
-            _stop(stream, frame, needed, error)
-            raise
+        return parse_delimited(self._cls, stream, self._max_size)
 
     async def aparse_delimited_from(self, reader: AsyncReadable) -> M | None:
         """Like `parse_delimited_from`, for an `asyncio.StreamReader`. Cancelling it loses nothing."""
         _streams.check_async(reader, "read")
-        (frame, _), needed = _streams.take_back(reader), 1
+        frame = _streams.take_back(reader)[0]
         try:
             while (needed := missing(frame, self._max_size)) > 0:
-                if not (data := _streams.received(await reader.read(min(needed, _streams.CHUNK)))):
-                    break
+                data = _streams.received(await reader.read(min(needed, _streams.CHUNK)))
+                if not data:
+                    return _end_of_stream(frame)
                 frame += data
-            return self._parse_frame(frame, needed)
+            return _parse_frame(self._cls, frame)
         except BaseException as error:
-            _stop(reader, frame, needed, error)
+            _stop(reader, frame, error)
             raise
 
-    def _parse_frame(self, frame: bytearray, needed: int) -> M | None:
-        if not frame:
-            return None
-        if needed > 0:
-            raise cut_short(frame)
-        start = 1 if frame[0] < 0x80 else _varint.decode(frame)[1]
-        return _wire.parse(self._cls, bytes(memoryview(frame)[start:]))
+
+def parse_delimited(cls: type[M], stream: Any, max_size: int) -> M | None:
+    """Read one length-prefixed message from a stream, and no byte past it."""
+    if type(stream) not in _BUFFERED_TYPES or (_leftovers and id(stream) in _leftovers):
+        return _finish_frame(cls, stream, max_size, b"")
+    # The usual case needs no loop: the prefix has one or two bytes, and the message is in the stream's buffer.
+    prefix = payload = b""
+    try:
+        prefix = stream.read(1) or b""
+        if prefix:
+            size = last = prefix[0]
+            if last > 0x7F:
+                prefix += stream.read(1) or b""
+                last = prefix[-1]
+                size = size & 0x7F | last << 7
+            if last < 0x80 and size <= max_size:
+                payload = stream.read1(size)
+                if len(payload) < size:  # It lies across the end of the buffer.
+                    payload += stream.read1(size - len(payload))
+                if len(payload) == size:
+                    try:
+                        return cls.FromString(payload)
+                    except _wire.PARSE_ERRORS as error:
+                        raise _wire.parse_error(cls, error) from None
+    except BaseException as error:
+        _stop(stream, bytearray(prefix + payload), error)
+        raise
+    return _finish_frame(cls, stream, max_size, prefix + payload)
 
 
-def _stop(stream: Any, frame: bytearray, needed: int, error: BaseException) -> None:
-    """Keep an unfinished frame for the stream's next reader, and give the error the frame's place."""
-    if needed > 0:
-        _streams.put_back(stream, frame)
+def _finish_frame(cls: type[M], stream: Any, max_size: int, start: bytes) -> M | None:
+    reader = _streams.Reader(stream)
+    frame = bytearray(start) or _streams.take_back(stream)[0]
+    try:
+        while (needed := missing(frame, max_size)) > 0:
+            data = reader.some(needed, 0)
+            if not data:
+                return _end_of_stream(frame)
+            frame += data
+        return _parse_frame(cls, frame)
+    except BaseException as error:
+        _stop(stream, frame, error)
+        raise
+
+
+def _end_of_stream(frame: bytearray) -> Any:
+    if frame:
+        raise cut_short(frame)
+
+
+def _parse_frame(cls: type[M], frame: bytearray) -> M:
+    start = 1 if frame[0] < 0x80 else _varint.decode(frame)[1]
+    return _wire.parse(cls, bytes(memoryview(frame)[start:]))
+
+
+def _stop(stream: Any, frame: bytearray, error: BaseException) -> None:
+    """Leave a stream for its next reader, and give the error the frame's place."""
+    if not (isinstance(error, DecodeError) and is_whole(frame)):  # Reading goes on after a bad payload.
+        _streams.stop_reading(stream, error, frame)
     if isinstance(error, DecodeError):
         position = _streams.position(stream)
         error.at(_streams.name_of(stream), offset=None if position is None else position - len(frame))

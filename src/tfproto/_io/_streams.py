@@ -6,17 +6,19 @@ import errno
 import functools
 import io
 import os
+import sys
 import weakref
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from tfproto import _wire
 from tfproto._wire._gzip import Expander
-from tfproto.errors import ChecksumError, DecodeError, TruncatedError
+from tfproto.errors import ChecksumError, DecodeError, Error, TruncatedError
 
 CHUNK = 1 << 16
 _LARGEST_READ = 1 << 22
+_WRITING_WHOLE = {io.BufferedWriter, io.BytesIO, io.BufferedRandom}  # Their write() takes all, or raises.
 
 
 class Readable(Protocol):
@@ -101,25 +103,82 @@ def position(stream: Any) -> int | None:
         return None
 
 
-# By the id of a stream: its position, what was put back, and what keeps the id from being reused.
-_unused: dict[int, tuple[int | None, tuple[bytearray, Expander | None], object]] = {}
+class _Leftover(NamedTuple):
+    """What one reader of a stream leaves for the next."""
+
+    position: int | None
+    arrived: bytearray
+    expander: Expander | None
+    failure: str
+    """The name of the exception after which the stream cannot go on, if there was one."""
+    holder: object
+    """Keeps the stream's id from being reused while this is stored."""
 
 
-def put_back(stream: Any, arrived: bytearray, expander: Expander | None = None) -> None:
+leftovers: dict[int, _Leftover] = {}
+"""By the id of a stream."""
+
+
+def put_back(stream: Any, arrived: bytearray, expander: Expander | None = None, failure: str = "") -> None:
     """Keep the start of an unfinished message, and the state of its gzip, for whoever reads a stream next."""
-    if arrived or expander:
-        key, forget = id(stream), _unused.pop
+    if arrived or expander or failure:
+        key, forget = id(stream), leftovers.pop
         try:
             holder = weakref.ref(stream, lambda _: forget(key, None))
         except TypeError:
             holder = stream
-        _unused[key] = (position(stream), (arrived, expander), holder)
+        leftovers[key] = _Leftover(position(stream), arrived, expander, failure, holder)
 
 
 def take_back(stream: Any) -> tuple[bytearray, Expander | None]:
-    """Return what was put back, unless the stream has been moved since."""
-    kept = _unused.pop(id(stream), None)
-    return kept[1] if kept and kept[0] == position(stream) else (bytearray(), None)
+    """Return what was put back, or raise if the stream cannot go on. Seeking in it makes a fresh start."""
+    leftover = leftovers.get(id(stream))
+    if leftover is None:
+        return bytearray(), None
+    is_current = leftover.position == position(stream)
+    if is_current and leftover.failure:
+        raise cannot_go_on(leftover.failure, name_of(stream))
+    del leftovers[id(stream)]
+    return (leftover.arrived, leftover.expander) if is_current else (bytearray(), None)
+
+
+def cannot_go_on(failure: str, path: object) -> Error:
+    reason = f"reading was interrupted by {failure}, and cannot go on, since bytes may have been lost"
+    return Error(f"{reason}; open the stream again", path=path)
+
+
+def is_pause(stream: Any, error: BaseException) -> bool:
+    """Tell whether a read only gave up waiting, and took nothing from the stream.
+
+    After any other exception a stream may skip bytes, or feign an end. Ctrl-C can arrive when a read already
+    has its bytes, and urllib3 closes its response when it raises a timeout of its own.
+    """
+    if getattr(stream, "closed", False) is True:
+        return False
+    if isinstance(error, (BlockingIOError, InterruptedError, TimeoutError)):
+        return error.errno != errno.ETIMEDOUT  # That is the system's word that a connection is dead.
+    # Nothing raises a module's exceptions until it has been imported.
+    ssl, asyncio = sys.modules.get("ssl"), sys.modules.get("asyncio")
+    if ssl and isinstance(error, (ssl.SSLWantReadError, ssl.SSLWantWriteError)):
+        return True
+    if asyncio and isinstance(error, (asyncio.CancelledError, asyncio.TimeoutError)):
+        is_async_file = hasattr(stream, "seek") and not isinstance(stream, io.IOBase)
+        return not is_async_file  # That reads in a thread, which cannot be cancelled.
+    return False
+
+
+def mark_broken(stream: Any, error: BaseException) -> None:
+    """Have every later reader of a stream raise, unless nothing has been taken from it."""
+    if position(stream) != 0:
+        put_back(stream, bytearray(), failure=type(error).__name__)
+
+
+def stop_reading(stream: Any, error: BaseException, arrived: bytearray) -> None:
+    """Leave a stream for its next reader, when an exception has stopped this one inside a message."""
+    if is_pause(stream, error) or isinstance(error, Error):
+        put_back(stream, arrived)  # It meets the same fault, unless more has arrived or its limit is higher.
+    else:
+        mark_broken(stream, error)
 
 
 def received(data: Any) -> bytes:
@@ -211,8 +270,8 @@ def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
                 return bytes(arrived)
             arrived += data
         raise _wire.too_large(len(arrived), max_size)
-    except BaseException:
-        put_back(source, arrived)
+    except BaseException as error:
+        stop_reading(source, error, arrived)
         raise
 
 
@@ -221,7 +280,10 @@ def write_method(stream: Any) -> Callable[[bytes], Any]:
 
 
 def write_all(stream: Any, data: bytes) -> None:
-    finish_write(stream, data, write_method(stream)(data))
+    if type(stream) in _WRITING_WHOLE:
+        stream.write(data)
+    else:
+        finish_write(stream, data, write_method(stream)(data))
 
 
 def finish_write(stream: Any, data: bytes, written: int | None) -> None:

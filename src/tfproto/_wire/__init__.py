@@ -8,7 +8,10 @@ from typing import Any, TypeVar
 from google.protobuf import message
 from google.protobuf.message import Message
 
+from tfproto import _kernel
 from tfproto.errors import DecodeError, LimitError, Remedy
+
+_kernel.prefer_compiled(__path__)
 
 M = TypeVar("M", bound=Message)
 

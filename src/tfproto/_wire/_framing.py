@@ -1,8 +1,13 @@
-"""Split bytes into length-prefixed frames. This core does no I/O, and every delimited reader drives it."""
+"""Split bytes into length-prefixed frames. This core does no I/O, and every delimited reader drives it.
+
+The build compiles this file, with the C types in _framing.pxd.
+"""
 
 from __future__ import annotations
 
-from tfproto import _kernel
+from collections.abc import Iterator
+from typing import Any
+
 from tfproto._wire import _varint, check_limit, too_large
 from tfproto.errors import DecodeError, TruncatedError
 
@@ -34,18 +39,20 @@ class Framer:
             raise self.locate_next(error) from None
 
     def feed(self, data: bytes, *, tagged: bool = False) -> list[bytes]:
-        """Return the payloads that `data` completes, or with `tagged`, pieces that join to a message of them all."""
+        """Return the payloads that `data` completes, or with `tagged`, one message whose field 1 lists them."""
         self.unfinished += data
         if self.needed() > 0:
             return []
-        self._scanned, self._first, self._starts = bytes(self.unfinished), (self.index, self.offset), [0]
-        pieces, count, end = _split(self._scanned, self.max_size, tagged)
-        self.index, self.offset, self.unfinished = (
-            self.index + count,
-            self.offset + end,
-            self.unfinished[end:],
-        )
-        return pieces
+        self._scanned = bytes(self.unfinished)
+        self._first, self._starts = (self.index, self.offset), [0]
+        frames, end = _split(self._scanned, self.max_size, tagged)
+        self.index += len(frames)
+        self.offset += end
+        self.unfinished = self.unfinished[end:]
+        if not tagged:
+            return frames
+        frames.insert(0, b"")
+        return [_LIST_TAG.join(frames)]
 
     def payloads(self) -> list[bytes]:
         """Return the payloads of the frames last returned."""
@@ -88,6 +95,13 @@ def missing(frame: bytearray, max_size: float) -> int:
     return start + size - len(frame)
 
 
+def is_whole(frame: bytearray) -> bool:
+    try:
+        return missing(frame, float("inf")) <= 0
+    except DecodeError:
+        return False
+
+
 def cut_short(frame: bytearray) -> TruncatedError:
     try:
         size, start = _varint.decode(frame)
@@ -98,29 +112,52 @@ def cut_short(frame: bytearray) -> TruncatedError:
     )
 
 
-def _split(data: bytes, max_size: int, tagged: bool) -> tuple[list[bytes], int, int]:
-    """Return pieces for the whole frames at the start of `data`, how many frames those are, and where they end."""
-    pieces, count, position, available = [], 0, 0, len(data)
-    if _kernel.loops:
-        pieces, count, position = _kernel.loops.stream_pieces(data, int(min(max_size, available)), tagged)
-    else:
-        _kernel.note_missing(available)
-    # The plain twin goes on from wherever the kernel stopped.
-    frames: list[bytes] = []
+def _split(data: bytes, max_size: float, with_prefixes: bool) -> tuple[list[bytes], int]:
+    """Return the whole frames at the start of `data`, with or without their prefixes, and where they end."""
+    frames = []
+    contents = data  # Compiled, this is a pointer, whose slices are made twice as fast.
+    position = 0
+    available = len(data)
+    largest = int(min(max_size, available))
     while position < available:
-        size, start = data[position], position + 1
+        size = data[position]
+        start = position + 1
         if size > 0x7F:
             if start < available and data[start] < 0x80:
-                size, start = size & 0x7F | data[start] << 7, start + 1
+                size = size & 0x7F | data[start] << 7
+                start += 1
             else:
                 try:
-                    size, start = _varint.decode(data, position)
+                    long_size, start = _varint.decode(data, position)
                 except DecodeError:
                     break
+                size = min(long_size, largest + 1)
         end = start + size
-        if size > max_size or end > available:
+        if size > largest or end > available:
             break
-        frames.append(data[position if tagged else start : end])
+        frames.append(contents[position:end] if with_prefixes else contents[start:end])
         position = end
-    pieces += [_LIST_TAG.join([b"", *frames])] if tagged and frames else frames
-    return pieces, count + len(frames), position
+    return frames, position
+
+
+class PayloadIterator:
+    """Parses each payload of a `Reading` as it is asked for.
+
+    It is in this file to be compiled, since a Python call for each small message costs a fifth of the time.
+    """
+
+    def __init__(self, reading: Any) -> None:
+        self._reading = reading
+        self._parse = reading.parse
+        # Without a GIL, threads can replace a list's item safely, but not a compiled class's attribute.
+        self._payloads: list[Iterator[bytes]] = [iter(())]
+
+    def __next__(self) -> Any:
+        while True:
+            try:
+                payload = next(self._payloads[0], None)
+                if payload is not None:
+                    return self._parse(payload)
+            except BaseException as error:
+                self._reading.skip(error)
+            self._payloads[0] = self._reading.next_payloads()

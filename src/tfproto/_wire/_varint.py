@@ -4,12 +4,15 @@ from tfproto.errors import DecodeError, TruncatedError
 
 MAX_BYTES = 10
 ONE_BYTE = tuple(bytes([value]) for value in range(0x80))
+_CONTINUED = tuple(bytes([value | 0x80]) for value in range(0x80))
 
 
 def encode(value: int) -> bytes:
     """Encode a 64-bit integer. A negative one takes ten bytes."""
     if 0 <= value < 0x80:
         return ONE_BYTE[value]
+    if 0 <= value < 0x4000:
+        return _CONTINUED[value & 0x7F] + ONE_BYTE[value >> 7]
     value &= 2**64 - 1
     encoded = bytearray()
     while value >= 0x80:

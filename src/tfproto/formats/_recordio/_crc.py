@@ -6,12 +6,10 @@ from typing import Any
 
 from fastcrc import crc32
 
+from tfproto._wire._other_framings import mask as mask
+
 crc: Any = crc32.iscsi
 """`crc(data)` is the plain CRC32C of a buffer, and `crc(more, so_far)` continues one."""
-
-
-def mask(plain: int) -> int:
-    return ((plain >> 15 | plain << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def masked(data: Any) -> int:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sized
 from contextlib import suppress
 from itertools import islice
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
@@ -17,7 +17,7 @@ from tfproto import _wire
 from tfproto._facade import _delimited, _message_files
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto._wire import _fit, _unknown, _varint
+from tfproto._wire import _fit, _other_framings, _unknown, _varint
 from tfproto.errors import DecodeError, Remedy, UsageError
 from tfproto.formats._finding import _listing, _message_classes, _other_formats
 from tfproto.formats._finding._found import Found, message_class
@@ -63,7 +63,7 @@ class MessageFormat(Format):
                     return file.claim(ONE, tfproto.find_message(name))
         if not (file.head and _has_given_class(file)):
             return None
-        if found := _with_fixed_prefix(file, "big"):  # Its zeros would read as empty messages.
+        if found := _with_fixed_prefix(file):  # Its zeros would read as empty messages.
             return found
         kind, is_sure = _one_or_stream(file)
         return file.claim(kind, file.given.message) if is_sure else None
@@ -71,7 +71,7 @@ class MessageFormat(Format):
     def locate_damaged(self, file: File) -> Found | None:
         if not _has_given_class(file):
             return None
-        return _with_fixed_prefix(file, "little") or file.claim(_one_or_stream(file)[0], file.given.message)
+        return file.claim(_one_or_stream(file)[0], file.given.message)
 
     def items(self, found: Found, job: Job) -> Iterator[Any]:
         return iter([self.message(found, job)])
@@ -167,14 +167,10 @@ def _one_or_stream(file: File) -> tuple[str, bool]:
     return STREAM if one_is_odd else ONE, True
 
 
-def _with_fixed_prefix(file: File, order: Literal["big", "little"]) -> Found | None:
-    """Name a stream that starts with a length of fixed width, if the message that follows bears that out."""
-    for width in (4, 8):
-        size = int.from_bytes(file.head[:width], order)
-        if 0 < size < 1 << 24 and size <= file.place.size() - width:
-            with suppress(DecodeError):
-                data = file.read(width + size)[width:]
-                if _message_files.parse_as(message_class(file.given), data, "binary").ListFields():
-                    other = f"a stream with {width}-byte {order}-endian lengths"
-                    return file.claim(None, **_other_formats.facts(other))
-    return None
+def _with_fixed_prefix(file: File) -> Found | None:
+    """Name a stream whose lengths have a fixed width, as `read_delimited` does."""
+    if 0 not in file.head[:4]:
+        return None
+    head = file.read(_other_framings.LARGEST_FIXED_FRAME + 8)
+    other = _other_framings.fixed_prefix(head, message_class(file.given))
+    return file.claim(None, **_other_formats.facts(other)) if other else None
