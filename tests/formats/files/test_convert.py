@@ -343,12 +343,12 @@ def test_a_column_that_spark_moved_into_folder_names_is_named():
 @pytest.mark.parametrize("content", [bz2.compress(b"x"), b"\x01\x02\x03" * 20], ids=["bzip2", "destroyed"])
 def test_a_shard_that_cannot_be_read_is_named(content):
     os.mkdir("data")
-    records.write("data/a-00000-of-00001", [examples.from_dict({"x": 1})])
-    Path("data/b-00000-of-00001").write_bytes(content)
+    records.write("data/day1-00000-of-00001", [examples.from_dict({"x": 1})])
+    Path("data/day2-00000-of-00001").write_bytes(content)
     for read in (records.read, files.read, lambda path: [files.convert(path, "a.tfrecord", strict=False)]):
         with pytest.raises(tfproto.Error) as raised:
             list(read("data"))
-        assert raised.value.path == "data/b-00000-of-00001"
+        assert raised.value.path == "data/day2-00000-of-00001"
     assert os.listdir() == ["data"]
 
 

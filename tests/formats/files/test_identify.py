@@ -156,14 +156,16 @@ def test_partitions_belong_to_a_dataset_and_other_folders_do_not():
 
 
 @pytest.mark.parametrize("missing", range(3))
-def test_a_gap_is_an_error_in_a_folder_but_not_in_a_pattern(missing):
+def test_a_gap_is_an_error_in_a_folder_but_not_in_a_pattern_that_picks_others(missing):
     os.mkdir("data")
     for number in {0, 1, 2} - {missing}:
         records.write(f"data/train-0000{number}-of-00003.gz", [EXAMPLE], compression="GZIP")
     for read in (records.read, records.open, files.read, lambda path: files.convert(path, "a.tfrecord")):
         with pytest.raises(tfproto.TruncatedError, match=f"missing: train-0000{missing}-of-00003.gz"):
             read("data")
-    assert len(list(records.read("data/*"))) == len(list(files.read("data/*"))) == 2
+    others = f"data/train-0000[!{missing}]-*"
+    assert len(list(records.read(others))) == len(list(files.read(others))) == 2
+    assert files.verify(others).ok
     assert len(files.verify("data").faults) == len(files.verify("data/*").faults) == 1
     assert "1 of 3 shards is missing" in files.describe("data")["contents"][0]["note"]
 

@@ -1,77 +1,184 @@
-"""Which files make up a dataset of records."""
+"""Which files make up a dataset.
+
+| The path | Means |
+|---|---|
+| A folder | Its one dataset, with its partition folders. Several numbered sets are refused. |
+| `folder/*` | The same files, except that it may choose several sets. |
+| Another pattern | What it matches, without companions. It is an error if it would match a missing shard. |
+| The name that a writer was given | That file, or the shards of that name. |
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
-from tfproto._io._location import Location, is_path, with_stats
+from tfproto._io._location import Location
 from tfproto.errors import UnsupportedError, UsageError
-from tfproto.formats._finding import _layout, _listing, _other_formats, _patterns, _recognition, _shard_names
-from tfproto.formats._finding._found import Found, places
+from tfproto.formats._finding import _layout, _listing, _other_formats, _recognition, _shard_names
+from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._listing import File, Listing
+from tfproto.formats._finding._recognition import EVENTS, RECORDS
+from tfproto.formats._finding._walk import Walk
 
 _MOST_NAMED = 5
 
 
-def record_files(sources: object) -> list[Any]:
-    """Return the files that a path, a folder, a pattern or a list of them names. Streams and parts pass through."""
-    found: list[Any] = []
-    for source in with_stats(Location(each) if is_path(each) else each for each in listed(sources)):
-        found += _named_by(source) if isinstance(source, Location) else [source]
-    found = with_stats(found)  # A shard that is then replaced is an error, and no part of a mixture.
-    return [_listing.with_growth(each) if isinstance(each, Location) else each for each in found]
+def select(walk: Walk, kind: str, results: Sequence[Found]) -> Found:
+    """Return the dataset of one kind among what a walk found. Its faults are the gaps in its sets of shards.
+
+    Raises:
+        UsageError: A folder holds several datasets.
+    """
+    results = [found for found in results if found.files and _may_be_in_dataset(walk, places(found)[0])]
+    own = [found for found in results if found.kind == kind]
+    _refuse_several(walk, own)
+    extensions = {_extension(places(found)[0]) for found in own}
+    suspects = [found for found in results if not found.kind and _may_be_destroyed(walk, found, extensions)]
+    gaps = tuple(fault for found in own for fault in found.faults)
+    return with_files(walk.given, sorted(places(*own, *suspects)), kind=kind, faults=gaps)
 
 
-def listed(sources: Any) -> Iterable[Any]:
-    is_one = (
-        is_path(sources) or hasattr(sources, "read") or isinstance(sources, (bytes, bytearray, memoryview))
+def _may_be_in_dataset(walk: Walk, file: Location) -> bool:
+    match = walk.match_for(file)
+    if match is None or _listing.is_beside_data(file.name):
+        return False
+    return match == file or not file.name.startswith(".")  # `folder/*` would not match a hidden file either.
+
+
+def _extension(file: Location) -> str:
+    return os.path.splitext(file.name)[1]
+
+
+def _may_be_destroyed(walk: Walk, found: Found, extensions: set[str]) -> bool:
+    """Tell whether an unrecognised file is taken for a shard, so that reading it says what is wrong with it."""
+    file = places(found)[0]
+    if walk.picks_by_name and walk.match_for(file) == file:
+        return not _shard_names.has_other_extension(file.name) or _extension(file) in extensions
+    return bool(found.may_be_data or found.other_format) and _shard_names.is_shard_name(file.name)
+
+
+def _refuse_several(walk: Walk, own: Sequence[Found]) -> None:
+    """Refuse a folder in which a numbered set, which is whole by its own count, has other data beside it."""
+    by_folder: dict[Location, list[str]] = defaultdict(list)
+    for found in own:
+        first = places(found)[0]
+        if walk.match_for(first) != first:  # A pattern may choose several sets on purpose.
+            by_folder[first.parent].append(first.name)
+    for folder, names in by_folder.items():
+        if _are_several(names):
+            patterns = [_shard_names.pattern_of(name) or name for name in names]
+            reason = (
+                f"it holds several datasets ({some_of(patterns)}); name one, such as {folder / patterns[0]}"
+            )
+            reason += f", or pass {folder / '*'} to read them all as one"
+            if (folder / _layout.TFDS_INFO).exists():
+                reason += ", or use tfds.open for its several splits"
+            raise UsageError(reason, path=folder)
+
+
+def _are_several(first_files: Sequence[str]) -> bool:
+    """Tell whether sets and single files are different datasets. Those of day1 and day2 are instalments of one."""
+    if all(_shard_names.dataset_of(name) is None for name in first_files):
+        return False
+    datasets = [_shard_names.dataset_of(name) or name for name in first_files]
+    without_numbers = {re.sub(r"[0-9]+", "0", name) for name in datasets}
+    return len(without_numbers) > 1 or len(set(datasets)) < len(datasets)
+
+
+def some_of(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
+
+
+def records_at(walk: Walk) -> Found:
+    """Return the record files that a path means. If there are only event logs, which are record files too, those.
+
+    Raises:
+        FileNotFoundError: There are none.
+        UsageError: A folder holds several datasets.
+    """
+    if walk.is_file:
+        return with_files(walk.given, walk.matches, kind=RECORDS)
+    if not walk.matches:
+        raise walk.path.not_found()
+
+    goes_by_name = _is_one_kind_of_name(walk)
+    results: list[Found] = []
+    for listing in walk.listings(enter=_shard_names.is_partition):
+        results += _claims(listing, goes_by_name)
+    for kind in (RECORDS, EVENTS):
+        if any(found.kind == kind for found in results):
+            dataset = select(walk, kind, results)
+            if dataset.files:
+                _require_data_in_folders(walk, dataset)
+                return dataset
+
+    # Whatever a pattern matches is read, so that the error says what it is, and `on_error` can salvage it.
+    matched = [file for file in walk.matches if not file.is_folder() and _may_be_in_dataset(walk, file)]
+    if matched:
+        return with_files(walk.given, matched, kind=RECORDS)
+    folders = [
+        match for match in walk.matches if match.is_folder() and not _listing.is_draft_folder(match.name)
+    ]
+    raise _nothing_in(folders[0]) if folders else walk.path.not_found("No record file matches")
+
+
+def _is_one_kind_of_name(walk: Walk) -> bool:
+    """Tell whether a pattern such as `*.dat` matches files alone, with no other extension to tell apart."""
+    if not walk.picks_by_name or any(map(Location.is_folder, walk.matches)):
+        return False
+    files = [file for file in walk.matches if not _listing.is_beside_data(file.name)]
+    extensions = {_extension(file) if _shard_names.has_other_extension(file.name) else "" for file in files}
+    return len(extensions) == 1 and not any(_recognition.has_log_name(file.name) for file in files)
+
+
+def _claims(listing: Listing, goes_by_name: bool) -> list[Found]:
+    """Tell the records in a folder from the rest. Where the names leave no doubt, no file is opened."""
+    files = [file for file in listing.wanted if not _listing.is_beside_data(file.name)]
+    if goes_by_name or all(_is_named_as_records(file) for file in files):
+        return [file.claim_set(RECORDS) for file in files if not file.is_claimed]
+    sure = [_not_data, _recognition.locate_log, _recognition.locate_records]
+    damaged = [_recognition.locate_damaged_log, _recognition.locate_damaged_records, _unrecognised]
+    return list(listing.claims(sure, damaged))
+
+
+def _is_named_as_records(file: File) -> bool:
+    return (
+        _shard_names.has_record_name(file.name)
+        and not _recognition.has_log_name(file.name)
+        and file.place.is_file()
     )
-    return sources if isinstance(sources, Iterable) and not is_one else [sources]
 
 
-def _named_by(path: Location) -> list[Location]:
-    matches = _patterns.require_matches(path)
-    if matches != [path]:
-        matches = [
-            match
-            for match in matches
-            if not (_listing.is_companion(match.name) or _listing.is_draft_folder(match.name))
-        ]
-    if not matches:
-        raise path.not_found("No record file matches")
-    return [file for match in matches for file in (_shards_in(match) if match.is_folder() else [match])]
+def _not_data(file: File) -> Found | None:
+    is_special = file.place.exists() and not file.place.is_file()  # Opening a pipe might wait for ever.
+    return file.claim(None) if is_special or _listing.is_beside_data(file.name) else None
 
 
-def _shards_in(folder: Location) -> list[Location]:
-    """Return the record files in a folder. Its other folders are other datasets, such as `train` and `eval`."""
+def _unrecognised(file: File) -> Found:
+    return file.claim(None)
+
+
+def _require_data_in_folders(walk: Walk, dataset: Found) -> None:
+    """Where a pattern such as `data/*` picks folders as datasets, one that has no records may have lost them."""
+    if walk.is_folder:
+        return
+    with_data = {walk.match_for(file) for file in places(dataset)}
+    if any(match and (not match.is_folder() or _shard_names.is_partition(match.name)) for match in with_data):
+        return  # It matches the files of one folder, and other things lie beside them.
+    for match in walk.matches:
+        is_tools_own = _listing.is_draft_folder(match.name) or _shard_names.is_partition(match.name)
+        if match.is_folder() and not is_tools_own and match not in with_data:
+            raise _nothing_in(match)
+
+
+def _nothing_in(folder: Location) -> Exception:
     listing = Listing(folder)
-    found = _claims(listing)
-    wanted = [each for each in found if each.kind == _recognition.RECORDS]
-    if not (wanted := wanted or [each for each in found if each.kind]):
-        for file in listing.wanted:
-            if _shard_names.pattern_of(file.name) and (other := _other_formats.of_file(file.head)):
-                raise UnsupportedError(f"this is {other}, not a TFRecord file", path=file.place)
-        names = ", ".join(list(listing.folders)[:_MOST_NAMED])
-        raise folder.not_found(f"No record file{names and f' (name one of its folders: {names})'} in")
-    if len(wanted) > 1 and _layout.TFDS_INFO in listing.files:
-        reason = "it has several splits; use tfds.open, or a pattern such as *-train.* for the shards of one"
-        raise UsageError(reason, path=folder)
-    for each in wanted:
-        if each.faults:
-            raise each.faults[0]
-    return sorted(places(*wanted))
-
-
-def _claims(listing: Listing) -> list[Found]:
-    partitions = [each for name, each in listing.folders.items() if _shard_names.is_partition(name)]
-    own = listing.claims(
-        [_companion, _recognition.locate_log, _recognition.locate_records],
-        [_recognition.locate_damaged_log, _recognition.locate_damaged_records],
-    )
-    return [*own, *(found for partition in partitions for found in _claims(partition))]
-
-
-def _companion(file: File) -> Found | None:
-    is_odd = _listing.is_companion(file.name) or (file.place.exists() and not file.place.is_file())
-    return file.claim(None) if is_odd else None
+    for file in listing.wanted:
+        if _shard_names.pattern_of(file.name) and (other := _other_formats.of_file(file.head)):
+            return UnsupportedError(f"this is {other}, not a TFRecord file", path=file.place)
+    hint = f" (name one of its folders: {some_of(listing.folders)})" if listing.folders else ""
+    return folder.not_found(f"No record file{hint} in")

@@ -11,6 +11,7 @@ import tempfile
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import islice
 from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
@@ -25,22 +26,34 @@ from tfproto.formats._finding import _journal, _shard_names
 from tfproto.formats._finding._found import Found, with_files
 
 HEAD_SIZE = 1 << 10
+_MOST_MISSING = (
+    100_000  # A name may claim any count of shards. No more than this are tried against a pattern.
+)
 _TAIL_SIZE = 8
 _HEAD, _TAIL = attrgetter("head"), attrgetter("tail")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _COMPANION = re.compile(
-    r"_SUCCESS|_(?:started|committed)_\w+|\._.*|\.tfproto-.*|.*\.crc|\.DS_Store|.*:Zone\.Identifier",
+    r"_SUCCESS|_(?:started|committed)_\w+|.*\.crc"  # Hadoop's markers and checksums
+    r"|_(?:common_)?metadata"  # The footers of a folder of Parquet files, without their rows
+    r"|\._.*|\.DS_Store|.*:Zone\.Identifier"  # macOS and Windows
+    r"|\.tfproto-.*",  # Our own drafts, locks and journals
     re.DOTALL,
 )
 _DRAFT_FOLDER = re.compile(r"_temporary|beam-temp-.*|\.temp-beam.*|\.tfproto-.*", re.DOTALL)
 
 T = TypeVar("T")
+Children: TypeAlias = Callable[[Location], list[Location]]
 Locate: TypeAlias = Callable[["File"], Found | None]
 
 
 def is_companion(name: str) -> bool:
     """Tell whether a file is one that Hadoop, an operating system or a write of ours leaves beside the data."""
     return bool(_COMPANION.fullmatch(name))
+
+
+def is_beside_data(name: str) -> bool:
+    """Tell whether a file is never part of a dataset. TF-Agents describes each shard in a record file named .spec."""
+    return is_companion(name) or name.endswith(".spec")
 
 
 def is_draft_folder(name: str) -> bool:
@@ -157,6 +170,9 @@ class Listing:
         folder: The folder.
         given: What the caller said of its files.
         matches: The files to claim, if not all. The others still count as their neighbours.
+        is_named: Whether the caller asked for the one match itself.
+        children: Lists a folder, perhaps from what a walk has already seen.
+        would_match: Tells whether the caller's pattern asks for a name. By default every name is asked for.
 
     Attributes:
         kinds: Those that its files have been claimed as so far, each with the extensions of those files.
@@ -169,7 +185,10 @@ class Listing:
         matches: Sequence[Location] | None = None,
         *,
         is_named: bool = False,
+        children: Children = _journal.children,
+        would_match: Callable[[str], bool] | None = None,
     ) -> None:
+        self._list, self._would_match = children, would_match
         self.folder, self.given, self.is_named = folder, given or Found(folder.text, None), is_named
         self.kinds: dict[str | None, set[str]] = {}
         self._matches = None if matches is None else [File(place, self) for place in matches]
@@ -180,7 +199,7 @@ class Listing:
     @fetched_once
     def _children(self) -> list[Location]:
         try:
-            return _journal.children(self.folder)
+            return self._list(self.folder)
         except PermissionError:
             if self._matches is None:
                 raise
@@ -197,11 +216,9 @@ class Listing:
         """The folders in it, by name. Each is listed when it is first looked into."""
         return {each.name: Listing(each, self.given) for each in self._children if each.is_folder()}
 
-    def let_go_of_folders(self) -> list[Listing]:
-        """Return the folders in it, and keep them no longer, so that a walk does not hold the whole tree."""
-        below = list(self.folders.values())
+    def let_go_of_folders(self) -> None:
+        """Keep the folders in it no longer, so that a walk does not hold the whole tree."""
         del self.folders
-        return below
 
     @property
     def wanted(self) -> list[File]:
@@ -219,13 +236,16 @@ class Listing:
         return self._groups[key, only_wanted]
 
     def gaps(self, name: str) -> tuple[TruncatedError, ...]:
-        """Return an error if the folder lacks part of a file's set of shards. One file can be named on purpose."""
+        """Return an error if the caller asked for a shard of a file's set that the folder lacks."""
         pattern = _shard_names.pattern_of(name)
         if pattern is None or self.is_named:
             return ()
         if pattern not in self._gaps:
-            reason = _shard_names.gap([file.name for file in self.grouped(_shard_names.pattern_of)[pattern]])
-            self._gaps[pattern] = (TruncatedError(reason, path=self.folder / pattern),) if reason else ()
+            names = [file.name for file in self.grouped(_shard_names.pattern_of)[pattern]]
+            missing = islice(_shard_names.missing(names), _MOST_MISSING)
+            self._gaps[pattern] = ()
+            if any(filter(self._would_match, missing)):
+                self._gaps[pattern] = (TruncatedError(_shard_names.gap(names), path=self.folder / pattern),)
         return self._gaps[pattern]
 
     def work_ahead(self, work_out: Callable[[File], object]) -> None:
@@ -252,12 +272,20 @@ class Listing:
                     yield found
 
 
-def of_matches(matches: Iterable[Location], given: Found | None = None) -> list[Listing]:
+def of_matches(
+    matches: Iterable[Location],
+    given: Found | None = None,
+    children: Children = _journal.children,
+    would_match: Callable[[str], bool] | None = None,
+) -> list[Listing]:
     """Return a listing for each folder that some paths lie in, in which only those that are files are wanted."""
     folders: dict[Location, list[Location]] = defaultdict(list)
     for match in matches:
         folders[match.parent] += [] if match.is_folder() else [match]
-    return [Listing(folder, given, files) for folder, files in folders.items()]
+    return [
+        Listing(folder, given, files, children=children, would_match=would_match)
+        for folder, files in folders.items()
+    ]
 
 
 def spooled(pipe: Location) -> Location:

@@ -39,7 +39,15 @@ def _matcher(pattern: str, plain_brackets: bool) -> Callable[[str], bool]:
     return lambda name: not name.startswith(hidden) and bool(fits(name))
 
 
-def matches(pattern: Location) -> list[Location]:
+def name_test(step: str) -> Callable[[str], bool]:
+    """Return a function that tells whether one step of a pattern would match a name."""
+    tests = [_matcher(step, plain_brackets) for plain_brackets in (True, False)]
+    return lambda name: any(test(name) for test in tests)
+
+
+def matches(
+    pattern: Location, children: Callable[[Location], list[Location]] = _journal.children
+) -> list[Location]:
     """Return the sorted paths that a pattern names. Brackets are tried as themselves before as a pattern."""
     if stat := pattern.stat():
         return [Location(pattern, stat)]
@@ -59,7 +67,7 @@ def matches(pattern: Location) -> list[Location]:
             return None  # As in TensorFlow and the shell, a pattern passes over lost+found and its like.
 
     def inside(folders: Iterable[Location], step: str) -> list[Location]:
-        listed = [child for folder in folders for child in ask(_journal.children, folder) or ()]
+        listed = [child for folder in folders for child in ask(children, folder) or ()]
         for plain_brackets in (True, False):
             fits = _matcher(step, plain_brackets)
             if fitting := [child for child in listed if fits(child.name)]:
@@ -89,10 +97,3 @@ def matches(pattern: Location) -> list[Location]:
     folders = [] if steps[-1] == "**" and pattern.name else list(filter(Location.is_folder, found))
     # On an object store, an empty folder is only a marker.
     return sorted({*files, *(place for place in folders if ask(Location.names, place))})
-
-
-def require_matches(pattern: Location) -> list[Location]:
-    """Like `matches`, for a path or pattern that must name something."""
-    if found := matches(pattern):
-        return found
-    raise pattern.not_found()

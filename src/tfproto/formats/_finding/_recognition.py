@@ -91,6 +91,8 @@ def has_standard_log_name(name: str) -> bool:
 
 def locate_log(file: File) -> Found | None:
     """Claim a record file whose first record is an Event. Its name counts only where that leaves it open."""
+    if has_standard_log_name(file.name) and not _listing.is_companion(file.name):
+        return file.claim(EVENTS, Event)  # If it holds anything else, it is a destroyed log.
     if _listing.is_companion(file.name) or not start_of(file).has_header:
         return None
     has_time = start_of(file).data[_scanner.HEADER_SIZE :].startswith(_WALL_TIME)
@@ -111,12 +113,9 @@ def locate_damaged_log(file: File) -> Found | None:
     """Claim what has a log's name and no sound start. Notes about logs, and other formats, are not that."""
     is_named_so = has_log_name(file.name) and not start_of(file).has_header
     is_other = _listing.is_text(start_of(file).data) or _other_formats.of_file(start_of(file).data)
-    return (
-        file.claim(EVENTS, Event)
-        if is_named_so
-        and (has_standard_log_name(file.name) or not is_other or _message_files.placeholder(file.head))
-        else None
-    )
+    if is_named_so and (not is_other or _message_files.placeholder(file.head)):
+        return file.claim(EVENTS, Event)
+    return None
 
 
 def locate_records(file: File) -> Found | None:

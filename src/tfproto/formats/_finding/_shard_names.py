@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 _COUNTED = re.compile(r"(?P<stem>.*[-_.]|)(?P<number>[0-9]+)(?P<of>-of-(?P<count>[0-9]+))(?P<rest>.*)")
@@ -57,19 +57,34 @@ def pattern_of(name: str) -> str | None:
     return match["stem"] + number + match["of"] + _HASH.sub("-*", match["rest"])
 
 
-def gap(names: Sequence[str]) -> str | None:
-    """Say which shards a `-0000i-of-0000N` set lacks, if any, given the names of those that it has."""
+def dataset_of(name: str) -> str | None:
+    """Return what is left of a `-0000i-of-0000N` name without those numbers, or None for another name."""
+    match = _COUNTED.fullmatch(name)
+    return match["stem"][:-1] + _HASH.sub("", match["rest"]) if match else None
+
+
+def missing(names: Sequence[str]) -> Iterator[str]:
+    """Yield the names that a `-0000i-of-0000N` set lacks, given the names that it has."""
     matches = list(filter(None, map(_COUNTED.fullmatch, names)))
-    if not matches:
-        return None
-    match, present = matches[0], {int(each["number"]) for each in matches}
-    count = int(match["count"])
-    first = 1 if count in present and 0 not in present else 0  # Some tools count from 1.
-    wanted = range(first, first + count)
-    absent = count - sum(number in wanted for number in present)
-    if not absent:
-        return None
-    numbers = islice((number for number in wanted if number not in present), _MOST_NAMED)
-    some = [f"{match['stem']}{n:0{len(match['number'])}d}{match['of']}{match['rest']}" for n in numbers]
-    listed = ", ".join([*some, "..."] if absent > len(some) else some)
+    if matches:
+        stem, digits, of, rest = matches[0].group("stem", "number", "of", "rest")
+        expected, present = _numbers(matches)
+        for number in expected:
+            if number not in present:
+                yield f"{stem}{number:0{len(digits)}d}{of}{rest}"
+
+
+def gap(names: Sequence[str]) -> str:
+    """Say which shards are missing from a set that lacks some, given the names that it has."""
+    expected, present = _numbers(list(filter(None, map(_COUNTED.fullmatch, names))))
+    count = expected.stop - expected.start
+    absent = count - sum(number in expected for number in present)
+    listed = ", ".join(islice(missing(names), _MOST_NAMED)) + (", ..." if absent > _MOST_NAMED else "")
     return f"{absent:,} of {count:,} shards {'is' if absent == 1 else 'are'} missing: {listed}"
+
+
+def _numbers(matches: Sequence[re.Match[str]]) -> tuple[range, set[int]]:
+    """Return the numbers that a set should have, and those that it has."""
+    count, present = int(matches[0]["count"]), {int(match["number"]) for match in matches}
+    first = 1 if count in present and 0 not in present else 0  # Some tools count from 1.
+    return range(first, first + count), present

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from tfproto._io import _files, _names
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, UsageError, require_extra
-from tfproto.formats._finding import _partitions
+from tfproto.formats._finding import _shards
 from tfproto.formats._finding._found import Found, places
 from tfproto.formats._finding._listing import File
 from tfproto.formats._interchange import _row_groups
@@ -117,8 +117,10 @@ class ParquetFormat(ShardedFormat):
         return (row for batch in self.rows(found, job) for row in batch.to_pylist())
 
     def rows(self, found: Found, job: Job) -> Any:
-        paths, top = places(found), Location(found.path)
-        constants = _partitions.columns_of([(top, path) for path in paths], {})
+        paths = places(found)
+        constants = {
+            shard.file.text: dict(shard.columns) for shard in _shards.of_found(found) if shard.columns
+        }
         schemas = []
         for path in paths:
             with closing(_tables(path, found.max_size, Meter())) as tables:

@@ -12,9 +12,10 @@ from google.protobuf.message import Message
 
 from tfproto._io._location import Location
 from tfproto.errors import Remedy, UnsupportedError, UsageError
-from tfproto.formats._finding import _shard_names
-from tfproto.formats._finding._found import Found, places, with_files
+from tfproto.formats._finding import _datasets, _shards
+from tfproto.formats._finding._found import Found, places
 from tfproto.formats._finding._listing import File
+from tfproto.formats._finding._walk import Walk
 from tfproto.formats._protocol._progress import Meter
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ class Contents(Protocol):
     """What a folder or a pattern holds. Each part is worked out when it is first asked for."""
 
     given: Found
+    walk: Walk
     is_folder: bool
 
     @property
@@ -182,36 +184,27 @@ class ShardedFormat(Format):
     """A format whose files make one dataset, where a folder or pattern has nothing else."""
 
     def choose(self, contents: Contents) -> Found | None:
-        return self.dataset(contents) if self.is_all_of(contents) else None
+        known = [found for found in contents.all if found.kind or found.faults]
+        if not known or known != self.among(known):
+            return None
+        if not all(contents.walk.match_for(places(found)[0]) for found in known):
+            return None  # Some lie in other folders, which are other datasets.
+        try:
+            dataset = _datasets.select(contents.walk, self.kind, contents.all)
+        except UsageError:  # There are several, so it is only a folder.
+            return None
+        return dataset if dataset.files else None
 
     def at(self, contents: Contents) -> Found:
-        if not self.among(contents.all):
+        dataset = _datasets.select(contents.walk, self.kind, contents.all)
+        if not dataset.files:
             raise Location(contents.given.path).not_found(f"No {self.kind} file in")
-        return self.dataset(contents)
-
-    def is_all_of(self, contents: Contents) -> bool:
-        known = [found for found in contents.all if found.kind or found.faults]
-        folders = [name for found in known if contents.is_folder for name in folders_between(found, contents)]
-        return bool(known) and known == self.among(known) and all(map(_shard_names.is_partition, folders))
-
-    def dataset(self, contents: Contents) -> Found:
-        own = self.among(contents.all)
-        # What is named as a shard is part of the dataset, so that reading it tells what is wrong with it.
-        unread = [
-            found
-            for found in contents.all
-            if (found.may_be_data or found.other_format)
-            and _shard_names.is_shard_name(Location(found.path).name)
-        ]
-        # A pattern may pick some shards of a set on purpose.
-        gaps = [fault for found in own for fault in found.faults if contents.is_folder]
-        return with_files(contents.given, sorted(places(*own, *unread)), kind=self.kind, faults=tuple(gaps))
+        return dataset
 
     def lose_partitions(self, found: Found, job: Job) -> None:
         """Spark takes a column out of the files when it deals rows among folders such as `year=2020`."""
-        top = Location(found.path)
-        folders = {part for file in places(found) for part in file.relative_to(top).split("/")[:-1]}
-        for column in sorted({each.partition("=")[0] for each in filter(_shard_names.is_partition, folders)}):
+        columns = {name for shard in _shards.of_found(found) for name, _ in shard.columns}
+        for column in sorted(columns):
             job.lose(f"column {column!r}", "left out, since it is only in the names of folders")
 
 

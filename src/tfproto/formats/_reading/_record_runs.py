@@ -1,20 +1,21 @@
-"""Turn paths, streams and parts into runs of checked records, for each format that is kept in TFRecord files."""
+"""Turn shards and streams into runs of checked records, for each format that is kept in TFRecord files."""
 
 from __future__ import annotations
 
-import platform
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from tfproto import _wire
 from tfproto._io import _files, _prefetch, _streams
-from tfproto._io._location import AnyPath, Location, is_path
+from tfproto._io._location import Location
 from tfproto._io._storage import FIRST_READ
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
-from tfproto.formats._finding import _datasets
+from tfproto.formats._finding._shards import Part as Part
+from tfproto.formats._finding._shards import Shard
+from tfproto.formats._finding._sources import Sources as Sources
+from tfproto.formats._finding._sources import resolve
 from tfproto.formats._recordio import _compression, _read_ahead, _scanner
 from tfproto.formats._recordio._compression import Report
 from tfproto.formats._recordio._scanner import Batch, Scanner
@@ -24,42 +25,6 @@ T = TypeVar("T")
 _TINY = 1 << 14  # Such a file is not worth preparing a thread for.
 
 
-@dataclass(frozen=True)
-class Part:
-    """A picklable share of a dataset: a whole file, or whole records of a plain one. `split` makes them.
-
-    Attributes:
-        path: The file.
-        start: The offset of the first record.
-        stop: The offset after the last, or None for the end of the file.
-        index: The position of the first record in its file.
-
-    Example:
-        >>> from tfproto.formats import records
-        >>> records.write("memory://part/a.tfrecord", [b"one", b"two"])
-        2
-        >>> list(records.read(records.Part("memory://part/a.tfrecord", start=19, index=1)))
-        [b'two']
-    """
-
-    path: str
-    start: int = 0
-    stop: int | None = None
-    index: int = 0
-    _listed: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)
-    _machine: str | None = field(
-        default=None, repr=False, compare=False
-    )  # On which `_listed` holds, if only one.
-
-
-def part_of(file: Location, start: int = 0, stop: int | None = None, index: int = 0) -> Part:
-    """Return a part of the version that was listed. Another machine may have its own copy of a local file."""
-    listed, machine = file.listed and tuple(file.listed), None if file.is_remote else platform.node()
-    return Part(file.stored.text, start, stop, index, listed, machine)
-
-
-Source: TypeAlias = AnyPath | Part | _streams.Input
-Sources: TypeAlias = Source | Iterable[Source]
 OnError: TypeAlias = Callable[[DecodeError], object] | None
 
 
@@ -74,7 +39,7 @@ def parsed(batch: Batch, cls: type[M], report: Report = _compression.throw) -> I
 
 
 def batches(
-    sources: Sources,
+    sources: Sources | Shard | Iterable[Shard],
     compression: str | None = "auto",
     report: Report = _compression.throw,
     max_size: int = MAX_SIZE,
@@ -82,17 +47,6 @@ def batches(
     """Check the arguments now, and return an iterator over the records in runs, with their places."""
     compression = compression if compression == "auto" else _compression.checked_name(compression)
     return _scan_all(resolve(sources), compression, report, max_size)
-
-
-def resolve(sources: Sources) -> list[Any]:
-    """Return the files, parts and streams that a caller means."""
-    if isinstance(sources, (bytes, bytearray, memoryview)):
-        raise TypeError("expected a path or a stream; for bytes in memory, pass io.BytesIO(data)")
-    found = _datasets.record_files(sources)
-    for source in found:
-        if not (is_path(source) or isinstance(source, (Part, bytes, bytearray, memoryview))):
-            _streams.Reader(source)  # Refuses what is not a binary stream.
-    return found
 
 
 def for_kernel(found: list[Any], max_size: int, stage: Callable[[Batch], T]) -> Generator[T, None, None]:
@@ -103,26 +57,23 @@ def for_kernel(found: list[Any], max_size: int, stage: Callable[[Batch], T]) -> 
     return _scan_all(found, "auto", _compression.throw, max_size, stage)
 
 
-def _place_of(source: Any) -> Any:
-    if not isinstance(source, Part):
-        return source
-    return Location(source.path, source._listed if source._machine in (None, platform.node()) else None)
+def _file_of(source: Any) -> Location | None:
+    return source.file if isinstance(source, Shard) else None
 
 
-def _fetched(source: Any) -> Any:
-    """If a source is remote, return a stream that has fetched its start."""
-    if not (isinstance(place := _place_of(source), Location) and place.is_remote):
+def _prefetched(source: Any) -> Any:
+    """For a remote shard, return a stream that has fetched its start. For any other source, return None."""
+    if not (isinstance(source, Shard) and source.file.is_remote):
         return None
-    file: Any = _files.open_read(place)
-    file.seek(source.start if isinstance(source, Part) else 0)
-    file.peek(1)
-    return file
+    stream: Any = _files.open_read(source.file)
+    stream.seek(source.start)
+    stream.peek(1)
+    return stream
 
 
-def _scan_all(found: list[Any], *arguments: Any) -> Generator[Any, None, None]:
-    for source, opened in zip(
-        found, _prefetch.overlapped(_fetched, found, _place_of, FIRST_READ), strict=True
-    ):
+def _scan_all(sources: list[Any], *arguments: Any) -> Generator[Any, None, None]:
+    streams = _prefetch.overlapped(_prefetched, sources, _file_of, FIRST_READ)
+    for source, opened in zip(sources, streams, strict=True):
         with opened or nullcontext():
             yield from _scan(source, opened, *arguments)
 
@@ -135,38 +86,40 @@ def _scan(
     max_size: int,
     stage: Callable[[Batch], Any] | None = None,
 ) -> Iterator[Any]:
-    part, source = source if isinstance(source, Part) else None, _place_of(source)
-    path = source.text if is_path(source) else _streams.name_of(source)
-    with _files.reading(opened or source) as stream:
-        if part and (part.start or part.stop is not None):
-            stream.seek(part.start)
-            window = Window.over(stream, part.start, lambda chunks: _up_to_stop(chunks, part))
-            scanner = Scanner(window, path, max_size, report, part.index)
+    """Yield the batches of one shard or stream, or what `stage` makes of each."""
+    shard = source if isinstance(source, Shard) else None
+    path = shard.file.text if shard else _streams.name_of(source)
+    with _files.reading(opened or (shard.file if shard else source)) as stream:
+        if shard and not shard.is_whole_file:
+            stream.seek(shard.start)
+            window = Window.over(stream, shard.start, lambda chunks: _up_to_stop(chunks, shard))
+            scanner = Scanner(window, path, max_size, report, shard.first)
         else:
             scanner = Scanner(Window.over(stream), path, max_size, report)
             if compression == "auto":
                 compression = _scanner.compression_of(scanner.window.peek(_compression.HEAD_SIZE))
             if compression:
                 scanner.decompress(compression)
-        sized = (
-            (stage(batch) if stage else batch, batch.size()) for batch in scanner.batches(views=bool(stage))
-        )
+
+        scanned = scanner.batches(views=bool(stage))
+        sized = ((stage(batch) if stage else batch, batch.size()) for batch in scanned)
         # A pipe or server may never answer, a caller's stream is not ours to run ahead in, and `report` expects
         # this thread.
-        is_on_disk = is_path(source) and not opened and stream.seekable()
+        is_on_disk = shard and not opened and stream.seekable()
         if is_on_disk and stream.raw.stored_size > _TINY and report is _compression.throw:
             yield from _read_ahead.ahead(sized)
         else:
             yield from (item for item, _ in sized)
-        if part and part.stop is not None and scanner.window.offset < part.stop:
-            reason = f"the file ends before byte {part.stop:,}, so it has changed since it was indexed"
+
+        if shard and shard.stop is not None and scanner.window.offset < shard.stop:
+            reason = f"the file ends before byte {shard.stop:,}, so it has changed since it was indexed"
             report(TruncatedError(reason, path=path, index=scanner.index, offset=scanner.window.offset))
 
 
-def _up_to_stop(chunks: Iterator[bytes], part: Part) -> Iterator[bytes]:
-    offset = part.start
+def _up_to_stop(chunks: Iterator[bytes], shard: Shard) -> Iterator[bytes]:
+    offset = shard.start
     for chunk in chunks:
-        yield chunk if part.stop is None else chunk[: part.stop - offset]
+        yield chunk if shard.stop is None else chunk[: shard.stop - offset]
         offset += len(chunk)
-        if part.stop is not None and offset >= part.stop:
+        if shard.stop is not None and offset >= shard.stop:
             return

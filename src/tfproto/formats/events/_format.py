@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -12,7 +13,7 @@ from tfproto._io._location import Location
 from tfproto.errors import Remedy
 from tfproto.formats import events
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._finding import _recognition
+from tfproto.formats._finding import _logs, _recognition
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._listing import File
 from tfproto.formats._protocol._checking import Checking
@@ -39,7 +40,7 @@ class EventFormat(Format):
         logs, known = self.among(contents.all), [found for found in contents.all if found.kind]
         if not logs or not (contents.is_folder or logs == known):
             return None
-        return with_files(contents.given, places(*logs), kind=self.kind, message=Event)
+        return replace(_logs.select(contents.walk, contents.all), message=Event)
 
     def named(self, file: File) -> Found:
         return file.claim(self.kind, Event)

@@ -9,7 +9,9 @@ from contextlib import closing
 from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import DecodeError, IncompleteLogWarning, TruncatedError
-from tfproto.formats._finding import _listing, _patterns, _recognition
+from tfproto.formats._finding import _listing, _recognition
+from tfproto.formats._finding._logs import logs_at
+from tfproto.formats._finding._shards import Shard
 from tfproto.formats._reading import _record_runs
 from tfproto.formats._recordio import _scanner
 from tfproto.formats._recordio._scanner import Batch
@@ -39,45 +41,6 @@ def log_files(path: AnyPath) -> list[str]:
     return [log.text for log in logs_at(Location(path))]
 
 
-def logs_at(path: Location) -> list[Location]:
-    found = files_under(_patterns.require_matches(path))
-    logs = [file for file in found if file == path or is_log(file)]
-    if not logs:
-        raise path.not_found("No event log (such as events.out.tfevents.*) under")
-    return logs
-
-
-def files_under(matches: list[Location]) -> list[Location]:
-    """Return each file once, though `logs/**` matches both a folder and what is in it."""
-    groups = (_walk(match) if match.is_folder() else [match] for match in matches)
-    return list(dict.fromkeys(file for group in groups for file in group))
-
-
-def _walk(top: Location) -> Iterator[Location]:
-    pending, seen = [top], set()
-    while pending:
-        folder = pending.pop()
-        if (real := folder.resolved()) not in seen:
-            seen.add(real)
-            children = folder.children()
-            yield from (child for child in children if not child.is_folder())
-            pending += [child for child in reversed(children) if child.is_folder()]
-
-
-def is_log(place: Location) -> bool:
-    if _listing.is_companion(place.name) or (place.exists() and not place.is_file()):
-        return False
-    if _recognition.has_standard_log_name(place.name):
-        return True  # If it holds anything else it is a destroyed log, so there is no need to look.
-    file = _listing.named_file(place)
-    try:
-        return bool(_recognition.locate_log(file) or _recognition.locate_damaged_log(file))
-    except FileNotFoundError:  # A live run makes and removes temporary files, and tools leave stale links.
-        if _recognition.has_log_name(file.name):
-            raise
-        return False
-
-
 def whole_records(file: Location, max_size: int) -> Iterator[Batch]:
     # A sweep has many small logs, and setting up a stream takes longer than reading one. If its intact
     # records are not all of it, the stream finds out why.
@@ -89,7 +52,9 @@ def whole_records(file: Location, max_size: int) -> Iterator[Batch]:
             yield Batch(records, file.text, 0, 0)
             return
     try:
-        yield from _record_runs.batches(Location(file.text), max_size=max_size)
+        yield from _record_runs.batches(
+            Shard(file if file.is_remote else Location(file.text)), max_size=max_size
+        )
     except TruncatedError as error:
         # What a writer has just begun starts with a short length, and anything else is no part of a log.
         if (

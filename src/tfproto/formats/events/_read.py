@@ -11,12 +11,12 @@ from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error, TruncatedError
-from tfproto.formats._finding import _listing, _patterns, _recognition
+from tfproto.formats._finding import _listing, _logs, _recognition
+from tfproto.formats._finding._walk import Walk
 from tfproto.formats._reading import _record_runs
 from tfproto.formats._reading._record_runs import Part
 from tfproto.formats._recordio import _scanner
 from tfproto.formats._recordio._scanner import Batch
-from tfproto.formats.events import _logs
 from tfproto.formats.events._reading import Reading
 from tfproto.pb.tensorflow import Event
 
@@ -61,7 +61,8 @@ def read(
         return Reading(path, max_size, purged).kept_events()
     if not poll_interval >= 0:
         raise ValueError(f"poll_interval must be 0 or more, not {poll_interval}")
-    _patterns.require_matches(Location(path))  # A mistyped path would be waited for in vain.
+    if not Walk(Location(path)).matches:  # A mistyped path would be waited for in vain.
+        raise Location(path).not_found()
     found = _followed(Location(path), poll_interval, operator.index(max_size))
     return (event for batch in found for event in _record_runs.parsed(batch, Event))
 
@@ -73,7 +74,7 @@ def _followed(path: Location, poll_interval: float, max_size: int) -> Iterator[B
         files = []
         with suppress(FileNotFoundError):  # A folder was removed while it was listed.
             # Without what the listing said of them, their sizes are asked afresh.
-            files = [Location(file.text) for file in _logs.files_under(_patterns.matches(path))]
+            files = [Location(file.text) for file in _logs.files_under(Walk(path))]
         others = {file: others[file] for file in files if file in others}
         for file in files:
             with suppress(FileNotFoundError):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tfproto import _wire
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import DecodeError, OddValueWarning, Remedy, UsageError
+from tfproto.formats._finding._logs import logs_at
 from tfproto.formats._reading import _record_runs
 from tfproto.formats._reading._record_runs import Part
 from tfproto.formats._recordio._scanner import Batch
@@ -122,7 +123,7 @@ def _is_lasting(event: Event) -> bool:
 
 
 def _logs_by_run(place: Location) -> list[Log]:
-    files = _logs.logs_at(place)
+    files = logs_at(place)
     root = place if place.is_folder() else files[0].parent
     names = [file.parent.relative_to(root) for file in files]
     height = max(name.split("/").count("..") for name in names)

@@ -12,6 +12,7 @@ from tfproto._io import _files, _streams
 from tfproto._io._location import Location, is_path
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, require_extra
+from tfproto.formats._finding._shards import Shard
 from tfproto.formats._reading._record_runs import Sources
 from tfproto.formats._recordio._window import CHUNK
 from tfproto.formats._rows._pyarrow import pyarrow
@@ -95,6 +96,7 @@ def _joined(batches: list[Any]) -> Any:
 def _rereadable(source: Any, stack: ExitStack) -> Any:
     if _sources.can_read_twice(source):
         return source
+    source = source.file if isinstance(source, Shard) else source
     copy: Any = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     with _files.reading(source) as stream:
         copy.writelines(_streams.Reader(stream).chunks(lambda: CHUNK))

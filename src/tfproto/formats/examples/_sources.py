@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import Any, TypeVar
 
-from tfproto._io._location import Location, is_path
 from tfproto.errors import Error
-from tfproto.formats._finding import _datasets, _partitions
-from tfproto.formats._finding._found import Found, places
+from tfproto.formats._finding import _partitions, _sources
+from tfproto.formats._finding._shards import Shard
 from tfproto.formats._reading import _record_runs
 from tfproto.formats._reading._record_runs import Sources
 from tfproto.formats._recordio._scanner import Batch
@@ -30,10 +29,8 @@ def check_batch_size(batch_size: int) -> None:
 
 
 def can_read_twice(source: Any) -> bool:
-    if isinstance(source, _record_runs.Part):
-        source = source.path
-    if is_path(source):
-        return Location(source).is_file()
+    if isinstance(source, Shard):
+        return source.file.is_file()
     with suppress(AttributeError):
         # A GzipFile claims to be seekable whatever it reads from.
         return bool(source.seekable() and getattr(source, "fileobj", source).seekable())
@@ -43,19 +40,16 @@ def can_read_twice(source: Any) -> bool:
 class Dataset:
     """Files of Examples. Each record is read with the columns that the names of its folders hold."""
 
-    def __init__(self, paths: Sources | Found, max_size: int, decoder: Decoder) -> None:
-        self.sources: list[Any] = []
+    def __init__(self, paths: Sources, max_size: int, decoder: Decoder) -> None:
+        self.sources = _sources.resolve(paths)
         self._max_size = max_size
-        named = []
-        for given in [paths.path] if isinstance(paths, Found) else _datasets.listed(paths):
-            files = places(paths) if isinstance(paths, Found) else _record_runs.resolve(given)
-            self.sources += files
-            named += [(Location(given), file) for file in files if is_path(given)]
+        shards = [source for source in self.sources if isinstance(source, Shard) and source.columns]
         types = {want.key.decode(): _TYPES[want.kind] for want in decoder.wanted or ()}
+        columns = _partitions.with_one_type_each([shard.columns for shard in shards], types)
         # Two serialized messages in a row are one, with the features of both.
         self._prefixes: dict[str | None, bytes] = {
-            file: from_dict(columns).SerializeToString()
-            for file, columns in _partitions.columns_of(named, types).items()
+            shard.file.text: from_dict(dict(own)).SerializeToString()
+            for shard, own in zip(shards, columns, strict=True)
         }
 
     def _records(self, batch: Batch) -> list[bytes]:

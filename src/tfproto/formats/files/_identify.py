@@ -15,7 +15,7 @@ from tfproto.errors import Remedy, TruncatedError, UnrecognisedError, UsageError
 from tfproto.formats._finding import _listing
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._protocol._format import Format
-from tfproto.formats.files import _walk
+from tfproto.formats.files import _contents
 from tfproto.formats.files._formats import BY_KIND, FOLDER, FORMATS, Kind
 
 
@@ -81,7 +81,7 @@ def walk(
     Raises:
         FileNotFoundError: There is nothing at the path.
     """
-    contents = _walk.Contents(as_given(folder, message, ignore_unknown, max_size))
+    contents = _contents.Contents(as_given(folder, message, ignore_unknown, max_size))
     if not (contents.all or contents.is_folder):
         raise Location(folder).not_found()
     return iter(contents.all)
@@ -120,10 +120,15 @@ def identify_all(
     named = with_stats(dict.fromkeys(Location(each.path) for each in given))
     plain = [file for file in named if file.is_file()]
     listings = _listing.of_matches(plain, given[0]) if kind is None and len(plain) > 1 else []
-    groups = [found for listing in listings for found in _walk.claims(listing)]
+    groups = [found for listing in listings for found in _contents.claims(listing)]
     # As with a pattern, a caller who names only some shards of a set may mean to.
     sets = [replace(found, faults=()) for found in groups if found.kind and len(found.files) > 1]
     together = {file: found for found in sets for file in found.files}
+    for file in plain if listings else ():
+        if _listing.is_beside_data(file.name):
+            together[file.text] = with_files(
+                given[0], [file], path=file.text, message=None, note=_contents.COMPANION
+            )
     return list(dict.fromkeys(together.get(each.path) or look_at(each, kind) for each in given))
 
 
@@ -186,21 +191,28 @@ def look_at(given: Found, kind: str | None) -> Found:
         if not (place.is_file() or (format and format.reads_pipes)):
             place = _listing.spooled(place)
         file = _listing.named_file(place, given)
-        found = replace(format.named(file) if format else _walk.claims(file.listing)[0], path=place.text)
+        found = replace(format.named(file) if format else _contents.claims(file.listing)[0], path=place.text)
     else:
-        contents = _walk.Contents(given)
+        contents = _contents.Contents(given)
         found = format.at(contents) if format else _chief_in(contents, FORMATS if kind is None else [])
     return replace(found, kind=found.kind and Kind(found.kind))
 
 
-def _chief_in(contents: _walk.Contents, formats: list[Format]) -> Found:
+def _at_prefix(given: Found, formats: list[Format]) -> Found | None:
+    return next(filter(None, (format.at_prefix(given) for format in formats)), None)
+
+
+def _chief_in(contents: _contents.Contents, formats: list[Format]) -> Found:
     """A folder is taken for the chief thing in it. Most have more, which `describe` lists and `verify` reads."""
     given = contents.given
+    may_be_prefix = not (contents.is_folder or contents.walk.is_pattern)
+    if may_be_prefix and (found := _at_prefix(given, formats)):
+        return found
     for format in formats:
         if found := format.choose(contents):
             return replace(found, contents=tuple(contents.so_far))
     if not (contents.all or contents.is_folder):
-        if found := next(filter(None, (format.at_prefix(given) for format in formats)), None):
+        if contents.walk.is_pattern and (found := _at_prefix(given, formats)):  # A name may have brackets.
             return found
         raise Location(given.path).not_found()
     given = replace(given, message=None, contents=tuple(contents.all))

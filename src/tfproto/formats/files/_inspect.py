@@ -12,13 +12,14 @@ from tfproto.errors import Error, UsageError
 from tfproto.formats import events
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._finding._datasets import some_of
 from tfproto.formats._finding._found import Found, places
 from tfproto.formats._protocol._format import Format, Job
 from tfproto.formats._protocol._progress import Meter, Progress, size_of
 from tfproto.formats._protocol._tensor_sets import TensorSet
 from tfproto.formats.events import _format as logs
 from tfproto.formats.events import _media_files
-from tfproto.formats.files import _walk
+from tfproto.formats.files import _contents
 from tfproto.formats.files._formats import BY_KIND, FOLDER
 from tfproto.formats.files._identify import identify, resolved
 from tfproto.formats.models import Model
@@ -30,7 +31,8 @@ def format_of(found: Found) -> Format:
         for each in found.contents:
             if each.faults and not each.kind:  # It may be the one thing that the caller meant.
                 raise each.faults[0]
-        raise UsageError("it holds several things; name one thing in it", path=found.path)
+        things = some_of(str(Location(each.path)) for each in found.contents if each.kind)
+        raise UsageError(f"it holds several things; name one thing in it: {things}", path=found.path)
     return BY_KIND[found.kind or ""]
 
 
@@ -58,7 +60,8 @@ def describe(
     """
     found = path if isinstance(path, Found) else identify(path)
     is_folder = Location(found.path).is_folder()
-    if is_folder and found.faults:  # A listing shows the gap, where a count would be that of a short dataset.
+    if found.faults and (is_folder or found.contents):
+        # A listing shows the gap, where a count would be that of a short dataset.
         found = replace(found, kind=FOLDER)
     found = resolved(replace(found, faults=()) if found.kind else found)
     report: dict[str, Any] = {"path": found.path, "kind": str(found.kind)}
@@ -70,7 +73,7 @@ def describe(
         raise UsageError("only a checkpoint or a model tells its weights from the rest", path=found.path)
     report["path"] = str(Location(report["path"]))
     if is_folder or found.kind == FOLDER:
-        contents = found.contents or _walk.Contents(replace(found, kind=None, message=None)).all
+        contents = found.contents or _contents.Contents(replace(found, kind=None, message=None)).all
         report["contents"] = [_entry(each, found.path if is_folder else None) for each in contents]
         saved = (each["path"] for each in report["contents"] if each["type"] == "tensorflow.SavedModel")
         report["versions"] = sorted(int(name) for name in saved if name.isdecimal())

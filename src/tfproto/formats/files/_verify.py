@@ -15,7 +15,7 @@ from tfproto.formats._finding._found import Found, places
 from tfproto.formats._finding._recognition import RECORDS
 from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._progress import Meter, Progress
-from tfproto.formats.files import _identify, _walk
+from tfproto.formats.files import _contents, _identify
 from tfproto.formats.files._formats import BY_KIND, FOLDER
 
 
@@ -103,7 +103,7 @@ def verify(
 
 def _to_verify(given: Found, kind: str | None) -> list[Found]:
     if kind is None and Location(given.path).is_folder():
-        return _walk.Contents(given).all
+        return _contents.Contents(given).all
     try:
         found = _identify.look_at(given, kind)
     except UsageError:

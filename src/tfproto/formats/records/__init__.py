@@ -8,7 +8,7 @@
 """
 
 from tfproto import _moved
-from tfproto.formats._reading._record_runs import Part
+from tfproto.formats._finding._shards import Part
 from tfproto.formats.records._indexed import RecordFiles, open, split
 from tfproto.formats.records._reader import read
 from tfproto.formats.records._writer import Writer, write

@@ -17,7 +17,7 @@ from tfproto._io._location import Location
 from tfproto._wire import _unknown
 from tfproto.errors import DecodeError, Error, LimitError
 from tfproto.formats._finding import _datasets, _journal, _listing, _recognition
-from tfproto.formats._finding._found import Found, message_class, places, with_files
+from tfproto.formats._finding._found import Found, message_class, places
 from tfproto.formats._finding._listing import File
 from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._format import (
@@ -78,13 +78,14 @@ class RecordFormat(ShardedFormat):
         return _with_class(_recognition.locate_damaged_records(file), file)
 
     def choose(self, contents: Contents) -> Found | None:
-        if not self.is_all_of(contents):
+        dataset = super().choose(contents)
+        if dataset is None:
             return None
         # One that is too empty or damaged to show its class says nothing against the others'.
-        classes = {
-            found.message for found in self.among(contents.all) if found.message or _has_records(found)
-        }
-        return replace(self.dataset(contents), message=_common_class(classes))
+        files = set(dataset.files)
+        own = [found for found in self.among(contents.all) if found.files[0] in files]
+        classes = {found.message for found in own if found.message or _has_records(found)}
+        return replace(dataset, message=_common_class(classes))
 
     def named(self, file: File) -> Found:
         guess = _guess_class(file) if file.place.is_file() and not file.given.message else None
@@ -92,11 +93,10 @@ class RecordFormat(ShardedFormat):
 
     def at(self, contents: Contents) -> Found:
         given = contents.given
-        files = _datasets.record_files(given.path)
-        guesses = (_guess_class(_listing.named_file(file, given)) for file in files if file.is_file())
-        return with_files(
-            given, files, kind=self.kind, message=given.message or next(filter(None, guesses), None)
-        )
+        dataset = _datasets.records_at(contents.walk)
+        files = (_listing.named_file(file, given) for file in places(dataset) if file.is_file())
+        message = given.message or next(filter(None, map(_guess_class, files)), None)
+        return replace(dataset, kind=self.kind, message=message)
 
     def shadowed(self, target: Location, writer: Writer, job: Job) -> list[Location]:
         if writer.name != "tfrecord" or is_descriptor(target):

@@ -18,8 +18,8 @@ from tfproto._io._location import AnyPath, Location
 from tfproto._io._prefetch import overlapped
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
-from tfproto.formats._finding import _datasets
-from tfproto.formats._reading._record_runs import Part, part_of
+from tfproto.formats._finding import _sources
+from tfproto.formats._finding._shards import Part, Shard, to_part
 from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats._recordio._crc import crc
 from tfproto.formats._recordio._scanner import HEADER_SIZE, LENGTHS, OVERHEAD
@@ -101,7 +101,7 @@ class RecordFiles(Sequence[T]):
         for span, (number, (first, last)) in product(spans, enumerate(pairwise(self._firsts))):
             if (start := max(span.start, first) - first) < (stop := min(span.stop, last) - first):
                 offsets = self._offsets_of(number)
-                yield part_of(self._paths[number], offsets[start], offsets[stop], start)
+                yield to_part(Shard(self._paths[number], offsets[start], offsets[stop], start))
 
     @functools.cached_property
     def _open_files(self) -> OpenFiles:
@@ -238,7 +238,7 @@ def open(path: AnyPath | Iterable[AnyPath], M: Any = None, *, max_size: int = MA
     """
     if M is not None:
         _wire.check_class(M)
-    return RecordFiles(_files_named(path), M, max_size)
+    return RecordFiles([shard.file for shard in _whole_files(path)], M, max_size)
 
 
 def split(paths: AnyPath | Iterable[AnyPath], *, part_size: int = 128 << 20) -> list[Part]:
@@ -263,28 +263,29 @@ def split(paths: AnyPath | Iterable[AnyPath], *, part_size: int = 128 << 20) -> 
     if part_size < 1:
         raise ValueError(f"part_size must be positive, not {part_size}")
 
-    def parts_of(path: Location) -> list[Part]:
-        with closing(RandomFile(path)) as file:
+    def parts_of(shard: Shard) -> list[Part]:
+        with closing(RandomFile(shard.file)) as file:
             if file.size <= part_size or _compression_of(file):
-                return [part_of(path)]
-            offsets, cuts = _index(file)[0], [0]
-        while cuts[-1] < len(offsets) - 1:
-            cuts.append(min(bisect_left(offsets, offsets[cuts[-1]] + part_size), len(offsets) - 1))
-        return [part_of(path, offsets[first], offsets[stop], first) for first, stop in pairwise(cuts)]
+                return [to_part(shard)]
+            offsets = _index(file)[0]
+        parts, first, count = [], 0, len(offsets) - 1
+        while first < count:
+            stop = min(bisect_left(offsets, offsets[first] + part_size), count)
+            parts.append(to_part(shard._replace(start=offsets[first], stop=offsets[stop], first=first)))
+            first = stop
+        return parts
 
-    files = [path.absolute() for path in _files_named(paths)]
-    return list(chain.from_iterable(overlapped(parts_of, files, Location, _HELD_BY_A_WALK)))
+    shards = [shard._replace(file=shard.file.absolute()) for shard in _whole_files(paths)]
+    return list(chain.from_iterable(overlapped(parts_of, shards, lambda shard: shard.file, _HELD_BY_A_WALK)))
 
 
-def _files_named(paths: object) -> list[Location]:
-    found = _datasets.record_files(paths)
-    for path in found:
-        if not isinstance(path, Location):
-            raise TypeError(
-                f"random access needs the path of a file, not {type(path).__name__}; use records.read"
-            )
-        if not path.is_file():
-            raise ValueError(
-                f"random access needs a regular file, which {path} is not; for a pipe, use records.read"
-            )
-    return found
+def _whole_files(paths: object) -> list[Shard]:
+    shards = _sources.resolve(paths)
+    for shard in shards:
+        if not (isinstance(shard, Shard) and shard.is_whole_file):
+            given = "a part of one" if isinstance(shard, Shard) else type(shard).__name__
+            raise TypeError(f"random access needs the path of a file, not {given}; use records.read")
+        if not shard.file.is_file():
+            reason = f"random access needs a regular file, which {shard.file} is not"
+            raise ValueError(f"{reason}; for a pipe, use records.read")
+    return shards

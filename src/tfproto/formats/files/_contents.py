@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 
 from tfproto._facade import _message_files
 from tfproto._io._location import Location
 from tfproto._io._prefetch import fetched_once
 from tfproto.errors import Error, UsageError
-from tfproto.formats._finding import _listing, _other_formats, _patterns
+from tfproto.formats._finding import _listing, _other_formats
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._listing import File, Listing, Locate
+from tfproto.formats._finding._walk import Walk
 from tfproto.formats._recordio import _compression
 from tfproto.formats.files._formats import FORMATS, Kind
+
+COMPANION = "a marker, companion or draft"
 
 
 class Contents:
@@ -22,54 +26,24 @@ class Contents:
 
     def __init__(self, given: Found) -> None:
         self.given = given
-        self.is_folder = Location(given.path).is_folder()
-        self._below: list[Listing] = []
-        self._seen: set[Location] = set()
+        self.walk = Walk(Location(given.path), given)
+        self.is_folder = self.walk.is_folder
+        self._results = (claims(step) if isinstance(step, Listing) else [step] for step in self.walk.steps())
 
     @fetched_once
     def near(self) -> list[Found]:
-        top = Location(self.given.path)
         if self.is_folder:
-            return _in_order(self._look_into(Listing(top, self.given), is_top=True))
-        matches = _patterns.matches(top)
-        listings = {listing.folder: listing for listing in _listing.of_matches(matches, self.given)}
-        found = [each for listing in listings.values() for each in claims(listing)]
-        for folder in filter(Location.is_folder, matches):
-            self._below.append(
-                listings[folder.parent].folders.get(folder.name) or Listing(folder, self.given)
-            )
-        return _in_order([*found, *self._descend()])
+            return _in_order(next(self._results))
+        return _in_order(chain.from_iterable(self._results))
 
     @fetched_once
     def all(self) -> list[Found]:
-        return _in_order([*self.near, *self._descend()])
+        return _in_order([*self.near, *chain.from_iterable(self._results)])
 
     @property
     def so_far(self) -> list[Found]:
         """All that it holds, if that has been worked out, and otherwise nothing."""
-        return self.all if "all" in vars(self) or not self._below else []
-
-    def _descend(self) -> Iterator[Found]:
-        while self._below:
-            yield from self._look_into(self._below.pop())
-
-    def _look_into(self, listing: Listing, is_top: bool = False) -> list[Found]:
-        folder = listing.folder
-        whole = replace(self.given, path=folder.text, message=None, files=(folder.text,))
-        if not is_top and (folder.name == ".git" or _listing.is_draft_folder(folder.name)):
-            return [replace(whole, note="another tool's own folder")]
-        if (real := folder.resolved()) in self._seen:  # Links may lead in a circle.
-            return []
-        self._seen.add(real)
-        try:
-            other = _other_formats.of_folder(listing.files)
-        except OSError as error:
-            return [replace(whole, files=(), note="it cannot be read", faults=(error,))]
-        if other:
-            return [replace(whole, **_other_formats.facts(other))]
-        found = claims(listing)
-        self._below += reversed(listing.let_go_of_folders())
-        return found
+        return self.all if "all" in vars(self) or not self.walk.has_more else []
 
 
 def _in_order(found: Iterable[Found]) -> list[Found]:
@@ -107,7 +81,7 @@ def _offer(locate: Locate, file: File) -> Found | None:
 
 def _not_data(file: File) -> Found | None:
     if _listing.is_companion(file.name) and not (file.is_named and file.given.message):
-        return file.claim(None, note="a marker, companion or draft")
+        return file.claim(None, note=COMPANION)
     if not file.place.exists():
         raise file.place.not_found("A link leads nowhere, or the file is gone")
     if not file.place.is_file():
