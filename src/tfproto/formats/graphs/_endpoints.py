@@ -14,7 +14,7 @@ from tfproto.formats.graphs._editing import find_output, output_names
 from tfproto.formats.graphs._library import Definitions
 from tfproto.formats.models import TensorSpec
 from tfproto.formats.ops import _arguments, _names
-from tfproto.pb.tensorflow import TensorProto
+from tfproto.pb.tensorflow import AttrValue, TensorProto
 
 Outputs: TypeAlias = str | Iterable[str] | Mapping[str, str] | None
 
@@ -149,7 +149,7 @@ class EndpointChooser:
         if node.op in PLACEHOLDERS and default is None:
             return node
         dtype = {"type": self._dtype(tensor, spec)}
-        shape = {"shape": _shapes.to_proto(spec.shape)}
+        shape = {"shape": _shapes.to_proto(spec.shape or None)}  # No stated shape reads as a scalar.
         if node.op not in PLACEHOLDERS:
             node = Node.new(node.name, "Placeholder", dtype=dtype, shape=shape)
         if default is not None:
@@ -166,8 +166,9 @@ class EndpointChooser:
             node.controls.append(tensor.node)
             return node
         node = identity(name, tensor, dtype)
-        if spec is not None and spec.shape is not None:
-            node.proto.attr["_output_shapes"].list.shape.append(_shapes.to_proto(spec.shape))
+        shapes = tensor.node.proto.attr.get("_output_shapes", AttrValue()).list.shape
+        if tensor.number < len(shapes):
+            node.proto.attr["_output_shapes"].list.shape.append(shapes[tensor.number])
         return node
 
     def _checked(self, endpoints: Endpoints) -> Endpoints:

@@ -1,44 +1,25 @@
-"""Requests and responses of TensorFlow Serving as NumPy arrays, and warmup files. Needs the extra `serving`.
+"""Write and read the requests that a server runs when it loads a model."""
 
->>> import numpy as np
->>> from tfproto import serving
->>> request = serving.predict_request("half_plus_two", {"x": np.float32([1, 2, 5])})
->>> serving.write_warmup("memory://models/half_plus_two/1", [request])
-1
-"""
-
-from tfproto.errors import require_extra as _require_extra
-
-_require_extra("serving")
-
-# ruff: noqa: E402
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from google.protobuf.message import Message
-from numpy.typing import NDArray
 
 from tfproto import Builder
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
-from tfproto.errors import DecodeError, UsageError, located
-from tfproto.formats import models, records, tensors
-from tfproto.formats._arrays._coercion import about
+from tfproto.errors import DecodeError, UsageError
+from tfproto.formats import models, records
 from tfproto.formats._finding._layout import graph_file
 from tfproto.formats.models import _warmup
-from tfproto.pb.tensorflow import TensorProto
 from tfproto.pb.tensorflow.serving import (
     ClassificationRequest,
-    ModelSpec,
     MultiInferenceRequest,
     PredictionLog,
     PredictRequest,
-    PredictResponse,
     RegressionRequest,
     SessionRunRequest,
 )
-
-__all__ = ["outputs", "predict_request", "read_warmup", "write_warmup"]
 
 _Request: TypeAlias = (
     PredictRequest | ClassificationRequest | RegressionRequest | MultiInferenceRequest | SessionRunRequest
@@ -50,76 +31,6 @@ _LOG_FIELDS = {
     "tensorflow.serving.RegressionRequest": "regress_log",
     "tensorflow.serving.MultiInferenceRequest": "multi_inference_log",
 }
-
-
-def predict_request(
-    model: str,
-    inputs: Mapping[str, Any],
-    *,
-    signature: str | None = None,
-    version: int | None = None,
-    label: str | None = None,
-) -> PredictRequest:
-    """Return the request for a Predict call.
-
-    The server does not cast, and Python's numbers have 64 bits, so give arrays of the model's own dtypes.
-
-    Args:
-        model: The model's name on the server.
-        inputs: For each input of the signature, a TensorProto or anything that `tensors.from_numpy` takes.
-        signature: The signature to run. By default the server runs "serving_default".
-        version: The version to run. By default the server runs the highest that it has loaded.
-        label: A label, such as "stable", that the server has for a version.
-
-    Raises:
-        TypeError: An argument has the wrong type, or one of the inputs cannot be a tensor.
-        ValueError: Both `version` and `label` are given.
-
-    Example:
-        >>> request = predict_request("greeter", {"name": ["Ada"]}, version=3)
-        >>> request.model_spec.version.value, list(request.inputs["name"].string_val)
-        (3, [b'Ada'])
-    """
-    if version is not None and label is not None:
-        raise ValueError("give a version or a label, not both")
-    if not hasattr(inputs, "items"):
-        raise TypeError(f"inputs is a mapping of input names to arrays, not {type(inputs).__name__}")
-    spec = ModelSpec.new_builder().set_name(model)
-    if signature is not None:
-        spec.set_signature_name(signature)
-    if version is not None:
-        spec.set_version(version)
-    if label is not None:
-        spec.set_version_label(label)
-    request = PredictRequest(model_spec=spec.build())
-    for name, value in inputs.items():
-        with about(f"input {name!r}"):
-            is_proto = isinstance(value, (Message, Builder))
-            tensor = as_class(value, TensorProto) if is_proto else tensors.from_numpy(value)
-            request.inputs[name].CopyFrom(tensor)
-    return request
-
-
-def outputs(response: Message | Builder[Any]) -> dict[str, NDArray[Any]]:
-    """Return the outputs of a Predict call as arrays, in the order of their names.
-
-    Args:
-        response: A PredictResponse, tfproto's or tensorflow-serving-api's.
-
-    Raises:
-        TypeError: It is another message.
-        DecodeError: An output's values do not fit its dtype and shape.
-
-    Example:
-        >>> outputs(PredictResponse(outputs={"y": tensors.from_numpy([2.5, 3], "float32")}))
-        {'y': array([2.5, 3. ], dtype=float32)}
-    """
-    stored = as_class(response, PredictResponse).outputs
-    decoder, arrays = tensors.Decoder(), {}
-    for name in sorted(stored):
-        with located(subject=f"output {name!r}"):
-            arrays[name] = decoder.tensor(stored[name])
-    return arrays
 
 
 def write_warmup(model_folder: AnyPath, requests: Iterable[Message | Builder[Any]]) -> int:
@@ -137,6 +48,7 @@ def write_warmup(model_folder: AnyPath, requests: Iterable[Message | Builder[Any
             tell; there are more than its limit of 1,000; or the folder is the one above the versions.
 
     Example:
+        >>> from tfproto.serving import predict_request
         >>> write_warmup("memory://models/greeter/1", [predict_request("greeter", {"name": ["Ada"]})])
         1
     """
@@ -166,6 +78,7 @@ def read_warmup(model_folder: AnyPath) -> list[_Request]:
         DecodeError: The file is damaged, or a record of it is not a PredictionLog with a request.
 
     Example:
+        >>> from tfproto.serving import predict_request
         >>> count = write_warmup("memory://models/greeter/2", [predict_request("greeter", {"name": ["Ada"]})])
         >>> [request.model_spec.name for request in read_warmup("memory://models/greeter/2")]
         ['greeter']

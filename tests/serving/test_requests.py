@@ -1,4 +1,4 @@
-"""tfproto.serving."""
+"""Requests, responses and warmup files."""
 
 import itertools
 import shutil
@@ -41,6 +41,14 @@ def test_an_input_is_an_array_a_tensor_or_a_builder():
     tensor = tfproto.TensorProto.from_text(r'dtype: DT_UINT8 tensor_shape {} tensor_content: "\7"')
     request = serving.predict_request("m", {"a": np.uint8(7), "b": tensor, "c": tensor.to_builder()})
     assert dict(request.inputs) == dict.fromkeys("abc", tensor)
+
+
+@pytest.mark.parametrize("dtype", ["float32", ">i4", "bool", "complex64", "U2", object])
+@pytest.mark.parametrize("size", [0, 6, 90_000])
+def test_an_array_of_any_size_is_encoded_as_from_numpy_does(dtype, size):
+    array = np.random.default_rng(0).integers(0, 9, (size // 3, 3)).astype(dtype).T
+    expected = tfproto.PredictRequest(model_spec={"name": "m"}, inputs={"é": tensors.from_numpy(array)})
+    assert serving.predict_request("m", {"é": array}) == expected
 
 
 def test_a_bad_request_names_its_cause():

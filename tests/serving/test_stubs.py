@@ -1,7 +1,5 @@
 import asyncio
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,16 +18,9 @@ REQUEST = tfproto.PredictRequest(
 )
 
 
-@pytest.fixture(autouse=True)
-def no_proxy(monkeypatch):
-    monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
-
-
-@pytest.fixture(scope="module")
-def address():
-    command = [sys.executable, Path(__file__).with_name("serving_server.py")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        yield f"127.0.0.1:{int(server.stdout.readline())}"
+@pytest.fixture
+def address(model_server):
+    return model_server.address
 
 
 @pytest.mark.live
@@ -52,18 +43,19 @@ def test_predict_with_asyncio(address):
 def test_model_metadata_unpacks(address):
     with grpc.insecure_channel(address) as channel:
         response = PredictionServiceStub(channel).GetModelMetadata(
-            tfproto.GetModelMetadataRequest(), timeout=60
+            tfproto.GetModelMetadataRequest(model_spec=REQUEST.model_spec, metadata_field=["signature_def"]),
+            timeout=60,
         )
     signatures = tfproto.SignatureDefMap()
     assert response.metadata["signature_def"].Unpack(signatures)
-    assert signatures.signature_def["serving_default"].inputs["x"].name == "x:0"
-    assert '"x:0"' in response.to_text() and '"x:0"' in response.to_json()
+    assert signatures.signature_def["serving_default"].inputs["x"].name == "serving_default_x:0"
+    assert '_x:0"' in response.to_text() and '_x:0"' in response.to_json()
 
 
 @pytest.mark.live
-def test_a_config_reload_changes_the_status(address, tmp_path):
+def test_a_config_reload_changes_the_status(address, versions, tmp_path):
     (tmp_path / "models.config").write_text(
-        'model_config_list { config { name: "new" base_path: "/models/new" } }'
+        f'model_config_list {{ config {{ name: "new" base_path: "{versions}" }} }}'
     )
     reload = tfproto.ReloadConfigRequest(
         config=tfproto.load(tmp_path / "models.config", tfproto.ModelServerConfig)
@@ -71,7 +63,7 @@ def test_a_config_reload_changes_the_status(address, tmp_path):
     status = tfproto.GetModelStatusRequest(model_spec={"name": "new"})
     with grpc.insecure_channel(address) as channel:
         stub = ModelServiceStub(channel)
-        assert stub.GetModelStatus(status).model_version_status[0].state == tfproto.ModelVersionStatus.UNKNOWN
+        assert stub.GetModelStatus.future(status).code() == grpc.StatusCode.NOT_FOUND
         stub.HandleReloadConfigRequest(reload)
         assert (
             stub.GetModelStatus(status).model_version_status[0].state == tfproto.ModelVersionStatus.AVAILABLE
@@ -82,8 +74,10 @@ def test_a_config_reload_changes_the_status(address, tmp_path):
 def test_the_example_client(address, tmp_path):
     np.save(tmp_path / "x.npy", np.array([4.0, 6.0]))
     client = [ROOT / "examples/serving_client.py", address]
-    assert run(*client, "half_plus_two", "x=[1, 2]").stdout == "'y': array([2.5, 3. ], dtype=float32)\n"
-    assert run(*client, "half_plus_two", f"x={tmp_path}/x.npy").stdout == "'y': array([4., 5.])\n"
+    assert "'y': array([2.5, 3. ], dtype=float32)\n" in run(*client, "half_plus_two", "x=[1, 2]").stdout
+    assert (
+        "'y': array([4., 5.], dtype=float32)\n" in run(*client, "half_plus_two", f"x={tmp_path}/x.npy").stdout
+    )
     assert "NOT_FOUND" in run(*client, "absent", "x=1", check=False).stderr
 
 
@@ -134,7 +128,7 @@ def test_our_servicers_answer_the_official_client():
         sync_server.start()
         await async_server.start()
         try:
-            return await asyncio.to_thread(run, Path(__file__).with_name("serving_client.py"), *addresses)
+            return await asyncio.to_thread(run, Path(__file__).with_name("official_client.py"), *addresses)
         finally:
             sync_server.stop(0)
             await async_server.stop(0)
