@@ -170,7 +170,23 @@ def test_from_dict_is_the_same(mapping):
     agree(lambda: examples.from_dict(mapping), (TypeError, ValueError))
 
 
+STEPS = (
+    ANY_VALUE | st.lists(ANY_VALUE, max_size=3) | st.one_of(*(st.lists(each, max_size=3) for each in SCALARS))
+)
+
+
+@settings(max_examples=200)
+@given(st.dictionaries(st.just("a"), ANY_VALUE), st.dictionaries(st.sampled_from(["a", "é" * 70]), STEPS))
+def test_from_dict_of_a_sequence_is_the_same(context, lists):
+    agree(
+        lambda: str(examples.from_dict({"context": context, "feature_lists": lists})), (TypeError, ValueError)
+    )
+
+
 def test_the_usual_dict_and_columns_are_taken():
+    assert _kernel.loops.sequence_example(
+        {"id": 1}, {"a": [[1], [], 2], "b": np.ones((2, 2)), "c": [np.ones(2)]}
+    )
     assert _kernel.loops.example(
         {"i": [1, -1], "f": 0.5, "s": ("a", b"b"), "array": np.ones(2), "none": None}
     )

@@ -85,6 +85,17 @@ cdef inline uint8_t* put_int64s(uint8_t* end, Cursor numbers) noexcept:
         end = put_varint(end, value)
     return end
 
+cdef inline uint8_t* put_list(uint8_t* front, uint8_t* end, int kind) noexcept:
+    """Make a Feature of the values between `front` and `end`."""
+    if kind != BYTES and front < end:
+        front = put_header(front, 1, end - front)
+    return front if kind == NO_KIND else put_header(front, kind, end - front)
+
+cdef inline uint8_t* put_key(uint8_t* front, uint8_t* end, Cursor key) noexcept:
+    """Make a map entry of the message between `front` and `end`."""
+    front = put_string(put_header(front, 2, end - front), key)
+    return put_header(front, 1, end - front)
+
 @cython.final
 cdef class Encoder:
     cdef uint8_t* start
@@ -113,21 +124,21 @@ cdef class Encoder:
     cdef inline int wrap_entry(self, Cursor key, int kind, Py_ssize_t mark) except -1:
         """Make a map entry of the values that have been written since the size was `mark`."""
         self.reserve(left(key) + ENTRY_ROOM)
-        cdef uint8_t* front = self.front
         cdef uint8_t* end = self.end - mark
-        if kind != BYTES and front < end:
-            front = put_header(front, 1, end - front)
-        if kind != NO_KIND:
-            front = put_header(front, kind, end - front)
-        front = put_string(put_header(front, 2, end - front), key)
-        self.front = put_header(front, 1, end - front)
+        self.front = put_key(put_list(self.front, end, kind), end, key)
         return 0
 
-    cdef bytes finish(self):
+    cdef inline int wrap_field(self, int number, Py_ssize_t mark) except -1:
+        """Make a field of what has been written since the size was `mark`."""
         self.reserve(FIELD_ROOM)
-        cdef uint8_t* front = put_header(self.front, 1, self.size())
+        self.front = put_header(self.front, number, self.size() - mark)
+        return 0
+
+    cdef bytes take(self):
+        """Return what has been written, and start again."""
+        cdef Cursor written = over(self.front, self.size())
         self.front = self.end
-        return as_bytes(over(front, self.end - front))
+        return as_bytes(written)
 
     cdef int put_objects(self, list values) except -2:
         """Write Python's own numbers or strings, if all are of one type. Return their kind, or else -1."""
@@ -164,6 +175,60 @@ cdef class Encoder:
                 return -1
         self.front = front
         return kind
+
+    cdef int put_feature(self, value, NumPy np) except -2:
+        """Write a value of one of the commonest types as a Feature. Return its kind, or else -1."""
+        if type(value) is np.ndarray:
+            if not value.size or value.dtype.kind not in "biufO":
+                return -1
+            value = value.ravel().tolist()
+        elif type(value) is tuple or (FREE_THREADED and type(value) is list):
+            value = list(value)
+        elif type(value) is not list:
+            value = [] if value is None else [value.item() if type(value) in np.numbers else value]
+        cdef Py_ssize_t mark = self.size()
+        cdef int kind = self.put_objects(value)
+        if kind >= 0:
+            self.reserve(2 * FIELD_ROOM)
+            self.front = put_list(self.front, self.end - mark, kind)
+        return kind
+
+    cdef int put_steps(self, steps, NumPy np) except -2:
+        """Write steps of one kind as a FeatureList. Return that kind, or else -1."""
+        cdef Py_ssize_t mark
+        cdef int kind, common_kind = NO_KIND
+        if type(steps) is np.ndarray and steps.ndim and steps.size and steps.dtype.kind in "biuf":
+            steps = steps.reshape(len(steps), -1).tolist()
+        elif type(steps) is not list and type(steps) is not tuple:
+            return -1
+        for value in reversed(tuple(steps)):
+            mark = self.size()
+            kind = self.put_feature(value, np)
+            if kind < 0 or (kind and common_kind and kind != common_kind):
+                return -1
+            common_kind = common_kind or kind
+            self.wrap_field(1, mark)
+        return common_kind
+
+    cdef bint put_map(self, dict mapping, int number) except -1:
+        """Write a dict as the field FEATURES or FEATURE_LISTS. Return false if a value is unusual."""
+        cdef NumPy np = numpy()
+        cdef Py_ssize_t start = self.size(), mark
+        cdef int kind
+        cdef bytes key
+        for name, value in reversed(list(mapping.items())):
+            mark = self.size()
+            try:
+                kind = self.put_feature(value, np) if number == FEATURES else self.put_steps(value, np)
+                if kind < 0 or type(name) is not str:
+                    return False
+                key = (<str>name).encode()
+            except (OverflowError, UnicodeEncodeError):
+                return False
+            self.reserve(len(key) + ENTRY_ROOM)
+            self.front = put_key(self.front, self.end - mark, over_bytes(key))
+        self.wrap_field(number, start)
+        return self.size() < INT32_MAX
 
     cdef inline bint put_row(self, Source* source, uint64_t row) except -1:
         cdef uint64_t[2] bounds, ends
@@ -202,28 +267,16 @@ cdef class Encoder:
 def example(dict mapping not None):
     """Return a serialized Example, or None unless every value is of the commonest types."""
     cdef Encoder encoder = Encoder()
-    cdef NumPy np = numpy()
-    cdef Py_ssize_t mark
-    cdef int kind
-    for name, value in reversed(list(mapping.items())):
-        if type(value) is np.ndarray:
-            if not value.size or value.dtype.kind not in "biufO":
-                return None
-            value = value.ravel().tolist()
-        elif type(value) is tuple or (FREE_THREADED and type(value) is list):
-            value = list(value)
-        elif type(value) is not list:
-            value = [] if value is None else [value.item() if type(value) in np.numbers else value]
-        mark = encoder.size()
-        try:
-            kind = encoder.put_objects(value)
-            if kind < 0 or type(name) is not str:
-                return None
-            key = (<str>name).encode()
-        except (OverflowError, UnicodeEncodeError):
-            return None
-        encoder.wrap_entry(over_bytes(key), kind, mark)
-    return encoder.finish() if encoder.size() < INT32_MAX - 8 else None
+    return encoder.take() if encoder.put_map(mapping, FEATURES) else None
+
+def sequence_example(dict context not None, dict feature_lists not None):
+    """Do the same for a SequenceExample."""
+    cdef Encoder encoder = Encoder()
+    if feature_lists and not encoder.put_map(feature_lists, FEATURE_LISTS):
+        return None
+    if context and not encoder.put_map(context, FEATURES):
+        return None
+    return encoder.take()
 
 def examples(dict columns not None, uint64_t start, uint64_t stop):
     """Return a range of the rows of columns in Arrow's form, by key, as serialized Examples; or None."""
@@ -250,7 +303,8 @@ def examples(dict columns not None, uint64_t start, uint64_t stop):
             for number in range(count):
                 if not encoder.put_row(&sources[number], row):
                     return None
-            records.append(encoder.finish())
+            encoder.wrap_field(FEATURES, 0)
+            records.append(encoder.take())
         return records
     finally:
         free(sources)

@@ -203,19 +203,41 @@ cdef class Walk:
         PyEval_RestoreThread(state)
         return done
 
+    cdef bint make_rows(self, Py_ssize_t count) noexcept:
+        self.row_count = count
+        self.rows = <Cursor*>malloc((count + 1) * sizeof(Cursor))
+        return self.rows != NULL and 0 <= count <= INT32_MAX
+
     cdef Walk locate(self, records, wanted, int layout, int form):
         cdef Py_ssize_t number
-        cdef Column* column
-        self.records, self.wanted = tuple(records), tuple(wanted or ())
-        self.layout, self.form, self.takes_any_key = layout or FEATURES, form, wanted is None
-        self.takes_lists = layout != ONLY_FEATURES
-        self.row_count = len(self.records)
-        self.rows = <Cursor*>malloc((self.row_count + 1) * sizeof(Cursor))
-        if not self.rows or self.row_count > INT32_MAX or not self.make_room(4):
+        self.records = tuple(records)
+        if not self.make_rows(len(self.records)):
             return None
         for number in range(self.row_count):
             self.rows[number] = over_record(self.records[number])
             self.size += left(self.rows[number])
+        return self.locate_in_rows(wanted, layout, form)
+
+    cdef Walk locate_packed(self, data, offsets, wanted, int layout, int form):
+        cdef Py_ssize_t number
+        cdef uint64_t[2] bounds
+        self.records = (data, offsets)
+        cdef Cursor all_rows = over_array(data), starts = over_array(offsets)
+        if not self.make_rows((left(starts) >> 3) - 1):
+            return None
+        for number in range(self.row_count):
+            if not (row_range(starts, number, bounds) and items(all_rows, bounds[0], bounds[1], 1, &self.rows[number])):
+                return None
+        self.size = left(all_rows)
+        return self.locate_in_rows(wanted, layout, form)
+
+    cdef Walk locate_in_rows(self, wanted, int layout, int form):
+        cdef Column* column
+        self.wanted = tuple(wanted or ())
+        self.layout, self.form, self.takes_any_key = layout or FEATURES, form, wanted is None
+        self.takes_lists = layout != ONLY_FEATURES
+        if not self.make_room(4):
+            return None
         if self.size >= 1 << 17:
             keep_freed_batches()
         for key, kind, width, default, _ in self.wanted:
@@ -269,6 +291,10 @@ cdef bint fill(Walk walk) noexcept nogil:
 def locate(records, wanted, int layout, bint arrow):
     """Run the first pass, and return a Walk or None. `wanted` lists `examples._columns.Want`, or is None for all."""
     return Walk().locate(records, wanted, layout, ARROW if arrow else NUMPY)
+
+def locate_packed(data, offsets, wanted, int layout, bint arrow):
+    """Do the same for records that lie end to end in a NumPy array, which only the caller has."""
+    return Walk().locate_packed(data, offsets, wanted, layout, ARROW if arrow else NUMPY)
 
 def kinds(records):
     """Return the kind of each feature by name, or None."""

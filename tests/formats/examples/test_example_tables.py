@@ -1,6 +1,5 @@
 """Examples to and from Arrow, pandas, polars and dicts of columns."""
 
-import collections
 import datetime
 import decimal
 import io
@@ -24,10 +23,10 @@ from tfproto.formats import examples, records
 from tfproto.formats.examples import Fixed, Ragged, Variable, read_arrow
 
 
-def written(data):
+def written(data, write=examples.write):
     """Write a table, and return its rows as protobuf parses them."""
     file = io.BytesIO()
-    count = examples.write(file, data)
+    count = write(file, data)
     rows = [
         {
             name: (kind := feature.WhichOneof("kind")) and getattr(feature, kind).value[:]
@@ -229,19 +228,6 @@ def test_from_dict_rounds_no_more_than_write_does(value):
         examples.from_dict({"x": value})
 
 
-@pytest.mark.parametrize("values", [[1, 2], np.array([1, 2]), [[1], [2]], [None, "b"], 1])
-def test_a_list_of_dicts_that_could_be_rows_is_refused(values):
-    for kind in (list, tuple, collections.deque):
-        with pytest.raises(ColumnError, match=r"from_dict.*iter\(batches\)"):
-            written(kind([{"x": values}] * 2))
-
-
-def test_batches_that_cannot_be_rows_may_come_in_a_list():
-    for values in (Ragged([[0, 1, 2]], [1, 2]), pd.Series([1, 2])):
-        assert written([{"x": values}] * 2) == [{"x": [1]}, {"x": [2]}] * 2
-    assert written(iter([{"x": [1, 2]}])) == written([pa.table({"x": [1, 2]})]) == [{"x": [1]}, {"x": [2]}]
-
-
 @pytest.mark.parametrize("axes", [(0, 2, 1), (1, 0, 2), (2, 1, 0)])
 def test_a_permuted_tensor_is_written_in_its_logical_order(axes):
     logical = np.arange(96).reshape(4, 2, 3, 4).transpose(0, *(axis + 1 for axis in axes))
@@ -292,7 +278,7 @@ def test_a_permuted_tensor_is_written_in_its_logical_order(axes):
         ),
         {"bad": Ragged([[0, 1], [0, 1]], [1])},
         {"good": [1], "bad": [1, 2]},
-        [pa.table({"bad": [1]}), {"bad": [0.5]}],
+        [pa.table({"bad": [1]}), pa.table({"bad": [0.5]})],
         {"bad": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 3, 4)).transpose(0, 2, 3, 1))},
         pd.DataFrame({"bad": [1]}, pd.Index([2], name="bad")),
         pd.DataFrame({"x": [1]}, pd.DatetimeIndex(["2020"], name="bad")),
@@ -331,7 +317,7 @@ def test_shards_appear_whole_or_not_at_all(tmp_path):
     examples.write(tmp_path / "train", {"id": [1, 2]}, shards=2)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(KeyboardInterrupt):
-        examples.write(tmp_path / "train", failing(), shards=2)
+        examples.write_batches(tmp_path / "train", failing(), shards=2)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -340,7 +326,7 @@ def test_arguments_are_checked_by_the_call(tmp_path):
         examples.write(tmp_path / "a", {}, shards=0)
     with pytest.raises(TypeError, match="path"):
         examples.write(io.BytesIO(), {}, shards=2)
-    with pytest.raises(TypeError, match="from_dict"):
+    with pytest.raises(TypeError, match="records.write"):
         examples.write(tmp_path / "a", [tfproto.Example()])
     for reader in (read_arrow, examples.read_batches):
         with pytest.raises(FileNotFoundError):
@@ -405,7 +391,15 @@ def test_series_with_different_keys_are_not_paired_by_position(tmp_path):
     x, y = pandas.Series([1, 2], index=["a", "b"]), pandas.Series([20, 10], index=["b", "a"])
     with pytest.raises(ColumnError, match="'y': its index has other keys"):
         examples.write(tmp_path / "a", {"x": x, "y": y})
-    assert examples.write(tmp_path / "a", {"x": x, "y": y.sort_index(), "z": pandas.Series([5, 6])}) == 2
+    assert examples.write(tmp_path / "a", {"x": x, "y": y.sort_index(), "z": [5, 6]}) == 2
+
+
+def test_a_shuffled_series_is_refused_and_both_remedies_work():
+    x, label = pd.Series([10, 20]).sort_values(ascending=False), pd.Series([1, 2])
+    with pytest.raises(ColumnError, match=r"'label'.*reindex.*to_numpy"):
+        written({"x": x, "label": label})
+    assert written({"x": x, "label": label.reindex(x.index)})[0] == {"x": [20], "label": [2]}
+    assert written({"x": x, "label": label.to_numpy()})[0] == {"x": [20], "label": [1]}
 
 
 def test_a_frame_is_no_column(tmp_path):

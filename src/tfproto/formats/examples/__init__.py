@@ -10,7 +10,7 @@ from tfproto.formats.examples._arrow_reader import read_arrow
 from tfproto.formats.examples._batches import Fixed, Variable, parse, read_batches
 from tfproto.formats.examples._census import infer
 from tfproto.formats.examples._features import from_dict, to_dict
-from tfproto.formats.examples._writing import write
+from tfproto.formats.examples._writing import write, write_batches, write_rows
 from tfproto.formats.tensors import Ragged
 
 __all__ = [
@@ -24,5 +24,7 @@ __all__ = [
     "read_batches",
     "to_dict",
     "write",
+    "write_batches",
+    "write_rows",
 ]
 _moved.publish(globals())

@@ -15,7 +15,7 @@ from tfproto.formats._arrays import _dtypes
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._reading._record_runs import Sources
-from tfproto.formats.examples import _columns, _sources
+from tfproto.formats.examples import _columns, _sources, _tables
 from tfproto.formats.examples._columns import FEATURES, ONLY_FEATURES, Column, Decoder, RowError, Want
 from tfproto.formats.examples._features import BYTES, DTYPES, KINDS, TEXT, feature_of
 from tfproto.formats.examples._grouping import Grouping
@@ -165,6 +165,7 @@ class _BatchMaker:
         }
         if self.decoder.wanted is None:
             context = self._inferred(columns, len(records))
+        _tables.remember_batch(context)
         return context if lists is None else {"context": context, "feature_lists": lists}
 
     def join(self, parts: list[dict[str, Any]]) -> dict[str, Any]:
@@ -173,6 +174,7 @@ class _BatchMaker:
                 size = len(next(iter(part["feature_lists"].values())))
                 part["context"] = self._inferred({}, size) | part["context"]
         batch: dict[str, Any] = _joined(parts)
+        _tables.remember_batch(batch)
         return batch
 
     def _inferred(self, columns: dict[str, Column], size: int) -> dict[str, Any]:
@@ -193,10 +195,10 @@ class _BatchMaker:
 
     def _feature_lists(self, records: list[bytes], wants: list[Want]) -> dict[str, Ragged]:
         outer = [Want(want.key, BYTES, None, None if want.default is None else b"") for want in wants]
-        serialized = Decoder(outer, _columns.FEATURE_LISTS).decode(records)
+        serialized = Decoder(outer, _columns.FEATURE_LISTS, arrow=True).decode(records)
         lists = {}
         for want, (name, spec) in zip(wants, self._step_specs.items(), strict=True):
-            steps, splits = serialized[name].values.tolist(), serialized[name].splits
+            steps, splits = _columns.Packed(serialized[name]), serialized[name].splits
             assert splits is not None
             try:
                 inner = _as_specified(Decoder([want], _columns.STEPS).decode(steps)[name], spec, len(steps))

@@ -56,6 +56,20 @@ class Column(NamedTuple):
         return np.unpackbits(self.validity, count=len(self.splits) - 1, bitorder="little").view(bool)
 
 
+class Packed(Sequence[bytes]):
+    """The strings of a column in Arrow's form, as records. The kernel reads them where they lie."""
+
+    def __init__(self, column: Column) -> None:
+        assert column.offsets is not None
+        self.data, self.offsets = column.values, column.offsets
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
+
+
 class RowError(Exception):
     def __init__(self, row: int, error: Error) -> None:
         self.row = row
@@ -73,7 +87,13 @@ class Decoder(NamedTuple):
 
     def locate(self, records: Sequence[bytes]) -> Any:
         """Do the first half of `decode`, which makes no Python objects, and so can run on another thread."""
-        return _kernel.loops and _kernel.loops.locate(records, self.wanted, self.layout, self.arrow)
+        if not _kernel.loops:
+            return None
+        if type(records) is Packed:
+            return _kernel.loops.locate_packed(
+                records.data, records.offsets, self.wanted, self.layout, self.arrow
+            )
+        return _kernel.loops.locate(records, self.wanted, self.layout, self.arrow)
 
     def decode(self, records: Sequence[bytes], located: Any = None) -> dict[str, Column]:
         """Return the columns, or raise a RowError for the first record that is malformed or does not fit."""
@@ -99,7 +119,7 @@ def _as_text(column: Column, width: int, subject: str) -> Column:
         with suppress(UnicodeDecodeError):
             return column._replace(values=_raw.objects(list(map(bytes.decode, strings))))
     else:
-        strings = [column.values[start:stop].tobytes() for start, stop in pairwise(column.offsets)]
+        strings = list(Packed(column))
     bad = next(n for n, string in enumerate(strings) if string.decode(errors="ignore").encode() != string)
     row = bad // width if column.splits is None else int(column.splits.searchsorted(bad, "right")) - 1
     raise RowError(row, DecodeError(f'{subject} is not UTF-8; the dtype "string" takes any bytes'))
@@ -265,10 +285,24 @@ def encode(columns: dict[bytes, Column], start: int, stop: int) -> list[bytes]:
         entries = b"".join(
             Features(feature={key.decode(): _feature_in(column, row)}).SerializeToString()
             for key, column in columns.items()
-            if column.validity is None or column.validity[row >> 3] >> (row & 7) & 1
+            if _has_row(column, row)
         )
         records.append(b"\x0a" + _varint.encode(len(entries)) + entries)
     return records
+
+
+def encode_feature_lists(lists: Mapping[str, tuple[Column, Array]], row: int) -> bytes:
+    """Serialize one row as a SequenceExample, given for each name its steps and the step at which each row starts."""
+    sequence = SequenceExample()
+    for name, (steps, splits) in lists.items():
+        features = sequence.feature_lists.feature_list[name].feature
+        for step in range(splits[row], splits[row + 1]):
+            features.append(_feature_in(steps, step) if _has_row(steps, step) else Feature())
+    return sequence.SerializeToString(deterministic=True)
+
+
+def _has_row(column: Column, row: int) -> bool:
+    return column.validity is None or bool(column.validity[row >> 3] >> (row & 7) & 1)
 
 
 def _feature_in(column: Column, row: int) -> Feature:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from google.protobuf.message import Message
 from tfproto import Builder, _kernel, _wire
 from tfproto._wire import _unknown
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
-from tfproto.errors import DecodeError
+from tfproto.errors import ColumnError, DecodeError
 from tfproto.formats._arrays import _dtypes, _raw, _typed_fields
-from tfproto.formats._arrays._coercion import about, as_array, require_same
+from tfproto.formats._arrays._coercion import RoundingError, as_array, require_same
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.pb.tensorflow import Example, Feature, SequenceExample
 
@@ -25,6 +25,7 @@ TEXT = "text"
 KINDS = {"string": BYTES, TEXT: BYTES, "float32": FLOATS, "int64": INTS}
 DTYPES = dict(enumerate(_dtypes.BY_NAME[name] for name in ("float32", "string", "float32", "int64")))
 _KIND_OF_FIELD: dict[str | None, int] = {None: NO_KIND, **{field: kind for kind, field in FIELDS.items()}}
+_SEQUENCE_PARTS = frozenset(["context", "feature_lists"])
 _WHOLE = 1 << 24  # Past this float32 skips whole numbers, so it would merge ids and move times by seconds.
 
 
@@ -54,6 +55,31 @@ def stored_values(value: Any, may_round: bool = False) -> tuple[int, Array]:
     if kind == FLOATS and array.itemsize > 4 and not may_round:
         require_same(array.real[np.abs(array) > _WHOLE], np.float32)
     return kind, stored.reshape(-1)
+
+
+def is_null(value: object) -> bool:
+    """Tell whether a value is None or pandas' NA, without importing pandas."""
+    return value is None or type(value).__name__ == "NAType"
+
+
+def change_kind(feature: Feature, name: str, kind: int) -> None:
+    """Give a kind to a feature that has none, or turn its integers into floats."""
+    if kind in (NO_KIND, kind_of(feature)):
+        return
+    integers = feature.int64_list.value[:]
+    if large := [number for number in integers if abs(number) > _WHOLE]:
+        with _about_feature(name):
+            require_same(_raw.objects(large), np.float32)
+    feature.CopyFrom(feature_of(kind, integers))
+
+
+@contextmanager
+def _about_feature(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        is_rounding = isinstance(error, RoundingError)
+        raise ColumnError(f"feature {name!r}: {error}", column=name, is_rounding=is_rounding) from None
 
 
 def to_dict(example: Message | Builder[Any] | bytes | bytearray | memoryview) -> dict[str, Any]:
@@ -111,45 +137,94 @@ def from_dict(mapping: Mapping[str, Any]) -> Any:
     """Return an Example, or a SequenceExample for a dict of the form that `to_dict` gives for one.
 
     Integers and bools become int64, floats are rounded to float32, and `str` becomes UTF-8. Arrays are
-    flattened. None, and an empty list that has no dtype, give a feature with no kind.
+    flattened. None, and an empty list that has no dtype, give a feature with no kind. A feature list that has
+    both integers and floats becomes floats.
 
     Args:
         mapping: For each name, a value, a list of values or an array.
 
     Raises:
-        TypeError: A value is not numbers or strings. The message names the feature.
-        ValueError: A number does not fit in int64 or float32, or is a float past 2**24 that would be rounded.
+        ColumnError: A value is not numbers or strings, a number does not fit in int64 or float32, or a float
+            past 2**24 would be rounded. This is both a `ValueError` and a `TypeError`, and names the feature.
 
     Example:
         >>> from tfproto.formats import examples
         >>> examples.from_dict({"scores": [0.5, 1]}).features.feature["scores"].float_list.value[:]
         [0.5, 1.0]
     """
-    if type(mapping) is dict and _kernel.loops and (record := _kernel.loops.example(mapping)):
-        return Example.FromString(record)
-    if not isinstance(mapping, Mapping):
+    if not isinstance(mapping, (dict, Mapping)):
         raise TypeError(f"expected a mapping of names to values, not {type(mapping).__name__}")
-    nested = mapping and all(isinstance(value, Mapping) for value in mapping.values())
-    if not (nested and mapping.keys() <= {"context", "feature_lists"}):
-        example = Example(features={})
-        for name, value in mapping.items():
-            _fill(example.features.feature[name], name, value)
-        return example
+    if is_sequence(mapping):
+        record = _compiled_sequence(mapping)
+        return _sequence_of(mapping) if record is None else SequenceExample.FromString(record)
+    record = _compiled_example(mapping)
+    return _example_of(mapping) if record is None else Example.FromString(record)
+
+
+def serialize(mapping: Mapping[str, Any]) -> bytes:
+    """Return what `from_dict` gives, in serialized form."""
+    record = _compiled_sequence(mapping) if is_sequence(mapping) else _compiled_example(mapping)
+    return from_dict(mapping).SerializeToString(deterministic=True) if record is None else record  # type: ignore[no-any-return]
+
+
+def is_sequence(mapping: Mapping[str, Any]) -> bool:
+    """Tell whether a dict has the form of a SequenceExample."""
+    if not 0 < len(mapping) <= len(_SEQUENCE_PARTS) or not mapping.keys() <= _SEQUENCE_PARTS:
+        return False
+    return all(isinstance(part, Mapping) for part in mapping.values())
+
+
+def _compiled_example(mapping: Mapping[str, Any]) -> bytes | None:
+    if not _kernel.loops:
+        return None
+    return _kernel.loops.example(mapping if type(mapping) is dict else dict(mapping))  # type: ignore[no-any-return]
+
+
+def _compiled_sequence(mapping: Mapping[str, Any]) -> bytes | None:
+    if not _kernel.loops:
+        return None
+    context, feature_lists = dict(mapping.get("context", {})), dict(mapping.get("feature_lists", {}))
+    return _kernel.loops.sequence_example(context, feature_lists)  # type: ignore[no-any-return]
+
+
+def _example_of(mapping: Mapping[str, Any]) -> Example:
+    example = Example(features={})
+    for name, value in mapping.items():
+        _fill(example.features.feature[name], name, value)
+    return example
+
+
+def _sequence_of(mapping: Mapping[str, Any]) -> SequenceExample:
     sequence = SequenceExample()
     for name, value in mapping.get("context", {}).items():
         _fill(sequence.context.feature[name], name, value)
     for name, steps in mapping.get("feature_lists", {}).items():
-        if isinstance(steps, (str, bytes)):
-            raise TypeError(f"feature list {name!r}: expected a list with a value for each step")
+        if isinstance(steps, (str, bytes, Mapping)) or not isinstance(steps, Iterable):
+            raise ColumnError(
+                f"feature list {name!r}: expected a list with a value for each step", column=name
+            )
         features = sequence.feature_lists.feature_list[name].feature
         for value in steps:
             _fill(features.add(), name, value)
+        _give_one_kind(features, name)
     return sequence
+
+
+def _give_one_kind(steps: Iterable[Feature], name: str) -> None:
+    """No reader parses a feature list whose steps differ in kind."""
+    kinds = set(map(kind_of, steps)) - {NO_KIND}
+    if len(kinds) < 2:
+        return
+    if BYTES in kinds:
+        raise ColumnError(f"feature list {name!r}: some steps are numbers, and others strings", column=name)
+    for step in steps:
+        if kind_of(step) == INTS:
+            change_kind(step, name, FLOATS)
 
 
 def _fill(feature: Feature, name: str, value: Any) -> None:
     if value is None or (isinstance(value, (list, tuple)) and not value):
         return
-    with about(f"feature {name!r}"):
+    with _about_feature(name):
         kind, values = stored_values(value)
     feature.MergeFrom(feature_of(kind, values.tolist()))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,57 +18,97 @@ from tfproto.formats._rows import _frames
 from tfproto.formats._rows._frames import about_column, refusal
 from tfproto.formats._rows._pyarrow import pyarrow
 from tfproto.formats.examples._columns import Column, arrow_form, splits_of
-from tfproto.formats.examples._features import BYTES, NO_KIND, stored_values
+from tfproto.formats.examples._features import BYTES, NO_KIND, is_null, is_sequence, stored_values
 from tfproto.formats.tensors import Ragged
 
 _ROWS, _BYTES = 1 << 14, 1 << 18  # The most of a column that is worth converting at once.
 _STRINGS = (str, bytes, bytearray, memoryview)
 _STRING_TYPES = re.compile(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?")
-_ROWS_OR_BATCHES = (
-    "each dict of a list may be one row, or a batch of many. Write rows with "
-    "records.write(path, map(examples.from_dict, rows)), and batches with examples.write(path, iter(batches))"
+_ROW_OR_BATCH = (
+    "a dict among several may be one row, or a batch of many rows; "
+    "use examples.write_rows for rows, and examples.write_batches for batches"
+)
+_OTHER_INDEX = (
+    "its index has other keys than an earlier column's, or the same in another order; "
+    "align them with reindex, or pass series.to_numpy() to pair the rows by position"
 )
 
-Table: TypeAlias = tuple[dict[str, Column], int]
 Lose: TypeAlias = Callable[[ColumnError], object] | None
 
 
+class Table(NamedTuple):
+    """Rows that are ready to be serialized.
+
+    Attributes:
+        feature_lists: For SequenceExamples, a column with a row for each step, and the step at which each record
+            starts.
+    """
+
+    columns: dict[str, Column]
+    size: int
+    feature_lists: Mapping[str, tuple[Column, Array]] = {}
+
+
+# One array of each batch that a reader has made, by its id. A subclass of dict would be a plainer mark, but
+# JAX and Keras take one for a leaf, and would not look at its columns.
+_batch_arrays: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+
+def remember_batch(batch: dict[str, Any]) -> None:
+    """Let `write` know that a reader's dict holds columns, and is not one row."""
+    first = next(iter(batch.values()), None)
+    if isinstance(first, np.ndarray):
+        _batch_arrays[id(first)] = first
+
+
+def _is_our_batch(mapping: Mapping[str, Any]) -> bool:
+    for value in mapping.values():
+        if isinstance(value, Ragged) or id(value) in _batch_arrays:
+            return True
+        if isinstance(value, Mapping) and _is_our_batch(value):
+            return True
+    return False
+
+
 def tables_in(data: Any, lose: Lose = None) -> Iterator[Table]:
-    """Check the type of `data` now, and return an iterator over its columns, with their number of rows.
+    """Check the type of what `write` is given now, and return an iterator over its rows as tables.
 
     `lose` is told of an Arrow column whose large numbers would be rounded. If it returns, they are.
     """
-    if _is_table(data):
+    if is_table(data):
         return _split(data, lose)
     if isinstance(data, _STRINGS) or not isinstance(data, Iterable):
         raise _not_a_table(data)
-    if isinstance(data, Collection) or hasattr(data, "__getitem__"):
-        name = next((name for each in data if isinstance(each, Mapping) for name in each), None)
-        if name is not None and all(map(_may_be_row, data)):
-            raise refusal(name, _ROWS_OR_BATCHES)
-    return (table for each in data for table in _split(each, lose))
+    return tables_in_batches(map(_unless_ambiguous, data))
 
 
-def _may_be_row(item: Any) -> bool:
-    return isinstance(item, Mapping) and not any(type(v) is Ragged or _library_of(v) for v in item.values())
+def tables_in_batches(batches: Iterable[Any]) -> Iterator[Table]:
+    for batch in batches:
+        yield from _split(batch, None)
 
 
-def _is_table(data: Any) -> bool:
+def _unless_ambiguous(batch: Any) -> Any:
+    if isinstance(batch, Mapping) and not _is_our_batch(batch):
+        raise ColumnError(_ROW_OR_BATCH, column=str(next(iter(batch), "")))
+    return batch
+
+
+def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__") or _library_of(data) == "pandas"
 
 
 def _not_a_table(data: Any) -> TypeError:
     return TypeError(
         f"expected a dict of columns or an Arrow, polars or pandas table, not {type(data).__name__}; "
-        "to write one Example at a time, use from_dict and records.write"
+        "write dicts of values with examples.write_rows, and messages with records.write"
     )
 
 
 def _split(data: Any, lose: Lose) -> Iterator[Table]:
-    if not _is_table(data):
+    if not is_table(data):
         raise _not_a_table(data)
     if isinstance(data, Mapping):
-        yield _from_mapping(data, lose)
+        yield _from_sequences(data) if is_sequence(data) else _from_mapping(data, lose)
         return
     reader = _reader_of(data)
     for field in _frames.fields_of(reader.schema):
@@ -75,7 +116,7 @@ def _split(data: Any, lose: Lose) -> Iterator[Table]:
             _check_type(field.type)
     for table in _frames.with_index(_regrouped(reader), reader.schema):
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        yield _from_mapping(columns, lose)[0], table.num_rows
+        yield Table(_from_mapping(columns, lose).columns, table.num_rows)
 
 
 def _library_of(value: object) -> str:
@@ -133,7 +174,7 @@ def _regrouped(reader: Any) -> Iterator[Any]:
 
 
 def _from_mapping(data: Mapping[str, Any], lose: Lose) -> Table:
-    columns, sizes, keys = {}, {}, None
+    columns = {}
     for name, values in data.items():
         try:
             with about_column(name):
@@ -146,15 +187,49 @@ def _from_mapping(data: Mapping[str, Any], lose: Lose) -> Table:
             lose(error)
             with about_column(name):
                 columns[name] = _from_arrow(values, may_round=True)
-        sizes[len(values)] = name
-        if len(sizes) > 1:
-            reason = " but ".join(f"column {name!r} has {size} rows" for size, name in sizes.items())
+    size = _common_length(data.items())
+    _require_same_index(data)
+    return Table(columns, size)
+
+
+def _from_sequences(batch: Mapping[str, Any]) -> Table:
+    """Take a batch of SequenceExamples, as `read_batches` gives it."""
+    context, lists = batch.get("context", {}), batch.get("feature_lists", {})
+    feature_lists = {}
+    for name, ragged in lists.items():
+        with about_column(name):
+            if not isinstance(ragged, Ragged) or not ragged.splits:
+                raise TypeError(
+                    "a batch of feature lists is a Ragged; for one record, use examples.write_rows"
+                )
+            outer, *inner = ragged.splits
+            steps = Ragged._unchecked(inner, ragged.values) if inner else ragged.values
+            feature_lists[name] = _column_of(steps), outer
+    columns = _from_mapping(context, None).columns
+    return Table(columns, _common_length([*context.items(), *lists.items()]), feature_lists)
+
+
+def _common_length(columns: Iterable[tuple[str, Any]]) -> int:
+    first_name, length = None, 0
+    for name, values in columns:
+        if first_name is None:
+            first_name, length = name, len(values)
+        elif len(values) != length:
+            reason = f"column {first_name!r} has {length} rows but column {name!r} has {len(values)} rows"
             raise ColumnError(reason, column=name)
-        if hasattr(values, "iloc") and (values.index.name is not None or values.index.dtype.kind not in "iu"):
-            keys = values.index if keys is None else keys
-            if not keys.equals(values.index):
-                raise refusal(name, "its index has other keys than an earlier column's; join them first")
-    return columns, next(iter(sizes), 0)
+    return length
+
+
+def _require_same_index(columns: Mapping[str, Any]) -> None:
+    """pandas pairs the rows of two series by their keys, and everything else pairs them by position."""
+    index = None
+    for name, values in columns.items():
+        if not hasattr(values, "iloc"):
+            continue
+        if index is None:
+            index = values.index
+        elif not index.equals(values.index):
+            raise refusal(name, _OTHER_INDEX)
 
 
 def _column_of(values: Any) -> Column:
@@ -191,7 +266,7 @@ def _from_rows(rows: Sequence[Any]) -> Column:
     for number, row in enumerate(rows):
         before = len(flat)
         is_gap = nan_is_missing and isinstance(row, (float, np.floating)) and math.isnan(row)
-        if row is None or is_gap or type(row).__name__ == "NAType":
+        if is_gap or is_null(row):
             present[number] = False
         elif isinstance(row, (list, tuple)) and not (row and isinstance(row[0], (list, tuple, np.ndarray))):
             flat += row
