@@ -15,8 +15,8 @@ from tfproto.formats import checkpoints, examples, records
 WRITES = {
     "delimited": lambda path, texts: tfproto.write_delimited(path, (tfproto.OpDef(name=t) for t in texts)),
     "records": lambda path, texts: records.write(path, map(str.encode, texts)),
-    "examples": lambda path, texts: examples.write(path, ({"t": [text]} for text in texts)),
-    "shards": lambda path, texts: examples.write(path, ({"t": [text]} for text in texts), shards=2),
+    "examples": lambda path, texts: examples.write_batches(path, ({"t": [text]} for text in texts)),
+    "shards": lambda path, texts: examples.write_batches(path, ({"t": [text]} for text in texts), shards=2),
     "v1": lambda path, texts: checkpoints.save(path, ((text[:9], text) for text in texts), version=1),
     "v2": lambda path, texts: checkpoints.save(path, ((text[:9], text) for text in texts)),
 }

@@ -52,6 +52,7 @@ FORMATS = {
     ),
     "events": FileFormat("an event log", (), "tfproto.formats.events.Writer"),
     "checkpoint": FileFormat("a checkpoint", ("ckpt", "index"), "tfproto.formats.checkpoints.save"),
+    "snapshot": FileFormat("a tf.data snapshot", (), "tfproto.formats.snapshots.save"),
     "safetensors": FileFormat("a safetensors file", ("safetensors",), _CONVERT),
     "npz": FileFormat("a NumPy archive", ("npz",), _CONVERT),
     "parquet": FileFormat("a Parquet file", ("parquet", "pq"), _CONVERT),

@@ -179,7 +179,9 @@ def test_on_a_disk_writers_take_turns_and_readers_see_one_set_or_an_error(tmp_pa
 
 def test_a_writer_does_not_wait_for_itself(tmp_path):
     with pytest.raises(ExistsError, match="another writer"):
-        examples.write(tmp_path / "train", ({"id": [write(tmp_path, FIRST, 2)]} for _ in "a"), shards=2)
+        examples.write_batches(
+            tmp_path / "train", ({"id": [write(tmp_path, FIRST, 2)]} for _ in "a"), shards=2
+        )
 
 
 ORPHAN = """
@@ -193,7 +195,7 @@ def rows(first):
         os.kill(os.getpid(), signal.SIGKILL)
     yield {"id": [1]}
 signal.alarm(30)
-examples.write(sys.argv[1], rows(sys.argv[2] == "first"), shards=2)
+examples.write_batches(sys.argv[1], rows(sys.argv[2] == "first"), shards=2)
 """
 
 
@@ -207,7 +209,7 @@ def test_the_child_of_a_killed_writer_keeps_no_one_waiting(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "save", ["snapshots.save(to, rows())", "examples.write(to + '/a', rows(), shards=70)"]
+    "save", ["snapshots.save(to, rows())", "examples.write_batches(to + '/a', rows(), shards=70)"]
 )
 def test_a_child_that_exits_through_a_save_leaves_it_alone(tmp_path, save):
     program = f"""

@@ -326,7 +326,7 @@ def test_arguments_are_checked_by_the_call(tmp_path):
         examples.write(tmp_path / "a", {}, shards=0)
     with pytest.raises(TypeError, match="path"):
         examples.write(io.BytesIO(), {}, shards=2)
-    with pytest.raises(TypeError, match="records.write"):
+    with pytest.raises(TypeError, match=r"records\.write"):
         examples.write(tmp_path / "a", [tfproto.Example()])
     for reader in (read_arrow, examples.read_batches):
         with pytest.raises(FileNotFoundError):

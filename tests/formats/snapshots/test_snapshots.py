@@ -195,7 +195,9 @@ def test_several_snapshots_in_a_folder_are_listed():
         snapshots.open(FIXTURES)
 
 
-@pytest.mark.parametrize("elements", [[1, 1.5], [(1, 2), (1,)], [{"a": 1}, {"b": 1}], [], [{1: 1}]])
+@pytest.mark.parametrize(
+    "elements", [[1, 1.5], [(1, 2), (1,)], [{"a": 1}, {"b": 1}], [], [{1: 1}], [None, 1]]
+)
 def test_inconsistent_elements_leave_the_old_dataset(tmp_path, elements):
     snapshots.save(tmp_path, ["old"])
     before = sorted(os.listdir(tmp_path))
@@ -235,3 +237,43 @@ def test_elements_of_equal_size_keep_their_own_shapes_and_values(rows):
     folder = f"memory://{os.urandom(8).hex()}"
     snapshots.save(folder, elements)
     assert repr(list(snapshots.open(folder))) == repr(elements)
+
+
+@given(st.lists(st.tuples(st.text(max_size=2), st.integers(0, 2), st.floats()), min_size=1, max_size=12))
+def test_each_record_is_the_tensor_of_its_component(rows):
+    elements = [(text, np.full((size, 2), size, ">i2").T, number) for text, size, number in rows]
+    folder = f"memory://{os.urandom(8).hex()}"
+    snapshots.save(folder, elements)
+    stored = list(records.read(snapshots.open(folder).shards[0].files))
+    assert stored == [from_numpy(value).to_bytes() for element in elements for value in element]
+
+
+def test_a_dict_or_a_table_is_refused_and_its_rows_are_saved(tmp_path):
+    import pandas
+    import polars
+    import pyarrow
+
+    columns = {"x": [1, 2], "y": ["a", "b"]}
+    remedies = [
+        (
+            columns,
+            lambda table: (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)),
+        ),
+        (pandas.DataFrame(columns), lambda table: table.to_dict("records")),
+        (polars.DataFrame(columns), lambda table: table.to_dicts()),
+        (pyarrow.table(columns), lambda table: table.to_pylist()),
+    ]
+    for number, (table, rows_of) in enumerate(remedies):
+        folder = tmp_path / str(number)
+        with pytest.raises(TypeError, match="elements cannot be"):
+            snapshots.save(folder, table)
+        assert not folder.exists()
+        snapshots.save(folder, rows_of(table))
+        assert list(snapshots.open(folder)) == [{"x": 1, "y": b"a"}, {"x": 2, "y": b"b"}]
+
+
+@pytest.mark.parametrize("name", ["train.tfrecord", "train.npz", "train.gz"])
+def test_another_formats_name_is_refused(tmp_path, name):
+    with pytest.raises(ValueError, match="the name means"):
+        snapshots.save(tmp_path / name, [1])
+    assert not os.listdir(tmp_path)

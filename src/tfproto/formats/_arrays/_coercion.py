@@ -91,6 +91,8 @@ def uncast(value: Any) -> Array:
     """Return an array of a caller's values, of objects wherever NumPy's own choice could change one."""
     if type(value) is np.ndarray:
         return value
+    if isinstance(value, (int, float, np.number)):
+        return np.asarray(value)
     leaf = value
     while isinstance(leaf, (list, tuple)) and leaf:
         leaf = leaf[0]

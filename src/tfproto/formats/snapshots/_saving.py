@@ -8,17 +8,15 @@ from contextlib import suppress
 from typing import Any
 
 from tfproto._facade import _message_files
+from tfproto._io import _names
 from tfproto._io._location import AnyPath, Location
 from tfproto._io._storage import draft_name
-from tfproto.errors import Error, Remedy, UnsupportedError, UsageError
+from tfproto.errors import Error
 from tfproto.formats import records
-from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._finding._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats._recordio import _compression
 from tfproto.formats._saving import _commit
-from tfproto.formats.snapshots import _folder, _structure
-from tfproto.formats.snapshots._structure import Sparse, Spec
-from tfproto.formats.tensors import Ragged
+from tfproto.formats.snapshots import _encoding, _folder, _structure
 from tfproto.pb.tensorflow import StructuredValue
 from tfproto.pb.tensorflow.data.experimental import SnapshotMetadataRecord
 
@@ -37,7 +35,12 @@ def save(path: AnyPath, elements: Iterable[Any], *, compression: str | None = No
 
     Raises:
         ValueError: The elements differ in their nesting or dtypes, or do not fit `spec`.
+        TypeError: `elements` is a dict or a table, which does not iterate by row.
+        UsageError: The name is that of another format, such as `train.tfrecord`.
     """
+    _names.format_to_write(path, "snapshot")
+    _encoding.check_elements(elements)
+    encoder = _encoding.Encoder(spec)
     folder, compression = Location(path).absolute(), _compression.checked_name(compression)
 
     def remove_run(token: str) -> bool:
@@ -58,8 +61,8 @@ def save(path: AnyPath, elements: Iterable[Any], *, compression: str | None = No
         metadata = SnapshotMetadataRecord(run_id=run.name, version=2, finalized=True)
         data = run / "00000000.shard/00000000.snapshot"
         try:
-            with records.Writer(data, compression=compression) as writer:
-                spec, metadata.num_elements = _write_elements(writer, elements, spec)
+            records.write(data, encoder.records(elements), compression=compression)
+            spec, metadata.num_elements = encoder.spec(), encoder.count
             metadata.dtype.extend(leaf.stored_dtype for leaf in _structure.leaves(spec))
             metadata.creation_timestamp = time.time_ns() // 1000
             encoded = _structure.encode_spec(spec)
@@ -103,35 +106,3 @@ def _commit_run(
         save.put(spec_path, contents[SNAPSHOT_SPEC])
         old_copy.remove()
         new_copy.remove()
-
-
-def _write_elements(writer: records.Writer, elements: Iterable[Any], given: Any) -> tuple[Any, int]:
-    structure, specs, count = given, list(_structure.leaves(given)), 0
-    if not all(isinstance(spec, Spec) for spec in specs):
-        raise TypeError("spec must be a structure of snapshots.Spec")
-    if any(spec.kind == "variant" for spec in specs):
-        raise UnsupportedError("optional and TensorArray components can be read, but not saved")
-    for element in elements:
-        with about(f"element {count}"):
-            structure = element if structure is None else structure
-            if _structure.outline(element) != _structure.outline(structure):
-                raise ValueError("it is not nested as the earlier elements or the spec are")
-            for number, value in enumerate(_structure.leaves(element)):
-                if not isinstance(value, (Ragged, Sparse)):
-                    value = as_array(value, None if given is None else specs[number].dtype)[0]
-                found = _structure.spec_of(value)
-                if number == len(specs):
-                    specs.append(found)
-                elif found != specs[number]:
-                    wider = _structure.widened(specs[number], found)
-                    if given is None:
-                        specs[number] = wider
-                    elif found.kind == "dense" and wider != specs[number]:
-                        raise ValueError(f"a component is {found}, but the spec has {specs[number]}")
-                writer.write(_structure.to_tensor(value))
-        count += 1
-    if not specs:
-        remedy = Remedy("spec", ..., "if there are no elements")
-        raise UsageError("a dataset needs one component or more", remedies=[remedy])
-    (spec,) = _structure.nested(structure, ([each] for each in specs), 1)
-    return spec, count

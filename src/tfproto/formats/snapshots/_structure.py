@@ -95,13 +95,6 @@ def nested(structure: Any, columns: Iterator[Iterable[Any]], count: int) -> Iter
     return map(structure._make, rows) if hasattr(structure, "_make") else rows
 
 
-def outline(structure: Any) -> Any:
-    """Return a value that is equal for structures that nest alike."""
-    if isinstance(structure, Mapping):
-        return {key: outline(item) for key, item in structure.items()}
-    return tuple(map(outline, structure)) if isinstance(structure, tuple) else structure is None
-
-
 @functools.cache
 def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     """Make the class of a stored named tuple. It has no importable name, so it pickles by its definition."""
