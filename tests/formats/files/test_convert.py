@@ -329,15 +329,20 @@ def test_what_is_not_a_feature_is_refused_for_parquet_however_late(more, is_firs
     assert not os.path.exists("a.parquet")
 
 
-def test_a_column_that_spark_moved_into_folder_names_is_named():
-    for year in (2020, 2021):
-        os.makedirs(f"data/year={year}")
-        examples.write(f"data/year={year}/part-00000.tfrecord", {"x": [1]})
-    for source in ("data", "data/*/*"):
-        assert files.convert(source, "a.tfrecord", force=True, strict=False).lost == [
-            "column 'year' was left out, since it is only in the names of folders"
+def test_a_column_that_spark_moved_into_folder_names_is_kept_in_examples():
+    records.write("data/year=2020/part-00000", [examples.from_dict({"x": 1})])
+    for source in ("data", "data/*/part-*"):
+        assert files.convert(source, "a.tfrecord", force=True).lost == []
+        assert list(records.read("a.tfrecord", tfproto.Example)) == [
+            examples.from_dict({"x": 1, "year": 2020})
         ]
-    assert files.convert("data/year=2020", "b.tfrecord", strict=True).count == 1
+
+
+def test_other_records_cannot_keep_such_a_column():
+    records.write("data/year=2020/part-00000", [b"\xff"])
+    with pytest.raises(tfproto.UnsupportedError, match="column 'year' would be left out"):
+        files.convert("data", "a.tfrecord")
+    assert files.convert("data/year=2020", "b.tfrecord").count == 1
 
 
 @pytest.mark.parametrize("content", [bz2.compress(b"x"), b"\x01\x02\x03" * 20], ids=["bzip2", "destroyed"])

@@ -55,3 +55,15 @@ def with_one_type_each(per_file: Sequence[Columns], types: Mapping[str, type]) -
         return value
 
     return [tuple((name, converted(name, value)) for name, value in columns) for columns in per_file]
+
+
+def add_features(message: Any, columns: Columns) -> None:
+    """Give an Example, or a SequenceExample's context, each of the columns that it has no feature for."""
+    features = (message.features if hasattr(message, "features") else message.context).feature
+    for name, value in columns:
+        if value is None or name in features:
+            continue
+        if isinstance(value, int):
+            features[name].int64_list.value.append(value)
+        else:
+            features[name].bytes_list.value.append(value.encode(errors="surrogateescape"))

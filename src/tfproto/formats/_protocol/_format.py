@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 
 from tfproto._io._location import Location
 from tfproto.errors import Remedy, UnsupportedError, UsageError
-from tfproto.formats._finding import _datasets, _shards
+from tfproto.formats._finding import _datasets
 from tfproto.formats._finding._found import Found, places
 from tfproto.formats._finding._listing import File
 from tfproto.formats._finding._walk import Walk
@@ -200,12 +200,6 @@ class ShardedFormat(Format):
         if not dataset.files:
             raise Location(contents.given.path).not_found(f"No {self.kind} file in")
         return dataset
-
-    def lose_partitions(self, found: Found, job: Job) -> None:
-        """Spark takes a column out of the files when it deals rows among folders such as `year=2020`."""
-        columns = {name for shard in _shards.of_found(found) for name, _ in shard.columns}
-        for column in sorted(columns):
-            job.lose(f"column {column!r}", "left out, since it is only in the names of folders")
 
 
 def is_descriptor(target: Location) -> bool:

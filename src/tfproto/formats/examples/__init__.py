@@ -9,6 +9,7 @@ from tfproto import _moved
 from tfproto.formats.examples._arrow_reader import read_arrow
 from tfproto.formats.examples._batches import Fixed, Variable, parse, read_batches
 from tfproto.formats.examples._census import infer
+from tfproto.formats.examples._dask import read_dask
 from tfproto.formats.examples._features import from_dict, to_dict
 from tfproto.formats.examples._writing import write, write_batches, write_rows
 from tfproto.formats.tensors import Ragged
@@ -22,6 +23,7 @@ __all__ = [
     "parse",
     "read_arrow",
     "read_batches",
+    "read_dask",
     "to_dict",
     "write",
     "write_batches",

@@ -46,16 +46,28 @@ def read_arrow(
         >>> examples.read_arrow("memory://arrow/a.tfrecord").read_all().to_pydict()
         {'label': [[1], [2]], 'tags': [[b'a', b'b'], None]}
     """
+    return arrow_reader(paths, features, batch_size, max_size)
+
+
+def arrow_reader(
+    paths: Sources,
+    features: Mapping[str, Fixed | Variable] | None,
+    batch_size: int,
+    max_size: int,
+    known_kinds: Mapping[str, int] | None = None,
+) -> pyarrow.RecordBatchReader:
+    """Do the work of `read_arrow`. Given the kinds of the features, there is no need to look for them first."""
     require_extra("arrow", "pyarrow")
     _sources.check_batch_size(batch_size)
-    kinds: dict[str, int] = {}
+    kinds = dict(known_kinds or {})
     wants = None if features is None else wants_of(features)
     decoder = Decoder(wants, ONLY_FEATURES if wants is None else FEATURES, kinds, arrow=True)
     dataset = _sources.Dataset(paths, max_size, decoder)
     with ExitStack() as stack:
         if features is None:
-            dataset.sources = [_rereadable(each, stack) for each in dataset.sources]
-            kinds.update(dataset.kinds())
+            if known_kinds is None:
+                dataset.sources = [_rereadable(each, stack) for each in dataset.sources]
+                kinds.update(dataset.kinds())
             types = {name: pyarrow.large_list(_value_type(kind)) for name, kind in kinds.items()}
         else:
             types = {name: _type_of(spec) for name, spec in features.items()}

@@ -14,6 +14,7 @@ from tfproto._wire import MAX_SIZE
 from tfproto.errors import Remedy, TruncatedError, UnrecognisedError, UsageError
 from tfproto.formats._finding import _listing
 from tfproto.formats._finding._found import Found, places, with_files
+from tfproto.formats._finding._recognition import RECORDS
 from tfproto.formats._protocol._format import Format
 from tfproto.formats.files import _contents
 from tfproto.formats.files._formats import BY_KIND, FOLDER, FORMATS, Kind
@@ -206,7 +207,8 @@ def _chief_in(contents: _contents.Contents, formats: list[Format]) -> Found:
     """A folder is taken for the chief thing in it. Most have more, which `describe` lists and `verify` reads."""
     given = contents.given
     may_be_prefix = not (contents.is_folder or contents.walk.is_pattern)
-    if may_be_prefix and (found := _at_prefix(given, formats)):
+    has_records = may_be_prefix and any(found.kind == RECORDS for found in contents.all)
+    if may_be_prefix and not has_records and (found := _at_prefix(given, formats)):
         return found
     for format in formats:
         if found := format.choose(contents):

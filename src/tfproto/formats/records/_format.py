@@ -16,7 +16,7 @@ from tfproto import _wire
 from tfproto._io._location import Location
 from tfproto._wire import _unknown
 from tfproto.errors import DecodeError, Error, LimitError
-from tfproto.formats._finding import _datasets, _journal, _listing, _recognition
+from tfproto.formats._finding import _datasets, _journal, _listing, _partitions, _recognition, _shards
 from tfproto.formats._finding._found import Found, message_class, places
 from tfproto.formats._finding._listing import File
 from tfproto.formats._protocol._checking import Checking
@@ -111,12 +111,26 @@ class RecordFormat(ShardedFormat):
     def items(self, found: Found, job: Job) -> Iterator[Any]:
         if found.message is None and next(self.messages(found, job), None) is None:
             return iter(())
-        self.lose_partitions(found, job)
+        if self._keeps_partitions(found, job):
+            return _with_partitions(found, job.meter)
         return _reader.read(places(found), message_class(found), max_size=found.max_size)
 
     def messages(self, found: Found, job: Job) -> Iterator[bytes]:
-        self.lose_partitions(found, job)
+        if self._keeps_partitions(found, job):
+            return (message.SerializeToString() for message in _with_partitions(found, job.meter))
         return records_of(found, job.meter)
+
+    def _keeps_partitions(self, found: Found, job: Job) -> bool:
+        """Spark takes a column out of the files when it deals rows among folders such as `year=2020`.
+
+        Tell whether there are such columns, and the messages can take them back as features.
+        """
+        columns = {name for shard in _shards.of_found(found) for name, _ in shard.columns}
+        if found.message in (tfproto.Example, tfproto.SequenceExample):
+            return bool(columns)
+        for column in sorted(columns):
+            job.lose(f"column {column!r}", "left out, since it is only in the names of folders")
+        return False
 
     def describe(self, found: Found, job: Job) -> Summary:
         return summary_of(records_of(found, job.meter), found)
@@ -157,6 +171,15 @@ def _position(error: Error | OSError, files: list[Location]) -> int:
 
 def records_of(found: Found, meter: Meter) -> Iterator[bytes]:
     return chain.from_iterable(batch.records for batch in _batches(places(found), found.max_size, meter))
+
+
+def _with_partitions(found: Found, meter: Meter) -> Iterator[Any]:
+    """Yield Examples or SequenceExamples, with the columns of their folders where they have no such features."""
+    for shard in _shards.of_found(found):
+        for batch in _batches([shard.file], found.max_size, meter):
+            for message in _record_runs.parsed(batch, message_class(found)):
+                _partitions.add_features(message, shard.columns)
+                yield message
 
 
 def _batches(files: list[Location], max_size: int, meter: Meter) -> Iterator[Batch]:

@@ -18,7 +18,7 @@ from tfproto._io._location import AnyPath, Location
 from tfproto._io._prefetch import overlapped
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
-from tfproto.formats._finding import _sources
+from tfproto.formats._finding import _partitions, _sources
 from tfproto.formats._finding._shards import Part, Shard, to_part
 from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats._recordio._crc import crc
@@ -275,7 +275,13 @@ def split(paths: AnyPath | Iterable[AnyPath], *, part_size: int = 128 << 20) -> 
             first = stop
         return parts
 
-    shards = [shard._replace(file=shard.file.absolute()) for shard in _whole_files(paths)]
+    shards = _whole_files(paths)
+    # A part is read without the others, so this is the last chance to give a column one type in all of them.
+    columns = _partitions.with_one_type_each([shard.columns for shard in shards], {})
+    shards = [
+        shard._replace(file=shard.file.absolute(), columns=own)
+        for shard, own in zip(shards, columns, strict=True)
+    ]
     return list(chain.from_iterable(overlapped(parts_of, shards, lambda shard: shard.file, _HELD_BY_A_WALK)))
 
 
