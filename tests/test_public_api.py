@@ -16,7 +16,7 @@ import tfproto
 from tests._facade import every_message
 from tfproto._facade import _methods
 from tfproto.cli._commands import app
-from tfproto.formats._arrays._info import Tensors
+from tfproto.formats.files import TensorSet
 
 PINNED = Path(__file__).with_name("public_api.txt")
 FORMATS = [
@@ -54,8 +54,8 @@ def object_lines(name, value):
     yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:] if issubclass(base, Exception))
     yield from (f"{name}.{field}" for field in inspect.get_annotations(value) if not field.startswith("_"))
     shared = vars(tfproto.MessageOrBuilder) if value in (tfproto.Message, tfproto.Builder) else {}
-    if issubclass(value, Tensors):
-        shared = vars(Tensors)
+    if issubclass(value, TensorSet):
+        shared = vars(TensorSet)
     for member, item in {**shared, **vars(value)}.items():
         if member == "__init__" or not member.startswith("_"):
             is_function = isinstance(item, classmethod) or inspect.isfunction(item)

@@ -332,9 +332,8 @@ def test_a_fault_is_still_the_exit_status_under_head(tmp_path):
 
 def test_diff_compares_a_slot_of_which_one_slice_is_stored(command):
     assert command("diff weights/tf1_optimizers weights/tf1_optimizers") == "0 of 60 tensors differ\n"
-    command("convert weights/tf1_optimizers copy --no-strict")
-    differences = json.loads(command("diff weights/tf1_optimizers copy --json", status=1))["differences"]
-    assert {(each["kind"], "/part_" in each["name"]) for each in differences} == {("removed", True)}
+    command("convert weights/tf1_optimizers copy.safetensors")
+    assert command("diff weights/tf1_optimizers copy.safetensors") == "0 of 60 tensors differ\n"
 
 
 def test_feature_lists_that_start_late_are_not_hidden(command):

@@ -318,7 +318,9 @@ def diff(
         files.identify(_input(path), **_reading(kind, type, ignore_unknown, max_size))
         for path in (first, second)
     ]
-    if _diff.write(found, weights, tags, json, only_fields=bool(type)):
+    comparison = files.diff(found[0], found[1], weights=weights, tags=tags, only_fields=bool(type))
+    _diff.write(comparison, json)
+    if not comparison.same:
         raise typer.Exit(FAULT)
 
 
@@ -340,6 +342,18 @@ def convert(
     split: Split = None,
     tags: Tags = None,
     weights: Weights = False,
+    freeze: Annotated[
+        bool, typer.Option("--freeze", help="Write a model as one self-contained graph.")
+    ] = False,
+    signature: Annotated[
+        str | None, typer.Option(metavar="KEY", help="With --freeze: the signature, if not the default one.")
+    ] = None,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="With --freeze: an output or node to keep, or NEW=NAME. May be repeated."
+        ),
+    ] = None,
     compression: Annotated[
         str | None, typer.Option(metavar="NAME", help="For TFRecord: none, gzip, zlib or snappy.")
     ] = None,
@@ -369,6 +383,9 @@ def convert(
             split=split,
             shards=shards,
             weights=weights,
+            freeze=freeze,
+            signature=signature,
+            outputs=_outputs(outputs) if outputs else None,
             force=force,
             strict=strict,
             tags=tags,
@@ -376,3 +393,10 @@ def convert(
             **_reading(kind, type, ignore_unknown, max_size),
         )
     _verdicts.write_conversion(written)
+
+
+def _outputs(given: list[str]) -> list[str] | dict[str, str]:
+    """Return the values of --outputs as a list, or by their new names if any has the form NEW=NAME."""
+    if not any("=" in each for each in given):
+        return given
+    return {each.partition("=")[0]: each.rpartition("=")[2] for each in given}

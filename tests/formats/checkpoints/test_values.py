@@ -147,6 +147,53 @@ def test_an_edit_cannot_take_from_a_model_what_it_restores(model, changes):
     assert models.open(model).missing_variables() == []
 
 
+@pytest.mark.parametrize(("source", "name"), [("keras3_export", "scale/mean"), ("keras2_saved", "variance")])
+def test_a_weight_that_the_graph_has_a_copy_of_is_not_changed_in_vain(tmp_path, source, name):
+    folder = shutil.copytree(TRAINED / source, tmp_path / "model")
+    values, before = {name: models.open(folder).weights()[name] + 1}, contents(folder)
+    apart = checkpoints.edit(folder, tmp_path / "apart", values=values)
+    for call in (
+        lambda: checkpoints.edit(folder, folder, values=values),
+        lambda: checkpoints.save(folder / "variables/variables", checkpoints.open(apart)),
+        lambda: files.convert(apart, folder / "variables/variables", force=True),
+    ):
+        with pytest.raises(UsageError, match=f"changing '{name}' would not change.*constant 'Const"):
+            call()
+    assert contents(folder) == before
+    checkpoints.edit(folder, folder, values=values, strict=False)
+    assert checkpoints.diff(folder, apart) == []
+
+
+@pytest.mark.parametrize("source", ["keras3_export", "keras2_saved"])
+def test_every_other_weight_of_such_a_model_can_be_changed(tmp_path, source):
+    folder = shutil.copytree(TRAINED / source, tmp_path / "model")
+    weights = models.open(folder).weights().load()
+    values = {name: value + 1 for name, value in weights.items() if "/" in name and "scale" not in name}
+    changed = checkpoints.diff(TRAINED / source, checkpoints.edit(folder, folder, values=values))
+    assert len(changed) == len(values) == 8
+
+
+@pytest.mark.live
+@pytest.mark.parametrize(
+    ("axis", "dtype", "is_adapted"), [(None, "float32", False), (-1, "mixed_float16", True)]
+)
+def test_a_copy_is_known_though_it_is_one_number_or_was_cast(tf, tmp_path, axis, dtype, is_adapted):
+    scale = tf.keras.layers.Normalization(axis=axis, dtype=dtype, name="scale")
+    if is_adapted:
+        scale.adapt(np.float32([[0.1, 0.7], [0.3, 0.2]]))
+    model = tf.keras.Sequential(
+        [tf.keras.Input((2,)), scale, tf.keras.layers.Dense(2, name="out")], name="net"
+    )
+    model.export(str(tmp_path), verbose=False)
+    weights = models.open(tmp_path).weights().load()
+    (mean,) = (name for name in weights if name.endswith("mean"))
+    with pytest.raises(UsageError, match="computes with a copy"):
+        checkpoints.edit(tmp_path, tmp_path, values={mean: weights[mean] + np.float32(1)})
+    # The bias is all zeros, as the mean of a layer that was not adapted is.
+    checkpoints.edit(tmp_path, tmp_path, values={"net/out/bias": [5, 6], "net/out/kernel": [[0, 0], [0, 0]]})
+    assert tf.saved_model.load(str(tmp_path)).serve([[1.0, 1.0]]).numpy().tolist() == [[5, 6]]
+
+
 @corpus.each("models", lambda entry: entry["kind"] == "SavedModel" and entry.get("variables"))
 def test_a_model_takes_back_its_own_variables(tmp_path, path, expected):
     folder = shutil.copytree(path, tmp_path / "model")

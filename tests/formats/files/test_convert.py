@@ -210,16 +210,7 @@ def test_damage_in_the_source_leaves_no_target(take):
     assert len(os.listdir()) == 2
 
 
-def test_weights_go_under_the_models_names_and_large_constants_are_named(take):
-    take("models/tf1_two_tag_sets", "model")
-    saved = tfproto.load("model/saved_model.pb", tfproto.SavedModel)
-    table = {"dtype": "DT_FLOAT", "tensor_shape": {"dim": [{"size": 5000}]}}
-    saved.meta_graphs[0].graph_def.node.add(
-        name="table", op="Const", attr={"value": tfproto.AttrValue(tensor=table)}
-    )
-    tfproto.save(saved, "model/saved_model.pb")
-    (lost,) = files.convert("model", "a.npz", weights=True, strict=False).lost
-    assert "'table' was left out" in lost and "float32[5000]" in lost
+def test_weights_go_under_the_models_names():
     files.convert(corpus.FIXTURES / "checkpoints/v2_object", "b.safetensors", weights=True, strict=True)
     assert not any(
         "ATTRIBUTES" in name or "counter" in name for name in safetensors.numpy.load_file("b.safetensors")
@@ -300,9 +291,16 @@ def test_a_upath_and_a_name_with_brackets_are_paths_like_any_other():
         assert len(files.verify(root).checked) == 3
 
 
-def test_a_slot_of_which_tensorflow_stored_one_slice_is_named():
-    lost = files.convert(corpus.FIXTURES / "weights/tf1_optimizers", "a.npz", strict=False).lost
-    assert "'hidden/kernel/l/part_0/Adam' was left out, since the checkpoint has only one slice of it" in lost
+def test_a_slot_of_which_tensorflow_stored_one_slice_is_carried():
+    source, slot = checkpoints.open(corpus.FIXTURES / "weights/tf1_optimizers"), "hidden/kernel/l/part_1/Adam"
+    stored = source.read(slot, slice(2, 4))
+    assert source.load()[slot].shape == stored.shape == (2, 3)
+    notes = files.convert(source.prefix, "a.npz").lost
+    assert f"{slot!r} was written as the one slice that the checkpoint has of it" in notes
+    np.testing.assert_array_equal(np.load("a.npz")[slot], stored)
+    for prefix in (files.convert(source.prefix, "b.ckpt").path, checkpoints.save("c.ckpt", source)):
+        assert checkpoints.open(prefix).info(slot) == source.info(slot)
+        assert checkpoints.diff(source, prefix) == []
 
 
 def test_a_slot_of_a_variable_with_one_part_is_whole():

@@ -20,11 +20,12 @@ import numpy as np
 from tfproto._io import _files
 from tfproto.errors import DecodeError
 from tfproto.formats._protocol._format import Format, Writer
-from tfproto.formats._protocol._tensor_sets import InMemory, carried
+from tfproto.formats._protocol._tensor_formats import writable_tensors
+from tfproto.formats._protocol._tensor_sets import TensorSet
 
 
 def write(tensors, target, job):
-    names = carried(tensors, job, "toy", lambda info: None if info.dtype == "int64" else info.dtype)
+    names = writable_tensors(tensors, job, "toy", lambda name, info: None if info.dtype == "int64" else info.dtype)
     with _files.writing(target) as file:
         file.write(b"TOY\\0" + json.dumps({name: tensors[name].tolist() for name in names}).encode())
     return len(names)
@@ -41,7 +42,7 @@ class ToyFormat(Format):
     def tensors(self, found, job):
         with _files.reading(found.path) as file:
             try:
-                return InMemory({name: np.array(values) for name, values in json.loads(file.read()[4:]).items()})
+                return TensorSet({name: np.array(values) for name, values in json.loads(file.read()[4:]).items()})
             except ValueError:
                 raise DecodeError("a broken toy") from None
 

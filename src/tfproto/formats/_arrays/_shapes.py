@@ -22,9 +22,13 @@ _MAX_EXTENT = 2**58  # NumPy refuses a shape whose non-zero sizes overflow its b
 
 def known(proto: Any) -> Shape:
     """Return the shape of a stored tensor, which must be fully known and fit for NumPy."""
-    shape = tuple([dim.size for dim in proto.dim[:]])
     if proto.unknown_rank:
         raise DecodeError("a stored tensor has an unknown rank")
+    return checked(tuple([dim.size for dim in proto.dim[:]]))
+
+
+def checked(shape: Shape) -> Shape:
+    """Return a shape that was read from a file, if it is fully known and fit for NumPy."""
     if shape and min(shape) < 0:
         raise DecodeError(f"a stored tensor has a negative or unknown dimension: {list(shape)}")
     if len(shape) > _MAX_RANK:

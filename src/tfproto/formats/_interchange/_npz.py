@@ -26,10 +26,11 @@ from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._finding._found import Found
 from tfproto.formats._finding._listing import File
-from tfproto.formats._protocol import _tensor_sets
+from tfproto.formats._interchange import _bookkeeping
 from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._format import Job, Writer
-from tfproto.formats._protocol._tensor_sets import RUN_SIZE, Listed, TensorFormat, TensorSet
+from tfproto.formats._protocol._tensor_formats import TensorFormat, is_unicode, writable_tensors
+from tfproto.formats._protocol._tensor_sets import RUN_SIZE, TensorSet, scan_each, value_shape
 
 _START = re.compile(rb"PK\x03\x04.{26}[^\x00]{0,1000}?\.npy", re.DOTALL)
 # What zipfile and NumPy raise for a damaged archive or header. NotImplementedError is a RuntimeError.
@@ -42,9 +43,12 @@ _MOST_PADDING = 1 << 27
 _STRING_SIZE = 100  # The memory that it takes to make a `bytes` of each string, however short.
 
 
-class _Archive(Listed):
+class NpzFile(TensorSet):
+    """The arrays of an npz file."""
+
     def __init__(self, path: str, max_size: int) -> None:
-        super().__init__()
+        self._infos: dict[str, TensorInfo] = {}
+        super().__init__(self._infos)
         self._path, self._max_size = path, max_size
         self._members: dict[str, zipfile.ZipInfo] = {}
         with self._translated(), ExitStack() as stack:
@@ -90,8 +94,8 @@ class _Archive(Listed):
         except TypeError as error:
             self.left_out[name] = str(error)
         else:
-            shape = _shapes.known(_shapes.to_proto(shape))
-            self._index[name] = TensorInfo(name, dtype.name, shape, needed if dtype.is_numeric else None, ())
+            shape = _shapes.checked(shape)
+            self._infos[name] = TensorInfo(name, dtype.name, shape, needed if dtype.is_numeric else None, ())
 
     def _open(self, name: str, strings: int = 0) -> IO[bytes]:
         member = self._members[name]
@@ -100,16 +104,23 @@ class _Archive(Listed):
             raise _wire.too_large(size, self._max_size, f"compressed member, {name!r},")
         return self._zip.open(member)
 
+    def info(self, name: str) -> TensorInfo:
+        return self._infos[name]
+
     def __getitem__(self, name: str) -> Array:
-        info = self._index[name]
+        info = self._infos[name]
         strings = math.prod(info.shape) if info.dtype == _dtypes.STRING.name else 0
         with self._translated(), self._open(name, strings) as stream:
-            return as_array(npy.read_array(stream, allow_pickle=False))[0]
+            stored = npy.read_array(stream, allow_pickle=False)
+            if stored.dtype.kind == "S" and _bookkeeping.is_bookkeeping(name, info):
+                # An object graph may end in a zero byte, which NumPy would take for padding.
+                return _raw.objects([stored.tobytes()], ())
+            return as_array(stored)[0]
 
     def scan(self, name: str) -> Iterator[Array]:
         with self._translated(), self._open(name) as stream:
             shape, is_column_major, stored = _read_header(stream)
-            if is_column_major:
+            if is_column_major or not shape:
                 yield from super().scan(name)
                 return
             missing = math.prod(shape) * stored.itemsize
@@ -164,39 +175,41 @@ class _Forward(io.RawIOBase):
         return memoryview(data).nbytes
 
 
-def _write(source: TensorSet, target: Location, job: Job) -> int:
-    def cannot_hold(info: TensorInfo) -> str | None:
-        name, dtype = info.name, _dtypes.BY_NAME[info.dtype]
+def write(source: TensorSet, target: Location, job: Job) -> int:
+    """Write an npz file without compression, and return how many tensors it holds."""
+
+    def cannot_hold(name: str, info: TensorInfo) -> str | None:
+        dtype = _dtypes.BY_NAME[info.dtype]
         is_taken = _member_name(name) != name and _member_name(name) in source
-        if is_taken or "\0" in name or not _tensor_sets.is_unicode(name):
+        if is_taken or "\0" in name or not is_unicode(name):
             return "its name"
         if dtype is _dtypes.STRING:
-            return _unfit_strings(source[name])
+            return None if _bookkeeping.is_bookkeeping(name, info) else _unfit_strings(source[name])
         return None if dtype.is_numeric and not dtype.is_narrow else dtype.name
 
-    names = _tensor_sets.carried(source, job, "npz", cannot_hold)
+    infos = writable_tensors(source, job, "npz", cannot_hold)
     with _files.writing(target) as file, zipfile.ZipFile(_Forward(file), "w") as archive:
-        for name in names:
-            info, written_as = source.info(name), _member_name(name)
+        for name, runs in scan_each(source, infos):
+            dtype, written_as = _dtypes.BY_NAME[infos[name].dtype], _member_name(name)
             if written_as != name:
                 why = "since its name leads out of the archive's folder"
                 job.changed.append(f"{name!r} was written as {written_as!r}, {why}")
             with archive.open(f"{written_as}.npy", "w", force_zip64=True) as member:
-                if info.dtype == _dtypes.STRING.name:
+                if dtype is _dtypes.STRING:
                     npy.write_array(member, source[name].astype("S"), allow_pickle=False)
                     continue
-                descr = _dtypes.BY_NAME[info.dtype].numpy.newbyteorder("<").str
-                header = {"descr": descr, "fortran_order": False, "shape": info.shape}
+                descr = dtype.numpy.newbyteorder("<").str
+                header = {"descr": descr, "fortran_order": False, "shape": value_shape(infos[name])}
                 npy.write_array_header_1_0(member, header)
-                for run in source.scan(name):
+                for run in runs:
                     member.write(_raw.stored_bytes(run).data)
                     job.meter.add(run.nbytes)
-    return len(names)
+    return len(infos)
 
 
 class NpzFormat(TensorFormat):
     kind = "npz"
-    writers = (Writer(kind, "tensors", _write, "tensor"),)
+    writers = (Writer(kind, "tensors", write, "tensor"),)
 
     def locate(self, file: File) -> Found | None:
         fits = _START.match(file.head) or (
@@ -208,10 +221,11 @@ class NpzFormat(TensorFormat):
         return file.claim(self.kind) if _names.format_of(file.place) == self.kind else None
 
     def tensors(self, found: Found, job: Job) -> TensorSet:
-        return _Archive(found.path, found.max_size)
+        tensors = NpzFile(found.path, found.max_size)
+        _bookkeeping.refuse_choosing_weights(tensors, job, found.path)
+        return tensors
 
     def verify(self, found: Found, checking: Checking) -> None:
-        archive = _Archive(found.path, found.max_size)
-        with archive:
+        with NpzFile(found.path, found.max_size) as archive:
             checking.read_tensors(archive, found.path)
             archive.read_left_out()

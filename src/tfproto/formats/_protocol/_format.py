@@ -145,6 +145,10 @@ class Format(abc.ABC):
         """Refuse a target whose writing would break something of this kind, even if the caller forces it."""
         return None
 
+    def check_conversion(self, found: Found, target: Location, writer: Writer, job: Job) -> None:
+        """Tell the job of any part of a source of this kind that is not in what the writer is given."""
+        return None
+
     def shadowed(self, target: Location, writer: Writer, job: Job) -> list[Location]:
         """Return the files of this kind that writing a target would remove, or hide from their readers."""
         return []

@@ -1,46 +1,95 @@
-"""Named tensors, whichever kind of file holds them."""
+"""Tensors by name, whichever kind of file holds them."""
 
 from __future__ import annotations
 
+import difflib
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
-from tfproto.errors import Remedy, UnsupportedError
-from tfproto.formats._arrays import _dtypes
-from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._arrays._info import TensorInfo, Tensors
-from tfproto.formats._finding._found import Found
-from tfproto.formats._protocol._format import Format, Job, Summary
-
-if TYPE_CHECKING:
-    from tfproto.formats._protocol._checking import Checking
+from tfproto.errors import Remedy
+from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._dtypes import Array, DType
+from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._arrays._shapes import Shape
 
 RUN_SIZE = 1 << 22
+"""About how many bytes of a tensor `scan` gives at a time."""
+SMALL_SIZE = 1 << 16
+"""Tensors of up to this many bytes are read many at a time."""
+
+OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+"""The name of the string in which a TF2 checkpoint keeps its object graph."""
+ATTRIBUTES = "/.ATTRIBUTES/"
+"""In a TF2 checkpoint's key, this stands between an object's path and the name of one of its attributes."""
+VARIABLE = "VARIABLE_VALUE"
+"""The attribute that holds a variable's value."""
+
+_PART_OF_VARIABLE = re.compile(r"/part_\d+/")
+_Self = TypeVar("_Self", bound="TensorSet")
 
 
-class TensorSet(Tensors, AbstractContextManager["TensorSet"]):
-    """A file's tensors by name. Each is read when it is asked for. Close it, or use it in a `with`.
+class TensorSet(Mapping[str, Array]):
+    """Tensors by name, each of which is read when it is asked for. Close it, or use it in a `with`.
 
-    Of an optimizer's slot that TensorFlow stored only one slice of, the value is that slice.
+    This is what `files.open_tensors` returns for every format. `Checkpoint` and `Weights` are subclasses.
+
+    >>> from tfproto.formats import files
+    >>> files.TensorSet({"bias": [1, 2]}).info("bias").shape
+    (2,)
+
+    Args:
+        arrays: Names with anything that `tensors.from_numpy` takes.
 
     Attributes:
         metadata: The text that a safetensors file has beside its tensors.
         left_out: For each item that the file holds and this mapping does not, the reason.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, arrays: Mapping[str, Any] | None = None) -> None:
+        # A subclass passes its own index of the names, and overrides `info` and `__getitem__`.
+        self._index: Mapping[str, Any] = {} if arrays is None else arrays
         self.metadata: dict[str, str] = {}
         self.left_out: dict[str, str] = {}
 
+    def info(self, name: str) -> TensorInfo:
+        """Describe a tensor. In a file, that does not read it."""
+        array, dtype = self._converted(name)
+        return TensorInfo(name, dtype.name, array.shape, dtype.nbytes(array.shape), ())
+
+    def __getitem__(self, name: str) -> Array:
+        return self._converted(name)[0]
+
+    def _converted(self, name: str) -> tuple[Array, DType]:
+        with about(f"tensor {name!r}"):
+            return as_array(self._index[name])
+
+    def scan(self, name: str) -> Iterator[Array]:
+        """Yield a tensor's values as flat runs, in row-major order. Damage may be raised after the last."""
+        yield self[name].reshape(-1)
+
+    def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Read tensors into a dict, by default all of them."""
+        return {name: self[name] for name in self._names_to_load(names)}
+
+    def _names_to_load(self, names: Iterable[str] | None) -> list[str]:
+        if isinstance(names, str):
+            raise TypeError("names is a list of names; for one tensor, use checkpoint[name]")
+        return list(self if names is None else names)
+
     def rows(self, name: str, count: int | None) -> Array:
         """Return the first rows of a tensor, or with None all of it."""
-        return self[name][slice(count) if self.info(name).shape else ...]
+        array = self[name]
+        return array[:count] if array.ndim else array
 
     def stored_name(self, name: str) -> str:
         """Return the key of a tensor that may also go by another name, such as its path in an object graph."""
         return name
+
+    def unreadable(self) -> dict[str, str]:
+        """Return the part of `left_out` that the caller did not choose to leave out, and that a copy would lose."""
+        return self.left_out
 
     def remedies(self, name: str) -> list[Remedy]:
         """Return the arguments with which a conversion would have no need of a tensor that it cannot carry."""
@@ -49,108 +98,76 @@ class TensorSet(Tensors, AbstractContextManager["TensorSet"]):
     def close(self) -> None:
         """Release the files."""
 
+    def _suggestion(self, name: str) -> str:
+        """Return the end of an error about a name that is not here, with the nearest names that are."""
+        names, name = sorted(self), str(name)
+        near = [each for each in names if name in each][:3]
+        if not near:
+            # difflib is slow, so among many names it sees only the alphabetical neighbours.
+            first = max(0, bisect_left(names, name) - 1000)
+            by_path = {each.partition(ATTRIBUTES)[0]: each for each in names[first : first + 2000]}
+            near = [
+                by_path[path] for path in difflib.get_close_matches(name.partition(ATTRIBUTES)[0], by_path)
+            ]
+        return f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._index
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._index)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-
-class Listed(TensorSet):
-    """Tensors that are all described when their file is opened."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._index: dict[str, TensorInfo] = {}
-
-    def info(self, name: str) -> TensorInfo:
-        return self._index[name]
+    # Mapping's comparison would read every tensor, and then fail on the arrays.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
 
-class InMemory(Listed):
-    def __init__(self, arrays: dict[str, Array]) -> None:
-        super().__init__()
-        self._arrays = arrays
-        for name, array in arrays.items():
-            dtype = _dtypes.of_numpy(array.dtype)
-            self._index[name] = TensorInfo(name, dtype.name, array.shape, dtype.nbytes(array.shape), ())
+def scan_each(tensors: TensorSet, infos: Mapping[str, TensorInfo]) -> Iterator[tuple[str, Iterator[Array]]]:
+    """Yield some tensors in order, each as its name and what `scan` gives.
 
-    def __getitem__(self, name: str) -> Array:
-        return self._arrays[name]
-
-
-class TensorFormat(Format):
-    """A format that is nothing but named tensors."""
-
-    reads = ("tensors",)
-    usual_target = "v2"
-
-    def describe(self, found: Found, job: Job) -> Summary:
-        with self.tensors(found, job) as tensors:
-            return {"tensors": listing(tensors), "metadata": tensors.metadata}
-
-    def verify(self, found: Found, checking: Checking) -> None:
-        with self.tensors(found, Job()) as tensors:
-            checking.read_tensors(tensors, found.path)
-
-
-def listing(tensors: TensorSet) -> list[Summary]:
-    infos = map(tensors.info, tensors)
-    rows = [{"name": i.name, "dtype": i.dtype, "shape": i.shape, "bytes": i.nbytes} for i in infos]
-    return rows + [{"name": name, "dtype": "?", "shape": None, "bytes": None} for name in tensors.left_out]
-
-
-def carried(
-    tensors: TensorSet,
-    job: Job,
-    target: str,
-    cannot_hold: Callable[[TensorInfo], str | None],
-    *,
-    has_metadata: bool = False,
-    has_quantized: bool = False,
-    has_slices: bool = False,
-) -> list[str]:
-    """Return the names of the tensors that a writer can hold, and tell the job of all else.
-
-    `cannot_hold` gives what of a tensor the target has no place for, if anything.
+    Small tensors are loaded a few megabytes at a time, which costs far less than reading each one alone.
     """
-    left_out, names = dict(tensors.left_out), []
-    for name in tensors:
-        info = tensors.info(name)
-        if is_partial(info):
-            left_out[name] = "the checkpoint has only one slice of it"
-        elif what := cannot_hold(info._replace(name=name)):
-            left_out[name] = f"{target} cannot hold {what}"
+    batch: list[str] = []
+    batch_size = 0
+    for name, info in infos.items():
+        size = info.nbytes
+        is_small = size is not None and size <= SMALL_SIZE
+        if batch and (not is_small or batch_size >= RUN_SIZE):
+            yield from _loaded_as_runs(tensors, batch)
+            batch, batch_size = [], 0
+        if is_small:
+            batch.append(name)
+            batch_size += size or 0
         else:
-            names.append(name)
-            if info.slices and not has_slices:
-                job.changed.append(
-                    f"{name!r} was written whole, and is no longer partitioned into {len(info.slices):,} slices"
-                )
-            if info.dtype.startswith("q") and not has_quantized:
-                job.changed.append(
-                    f"{name!r} was written as plain {info.dtype[1:]}, since {target} has no {info.dtype}"
-                )
-    if not names:
-        first = next(iter(left_out), None)
-        why = "" if first is None else f" to write: {first!r} is left out, since {left_out[first]}"
-        raise UnsupportedError(f"it has no tensors{why}")
-    for name, why in left_out.items():
-        job.lose(repr(name), f"left out, since {why}", *(tensors.remedies(name) if job.strict else ()))
-    if tensors.metadata and not has_metadata:
-        job.lose(
-            f"the metadata ({', '.join(tensors.metadata)})", f"left out, since {target} has no place for it"
-        )
-    return names
+            yield name, tensors.scan(name)
+    yield from _loaded_as_runs(tensors, batch)
 
 
-def is_unicode(name: str) -> bool:
-    """A V2 checkpoint's keys may be any bytes."""
-    return name.encode(errors="ignore").decode() == name
+def _loaded_as_runs(tensors: TensorSet, names: list[str]) -> Iterator[tuple[str, Iterator[Array]]]:
+    for name, array in tensors.load(names).items():
+        yield name, iter([array.reshape(-1)])
 
 
 def is_partial(info: TensorInfo) -> bool:
     """Tell whether this is an optimizer's slot for one part of a partitioned variable.
 
-    TensorFlow may give each such slot a name of its own, the shape of the whole variable, and only its own slice.
+    TensorFlow may give each such slot a name of its own, the shape of the whole variable, and only its own
+    slice. The value of such a tensor is that slice.
     """
-    if len(info.slices) != 1 or not re.search(r"/part_\d+/", info.name):
-        return False
-    return any(len(range(size)[part]) < size for part, size in zip(info.slices[0], info.shape, strict=True))
+    return bool(info.slices) and value_shape(info) != info.shape
+
+
+def value_shape(info: TensorInfo) -> Shape:
+    """Return the shape of the array that reading a tensor gives. It is `info.shape` unless `is_partial`."""
+    if len(info.slices) != 1 or not _PART_OF_VARIABLE.search(info.name):
+        return info.shape
+    return tuple(len(range(size)[part]) for part, size in zip(info.slices[0], info.shape, strict=True))

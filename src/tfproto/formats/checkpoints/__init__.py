@@ -9,9 +9,10 @@
 
 from tfproto import _moved
 from tfproto.formats._arrays._info import TensorInfo
-from tfproto.formats.checkpoints._checkpoint import Checkpoint, open, save
+from tfproto.formats.checkpoints._checkpoint import Checkpoint, open
 from tfproto.formats.checkpoints._diff import Difference, diff
 from tfproto.formats.checkpoints._editing._edit import edit
+from tfproto.formats.checkpoints._editing._save import save
 from tfproto.formats.checkpoints._objects._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._objects._weights import Weights
 from tfproto.formats.checkpoints._storage._locate import latest

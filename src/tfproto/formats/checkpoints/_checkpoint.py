@@ -1,32 +1,29 @@
-"""One Mapping over both checkpoint versions, and saving."""
+"""One mapping of tensors by name over both versions of checkpoint."""
 
 from __future__ import annotations
 
 import functools
 import math
 import os
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from itertools import chain
 from typing import Any
 
 from tfproto._io._location import AnyPath, Location
 from tfproto._io._prefetch import ahead, fetched_once
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import Error, located
+from tfproto.errors import Error, Remedy, UsageError, located
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._arrays._info import Partitions, TensorInfo, Tensors
+from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._finding._layout import MAX_DEPTH
-from tfproto.formats._saving import _commit
-from tfproto.formats.checkpoints._editing import _model_guard
-from tfproto.formats.checkpoints._objects import _object_graph, _weights
+from tfproto.formats._protocol._tensor_sets import OBJECT_GRAPH, TensorSet, is_partial
+from tfproto.formats.checkpoints._objects import _model_graphs, _object_graph, _weights
 from tfproto.formats.checkpoints._objects._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._objects._roles import Roles
 from tfproto.formats.checkpoints._objects._weights import Weights
-from tfproto.formats.checkpoints._storage import _locate, _slices, _v1_files, _v2_reader, _v2_writer
+from tfproto.formats.checkpoints._storage import _locate, _slices, _v1_files, _v2_reader
 from tfproto.formats.checkpoints._storage._entries import Entry, Piece
 from tfproto.formats.checkpoints._storage._slices import Box
 from tfproto.formats.tensors import Decoder
@@ -34,12 +31,16 @@ from tfproto.pb.tensorflow import BundleHeaderProto, MetaGraphDef, SavedTensorSl
 
 _WORTH_A_THREAD = 1 << 16  # Elements. For fewer, handing over costs more than reading.
 _WORTH_A_REQUEST = 1 << 20
+_THREADS = 8
 
 
-class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
+class Checkpoint(TensorSet):
     """A checkpoint's tensors by name. Each is read, and checked against its checksum, when it is asked for.
 
     Threads may share it, and it can be forked and pickled.
+
+    For the slots of a partitioned variable, TensorFlow may store one slice under each name, such as
+    `kernel/part_0/Adam`. The value of such a tensor is that slice, and `info` tells where in the whole it lies.
 
     Attributes:
         prefix: What `open` found: a V2 prefix, or a V1 file or pattern.
@@ -56,48 +57,60 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
             if self.version == 2
             else _v1_files.SliceFiles(_locate.v1_files(self._place), max_size)
         )
-        self._index = self._store.names
+        super().__init__(self._store.names)
         self.header: BundleHeaderProto | SavedTensorSliceMeta = self._store.header
         self._closed = False
 
     def info(self, name: str) -> TensorInfo:
         """Describe a tensor without reading it."""
         store = self._store
-        if isinstance(store, _v2_reader.Bundle) and name in store.names and (found := store.describe(name)):
+        if (
+            isinstance(store, _v2_reader.Bundle)
+            and name in store.names
+            and (described := store.describe(name))
+        ):
+            dtype, shape, size = described
             # Calling TensorInfo() would be half the cost of a listing.
-            return tuple.__new__(TensorInfo, (name, *found, ()))
-        dtype, shape, pieces = self._entry(name)
-        boxes = [piece.box for piece in pieces]
-        slices = () if boxes == [_slices.whole(shape)] else tuple(_slices.index_of(box)[:-1] for box in boxes)
-        return TensorInfo(name, dtype.name, shape, dtype.nbytes(shape), slices)
+            return tuple.__new__(TensorInfo, (name, dtype.name, shape, size, ()))
+        return _info_of(name, self._entry(name))
 
     def read(self, name: str, index: Any = ...) -> Array:
         """Return `self[name][index]`, reading only the stored slices that it touches.
 
-        The result is always an array, of rank 0 for a single element.
+        The result is always an array, of rank 0 for a single element. Where only one slice of a tensor is
+        stored, the index counts in the whole shape.
         """
         return self._read(name, self._entry(name), index)
 
+    def rows(self, name: str, count: int | None) -> Array:
+        """Return the first rows of a tensor, or with None all of it."""
+        info = self.info(name)
+        if info.shape and not is_partial(info):
+            return self.read(name, slice(count))
+        return super().rows(name, count)
+
     def _read(self, name: str, entry: Entry, index: Any = ...) -> Array:
-        dtype, shape, _ = entry
-        wanted, rest = (_slices.whole(shape), ()) if index is ... else _slices.select(index, shape)
+        if index is ...:
+            wanted, index_within = _box_of_value(name, entry), None
+        else:
+            wanted, index_within = _slices.select(index, entry.shape)
+        store, dtype = self._store, entry.dtype
         try:
             pieces = self._pieces(entry, wanted)
             out = _raw.allocate(_slices.shape_of(wanted), dtype)
             for piece in pieces:
-                if isinstance(self._store, _v2_reader.Bundle) and dtype.is_numeric and piece.box == wanted:
-                    self._store.read_into(piece, dtype, out)
+                if isinstance(store, _v2_reader.Bundle) and dtype.is_numeric and piece.box == wanted:
+                    store.read_into(piece, dtype, out)
                     continue
-                for part, values in self._store.runs(piece, dtype):  # All must be read for the checksum.
+                for part, values in store.runs(piece, dtype):  # All must be read for the checksum.
                     _slices.paste(out, wanted, part, values)
         except Error as error:
             raise self._about(name, error) from None
-        return out if index is ... else out[rest]
+        return out if index_within is None else out[index_within]
 
     def _pieces(self, entry: Entry, wanted: Box) -> list[Piece]:
         """Return the pieces that hold a box, once it is known that they hold all of it and fit in their files."""
-        if self._closed:
-            raise ValueError("the checkpoint is closed")
+        self._require_open()
         dtype, shape, pieces = entry
         if len(pieces) != 1 or pieces[0].box != wanted:
             if all(wanted):
@@ -106,49 +119,88 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
                 pieces = [piece for piece in pieces if _slices.overlap(wanted, piece.box)]
         return [self._store.require(piece, dtype) for piece in pieces]
 
+    def _require_open(self) -> None:
+        if self._closed:
+            raise ValueError("the checkpoint is closed")
+
     def scan(self, name: str) -> Iterator[Array]:
         """Yield a tensor's values as flat runs, in row-major order. Its checksum is known only after the last.
 
         Numbers in a V2 checkpoint take a few megabytes at a time, unless they are partitioned along an inner axis.
         """
-        entry = dtype, shape, pieces = self._entry(name)
-        whole = _slices.whole(shape)
-        if not dtype.is_numeric or any(piece.box[1:] != whole[1:] for piece in pieces):
+        entry = self._entry(name)
+        wanted = _box_of_value(name, entry)
+        is_cut_within_rows = any(piece.box[1:] != wanted[1:] for piece in entry.pieces)
+        if is_cut_within_rows or not entry.dtype.is_numeric:
             yield self._read(name, entry).reshape(-1)
             return
         with located(self._place, f"tensor {name!r}"):
-            for piece in sorted(self._pieces(entry, whole), key=lambda piece: [r.start for r in piece.box]):
-                yield from (values for _, values in self._store.runs(piece, dtype))
+            pieces = self._pieces(entry, wanted)
+            for piece in sorted(pieces, key=lambda piece: [extent.start for extent in piece.box]):
+                for _, values in self._store.runs(piece, entry.dtype):
+                    yield values
 
     def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
-        """Read tensors, by default all of them, on several threads."""
-        if isinstance(names, str):
-            raise TypeError("names is a list of names; for one tensor, use checkpoint[name]")
-        entries = {name: self._entry(name) for name in (self if names is None else names)}
-        is_slow = self._place.is_remote
-        found: dict[str, Array] = {}
+        """Read tensors into a dict, by default all of them. Large ones are read on several threads."""
+        names = self._names_to_load(names)
+        self._require_open()
+        arrays = self._store.read_small(names) if isinstance(self._store, _v2_reader.Bundle) else {}
+        if entries := {name: self._entry(name) for name in names if name not in arrays}:
+            arrays |= self._read_on_threads(entries)
+        return {name: arrays[name] for name in names}
 
-        def read_all(group: list[str]) -> None:
-            found.update((name, self._read(name, entries[name])) for name in group)
+    def _read_on_threads(self, entries: dict[str, Entry]) -> dict[str, Array]:
+        def read_group(names: list[str]) -> dict[str, Array]:
+            return {name: self._read(name, entries[name]) for name in names}
 
-        large, small = _groups(entries, _WORTH_A_REQUEST if is_slow else _WORTH_A_THREAD)
-        if is_slow:  # A pool would wait for a stalled server, even after Ctrl-C.
-            deque(ahead(read_all, [[], *large, *small], 8), 0)
-        else:
-            pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-            try:  # Small local reads hold the interpreter's lock, so threads would only take turns at them.
-                deque(chain(map(read_all, small), pool.map(read_all, large)), 0)
-            finally:
-                pool.shutdown(cancel_futures=True)
-        return {name: found[name] for name in entries}
+        arrays: dict[str, Array] = {}
+        if self._place.is_remote:  # A pool would wait for a stalled server, even after Ctrl-C.
+            large, small = _groups(entries, _WORTH_A_REQUEST)
+            for group in ahead(read_group, [[], *large, *small], _THREADS):  # It does the first item alone.
+                arrays |= group
+            return arrays
+
+        large, small = _groups(entries, _WORTH_A_THREAD)
+        pool = ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1))
+        try:
+            under_way = pool.map(read_group, large)
+            for (
+                names
+            ) in small:  # These hold the interpreter's lock, so threads would only take turns at them.
+                arrays |= read_group(names)
+            for group in under_way:
+                arrays |= group
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return arrays
+
+    def stored_name(self, name: str) -> str:
+        """Return the key of a tensor, given that key, its path in the object graph or its name as a weight.
+
+        Raises:
+            UsageError: There is no such tensor. The message suggests near names.
+        """
+        if name in self:
+            return name
+        if self.object_graph is not None and name in self.object_graph:
+            return self.object_graph[name]
+        weights = self.weights()
+        if name in weights:
+            return weights.info(name).name
+        raise UsageError(self._no_such_tensor(name))
+
+    def remedies(self, name: str) -> list[Remedy]:
+        """Return the arguments with which a conversion would have no need of a tensor that it cannot carry."""
+        return [Remedy("weights", True, "for the weights alone")] if name in self.weights().left_out else []
 
     def weights(self, meta_graph: MetaGraphDef | None = None) -> Weights:
         """Return the model's weights, as a lazy mapping under the model's own names.
 
         Optimizer state, metrics, random-number state, counters and the object graph are left out.
 
-        >>> prefix = save("memory://trained/model", {"w": [1.0, 2.0], "w/Adam": [0.0, 0.0], "global_step": 7})
-        >>> list(open(prefix).weights())
+        >>> from tfproto.formats import checkpoints
+        >>> tensors = {"w": [1.0, 2.0], "w/Adam": [0.0, 0.0], "global_step": 7}
+        >>> list(checkpoints.open(checkpoints.save("memory://trained/model", tensors)).weights())
         ['w']
 
         Args:
@@ -160,7 +212,7 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
         return _weights.weights_of(self, self._roles(meta_graph))
 
     def _roles(self, meta_graph: MetaGraphDef | None = None) -> Roles:
-        graphs = _model_guard.graphs(self._place) if meta_graph is None else [meta_graph]
+        graphs = _model_graphs.graphs_of(self._place) if meta_graph is None else [meta_graph]
         with located(self._place):
             return Roles({key: self.info(key) for key in self}, self.object_graph, graphs)
 
@@ -170,19 +222,22 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
     @fetched_once
     def object_graph(self) -> ObjectGraph | None:
         """Readable paths to the tensors, or None if the checkpoint was saved by name."""
-        if _object_graph.KEY not in self:
+        if OBJECT_GRAPH not in self:
             return None
-        stored = self[_object_graph.KEY]
-        with located(self._place, f"tensor {_object_graph.KEY!r}"):
+        stored = self[OBJECT_GRAPH]
+        with located(self._place, f"tensor {OBJECT_GRAPH!r}"):
             return _object_graph.parse(stored, self)
 
     def _entry(self, name: str) -> Entry:
         if name not in self:
-            raise KeyError(f"no tensor {name!r} in {self._place}{self._suggestion(name)}")
+            raise KeyError(self._no_such_tensor(name))
         try:
             return self._store.entry(name)
         except Error as error:
             raise self._about(name, error) from None
+
+    def _no_such_tensor(self, name: str) -> str:
+        return f"no tensor {name!r} in {self._place}{self._suggestion(name)}"
 
     def _about(self, name: str, error: Error) -> Error:
         """What `located` does, without its cost for each of many small tensors."""
@@ -199,31 +254,46 @@ class Checkpoint(Tensors, AbstractContextManager["Checkpoint"]):
         self._closed = True
         self._store.close()
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"<Checkpoint {self._place!r}, version {self.version}, {len(self)} tensors>"
 
 
-def _groups(entries: dict[str, Entry], large: int) -> tuple[list[list[str]], list[list[str]]]:
+def _info_of(name: str, entry: Entry) -> TensorInfo:
+    dtype, shape, pieces = entry
+    boxes = [piece.box for piece in pieces]
+    slices = () if boxes == [_slices.whole(shape)] else tuple(_slices.index_of(box)[:-1] for box in boxes)
+    return TensorInfo(name, dtype.name, shape, dtype.nbytes(shape), slices)
+
+
+def _box_of_value(name: str, entry: Entry) -> Box:
+    """Return all of a tensor, or its one slice if TensorFlow meant to store no more."""
+    whole = _slices.whole(entry.shape)
+    if len(entry.pieces) == 1 and entry.pieces[0].box != whole and is_partial(_info_of(name, entry)):
+        return entry.pieces[0].box
+    return whole
+
+
+def _groups(entries: dict[str, Entry], large_count: int) -> tuple[list[list[str]], list[list[str]]]:
     """Return each large tensor alone, largest first, and each shard's small ones in the order they are stored."""
-    alone, shards = [], defaultdict(list)
-    for name, (_, shape, pieces) in entries.items():
-        if math.prod(shape) >= large or not pieces:
-            alone.append((-math.prod(shape), name))
+    large: list[str] = []
+    small_by_shard: dict[int, list[str]] = defaultdict(list)
+    for name, entry in entries.items():
+        if math.prod(entry.shape) >= large_count or not entry.pieces:
+            large.append(name)
         else:
-            shards[pieces[0].order[0]].append((pieces[0].order, name))
-    return [[name] for _, name in sorted(alone)], [
-        [name for _, name in sorted(each)] for each in shards.values()
-    ]
+            small_by_shard[entry.pieces[0].order[0]].append(name)
+    large.sort(key=lambda name: -math.prod(entries[name].shape))
+    for names in small_by_shard.values():
+        names.sort(key=lambda name: entries[name].pieces[0].order)
+    return [[name] for name in large], list(small_by_shard.values())
 
 
 def open(path: AnyPath, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH) -> Checkpoint:
     """Open a checkpoint of either version, without reading its tensors.
 
-        >>> prefix = save("memory://demo/opened/model", {"bias": [1, 2]})
-        >>> with open(prefix) as checkpoint:
+        >>> from tfproto.formats import checkpoints
+        >>> prefix = checkpoints.save("memory://demo/opened/model", {"bias": [1, 2]})
+        >>> with checkpoints.open(prefix) as checkpoint:
         ...     checkpoint.info("bias").shape, checkpoint["bias"].tolist()
         ((2,), [1, 2])
 
@@ -240,59 +310,3 @@ def open(path: AnyPath, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH)
         DecodeError: The index is damaged.
     """
     return Checkpoint(path, max_size=max_size, max_depth=max_depth)
-
-
-def save(
-    prefix: AnyPath,
-    tensors: Mapping[str, Any] | Iterable[tuple[str, Any]],
-    *,
-    version: int = 2,
-    max_shard_size: int | None = None,
-) -> str:
-    """Write a checkpoint, holding one tensor at a time, and return its prefix.
-
-    However the save ends, the prefix opens as the whole old checkpoint or the whole new one.
-
-        >>> save("memory://demo/saved/model", {"bias": [1.0, 2.0], "step": 7})
-        'memory://demo/saved/model'
-
-    Args:
-        prefix: The start of the files' names. Missing folders are made.
-        tensors: Names with anything that `tensors.from_numpy` takes.
-        version: 2, or 1 for the format of TensorFlow before 1.0.
-        max_shard_size: Start a new data file before this many bytes are passed. A tensor is never split.
-
-    Raises:
-        UnsupportedError: The version cannot hold one of the tensors.
-        ExistsError: The checkpoint would hide the one in a folder of that name, or take a SavedModel's own name.
-        UsageError: The tensors are not those that their object graph names, or that their SavedModel restores.
-    """
-    pairs = iter(tensors.items() if isinstance(tensors, Mapping) else tensors)
-    return write(Location(prefix), pairs, version, max_shard_size, {})
-
-
-def write(
-    place: Location,
-    pairs: Iterator[tuple[str, Any]],
-    version: int,
-    max_shard_size: int | None,
-    partitions: Partitions,
-) -> str:
-    """The one place where checkpoints are written. A V1 file holds its tensors whole."""
-    place = _locate.prefix_to_write(place)
-    if version not in (1, 2):
-        raise ValueError(f"version must be 1 or 2, not {version!r}")
-    if max_shard_size is not None and (version == 1 or max_shard_size < 1):
-        raise ValueError("max_shard_size must be positive, and is for version 2 only")
-    arrays = _model_guard.guarded(place, version, pairs, partitions)
-    if version == 2:
-        _v2_writer.write(place, arrays, max_shard_size, partitions)
-    else:
-        _v1_files.write(place, arrays)
-        with _commit.saving(place):
-            if _locate.is_bundle(place):  # Every reader would take the old V2 checkpoint over the new one.
-                for path in (place, place.parent):
-                    path.sync()
-                _v2_reader.index_path(place).remove()
-                _v2_writer.remove_shards(place)
-    return place.text

@@ -1,7 +1,8 @@
-"""Compare two checkpoints, one tensor at a time."""
+"""Compare two sets of tensors, a few megabytes at a time."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,11 +12,10 @@ import numpy as np
 
 from tfproto._io._location import AnyPath
 from tfproto.formats._arrays import _dtypes
-from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._protocol._tensor_sets import TensorSet, scan_each, value_shape
 from tfproto.formats.checkpoints._checkpoint import Checkpoint
-from tfproto.formats.checkpoints._objects._weights import Weights
 from tfproto.formats.tensors import from_numpy
 
 _RUN = 1 << 16  # Elements that are compared at once, which bounds the temporary arrays.
@@ -44,8 +44,8 @@ class Difference:
 def diff(a: AnyPath | Mapping[str, Any], b: AnyPath | Mapping[str, Any]) -> list[Difference]:
     """Return the tensors that differ between two checkpoints, sorted by name.
 
-    One pair of tensors is read at a time. NaN equals NaN, and 0.0 equals -0.0. How the tensors are
-    stored, in shards, slices or either version, makes no difference.
+    A few megabytes of each side are read at a time. NaN equals NaN, and 0.0 equals -0.0. How the tensors
+    are stored, in shards, slices or either version, makes no difference.
 
     >>> from tfproto.formats import checkpoints
     >>> old = checkpoints.save("memory://diff/old", {"w": [1.0, 2.0], "b": 0.0})
@@ -62,42 +62,62 @@ def diff(a: AnyPath | Mapping[str, Any], b: AnyPath | Mapping[str, Any]) -> list
         DecodeError: A tensor that had to be read is damaged.
     """
     with ExitStack() as opened:
-        first, second = (
-            side if isinstance(side, Mapping) else opened.enter_context(Checkpoint(side)) for side in (a, b)
-        )
-        found = (_compare(name, first, second) for name in sorted({*first, *second}))
-        return [difference for difference in found if difference]
+        return _differences(_as_tensor_set(a, opened), _as_tensor_set(b, opened))
 
 
-def _look_up(tensors: Mapping[str, Any], name: str) -> tuple[TensorInfo | None, Iterator[Array]]:
-    """Return a tensor's description and its values, which are not read until they are iterated."""
+def _as_tensor_set(side: AnyPath | Mapping[str, Any], opened: ExitStack) -> TensorSet:
+    if isinstance(side, TensorSet):
+        return side
+    if isinstance(side, Mapping):
+        return TensorSet(side)
+    return opened.enter_context(Checkpoint(side))
+
+
+def _differences(first: TensorSet, second: TensorSet) -> list[Difference]:
+    differences = []
+    befores: dict[str, TensorInfo] = {}  # These two have the tensors whose values must be compared.
+    afters: dict[str, TensorInfo] = {}
+    for name in sorted({*first, *second}):
+        before, after = _described(first, name), _described(second, name)
+        if before is None or after is None:
+            differences.append(
+                Difference(name, "added" if before is None else "removed", None, before, after)
+            )
+        elif before.shape != after.shape:
+            differences.append(Difference(name, "reshaped", None, before, after))
+        else:
+            befores[name], afters[name] = before, after
+
+    with np.errstate(all="ignore"):  # Infinities are subtracted from one another.
+        for (name, old), (_, new) in zip(scan_each(first, befores), scan_each(second, afters), strict=True):
+            if difference := _compare_values(name, befores[name], afters[name], _aligned(old, new)):
+                differences.append(difference)
+    return sorted(differences, key=lambda difference: difference.name)
+
+
+def _described(tensors: TensorSet, name: str) -> TensorInfo | None:
     if name not in tensors:
-        return None, iter(())
-    if isinstance(tensors, Checkpoint) and len((info := tensors.info(name)).slices) == 1:
-        # TensorFlow may store only one slice, for the slot of one part of a partitioned variable.
-        values = tensors.read(name, info.slices[0])
-        return info._replace(shape=values.shape), iter([values.reshape(-1)])
-    if isinstance(tensors, (Checkpoint, Weights)):
-        return tensors.info(name), tensors.scan(name)
-    with about(f"tensor {name!r}"):
-        array, dtype = as_array(tensors[name])
-    return TensorInfo(name, dtype.name, array.shape, dtype.nbytes(array.shape), ()), iter([array.reshape(-1)])
+        return None
+    info = tensors.info(name)
+    return info._replace(shape=value_shape(info)) if info.slices else info
 
 
-def _compare(name: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Difference | None:
-    (before, old), (after, new) = _look_up(a, name), _look_up(b, name)
-    if before is None or after is None:
-        return Difference(name, "added" if before is None else "removed", None, before, after)
-    if before.shape != after.shape:
-        return Difference(name, "reshaped", None, before, after)
-    retyped, largest = before.dtype != after.dtype, None
+def _compare_values(
+    name: str, before: TensorInfo, after: TensorInfo, runs: Iterator[tuple[Array, Array]]
+) -> Difference | None:
+    is_retyped = before.dtype != after.dtype
+    max_abs = None
     if before.nbytes is not None and after.nbytes is not None:
-        largest = float(np.max([0.0, *(_largest_gap(*pair) for pair in _aligned(old, new))]))
-        changed = largest != 0
+        max_abs = 0.0
+        for old, new in runs:
+            gap = _largest_gap(old, new)
+            if gap > max_abs or math.isnan(gap):
+                max_abs = gap
+        is_changed = max_abs != 0
     else:
-        changed = retyped or any(_comparable(one) != _comparable(other) for one, other in _aligned(old, new))
-    if retyped or changed:
-        return Difference(name, "retyped" if retyped else "changed", largest, before, after)
+        is_changed = is_retyped or any(_comparable(old) != _comparable(new) for old, new in runs)
+    if is_retyped or is_changed:
+        return Difference(name, "retyped" if is_retyped else "changed", max_abs, before, after)
     return None
 
 
@@ -128,14 +148,21 @@ def _largest_gap(one: Array, other: Array) -> float:
         # A float would round 64-bit integers. The gap always fits an unsigned one.
         gaps = np.maximum(one, other).astype(np.uint64) - np.minimum(one, other).astype(np.uint64)
         return float(gaps.max())
-    with np.errstate(all="ignore"):
-        one, other = _as_64_bits(one), _as_64_bits(other)
-        equal = (one.real == other.real) | (np.isnan(one.real) & np.isnan(other.real))
-        gaps = np.where(equal, 0, np.abs(one.real - other.real))
-        if np.iscomplexobj(one) or np.iscomplexobj(other):
-            equal = (one.imag == other.imag) | (np.isnan(one.imag) & np.isnan(other.imag))
-            gaps = np.hypot(gaps, np.where(equal, 0, one.imag - other.imag))
-        return float(gaps.max())
+    if same_type and one.dtype.kind == "f" and one.itemsize > 1:  # Some float8 types also have this kind.
+        gap = float(np.abs(np.subtract(one, other, dtype=np.float64)).max())
+        if math.isfinite(gap):  # Then no element is NaN or infinite, and the rules below change nothing.
+            return gap
+    one, other = _as_64_bits(one), _as_64_bits(other)
+    gaps = _gaps(one.real, other.real)
+    if np.iscomplexobj(one) or np.iscomplexobj(other):
+        gaps = np.hypot(gaps, _gaps(one.imag, other.imag))
+    return float(gaps.max())
+
+
+def _gaps(one: Array, other: Array) -> Array:
+    """Return the absolute differences, which are 0 where both sides are NaN or the same infinity."""
+    is_equal = (one == other) | (np.isnan(one) & np.isnan(other))
+    return np.where(is_equal, 0, np.abs(one - other))
 
 
 def _as_64_bits(values: Array) -> Array:

@@ -17,12 +17,13 @@ from tfproto.formats._finding import _listing, _shard_names
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._layout import DATA_SUFFIX, INDEX, STATE, V1_DTYPES, V1_SHARD
 from tfproto.formats._finding._listing import File
-from tfproto.formats._protocol import _tensor_sets
 from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._format import Contents, Format, Job, Summary, Writer, is_descriptor
-from tfproto.formats._protocol._tensor_sets import TensorSet, is_partial
-from tfproto.formats.checkpoints._checkpoint import Checkpoint, write
-from tfproto.formats.checkpoints._editing import _model_guard
+from tfproto.formats._protocol._tensor_formats import is_unicode, listing, writable_tensors
+from tfproto.formats._protocol._tensor_sets import TensorSet
+from tfproto.formats.checkpoints._checkpoint import Checkpoint
+from tfproto.formats.checkpoints._editing._save import write_checkpoint
+from tfproto.formats.checkpoints._objects import _model_graphs
 from tfproto.formats.checkpoints._objects._recorded_roles import WEIGHT
 from tfproto.formats.checkpoints._objects._weights import Weights
 from tfproto.formats.checkpoints._storage import _locate
@@ -35,69 +36,27 @@ _TABLE_START = re.compile(
 )
 
 
-class Stored(TensorSet):
-    """A checkpoint's tensors, or a model's weights, which lie in a checkpoint unless the graph is frozen."""
-
-    def __init__(self, view: Checkpoint | Weights, checkpoint: Checkpoint | None) -> None:
-        super().__init__()
-        self._index = self._view = view
-        self.checkpoint = checkpoint
-
-    def info(self, name: str) -> TensorInfo:
-        return self._view.info(name)
-
-    def scan(self, name: str) -> Iterator[Array]:
-        return super().scan(name) if is_partial(self.info(name)) else self._view.scan(name)
-
-    def rows(self, name: str, count: int | None) -> Array:
-        if isinstance(self._view, Checkpoint) and self.info(name).shape:
-            return self._view.read(name, slice(count))
-        return super().rows(name, count)
-
-    def stored_name(self, name: str) -> str:
-        if name in self or self.checkpoint is None:
-            return name
-        graph = self.checkpoint.object_graph
-        if graph is not None and name in graph:
-            name = graph[name]
-        elif name in (weights := self.checkpoint.weights()):
-            name = weights.info(name).name
-        try:
-            return self.checkpoint.info(name).name
-        except KeyError as error:
-            raise UsageError(error.args[0]) from None
-
-    def remedies(self, name: str) -> list[Remedy]:
-        is_no_weight = isinstance(self._view, Checkpoint) and name in self._view.weights().left_out
-        return [Remedy("weights", True, "for the weights alone")] if is_no_weight else []
-
-    def close(self) -> None:
-        if self.checkpoint is not None:
-            self.checkpoint.close()
-
-    def __getitem__(self, name: str) -> Array:
-        if isinstance(self._view, Checkpoint) and is_partial(info := self.info(name)):
-            return self._view.read(name, info.slices[0])
-        return self._view[name]
-
-
 def _write(version: int, tensors: TensorSet, prefix: Location, job: Job) -> int:
-    def cannot_hold(info: TensorInfo) -> str | None:
+    def cannot_hold(name: str, info: TensorInfo) -> str | None:
         if version == 1 and info.dtype not in V1_DTYPES:
             return info.dtype
-        is_key = info.name[:1] not in ("", "\0") and (version == 2 or _tensor_sets.is_unicode(info.name))
-        return None if is_key else "its name"
+        if name[:1] in ("", "\0") or (version == 1 and not is_unicode(name)):
+            return "its name"
+        return None
+
+    has_slices = version == 2
+    infos = writable_tensors(
+        tensors, job, f"v{version}", cannot_hold, has_quantized=True, has_slices=has_slices
+    )
 
     def one_by_one() -> Iterator[tuple[str, Array]]:
-        for name in names:
+        for name, info in infos.items():
             yield name, tensors[name]
-            job.meter.add(tensors.info(name).nbytes or 0)
+            job.meter.add(info.nbytes or 0)
 
-    names = _tensor_sets.carried(
-        tensors, job, f"v{version}", cannot_hold, has_quantized=True, has_slices=version == 2
-    )
-    write(prefix, one_by_one(), version, None, {name: tensors.info(name).slices for name in names})
-    return len(names)
+    partitions = {name: info for name, info in infos.items() if info.slices and has_slices}
+    write_checkpoint(prefix, one_by_one(), version, None, partitions, strict=job.strict)
+    return len(infos)
 
 
 def _prefix(target: Location) -> Location:
@@ -179,14 +138,14 @@ class CheckpointFormat(Format):
 
     def tensors(self, found: Found, job: Job) -> TensorSet:
         checkpoint = Checkpoint(found.path, max_size=found.max_size)
-        return Stored(checkpoint.weights() if job.weights else checkpoint, checkpoint)
+        return checkpoint.weights() if job.weights else checkpoint
 
     def describe(self, found: Found, job: Job) -> Summary:
         with Checkpoint(found.path, max_size=found.max_size) as checkpoint:
             report = {
                 "path": checkpoint.prefix,
                 "version": checkpoint.version,
-                "tensors": _tensor_sets.listing(Stored(checkpoint, checkpoint)),
+                "tensors": listing(checkpoint),
                 "parameters": None,
             }
             # The index can be listed without the object graph, which is in a data file.
@@ -205,7 +164,7 @@ class CheckpointFormat(Format):
 def decisions(weights: Weights) -> Summary:
     """List every tensor with its role and the reason for that. The weights come first, under their own names."""
     rows = []
-    for name, key in (*weights._index.items(), *((key, key) for key in weights.left_out)):
+    for name, key in (*weights._keys.items(), *((key, key) for key in weights.left_out)):
         info = weights._tensors.info(key) if key in weights._tensors else None
         row = {"name": name, "key": key, "type": info.dtype + _shapes.spell(info.shape) if info else ""}
         rows.append(row | {"role": weights.left_out.get(key, WEIGHT), "reason": weights.reasons[key]})
@@ -226,10 +185,10 @@ def read_through(
     if Location(prefix).absolute() not in checking.prefixes:
         checking.prefixes.add(Location(prefix).absolute())
         checking.files |= dict.fromkeys(file.text for file in _files_of(checkpoint) if file.is_file())
-        checking.read_tensors(Stored(checkpoint, checkpoint), prefix)
+        checking.read_tensors(checkpoint, prefix)
     with checking.caught(prefix):
         stored = {key: checkpoint.info(key) for key in checkpoint}
-        for problem in _model_guard.problems(meta_graphs, stored, checkpoint.object_graph):
+        for problem in _model_graphs.restore_problems(meta_graphs, stored, checkpoint.object_graph):
             checking.fault(DecodeError(problem, path=prefix))
 
 

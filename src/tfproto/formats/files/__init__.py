@@ -1,4 +1,4 @@
-"""Identify, summarise, verify and convert whatever a path holds. This is all that the `tfproto` command does.
+"""Identify, summarise, verify, compare and convert whatever a path holds. This is all that the `tfproto` command does.
 
 >>> from tfproto.formats import checkpoints, files
 >>> prefix = checkpoints.save("memory://files/run/model", {"bias": [1.0, 2.0]})
@@ -13,12 +13,14 @@ from tfproto.errors import LossWarning, UnrecognisedError, UsageError
 from tfproto.formats._finding._found import Found
 from tfproto.formats._protocol._tensor_sets import TensorSet
 from tfproto.formats.files._convert import Conversion, convert
+from tfproto.formats.files._diff import Comparison, diff
 from tfproto.formats.files._formats import Kind, targets
 from tfproto.formats.files._identify import identify, identify_all, missing_shards, walk
 from tfproto.formats.files._inspect import describe, graphs, open_tensors, read, read_tensor, write_media
 from tfproto.formats.files._verify import Verification, verify
 
 __all__ = [
+    "Comparison",
     "Conversion",
     "Found",
     "Kind",
@@ -29,6 +31,7 @@ __all__ = [
     "Verification",
     "convert",
     "describe",
+    "diff",
     "graphs",
     "identify",
     "identify_all",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from tfproto.formats._finding._found import Found, places
 from tfproto.formats._protocol._format import Format, Job, Writer, is_descriptor
 from tfproto.formats._protocol._progress import Meter, Progress
 from tfproto.formats.files._formats import FORMATS, writers_for
+from tfproto.formats.files._freezing import Frozen
 from tfproto.formats.files._identify import identify, resolved
 from tfproto.formats.files._inspect import format_of
 
@@ -51,6 +53,9 @@ def convert(
     split: str | None = None,
     shards: int | None = None,
     weights: bool = False,
+    freeze: bool = False,
+    signature: str | None = None,
+    outputs: Iterable[str] | Mapping[str, str] | None = None,
     force: bool = False,
     strict: bool = True,
     tags: str | None = None,
@@ -76,11 +81,15 @@ def convert(
         flat: Write Examples to Parquet as a plain table, with the features that `examples.infer` finds.
         shards: For TFRecord: write this many files, named like `target-00000-of-00004`.
         split: The split or slice of a TFDS folder.
-        weights: Write only a checkpoint's or model's weights, under the model's own names.
+        weights: Write only a checkpoint's or model's weights, under the model's own names. Large constants of
+            a model's graph are written too, under their nodes' names.
+        freeze: Write a model as one self-contained GraphDef, as `graphs.freeze` makes it.
+        signature: With `freeze`, as for `graphs.freeze`.
+        outputs: Likewise.
         force: Replace or shadow what is at the target.
         strict: Write nothing, and raise, unless every value is carried over. Without it, what the target
             cannot hold is named in a `LossWarning`, and in the result.
-        tags: The tag set of the graph whose tensors are written. By default it is the first.
+        tags: The tag set of the graph to use. By default it is the first, and for `freeze` it is "serve".
         kind: As for `identify`.
         message: As for `identify`.
         ignore_unknown: As for `identify`.
@@ -99,6 +108,12 @@ def convert(
         )
     found, place = resolved(source), Location(target)
     format = format_of(found)
+    if freeze and weights:
+        raise UsageError("freezing and writing only the weights do not go together")
+    if freeze:
+        format = Frozen(found, signature, outputs)
+    elif signature is not None or outputs is not None:
+        raise UsageError("a signature or outputs are only for freezing", remedies=[Remedy("freeze", True)])
     writer = _writer_for(found, format, place, to, weights)
     chosen = {"flat": flat or None, "compression": compression or None, "shards": shards, "split": split}
     options = {name: value for name, value in chosen.items() if value is not None}
@@ -109,6 +124,7 @@ def convert(
     for each in FORMATS:
         each.protect(place, writer, found)
     try:
+        format.check_conversion(found, place, writer, job)
         with job.meter.section(places(found)):
             data = getattr(format, writer.takes)(found, job)
             with closing(data) if hasattr(data, "close") else nullcontext():

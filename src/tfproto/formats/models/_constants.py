@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tfproto.errors import DecodeError, located, without_secrets
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._arrays._info import Tensors
+from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._finding._layout import node_name
-from tfproto.formats.checkpoints import TensorInfo, Weights
+from tfproto.formats._protocol._tensor_sets import TensorSet
+from tfproto.formats.checkpoints import Weights
+from tfproto.formats.checkpoints._objects._graph_constants import is_initial_value, users_of
 from tfproto.formats.checkpoints._objects._saver import VARIABLE_OPS
 from tfproto.formats.tensors import Decoder
 from tfproto.pb.tensorflow import GraphDef, NodeDef, TensorProto
@@ -19,15 +20,18 @@ from tfproto.pb.tensorflow import GraphDef, NodeDef, TensorProto
 _INDEX_TYPES = ("int32", "int64", "uint32", "uint64", "bool")
 
 
-class Constants(Tensors):
+class Constants(TensorSet):
     """The Const nodes of a graph by name, and those of its functions as `function/node`."""
 
     def __init__(self, graph: GraphDef, path: str, *, functions: bool = False) -> None:
         self._graph, self._path = graph, path
-        self._index: dict[str, NodeDef] = {node.name: node for node in graph.node if node.op == "Const"}
-        for function in graph.library.function if functions else ():
-            constants = (node for node in function.node_def if node.op == "Const")
-            self._index |= {f"{function.signature.name}/{node.name}": node for node in constants}
+        nodes = {node.name: node for node in graph.node if node.op == "Const"}
+        if functions:
+            for function in graph.library.function:
+                for node in function.node_def:
+                    if node.op == "Const":
+                        nodes[f"{function.signature.name}/{node.name}"] = node
+        super().__init__(nodes)
 
     @contextmanager
     def _value(self, name: str) -> Iterator[TensorProto]:
@@ -50,10 +54,7 @@ class Constants(Tensors):
     __getitem__ = read
 
     def weights(self) -> Weights:
-        users = defaultdict(list)
-        for node in self._graph.node:
-            for tensor in node.input:
-                users[node_name(tensor)].append(node)
+        users = users_of(self._graph.node)
         roles = {name: _role(self.info(name), users[name]) for name in self}
         for node in self._graph.node:
             if node.op in VARIABLE_OPS:
@@ -70,14 +71,16 @@ def _role(info: TensorInfo, users: list[NodeDef]) -> tuple[str | None, str]:
     """Return what a constant is, or None for a weight, and why."""
     if info.nbytes is None:
         return "not numbers", f"its dtype is {info.dtype}"
-    if users and all(user.op in ("Assign", "AssignVariableOp") for user in users):
+    if is_initial_value(users):
         return "initial value", "it is only assigned to a variable"
     if _was_variable(info.name, users):
         is_counter = info.dtype in _INDEX_TYPES and not info.shape
         return "counter" if is_counter else None, f"it was a variable of {info.dtype} before freezing"
     if info.dtype in _INDEX_TYPES:
         return "shape, index or mask", f"it is a constant of {info.dtype}"
-    return (None, f"it is an array of {info.dtype}") if info.shape else ("scalar", "it was no variable")
+    if not info.shape:
+        return "scalar", "it was no variable"
+    return None, f"it is an array of {info.dtype}"
 
 
 def _was_variable(name: str, users: Iterable[NodeDef]) -> bool:

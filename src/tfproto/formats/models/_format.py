@@ -10,18 +10,18 @@ from typing import Any
 from google.protobuf.message import Message
 
 from tfproto._io._location import Location
-from tfproto.errors import DecodeError, Error, ExistsError, UnsupportedError
+from tfproto.errors import DecodeError, Error, ExistsError, Remedy, UnsupportedError
 from tfproto.formats import checkpoints, ops
-from tfproto.formats._arrays import _shapes
 from tfproto.formats._finding import _listing, _message_classes
 from tfproto.formats._finding._found import Found
 from tfproto.formats._finding._layout import FINGERPRINT, INDEX, MODEL_FILES, VARIABLES, model_around
 from tfproto.formats._finding._listing import File
 from tfproto.formats._protocol._checking import Checking
-from tfproto.formats._protocol._format import Format, Job, Summary, Writer
-from tfproto.formats._protocol._tensor_sets import InMemory, TensorSet
-from tfproto.formats.checkpoints._format import CheckpointFormat, Stored, decisions
+from tfproto.formats._protocol._format import Format, Job, Summary, Writer, is_descriptor
+from tfproto.formats._protocol._tensor_sets import OBJECT_GRAPH, TensorSet
+from tfproto.formats.checkpoints._format import CheckpointFormat, decisions
 from tfproto.formats.models import _open, _verify, _warmup
+from tfproto.formats.models._exported_weights import ExportedWeights
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import GraphDef, MetaGraphDef, SavedModel
 
@@ -87,22 +87,33 @@ class ModelFormat(Format):
     def message(self, found: Found, job: Job) -> Message:
         return graphs(found)[0].proto
 
+    def check_conversion(self, found: Found, target: Location, writer: Writer, job: Job) -> None:
+        """A model's message is only its graph, so writing that to one file leaves its variables behind."""
+        if (
+            writer.takes != "message"
+            or found.message is GraphDef
+            or not _is_meant_whole(found, target, writer)
+        ):
+            return
+        with (
+            graphs(found)[0] as model,
+            suppress(FileNotFoundError),
+        ):  # A graph may come without its checkpoint.
+            if not _has_variables(model):
+                return
+            remedies = [Remedy("freeze", True, "for one self-contained graph")]
+            how = f"left out, since {Location(model.path).name} holds only its graph"
+            job.lose("every variable of the model", how, *remedies)
+
     def tensors(self, found: Found, job: Job) -> TensorSet:
         model = graphs(found, job.tags)[0]
         if job.tensor and any(node.name == job.tensor and node.op == "Const" for node in model.graph.node):
-            return InMemory(model.constants([job.tensor], max_size=found.max_size))
-        checkpoint = model.variables if isinstance(model.variables, checkpoints.Checkpoint) else None
+            return TensorSet(model.constants([job.tensor], max_size=found.max_size))
         if job.weights:
-            chosen = Stored(model.weights(), checkpoint)
-            for name, info in model.constants_left_out().items():
-                size = info.dtype + _shapes.spell(info.shape)
-                chosen.left_out[name] = f"it is a constant of the graph ({size}), and not a weight"
-            return chosen
-        return (
-            Stored(checkpoint, checkpoint)
-            if checkpoint
-            else InMemory(model.constants(max_size=found.max_size))
-        )
+            return ExportedWeights(model, found.max_size)
+        if isinstance(model.variables, checkpoints.Checkpoint) and (job.tensor or _has_variables(model)):
+            return model.variables
+        return TensorSet(model.constants(max_size=found.max_size))
 
     def describe(self, found: Found, job: Job) -> Summary:
         every = graphs(found, job.tags)
@@ -123,6 +134,22 @@ class ModelFormat(Format):
             raise (DecodeError(error.reason, path=error.path) if is_reserved else error) from None
         checking.files[every[0].path] = None
         _verify.verify(every, found, checking)
+
+
+def _has_variables(model: Model) -> bool:
+    return any(key != OBJECT_GRAPH for key in model.variables)
+
+
+def _is_meant_whole(found: Found, target: Location, writer: Writer) -> bool:
+    """Tell whether a caller who converts a model's message would expect the result to be the whole model."""
+    source = Location(found.path)
+    if found.path in found.files:
+        # The graph's own file was named. As text or JSON, or under a name of its own kind, it is still that file.
+        keeps_its_kind = target.name in MODEL_FILES or ".meta" in target.name
+        return writer.name == "binary" and not keeps_its_kind
+    is_beside_variables = target.name in MODEL_FILES and target.parent.resolved() == source.resolved()
+    is_for_reading = is_descriptor(target) and writer.name != "binary"
+    return not (is_beside_variables or is_for_reading)
 
 
 def graphs(found: Found, tags: str | None = None) -> list[Model]:

@@ -14,7 +14,7 @@ from tfproto.formats._finding import _listing, _message_classes
 from tfproto.formats._finding._found import Found
 from tfproto.formats._finding._layout import FINGERPRINT, INDEX, MODEL_FILES, node_name
 from tfproto.formats._protocol._checking import Checking
-from tfproto.formats._protocol._tensor_sets import InMemory
+from tfproto.formats._protocol._tensor_sets import TensorSet
 from tfproto.formats.checkpoints._format import read_through
 from tfproto.formats.models import _warmup
 from tfproto.formats.models._model import Model
@@ -38,7 +38,7 @@ def _verify_graph(model: Model, found: Found, checking: Checking) -> None:
     with checking.caught(model.path):
         constants = model.constants(max_size=found.max_size)
         if isinstance(model.proto, GraphDef):  # Beside variables, an infinite constant is usually a bound.
-            checking.read_tensors(InMemory(constants), model.path)
+            checking.read_tensors(TensorSet(constants), model.path)
     # Under any other name a graph stands alone, and a .meta file is complete without a checkpoint.
     place = Location(model.path)
     is_saved_model = place.name in MODEL_FILES

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from tfproto.formats._protocol._tensor_sets import ATTRIBUTES, VARIABLE
 from tfproto.formats.checkpoints._editing._graph_edit import GraphEdit
 from tfproto.formats.checkpoints._editing._graph_names import Patterns
-from tfproto.formats.checkpoints._objects._object_graph import ATTRIBUTES, VARIABLE
+from tfproto.formats.checkpoints._editing._tensor_names import TensorNames
 from tfproto.formats.checkpoints._objects._object_paths import Node, children_of, shortest_tree
 from tfproto.formats.checkpoints._objects._recorded_roles import TRAINED
 
@@ -17,42 +18,54 @@ _STATE = "_variables"
 _MARKS = {"_trainable_variables_indices", "_index_dict"}  # Of Keras 3 and of Keras 2.
 
 
-def drop(edit: GraphEdit, patterns: Patterns) -> list[str]:
-    """Drop the topmost objects whose paths match, and then the tensors whose keys do.
+def drop(edit: GraphEdit, patterns: Patterns, names: TensorNames) -> list[str]:
+    """Drop the topmost objects whose paths match, the tensors whose keys do, and the weights whose names do.
 
     Return the keys of weights that go only because no object but a dropped optimizer held them.
     """
     dropped = edit.old.matching_objects(patterns)
-    of_objects = set(patterns.used)
+    _drop_matching_keys(edit, patterns, dropped)
+    for key in names.dropped_weights(patterns):
+        if key in edit.old.owners:
+            dropped.add(edit.old.owners[key][0])
+    owned = _owned(edit)
+    edit.cut(dropped)
+    edit.cut(owned - _owned(edit))
+
+    accounted_for = owned | dropped | set(shortest_tree(edit.nodes))
+    lost = []
+    for number, (parent, _) in edit.old.tree.items():
+        is_listed_by_optimizer = parent and edit.old.tree[parent][1] == TRAINED
+        if is_listed_by_optimizer and number not in accounted_for:
+            lost += [attribute.checkpoint_key for attribute in edit.nodes[number].attributes]
+    return lost
+
+
+def _drop_matching_keys(edit: GraphEdit, patterns: Patterns, dropped: set[int]) -> None:
+    """Remove the attributes whose keys match, or whose paths do, for a slot or a value that is no variable."""
+    patterns_of_objects = set(patterns.used)
     beneath = set(dropped)
     for child, (parent, _) in edit.old.tree.items():
         if parent in beneath:
             beneath.add(child)
     paths = edit.old.graph._paths
     for number, node in enumerate(edit.nodes):
-        covered = number in beneath or (number in edit.slots and edit.slots[number][2] in beneath)
+        is_slot = number in edit.slots
+        is_beneath = number in beneath or (is_slot and edit.slots[number][2] in beneath)
         for attribute in list(node.attributes):
             keys = edit.old.graph._keys[attribute.checkpoint_key] or [attribute.checkpoint_key]
             names = list(keys)
-            if number in edit.slots and number in paths:
+            if number in paths and is_slot:
                 names.append(str(paths[number]))
-            elif attribute.name != VARIABLE and number in paths:
+            elif number in paths and attribute.name != VARIABLE:
                 names += [str(paths[number] / key.rpartition(ATTRIBUTES)[2]) for key in keys]
+            matching = patterns.matching(*names)
             # Beneath a dropped object, a tensor stays if it has another holder, as a Keras 3 kernel
             # whose key starts with `optimizer/` does. Only a pattern of its own drops it.
-            if patterns.matching(*names) - (of_objects if covered else set()):
+            if is_beneath:
+                matching -= patterns_of_objects
+            if matching:
                 node.attributes.remove(attribute)
-    owned = _owned(edit)
-    edit.cut(dropped)
-    edit.cut(owned - _owned(edit))
-    kept = shortest_tree(edit.nodes)
-    return [
-        attribute.checkpoint_key
-        for number, (parent, _) in edit.old.tree.items()
-        if parent and edit.old.tree[parent][1] == TRAINED
-        if number not in owned and number not in kept and number not in dropped
-        for attribute in edit.nodes[number].attributes
-    ]
 
 
 def _owned(edit: GraphEdit) -> set[int]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
+from tfproto.formats._protocol._tensor_sets import ATTRIBUTES
 from tfproto.formats.checkpoints._editing._graph_names import GraphNames, escape
-from tfproto.formats.checkpoints._objects._object_graph import ATTRIBUTES, SLOT
+from tfproto.formats.checkpoints._objects._object_graph import SLOT
 from tfproto.formats.checkpoints._objects._object_paths import ObjectPath, Tree, paths_in, shortest_tree
 from tfproto.pb.tensorflow import TrackableObjectGraph
 
@@ -20,6 +21,12 @@ class GraphEdit:
         self.pinned: Tree = {}
         self._old_keys = self._key_paths(old.tree)
         self._had_values = self.holding_values()
+
+    def set_own_name(self, key: str, name: str) -> None:
+        """Change the name that a variable has for itself, which TensorFlow does not use to restore it."""
+        for attribute in self.nodes[self.old.owners[key][0]].attributes:
+            if attribute.checkpoint_key == key:
+                attribute.full_name = name
 
     def cut(self, objects: set[int]) -> None:
         self.unlink(lambda parent, name, child: child in objects)

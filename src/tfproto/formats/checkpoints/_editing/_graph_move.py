@@ -6,9 +6,10 @@ import functools
 from collections.abc import Mapping
 
 from tfproto.errors import UsageError
+from tfproto.formats._protocol._tensor_sets import ATTRIBUTES, VARIABLE
 from tfproto.formats.checkpoints._editing._graph_edit import GraphEdit
 from tfproto.formats.checkpoints._editing._graph_names import Reference, escape, unescaped_parts
-from tfproto.formats.checkpoints._objects._object_graph import ATTRIBUTES, SLOT, VARIABLE
+from tfproto.formats.checkpoints._objects._object_graph import SLOT
 from tfproto.formats.checkpoints._objects._object_paths import children_of, paths_in, shortest_tree
 
 

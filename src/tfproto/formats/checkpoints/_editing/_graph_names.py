@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfproto.errors import UsageError
-from tfproto.formats.checkpoints._objects._object_graph import ATTRIBUTES, VARIABLE, ObjectGraph
+from tfproto.formats._protocol._tensor_sets import ATTRIBUTES, VARIABLE
+from tfproto.formats.checkpoints._objects._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._objects._object_paths import children_of
 
 

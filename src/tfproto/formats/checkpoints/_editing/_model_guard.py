@@ -1,83 +1,102 @@
-"""The model that a checkpoint belongs to, and the guard that keeps a save from harming one."""
+"""Keep a save from harming a model, and from writing a checkpoint that TensorFlow cannot restore."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from tfproto._io._location import Location
-from tfproto.errors import DecodeError, ExistsError, UsageError
-from tfproto.formats._arrays import _dtypes, _shapes
+from tfproto.errors import DecodeError, ExistsError, Remedy, UsageError
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions, TensorInfo
-from tfproto.formats._finding import _message_classes
-from tfproto.formats._finding._layout import MODEL_FILES, STATE, V1_SHARD, VARIABLES, graph_file, model_around
-from tfproto.formats.checkpoints._objects import _object_graph, _saver
-from tfproto.formats.checkpoints._objects._object_paths import Node, partners, paths_in, shortest_tree
-from tfproto.pb.tensorflow import MetaGraphDef, SavedModel, SavedObject
-
-_UNCUT = re.compile("float16|float8|string|uint(16|32|64)|qu?int16")
+from tfproto.formats._finding._layout import STATE, VARIABLES, graph_file, model_around
+from tfproto.formats._protocol._tensor_sets import OBJECT_GRAPH
+from tfproto.formats.checkpoints._checkpoint import Checkpoint
+from tfproto.formats.checkpoints._objects import _graph_constants, _model_graphs, _object_graph
+from tfproto.pb.tensorflow import MetaGraphDef
 
 
-def graphs(prefix: Location) -> list[MetaGraphDef]:
-    """Return the graphs of the SavedModel whose variables are at a prefix, or that of its .meta file, if any."""
-    file, inside = model_around(prefix)
-    if file is None or inside != VARIABLES:
-        file = prefix.with_name(V1_SHARD.sub("", prefix.name) + ".meta")
-        if not file.is_file():
-            return []
-    cls = SavedModel if file.name in MODEL_FILES else MetaGraphDef
-    found = _message_classes.load_any(file, [cls], ignore_unknown=True)
-    if found is None:
-        raise DecodeError(f"not a {cls.__name__}, so it cannot tell what its checkpoint holds", path=file)
-    return list(found.meta_graphs) if cls is SavedModel else [found]
+class _CopiedWeight(NamedTuple):
+    """A weight that a SavedModel does not read, because its graph has the same values in a constant."""
+
+    name: str
+    constant: str
+    values: Array
 
 
-def guarded(
-    prefix: Location, version: int, tensors: Iterator[tuple[str, Any]], partitions: Partitions
-) -> Iterator[tuple[str, Array, DType]]:
-    """Refuse a prefix that would hide or replace a part of a model, and pass tensors on through `_restorable`."""
-    if graph_file(prefix) or (prefix / STATE).is_file():
-        inside = "variables/variables" if graph_file(prefix) else "NAME"
-        reason = f"a checkpoint of this name would hide the one in the folder; save to {prefix / inside}"
+def check_prefix(prefix: Location, version: int) -> bool:
+    """Refuse a prefix that would hide or replace a part of a model. Tell whether it is a SavedModel's own."""
+    is_model_folder = graph_file(prefix) is not None
+    if is_model_folder or (prefix / STATE).is_file():
+        advised = prefix / (VARIABLES if is_model_folder else "NAME")
+        reason = f"a checkpoint of this name would hide the one in the folder; save to {advised}"
         raise ExistsError(reason, path=prefix)
     model, inside = model_around(prefix)
     if model and (inside, version) != (VARIABLES, 2):
         reason = f"this name belongs to a SavedModel, whose only checkpoint is {VARIABLES}, of version 2"
         raise ExistsError(reason, path=prefix)
-    return _restorable(prefix, graphs(prefix) if model else [], tensors, partitions)
+    return model is not None
 
 
-def _restorable(
+def guarded(
     prefix: Location,
-    meta_graphs: list[MetaGraphDef],
-    tensors: Iterator[tuple[str, Any]],
+    version: int,
+    tensors: Iterable[tuple[str, Any]],
     partitions: Partitions,
+    strict: bool | None,
 ) -> Iterator[tuple[str, Array, DType]]:
-    """Yield arrays. Raise after the last, and so before anything is replaced, if TensorFlow could not restore them."""
-    stored, graph = dict[str, TensorInfo](), None
-    for name, value in tensors:
-        if not isinstance(name, str):
-            raise TypeError(f"a tensor's name must be str, not {type(name).__name__}")
-        if name in stored:
-            raise ValueError(f"the name {name!r} is given twice")
-        if name[:1] in ("", "\0"):
-            raise ValueError(f"{name!r} cannot name a tensor")
-        with about(f"tensor {name!r}"):
-            array, dtype = as_array(value)
-        stored[name] = TensorInfo(name, dtype.name, array.shape, None, partitions.get(name, ()))
-        if name == _object_graph.KEY:
-            graph = array
-        yield name, array, dtype
-        del array, value  # Before the caller's iterator makes the next one.
+    """Check the prefix, and return the tensors as arrays, to be taken one at a time.
+
+    The iterator raises before it ends, and so before anything is replaced, if the result would not work.
+
+    Args:
+        prefix: Where the checkpoint will be.
+        version: 1 or 2.
+        tensors: The caller's names and values.
+        partitions: Those that will be stored in slices.
+        strict: False lets a weight change although the graph has a copy of it. None if the caller cannot choose.
+    """
+    meta_graphs = _model_graphs.graphs_of(prefix) if check_prefix(prefix, version) else []
+    copied = _copied_weights(prefix, meta_graphs) if meta_graphs and strict is not False else {}
+
+    def checked() -> Iterator[tuple[str, Array, DType]]:
+        infos: dict[str, TensorInfo] = {}
+        graph = None
+        for name, value in tensors:
+            _check_name(name, infos)
+            with about(f"tensor {name!r}"):
+                array, dtype = as_array(value)
+            infos[name] = partitions.get(name) or TensorInfo(name, dtype.name, array.shape, None, ())
+            if name == OBJECT_GRAPH:
+                graph = array
+            if name in copied:
+                _refuse_change(copied[name], array, prefix, strict)
+            yield name, array, dtype
+            del array, value  # Before the caller's iterator makes the next one.
+        _check_restorable(prefix, meta_graphs, infos, graph)
+
+    return checked()
+
+
+def _check_name(name: object, earlier: dict[str, TensorInfo]) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"a tensor's name must be str, not {type(name).__name__}")
+    if name in earlier:
+        raise ValueError(f"the name {name!r} is given twice")
+    if name[:1] in ("", "\0"):
+        raise ValueError(f"{name!r} cannot name a tensor")
+
+
+def _check_restorable(
+    prefix: Location, meta_graphs: list[MetaGraphDef], infos: dict[str, TensorInfo], graph: Array | None
+) -> None:
     try:
-        objects = None if graph is None else _object_graph.parse(graph, stored)
+        objects = None if graph is None else _object_graph.parse(graph, infos)
     except DecodeError as error:
-        raise UsageError(f"TensorFlow could not read {_object_graph.KEY}: {error}", path=prefix) from None
-    for problem in problems(meta_graphs, stored, objects):
+        raise UsageError(f"TensorFlow could not read {OBJECT_GRAPH}: {error}", path=prefix) from None
+    if problem := next(_model_graphs.restore_problems(meta_graphs, infos, objects), None):
         raise UsageError(
             f"TensorFlow could not load the result, because {problem}. checkpoints.edit changes values, "
             "and renames or drops tensors where no SavedModel needs them",
@@ -85,56 +104,25 @@ def _restorable(
         )
 
 
-def problems(
-    meta_graphs: Iterable[MetaGraphDef],
-    stored: Mapping[str, TensorInfo],
-    objects: _object_graph.ObjectGraph | None,
-) -> Iterator[str]:
-    """Yield each reason why TensorFlow cannot restore a checkpoint, given each tensor's dtype and shape."""
-    for meta_graph in meta_graphs:
-        for wanted in _saver.restored(meta_graph):
-            yield from _misfits(wanted, stored)
-        yield from _of_objects(meta_graph.object_graph_def.nodes, stored, objects)
-    for key in () if objects is None else objects.missing:
-        yield f"the object graph names a tensor that is missing: {key!r}"
+def _copied_weights(prefix: Location, meta_graphs: list[MetaGraphDef]) -> dict[str, _CopiedWeight]:
+    """Return, by key, the weights of a SavedModel's present variables that its graphs have copies of."""
+    copied = {}
+    # A save may be what mends variables that are missing or damaged.
+    with suppress(FileNotFoundError, DecodeError), Checkpoint(prefix) as present:
+        for meta_graph in meta_graphs:
+            weights = present.weights(meta_graph)
+            for name, constant in _graph_constants.copied_weights(weights, meta_graph).items():
+                copied[weights.info(name).name] = _CopiedWeight(name, constant, weights[name])
+    return copied
 
 
-def _misfits(wanted: _saver.Wanted, stored: Mapping[str, TensorInfo]) -> Iterator[str]:
-    key, dtype, shape, part = wanted
-    if (info := stored.get(key)) is None:
-        yield f"the graph restores {key!r}, which its variables lack"
-    elif dtype not in (None, info.dtype) or not _shapes.fits(info.shape, shape):
-        asked, found = (dtype or "") + _shapes.spell(shape), info.dtype + _shapes.spell(info.shape)
-        yield f"the graph restores {key!r} as {asked}, and its variables have {found}"
-    elif _UNCUT.match(info.dtype):
-        whole = [f"0,{size}" for size in info.shape]
-        extents = [
-            full if each in ("", "-") else each
-            for full, each in zip_longest(whole, part.split(":"), fillvalue="")
-        ]
-        held = [[f"{each.start},{each.stop - each.start}" for each in index] for index in info.slices]
-        if whole and extents not in (held or [whole]):
-            how = "in slices other than the stored ones" if part else "whole from slices"
-            yield f"the graph restores {key!r} {how}, which TensorFlow cannot do for {info.dtype}"
-
-
-def _of_objects(
-    saved: Sequence[SavedObject], stored: Mapping[str, TensorInfo], objects: _object_graph.ObjectGraph | None
-) -> Iterator[str]:
-    """Python's loader uses no saver. It looks for each object of the model at the same path in the checkpoint."""
-    for child in (child.node_id for node in saved for child in node.children):
-        if not 0 <= child < len(saved):
-            yield f"the model refers to a missing object {child}"
-            return
-    nodes = [] if objects is None else objects.nodes
-    found = {number: nodes[partner] for number, partner in partners(saved, nodes).items()}
-    for number, path in paths_in(shortest_tree(saved)).items() if saved else ():
-        variable, node = saved[number].variable, found.get(number, Node())
-        if (variable.dtype or saved[number].saveable_objects) and not (
-            node.attributes or node.registered_saver.name
-        ):
-            yield f"the object graph of its variables has nothing for the model's object {str(path)!r}"
-        for attribute in node.attributes:
-            if variable.dtype and attribute.name == _object_graph.VARIABLE:
-                dtype, shape = _dtypes.stored(variable.dtype).name, _shapes.partial(variable.shape)
-                yield from _misfits(_saver.Wanted(attribute.checkpoint_key, dtype, shape), stored)
+def _refuse_change(weight: _CopiedWeight, new: Array, prefix: Location, strict: bool | None) -> None:
+    if new.tobytes() == weight.values.tobytes():
+        return
+    raise UsageError(
+        f"changing {weight.name!r} would not change the model's results, because its graph computes with a copy "
+        f"in the constant {weight.constant!r}. Export the model again with the new value, or freeze it and use "
+        "graphs.set_constant",
+        path=prefix,
+        remedies=[Remedy("strict", False, "to change only the variable")] if strict else [],
+    )

@@ -9,13 +9,11 @@ from typing import TypeAlias
 from tfproto import _wire
 from tfproto.errors import DecodeError
 from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._protocol._tensor_sets import VARIABLE
 from tfproto.formats.checkpoints._objects._object_paths import ObjectPath, paths_in, shortest_tree
 from tfproto.pb.tensorflow import TrackableObjectGraph
 
 Attribute: TypeAlias = TrackableObjectGraph.TrackableObject.SerializedTensor
-KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
-VARIABLE = "VARIABLE_VALUE"
-ATTRIBUTES = "/.ATTRIBUTES/"
 SLOT = "/.OPTIMIZER_SLOT/"
 _TABLE_HALVES = {"-keys": "-values", "-values": "-keys"}
 
@@ -111,7 +109,7 @@ class ObjectGraph(Mapping[str, str]):
 
 
 def parse(stored: Array, names: Iterable[str]) -> ObjectGraph:
-    """Return the graph in the tensor named KEY."""
+    """Return the graph in the tensor named OBJECT_GRAPH."""
     if stored.shape or not isinstance(stored.item(), bytes):
         raise DecodeError("the object graph is not a scalar string")
     return ObjectGraph(_wire.parse(TrackableObjectGraph, stored.item()), names)

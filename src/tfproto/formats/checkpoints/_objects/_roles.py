@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._protocol._tensor_sets import OBJECT_GRAPH, VARIABLE
 from tfproto.formats.checkpoints._objects import _object_graph, _recorded_roles
 from tfproto.formats.checkpoints._objects._object_graph import ObjectGraph
 from tfproto.formats.checkpoints._objects._object_paths import paths_in
@@ -80,14 +81,14 @@ class Roles:
 
     def _read_objects(self, graph: ObjectGraph, meta_graphs: Sequence[MetaGraphDef]) -> None:
         owners = [(key, *owner) for key, owner in graph._owners.items() if key in self._tensors]
-        variables = {n: self._tensors[key] for key, n, each in owners if each.name == _object_graph.VARIABLE}
+        variables = {n: self._tensors[key] for key, n, each in owners if each.name == VARIABLE}
         roles, tree = _recorded_roles.in_objects(graph.nodes, variables, meta_graphs)
         paths = graph._paths | paths_in(tree)
-        self._recorded[_object_graph.KEY] = Role("object graph", "TensorFlow keeps it under this key")
+        self._recorded[OBJECT_GRAPH] = Role("object graph", "TensorFlow keeps it under this key")
         for key, number, attribute in owners:
             if number in roles:
                 self._recorded[key] = roles[number]
-            elif attribute.name != _object_graph.VARIABLE:
+            elif attribute.name != VARIABLE:
                 self._recorded[key] = Role("not a variable", f"it is the attribute {attribute.name}")
             self.names.pop(key, None)  # To put it in the order of the objects.
             if key not in self._recorded or self._recorded[key].kind == WEIGHT:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats._arrays._info import TensorInfo, Tensors
+from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._protocol._tensor_sets import TensorSet
 from tfproto.formats.checkpoints._objects._recorded_roles import WEIGHT
 from tfproto.formats.checkpoints._objects._roles import Roles
 
 
-class Weights(Tensors):
+class Weights(TensorSet):
     """A model's weights by name, from `Checkpoint.weights` or `Model.weights`. Each is read when asked for.
 
     >>> from tfproto.formats import checkpoints
@@ -30,13 +31,14 @@ class Weights(Tensors):
 
     def __init__(
         self,
-        tensors: Tensors,
+        tensors: TensorSet,
         keys: dict[str, str],
         left_out: dict[str, str],
         reasons: dict[str, str] | None = None,
     ) -> None:
+        super().__init__(keys)
         self._tensors = tensors
-        self._index: dict[str, str] = keys
+        self._keys = keys
         self.left_out = left_out
         self.reasons = reasons or {}
 
@@ -53,9 +55,23 @@ class Weights(Tensors):
         """Yield a weight's values as flat runs, as `Checkpoint.scan` does."""
         return self._tensors.scan(self._key(name))
 
+    def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Read weights into a dict, by default all of them, as `Checkpoint.load` does."""
+        keys = {name: self._key(name) for name in self._names_to_load(names)}
+        arrays = self._tensors.load(keys.values())
+        return {name: arrays[key] for name, key in keys.items()}
+
+    def unreadable(self) -> dict[str, str]:
+        """Return nothing, since all that is left out was left out on purpose."""
+        return {}
+
+    def close(self) -> None:
+        """Close the checkpoint that holds the weights."""
+        self._tensors.close()
+
     def _key(self, name: str) -> str:
-        if name in self._index:
-            return self._index[name]
+        if name in self._keys:
+            return self._keys[name]
         if name in self.left_out:
             raise KeyError(f"{name!r} is not among the weights ({self.left_out[name]})")
         raise KeyError(f"no weight {name!r}{self._suggestion(name)}")
@@ -67,7 +83,7 @@ class Weights(Tensors):
         return f"<Weights, {len(self)} tensors, {self.parameter_count:,} parameters>"
 
 
-def weights_of(checkpoint: Tensors, roles: Roles) -> Weights:
+def weights_of(checkpoint: TensorSet, roles: Roles) -> Weights:
     names = {key: name for key, name in roles.names.items() if roles.of[key].kind == WEIGHT}
     left_out = {key: role.kind for key, role in roles.of.items() if role.kind != WEIGHT}
     reasons = {key: role.why for key, role in roles.of.items()}

@@ -5,21 +5,23 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfproto import _wire
 from tfproto._io._files import OpenFiles, RandomFile
 from tfproto._io._location import Location
-from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError, located
+from tfproto._io._prefetch import ahead
+from tfproto.errors import ChecksumError, DecodeError, Error, TruncatedError, UnsupportedError, located
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._shapes import Shape
 from tfproto.formats._finding._layout import DATA_SUFFIX, INDEX
+from tfproto.formats._protocol._tensor_sets import RUN_SIZE, SMALL_SIZE
 from tfproto.formats._recordio._crc import crc, mask
 from tfproto.formats.checkpoints._storage import (
     _entries,
@@ -36,6 +38,10 @@ from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VariantTe
 # An entry as TensorFlow encodes a tensor that is stored whole: dtype and shape, then shard, offset, size and checksum.
 _VARINT = rb"[\x80-\xff]{0,8}[\x00-\x7f]"
 _PLACE = re.compile(rb"(?:\x18%b)?(?:\x20%b)?(?:\x28%b)?\x35...." % ((_VARINT,) * 3), re.DOTALL)
+_REQUESTS_AT_ONCE = 8
+
+_Small: TypeAlias = tuple[int, int, int, str, int, DType, Shape]
+"""A small tensor's shard, start, end, name, checksum, dtype and shape."""
 
 
 def index_path(prefix: Location) -> Location:
@@ -55,14 +61,14 @@ def shards_at(prefix: Location, ending: re.Pattern[str] = DATA_SUFFIX) -> list[L
 
 
 @functools.lru_cache(1 << 14)
-def _described(head: bytes) -> tuple[str, Shape, int | None] | None:
-    """Return the dtype's name, the shape and the size, if these bytes are an entry's first two fields."""
+def _described(head: bytes) -> tuple[DType, Shape, int | None] | None:
+    """Return the dtype, the shape and the size, if these bytes are an entry's first two fields."""
     try:
         proto = _wire.parse(BundleEntryProto, head)
         dtype, shape = _dtypes.stored(proto.dtype), _shapes.known(proto.shape)
     except Error:
         return None
-    return None if proto.slices else (dtype.name, shape, dtype.nbytes(shape))
+    return None if proto.slices else (dtype, shape, dtype.nbytes(shape))
 
 
 class Bundle:
@@ -91,8 +97,8 @@ class Bundle:
         self._slices = {key: entries.pop(key) for key in list(takewhile(lambda key: not key[0], entries))}
         self.names = dict(zip(map(_entries.name_of, entries), entries.values(), strict=True))
 
-    def describe(self, name: str) -> tuple[str, Shape, int | None] | None:
-        """Return the dtype's name, shape and size of a tensor that is stored whole, or None to leave it to `entry`."""
+    def describe(self, name: str) -> tuple[DType, Shape, int | None] | None:
+        """Return the dtype, shape and size of a tensor that is stored whole, or None to leave it to `entry`."""
         # Whole fields that follow one another parse as they do apart, and those of _PLACE say nothing of the shape.
         stored = self.names[name]
         end = 4 + stored[3] if len(stored) > 3 else 0
@@ -137,14 +143,56 @@ class Bundle:
             raise UnsupportedError(f"TensorFlow defines no layout for {dtype.name} values in this checkpoint")
         elif size < count:
             raise DecodeError(f"{size:,} bytes cannot hold {count:,} elements")
-        if shard not in self._shard_paths:
-            self._shard_paths[shard] = shard_path(self._prefix, shard, self.header.num_shards)
-        file = self._files.get(self._shard_paths[shard])
+        file = self._shard(shard)
         try:
             file.require(offset, size)
         except Error as error:
             raise self._explained(error, file, offset) from None
         return Piece(piece.box, piece.order, (file.path, proto))
+
+    def _shard(self, number: int) -> RandomFile:
+        if number not in self._shard_paths:
+            self._shard_paths[number] = shard_path(self._prefix, number, self.header.num_shards)
+        return self._files.get(self._shard_paths[number])
+
+    def read_small(self, names: Iterable[str]) -> dict[str, Array]:
+        """Read those of some tensors that are small, numeric and stored whole, with one read for all neighbours.
+
+        A tensor that fails any check is left out. The caller then reads it alone, which says what is wrong.
+        """
+        small: list[_Small] = []
+        shard_count = self.header.num_shards
+        for name in names:
+            described = self.describe(name) if name in self.names else None
+            if described is None:
+                continue
+            dtype, shape, size = described
+            if not size or size > SMALL_SIZE:
+                continue
+            proto = BundleEntryProto.FromString(self.names[name])  # `describe` found it well formed.
+            shard, offset = proto.shard_id, proto.offset
+            if proto.size == size and 0 <= shard < shard_count:
+                small.append((shard, offset, offset + size, name, proto.crc32c, dtype, shape))
+
+        arrays: dict[str, Array] = {}
+        requests_at_once = _REQUESTS_AT_ONCE if self._prefix.is_remote else 1
+        for group in ahead(self._read_neighbours, _neighbours(small), requests_at_once):
+            arrays |= group
+        return arrays
+
+    def _read_neighbours(self, tensors: list[_Small]) -> dict[str, Array]:
+        shard, start, end = tensors[0][0], tensors[0][1], max(tensor[2] for tensor in tensors)
+        file = self._shard(shard)
+        try:
+            data = file.read(start, end - start)
+        except TruncatedError:
+            return {}
+        arrays = {}
+        for _, first, last, name, checksum, dtype, shape in tensors:
+            stored = data[first - start : last - start]
+            if mask(crc(stored)) == checksum:
+                arrays[name] = self._settled(np.ndarray(shape, dtype.numpy, stored).copy(), dtype)
+        return arrays
 
     def read_into(self, piece: Piece, dtype: DType, out: Array) -> None:
         """Read all of a piece of numbers straight into an array of its shape."""
@@ -203,6 +251,21 @@ class Bundle:
 
     def close(self) -> None:
         self._files.close()
+
+
+def _neighbours(tensors: list[_Small]) -> Iterator[list[_Small]]:
+    """Group tensors that lie close together in one shard, a few megabytes at a time."""
+    group: list[_Small] = []
+    for tensor in sorted(tensors):
+        if group:
+            shard, start = tensor[0], tensor[1]
+            is_near = shard == group[0][0] and start - group[-1][2] <= SMALL_SIZE
+            if not is_near or start - group[0][1] >= RUN_SIZE:
+                yield group
+                group = []
+        group.append(tensor)
+    if group:
+        yield group
 
 
 def _compare_checksum(running: int, proto: BundleEntryProto) -> None:

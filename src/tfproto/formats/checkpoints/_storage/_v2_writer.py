@@ -14,6 +14,7 @@ from tfproto.errors import UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions
+from tfproto.formats._protocol._tensor_sets import is_partial
 from tfproto.formats._recordio._crc import crc, mask
 from tfproto.formats._saving import _commit
 from tfproto.formats.checkpoints._storage import (
@@ -67,12 +68,14 @@ def _pieces(
     """Yield each tensor, or each slice of one, with its key. A partitioned one gets an entry that lists them."""
     for name, array, dtype in tensors:
         key = _entries.key_of(name)
-        if partitions.get(name):
-            listed = BundleEntryProto(dtype=dtype.number, shape=_shapes.to_proto(array.shape))
-            for index in partitions[name]:
+        if name in partitions:
+            info = partitions[name]
+            listed = BundleEntryProto(dtype=dtype.number, shape=_shapes.to_proto(info.shape))
+            for index in info.slices:
                 extents = [(part.start, part.stop - part.start) for part in index]
                 listed.slices.add(extent=[{"start": start, "length": length} for start, length in extents])
-                yield name, _ordered_code.slice_key(key, extents), array[index], dtype
+                slice_key = _ordered_code.slice_key(key, extents)
+                yield name, slice_key, array if is_partial(info) else array[index], dtype
             entries[key] = listed.SerializeToString()
         else:
             yield name, key, array, dtype
