@@ -63,7 +63,13 @@ def read_contents(file: Any, max_size: int) -> bytes:
     data = _streams.read_whole(file, max_size)
     if not data.startswith(_gzip.MAGIC):  # No message starts so, in any format.
         return data
-    return _streams.read_whole(_pool.imported("gzip").GzipFile(fileobj=io.BytesIO(data)), max_size)
+    expander, expanded = _gzip.Expander(), bytearray()
+    for piece in expander.feed(data):
+        expanded += piece
+        if len(expanded) > max_size:
+            raise _wire.too_large(len(expanded), max_size)
+    expander.close()
+    return bytes(expanded)
 
 
 def load(
@@ -239,7 +245,7 @@ def _format_of_old_file(path: Location, cls: type[Message]) -> Format:
     with _files.reading(path) as file:
         head = file.read(_HEAD_SIZE)
     if head.startswith(_gzip.MAGIC):
-        head = next(_gzip.Expander().feed(head))
+        head = next(_gzip.Expander().feed(head), b"")
     if format := _format_by_start(cls, head):
         return format
     if _CONTROL_CHARACTER.search(head):

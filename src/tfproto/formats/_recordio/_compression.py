@@ -11,19 +11,19 @@ from typing import Any
 from zlib_ng import zlib_ng
 
 from tfproto import _wire
-from tfproto._io import _files
+from tfproto._io import _names
+from tfproto._io._location import is_path
 from tfproto._wire import _gzip, _varint
-from tfproto.errors import ChecksumError, DecodeError, Remedy, TruncatedError, UnsupportedError, UsageError
+from tfproto.errors import DecodeError, Remedy, TruncatedError, UnsupportedError, UsageError
 from tfproto.formats._recordio import _snappy
 from tfproto.formats._recordio._window import CHUNK, Window
 
 GZIP, ZLIB, SNAPPY = "GZIP", "ZLIB", "SNAPPY"
 HEAD_SIZE = 12
 
-_WINDOW_BITS = {GZIP: 31, ZLIB: 15}
+_WINDOW_BITS = {GZIP: _gzip.GZIP_BITS, ZLIB: _gzip.ZLIB_BITS}
+_LEVEL = 5  # With zlib-ng, the size is within about 1% of TensorFlow's, in a third of the time.
 _SNAPPY_BLOCK = 262_144  # TensorFlow cannot read a block that expands to more.
-# The end of a member copies the unused input, so a step starts small.
-_FIRST_STEP, _LAST_STEP = 1 << 12, 1 << 17
 _FOREIGN = {
     "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
     "xz": rb"\xfd7zXZ\x00",
@@ -48,15 +48,19 @@ def checked_name(compression: str | None) -> str | None:
     return None if name == "NONE" else name
 
 
-def for_writing(target: object, compression: str | None) -> str | None:
+def for_writing(target: Any, compression: str | None) -> str | None:
     """Return how a file is to be compressed: as the caller chose, or else as its name says."""
-    name = checked_name(compression)
-    if not _files.is_gzip_name(target):
-        return name
-    if compression is not None and name != GZIP:
-        reason = f"a name that ends in .gz means GZIP, not {name or 'plain records'}; choose another name"
-        raise UsageError(reason, path=target, remedies=[Remedy("compression", GZIP, "to keep this one")])
-    return GZIP
+    chosen = checked_name(compression)
+    stated = _names.compression_of(target) if is_path(target) else None
+    if stated is None:
+        return chosen
+    if stated not in (GZIP, ZLIB, SNAPPY):
+        reason = f"the name means {stated}, which TensorFlow does not read; end it in .gz instead"
+        raise UsageError(reason, path=target)
+    if compression is not None and chosen != stated:
+        reason = f"the name means {stated}, not {chosen or 'plain records'}; choose another name"
+        raise UsageError(reason, path=target, remedies=[Remedy("compression", stated, "to keep this one")])
+    return stated
 
 
 def by_head(head: bytes) -> str | None:
@@ -107,42 +111,19 @@ def expand(stored: Window, compression: str, max_size: int, report: Report = thr
     if compression == SNAPPY:
         yield from _expand_snappy(stored, max_size, report)
         return
+    expander = _gzip.Expander(compression, zlib_ng, _WINDOW_BITS[compression], CHUNK)
     while stored.need(1):
         try:
-            yield from _inflate(stored, compression)
+            yield from expander.feed(stored.take(stored.available))
         except DecodeError as error:
             report(error)
+            stored.put_back(expander.after_fault)
             if compression != GZIP or not _skip_to(stored, _gzip.MAGIC):
                 return
-        while stored.peek(1) == b"\0":  # Tape and archive tools pad files with zeros.
-            stored.position = len(stored.data) - len(stored.data[stored.position :].lstrip(b"\0"))
-
-
-def _inflate(stored: Window, compression: str) -> Iterator[bytes]:
-    inflater: Any = zlib_ng.decompressobj(_WINDOW_BITS[compression])
-    step, last_step = _FIRST_STEP, _LAST_STEP
-    while not inflater.eof:
-        stored.need(1)
-        data, before = stored.data[stored.position : stored.position + step], inflater.copy()
-        try:
-            expanded = inflater.decompress(data, CHUNK)
-        except zlib_ng.error as error:  # type: ignore[misc]
-            if len(data) > 1:  # The call's good output is lost with it, so close in on the fault.
-                inflater = before
-                step = last_step = len(data) // 2
-                continue
-            stored.position += len(data)
-            detail = str(error).rpartition(": ")[2]
-            kind = (
-                ChecksumError if detail in ("incorrect data check", "incorrect length check") else DecodeError
-            )
-            raise kind(f"the {compression} data is damaged: {detail}") from None
-        stored.position += len(data) - len(inflater.unused_data if inflater.eof else inflater.unconsumed_tail)
-        step = min(2 * step, last_step)
-        if expanded:
-            yield expanded
-        elif not data:
-            raise TruncatedError(f"the {compression} data is cut short")
+    try:
+        expander.close()
+    except DecodeError as error:
+        report(error)
 
 
 def _skip_to(stored: Window, magic: bytes) -> bool:
@@ -181,9 +162,10 @@ class Compressor:
 
     def __init__(self, compression: str | None) -> None:
         self._compression = compression
-        # Not zlib-ng, whose output is as valid but is not TensorFlow's byte for byte.
         self._deflater = (
-            zlib.compressobj(wbits=_WINDOW_BITS[compression]) if compression in (GZIP, ZLIB) else None
+            zlib_ng.compressobj(_LEVEL, wbits=_WINDOW_BITS[compression])
+            if compression in (GZIP, ZLIB)
+            else None
         )
         self._pending = bytearray()
 

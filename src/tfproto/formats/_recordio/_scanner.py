@@ -36,6 +36,8 @@ def header_of(length: int) -> bytes:
 
 
 def frame(data: bytes) -> bytes:
+    if _kernel.loops:
+        return _kernel.loops.frames((data,), crc)  # type: ignore[no-any-return]
     return b"".join([header_of(len(data)), data, _CHECKSUM.pack(masked(data))])
 
 

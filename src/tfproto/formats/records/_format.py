@@ -31,37 +31,25 @@ from tfproto.formats._protocol._format import (
 )
 from tfproto.formats._protocol._progress import Meter
 from tfproto.formats._reading import _record_runs
-from tfproto.formats._recordio import _compression, _scanner
+from tfproto.formats._recordio import _compression
 from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats._saving import _shard_writer
-from tfproto.formats.records import _reader
+from tfproto.formats.records import _reader, _writer
 
 _SAMPLE = 32
 _LARGEST_SAMPLED = 1 << 28
-_GROUP_BYTES = 1 << 18
 
 
 def compression_for(target: Location, job: Job) -> str | None:
     """Settle a job's compression, which the target's name tells unless the caller has."""
-    chosen = job.options.get("compression") or ("ZLIB" if target.name.lower().endswith(".zz") else None)
-    job.options["compression"] = name = _compression.for_writing(target, chosen)
+    job.options["compression"] = name = _compression.for_writing(target, job.options.get("compression"))
     return name
 
 
 def _write(messages: Iterator[bytes], target: Location, job: Job) -> int:
     return _shard_writer.write(
-        target, _in_groups(messages), compression_for(target, job), job.options.get("shards")
+        target, _writer.in_groups(messages), compression_for(target, job), job.options.get("shards")
     )
-
-
-def _in_groups(messages: Iterator[bytes]) -> Iterator[list[bytes]]:
-    group, size = [], 0
-    for message in messages:
-        group.append(message)
-        if (size := size + len(message) + _scanner.OVERHEAD) >= _GROUP_BYTES:
-            yield group
-            group, size = [], 0
-    yield group
 
 
 class RecordFormat(ShardedFormat):

@@ -6,23 +6,53 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
 
 from tfproto._facade._builder import Builder
-from tfproto._io import _streams
-from tfproto._io._location import AnyPath
+from tfproto._io import _names, _streams
+from tfproto._io._location import AnyPath, Location, is_path
 from tfproto._io._streams import Socket, Writable
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import without_secrets
 from tfproto.formats._recordio import _compression, _scanner
-from tfproto.formats._saving import _commit
+from tfproto.formats._saving import _commit, _shard_writer
 
 T = TypeVar("T")
 Item: TypeAlias = _streams.BytesLike | Message | Builder[Any]
+_GROUP_BYTES = 1 << 18
+
+
+def _check_name(path: Any) -> None:
+    if is_path(path):
+        _names.format_to_write(path, "tfrecord")
+
+
+def _serialized(item: Item) -> bytes:
+    if isinstance(item, Message):
+        return item.SerializeToString()
+    if isinstance(item, (bytes, bytearray, memoryview)):
+        return bytes(memoryview(item))  # A copy, since the caller may fill the same buffer again.
+    if isinstance(item, Builder):
+        return unwrap(item).SerializeToString()
+    raise TypeError(f"a record is bytes or a message, not {type(item).__name__}")
+
+
+def in_groups(items: Iterable[Item]) -> Iterator[list[bytes]]:
+    """Gather records into groups of a modest size. Framing a group at once is ten times as fast as one by one."""
+    group: list[bytes] = []
+    room = _GROUP_BYTES
+    for item in items:
+        record = item if type(item) is bytes else _serialized(item)
+        group.append(record)
+        room -= len(record) + _scanner.OVERHEAD
+        if room <= 0:
+            yield group
+            group, room = [], _GROUP_BYTES
+    yield group
 
 
 class Writer:
@@ -35,13 +65,15 @@ class Writer:
 
     Args:
         path: A path or URL, or a binary stream, which is written as records come and left open.
-        compression: "GZIP", "ZLIB" or "SNAPPY". By default there is none, or GZIP if the name ends in `.gz`.
+        compression: "GZIP", "ZLIB" or "SNAPPY". By default there is none, unless the name ends as `.gz` does.
 
     Raises:
+        UsageError: The name states another format, as `a.json` does, or another compression.
         OSError: The file cannot be created.
     """
 
     def __init__(self, path: AnyPath | Writable | Socket, *, compression: str | None = None) -> None:
+        _check_name(path)
         compression = _compression.for_writing(path, compression)
         self._compressor = _compression.Compressor(compression)
         self._writing = _commit.writing_one_file(path)
@@ -56,14 +88,8 @@ class Writer:
 
     def write(self, item: Item) -> None:
         """Add one record: bytes, a message or a Builder."""
-        if type(item) is not bytes:
-            if isinstance(item, (bytes, bytearray, memoryview)):
-                item = bytes(memoryview(item))
-            elif isinstance(item, (Message, Builder)):
-                item = unwrap(item).SerializeToString()
-            else:
-                raise TypeError(f"a record is bytes or a message, not {type(item).__name__}")
-        self._put(self._compressor.compress, _scanner.frame(item))
+        record = item if type(item) is bytes else _serialized(item)
+        self._put(self._compressor.compress, _scanner.frame(record))
 
     def flush(self) -> None:
         """Pass what has been written on to the stream or temporary file."""
@@ -142,14 +168,26 @@ def write(path: AnyPath | Writable | Socket, items: Iterable[Item], *, compressi
     Args:
         path: A path or URL, which is replaced only once all are written, or a binary stream.
         items: Bytes, messages or Builders.
-        compression: "GZIP", "ZLIB" or "SNAPPY". By default there is none, or GZIP if the name ends in `.gz`.
+        compression: "GZIP", "ZLIB" or "SNAPPY". By default there is none, unless the name ends as `.gz` does.
 
     Raises:
         TypeError: An item is neither bytes nor a message.
+        UsageError: The name states another format, as `a.json` does, or another compression.
     """
+    if not _has_live_reader(path):
+        _check_name(path)
+        return _shard_writer.write(path, in_groups(items), compression, shards=None)
     count = 0
     with Writer(path, compression=compression) as writer:
         for item in items:
             writer.write(item)
             count += 1
     return count
+
+
+def _has_live_reader(target: Any) -> bool:
+    """Tell whether a target is a stream or pipe, whose reader may be waiting for each record as it comes."""
+    if not is_path(target):
+        return True
+    place = Location(target)
+    return not place.is_remote and place.exists() and not place.is_file()
