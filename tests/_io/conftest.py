@@ -1,11 +1,10 @@
-import os
 import uuid
 
 import fsspec
 import pytest
 from upath import UPath
 
-from tests._io import servers
+from tests._io import real_servers, servers
 
 
 @pytest.fixture(autouse=True)
@@ -13,21 +12,20 @@ def no_waiting_between_tries(monkeypatch):
     monkeypatch.setattr("tfproto._io.remote._requests._WAITS", (0, 0, 0, 0))
 
 
-@pytest.fixture(scope="session")
-def s3_options():
-    with pytest.MonkeyPatch.context() as patch, servers.s3() as options:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_CONFIG_FILE", os.devnull)
-        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
-        yield options
-
-
 @pytest.fixture
 def bucket(s3_options):
-    """An empty bucket, as a UPath: the endpoint and the keys are nowhere but in its options."""
+    """An empty bucket on MinIO, as a UPath: the endpoint and the keys are nowhere but in its options."""
     path = UPath(f"s3://{uuid.uuid4().hex}/", **s3_options)
     fsspec.filesystem("s3", **s3_options).call_s3("create_bucket", Bucket=path.path.strip("/"))
     return path
+
+
+@pytest.fixture
+def container(azure_endpoint):
+    """An empty container on Azurite, as a UPath."""
+    name, options = uuid.uuid4().hex, real_servers.azure_options(azure_endpoint)
+    fsspec.filesystem("abfs", **options).mkdir(name)
+    return UPath(f"abfs://{name}/", **options)
 
 
 @pytest.fixture(scope="session")
@@ -63,16 +61,19 @@ class Place:
         return sorted(path.removeprefix(self.inner + "/") for path in self.system.find(self.inner))
 
 
-@pytest.fixture(params=["local", "file", "memory", "s3", "ftp"])
+S3 = pytest.param("s3", marks=pytest.mark.servers)
+AZURE = pytest.param("azure", marks=pytest.mark.servers)
+
+
+@pytest.fixture(params=["local", "file", "memory", "ftp", S3, AZURE])
 def place(request, tmp_path):
     disk, name = fsspec.filesystem("file", auto_mkdir=True), uuid.uuid4().hex
     if request.param == "memory":
         return Place(f"memory://{name}", fsspec.filesystem("memory"), f"/{name}")
-    if request.param == "s3":
-        path = request.getfixturevalue("bucket") / "folder"
-        return Place(
-            path, fsspec.filesystem("s3", skip_instance_cache=True, **path.storage_options), path.path
-        )
+    if request.param in ("s3", "azure"):
+        path = request.getfixturevalue("bucket" if request.param == "s3" else "container") / "folder"
+        system = fsspec.filesystem(path.protocol, skip_instance_cache=True, **path.storage_options)
+        return Place(path, system, path.path)
     if request.param == "ftp":
         root, url = request.getfixturevalue("ftp_server")
         (root / name).mkdir()

@@ -1,48 +1,38 @@
-"""An S3 mock, an FTP server and a web server, on loopback. Each test gets an empty place on one."""
+"""An FTP server, an SFTP server, and a web server that fails on demand. All run in the tests' process, on loopback."""
 
 import http.server
 import logging
 import os
+import socket
 import threading
 import urllib.parse
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 @contextmanager
-def s3():
-    """Yield the storage options of a mock."""
-    from moto.server import ThreadedMotoServer
-
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        yield {
-            "endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-            "key": "dummy",
-            "secret": "dummy",
-            "client_kwargs": {"region_name": "us-east-1"},
-        }
-    finally:
-        server.stop()
-
-
-@contextmanager
-def ftp(root):
-    """Yield the URL of a folder."""
+def ftp(root, hides_dot_files=False):
+    """Yield the URL of a folder. The user "uploader" may neither delete nor rename."""
     from pyftpdlib.authorizers import DummyAuthorizer
+    from pyftpdlib.filesystems import AbstractedFS
     from pyftpdlib.handlers import FTPHandler
     from pyftpdlib.servers import FTPServer
 
+    class Files(AbstractedFS):
+        def listdir(self, path):
+            return [name for name in os.listdir(path) if not (hides_dot_files and name.startswith("."))]
+
     class Handler(FTPHandler):
+        abstracted_fs = Files
         authorizer = DummyAuthorizer()
+        auth_failed_timeout = 0.001
 
         def run_as_current_user(self, function, *arguments, **options):
             return function(*arguments, **options)
 
     logging.getLogger("pyftpdlib").addHandler(logging.NullHandler())
     Handler.authorizer.add_user("user", "dummy", str(root), perm="elradfmw")
+    Handler.authorizer.add_user("uploader", "dummy", str(root), perm="elramw")
     server, stop = FTPServer(("127.0.0.1", 0), Handler), threading.Event()
 
     def serve():
@@ -57,6 +47,58 @@ def ftp(root):
     finally:
         stop.set()
         thread.join()
+
+
+@contextmanager
+def sftp(root):
+    """Yield the URL of a folder that can be read, and the list of the server's connections."""
+    import paramiko
+
+    class Login(paramiko.ServerInterface):
+        def check_auth_password(self, user, password):
+            return paramiko.AUTH_SUCCESSFUL if password == "dummy" else paramiko.AUTH_FAILED
+
+        def check_channel_request(self, kind, number):
+            return paramiko.OPEN_SUCCEEDED
+
+    class Files(paramiko.SFTPServerInterface):
+        def stat(self, path):
+            if not os.path.exists(f"{root}{path}"):
+                return paramiko.SFTP_NO_SUCH_FILE
+            return paramiko.SFTPAttributes.from_stat(os.stat(f"{root}{path}"))
+
+        def list_folder(self, path):
+            """Like OpenSSH, describe a link and not its target."""
+            entries = Path(f"{root}{path}").iterdir()
+            return [paramiko.SFTPAttributes.from_stat(entry.lstat(), entry.name) for entry in entries]
+
+        def open(self, path, flags, attributes):
+            if not os.path.exists(f"{root}{path}"):
+                return paramiko.SFTP_NO_SUCH_FILE
+            handle = paramiko.SFTPHandle()
+            handle.readfile = open(f"{root}{path}", "rb")  # noqa: SIM115
+            handle.stat = lambda: self.stat(path)
+            return handle
+
+    def serve():
+        with suppress(OSError):  # The listener was shut down.
+            while True:
+                connection = paramiko.Transport(listener.accept()[0])
+                connections.append(connection)
+                connection.add_server_key(key)
+                connection.set_subsystem_handler("sftp", paramiko.SFTPServer, Files)
+                connection.start_server(server=Login())
+
+    key, connections = paramiko.ECDSAKey.generate(), []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        try:
+            yield f"sftp://user:dummy@127.0.0.1:{listener.getsockname()[1]}", connections
+        finally:
+            with suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)
+            for connection in connections:
+                connection.close()
 
 
 class Web(http.server.ThreadingHTTPServer):

@@ -1,8 +1,9 @@
-"""Mocks of WebHDFS, Azure Blob Storage, Google Cloud Storage and the Hugging Face Hub, on loopback.
+"""Mocks of WebHDFS, Google Cloud Storage and the Hugging Face Hub, on loopback.
 
 Each has as much of its store's REST protocol as tfproto's requests reach, and keeps its files in `server.files`.
 """
 
+import base64
 import email.parser
 import hashlib
 import http.server
@@ -72,10 +73,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     do_HEAD = do_PUT = do_POST = do_DELETE = do_GET
 
-    def ranged(self, data, header="Range", **headers):
-        if not self.headers[header]:
+    def ranged(self, data, **headers):
+        if not self.headers["Range"]:
             return 200, data, headers
-        first, last = self.headers[header].removeprefix("bytes=").split("-")
+        first, last = self.headers["Range"].removeprefix("bytes=").split("-")
         first, last = int(first), min(int(last or len(data)), len(data) - 1)
         return 206, data[first : last + 1], headers | {"Content-Range": f"bytes {first}-{last}/{len(data)}"}
 
@@ -117,53 +118,6 @@ class WebHDFS(Handler):
             inside = [status(each) for each in names if each and each.rpartition("/")[0] == name]
             return 200, {"FileStatuses": {"FileStatus": inside}}
         return 200, hdfs.files[name][int(self.query["offset"]) :][: int(self.query["length"])]
-
-
-class Azure(Handler):
-    """A copy stays pending for ever, and its blob empty."""
-
-    TIME = "Mon, 01 Jan 2024 00:00:00 GMT"
-
-    def answer(self, azure):
-        name = self.name.removeprefix("/account/box").strip("/")
-        if self.query.get("comp") == "list":
-            files, folders = azure.listing(prefix := self.query.get("prefix", ""))
-            if "delimiter" not in self.query:
-                files, folders = sorted(file for file in azure.files if file.startswith(prefix)), []
-            blobs = "".join(
-                f"<Blob><Name>{file}</Name><Properties><Etag>0x{azure.versions[file]}</Etag><Content-Length>"
-                f"{len(azure.files[file])}</Content-Length><BlobType>BlockBlob</BlobType></Properties></Blob>"
-                for file in files
-            ) + "".join(f"<BlobPrefix><Name>{folder}</Name></BlobPrefix>" for folder in folders)
-            xml = f'<EnumerationResults ContainerName="box"><Blobs>{blobs}</Blobs><NextMarker/></EnumerationResults>'
-            return 200, xml.encode(), {"Content-Type": "application/xml"}
-        if self.query.get("restype"):
-            return 200, b""
-        if self.command == "PUT":
-            if self.headers["If-None-Match"] == "*" and name in azure.files:
-                return 409, b"", {"x-ms-error-code": "BlobAlreadyExists"}
-            if self.headers["x-ms-copy-source"]:
-                azure.put(name, b"")
-                return 202, b"", {"x-ms-copy-status": "pending"}
-            if self.query.get("comp") == "block":
-                azure.parts[name, self.query["blockid"]] = self.body
-            elif self.query.get("comp") == "blocklist":
-                blocks = re.findall("<Latest>(.*?)<", self.body.decode())
-                azure.put(name, b"".join(azure.parts.pop((name, block)) for block in blocks))
-            else:
-                azure.put(name, self.body)
-            return 201, b""
-        if name not in azure.files:
-            return 404, b"", {"x-ms-error-code": "BlobNotFound"}
-        if self.command == "DELETE":
-            del azure.files[name]
-            return 202, b""
-        facts = {
-            "ETag": f'"0x{azure.versions[name]}"',
-            "Last-Modified": self.TIME,
-            "x-ms-blob-type": "BlockBlob",
-        }
-        return self.ranged(azure.files[name], "x-ms-range", **facts)
 
 
 class GCS(Handler):
@@ -214,7 +168,7 @@ class GCS(Handler):
 
 
 class Hub(Handler):
-    """One dataset, which can only be read. Each `put` is a commit, and the earlier ones can still be read."""
+    """One dataset, of which each earlier commit can still be read. A `put` is a commit."""
 
     def answer(self, hub):
         def about(name):
@@ -223,6 +177,16 @@ class Hub(Handler):
             data = files[name]
             return {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
 
+        if "/preupload/" in self.name:
+            plain = {"uploadMode": "regular", "shouldIgnore": False}
+            return 200, {
+                "files": [{"path": each["path"], **plain} for each in json.loads(self.body)["files"]]
+            }
+        if "/commit/" in self.name:
+            for step in map(json.loads, self.body.splitlines()):
+                if step["key"] == "file":
+                    hub.put(step["value"]["path"], base64.b64decode(step["value"]["content"]))
+            return 200, {"commitUrl": f"{hub.url}/datasets/owner/data/commit/1", "commitOid": "1" * 40}
         head = hashlib.sha1(repr(hub.versions).encode()).hexdigest()
         hub.commits[head] = dict(hub.files)
         request = re.search("/(resolve|paths-info|tree)/([^/]+)/?(.*)", self.name)

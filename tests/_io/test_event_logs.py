@@ -10,13 +10,14 @@ from unittest import mock
 
 import pytest
 
+from tests._io.conftest import S3
 from tests.formats.events.test_events import START, simple
 from tests.formats.handmade import record
 from tfproto import Event, TruncatedError
 from tfproto.formats import events
 
 FOLLOWED = pytest.mark.parametrize("place", ["local", "memory"], indirect=True)
-ON_S3_TOO = pytest.mark.parametrize("place", ["local", "memory", "s3"], indirect=True)
+ON_S3_TOO = pytest.mark.parametrize("place", ["local", "memory", S3], indirect=True)
 
 
 class Folder:

@@ -1,20 +1,16 @@
-"""What each store's own protocol makes hard, on mocks of them."""
+"""WebHDFS, GCS and the Hugging Face Hub, on mocks of their protocols."""
 
 import gc
 import os
+import pickle
 from unittest import mock
 
 import fsspec
-import moto.s3.models
-import numpy as np
 import pytest
-from moto.s3.exceptions import AccessForbidden
-from upath import UPath
 
 import tfproto
 from tests._io import stores
 from tests.formats.handmade import record
-from tfproto._io import _files
 from tfproto._io._location import Location
 from tfproto.formats import checkpoints, examples, records, snapshots
 
@@ -46,18 +42,6 @@ def hdfs():
 
 
 @pytest.fixture
-def azure():
-    keys = "DefaultEndpointsProtocol=http;AccountName=account;AccountKey=ZHVtbXk=;BlobEndpoint={}/account;"
-    yield from serving(
-        stores.Azure,
-        "adlfs",
-        "abfs",
-        "abfs://box",
-        lambda server: {"connection_string": keys.format(server.url)},
-    )
-
-
-@pytest.fixture
 def gcs():
     options = {"token": "anon", "project": "dummy"}
     yield from serving(
@@ -73,7 +57,7 @@ def hub():
     )
 
 
-@pytest.fixture(params=["hdfs", "azure", "gcs"])
+@pytest.fixture(params=["hdfs", "gcs"])
 def store(request):
     return request.getfixturevalue(request.param)
 
@@ -105,9 +89,7 @@ def test_a_failed_write_leaves_the_old_file(store):
     assert (store.files, store.parts) == ({"a": record(b"old")}, {})
 
 
-@pytest.mark.parametrize("name", ["hdfs", "azure", "gcs"])
-def test_two_versions_of_one_size_are_not_mixed(request, name):
-    store = request.getfixturevalue(name)
+def test_two_versions_of_one_size_are_not_mixed(store):
     store.folders.add("d")
     store.put("d/a", record(b"a" * 1_000_000) * 6)
     in_order, listed = records.read(f"{store.base}/d/a"), records.read(f"{store.base}/d/*")
@@ -151,66 +133,76 @@ def test_a_versioned_bucket_on_gcs_keeps_no_hidden_copy(gcs):
     assert sum(map(len, gcs.hidden)) < 1000
 
 
-def test_nor_does_one_on_s3(bucket):
-    name = bucket.path.strip("/")
-    bucket.fs.call_s3("put_bucket_versioning", Bucket=name, VersioningConfiguration={"Status": "Enabled"})
-    for times in (1, 2):
-        write_large_things(bucket)
-        versions = bucket.fs.call_s3("list_object_versions", Bucket=name)["Versions"]
-        assert sum(version["Size"] for version in versions) // 100_000 == 4 * times
+@pytest.mark.parametrize("name", ["hdfs", "gcs", "hub"])
+def test_a_403_is_a_permission_error(request, name):
+    store = request.getfixturevalue(name)
+    store.refuse = lambda handler: 403
+    for job in (records.read, checkpoints.open, lambda url: records.write(url, [b"x"])):
+        with pytest.raises(PermissionError, match=f"{store.base}/d"):
+            job(f"{store.base}/d/a")
 
 
-@pytest.fixture
-def small_parts(bucket):
-    return UPath(str(bucket), **bucket.storage_options, default_block_size=5 << 20)
+def test_on_gcs_keys_that_cannot_delete_are_refused_before_a_checkpoint_is_written(gcs):
+    gcs.refuse = lambda handler: handler.command == "DELETE" and 403
+    with pytest.raises(PermissionError, match="list and delete"):
+        checkpoints.save(f"{gcs.base}/m", {"w": 1})
+    assert gcs.files == {}
 
 
-def unfinished(bucket):
-    return bucket.fs.call_s3("list_multipart_uploads", Bucket=bucket.path.strip("/")).get("Uploads", [])
+RECORDS = [bytes([number]) * 1_200_000 for number in range(12)]
 
 
-@pytest.mark.parametrize("step", [None, "upload_part", "complete_multipart_upload"])
-def test_on_s3_a_failure_leaves_no_upload_open(small_parts, monkeypatch, step):
-    if step:
-        monkeypatch.setattr(moto.s3.models.S3Backend, step, mock.Mock(side_effect=AccessForbidden("quota")))
-    tail = [] if step else [None]
+def api_calls(hub):
+    return sum(name.startswith("/api/") for _, name in hub.requests)
+
+
+def test_calls_to_the_hubs_api_do_not_grow_with_ranges_or_files(hub):
+    hub.put("big", b"".join(map(record, RECORDS)))
+    for number in range(20):
+        hub.put(f"small{number}", record(b"x"))
+    source = records.open(f"{hub.base}/big")
+    assert [source[number] for number in (9, 2, 11, 5, 0)] == [RECORDS[n] for n in (9, 2, 11, 5, 0)]
+    assert list(records.read([f"{hub.base}/small{number}" for number in range(20)])) == [b"x"] * 20
+    assert api_calls(hub) <= 5
+
+
+def test_a_reader_of_the_hub_stays_at_its_commit(hub):
+    hub.put("d/a", b"".join(map(record, RECORDS)))
+    named, listed = records.read(f"{hub.base}/d/a"), records.read(f"{hub.base}/d/*")
+    parts = pickle.dumps(records.split(f"{hub.base}/d/*"))
+    hub.put("d/a", b"".join(map(record, reversed(RECORDS))))
+    assert list(named) == list(listed) == list(records.read(pickle.loads(parts))) == RECORDS
+    assert list(records.read(f"{hub.base}/d/a")) == RECORDS[::-1]
+
+
+@pytest.mark.parametrize("refusal", [429, 503, "drop"])
+def test_each_request_to_the_hub_is_tried_again(hub, refusal, monkeypatch):
+    hub.put("d/a", record(b"x"))
+    refused, waits = set(), []
+
+    def once_each(handler):
+        if (handler.command, handler.name) not in refused:
+            refused.add((handler.command, handler.name))
+            return refusal
+
+    hub.refuse, hub.refusal_headers = once_each, {"RateLimit": '"api";r=0;t=280'}
+    monkeypatch.setattr("time.sleep", waits.append)
+    assert list(records.read(f"{hub.base}/d/*")) == [b"x"]
+    assert (min(waits) >= 280) == (refusal == 429)
+
+
+def test_several_files_are_refused_on_the_hub_before_any_commit(hub):
     for write in (
-        lambda: records.write(small_parts / "a", [bytes(6 << 20), *tail]),
-        lambda: checkpoints.save(small_parts / "m", [("w", np.zeros(1 << 20)), *tail]),
+        lambda: examples.write(f"{hub.base}/train", {"id": [1, 2]}, shards=2),
+        lambda: checkpoints.save(f"{hub.base}/m", {"w": 1}),
+        lambda: snapshots.save(f"{hub.base}/rows", [1]),
     ):
-        with pytest.raises(PermissionError if step else TypeError):
+        with pytest.raises(tfproto.UnsupportedError, match=r"local folder .* `hf upload`"):
             write()
-        gc.collect()
-        assert unfinished(small_parts) == small_parts.fs.ls(small_parts.path, refresh=True) == []
+    assert hub.files == {}
 
 
-def test_nor_does_a_failed_copy_in_parts(bucket, monkeypatch):
-    monkeypatch.setattr("s3fs.core.MANAGED_COPY_THRESHOLD", 1000)
-    monkeypatch.setattr(
-        moto.s3.models.S3Backend, "upload_part_copy", mock.Mock(side_effect=AccessForbidden("quota"))
-    )
-    with pytest.raises(PermissionError):
-        checkpoints.save(bucket / "m", {"w": np.zeros(1000)})
-    assert unfinished(bucket) == []
-
-
-@pytest.mark.filterwarnings("ignore:.*never closed", "ignore:.*fork.*:DeprecationWarning")
-def test_only_success_completes_an_upload(small_parts):
-    tfproto.save(tfproto.OpDef(), small_parts / "a")
-    writer = records.Writer(small_parts / "a")
-    writer.write(b"dropped")
-    writer.itself = writer  # In a cycle, the collector chooses which finalizer runs first.
-    del writer
-    gc.collect()
-    with pytest.raises(ZeroDivisionError), _files.writing(small_parts / "a") as file:
-        file.write(b"half")
-        file.close()  # As a library's wrapper does when it fails.
-        raise ZeroDivisionError
-    assert (small_parts / "a").read_bytes() == b""
-    with records.Writer(small_parts / "a") as writer:
-        writer.write(bytes(6 << 20))
-        if not os.fork():
-            writer.close()
-            os._exit(0)
-        os.wait()
-    assert (small_parts / "a").read_bytes() == record(bytes(6 << 20))
+def test_one_file_is_one_commit_on_the_hub(hub):
+    records.write(f"{hub.base}/a", [b"x"])
+    assert hub.files == {"a": record(b"x")}
+    assert sum("/commit/" in name for _, name in hub.requests) == 1

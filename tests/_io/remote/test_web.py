@@ -282,7 +282,7 @@ def test_a_stalled_listing_holds_up_no_other_thread(web, tmp_path):
     has_stalled, over = threading.Event(), threading.Event()
 
     def stall_the_second_listing(handler):
-        if web.requests.count("/far") == 3:  # A HEAD and a GET have told that it is a folder.
+        if web.requests.count("/far/") == 2:  # The first has told that it is a folder.
             has_stalled.set()
             over.wait(60)
 

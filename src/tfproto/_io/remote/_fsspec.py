@@ -170,11 +170,11 @@ class RemoteStorage:
 
 
 def _listing_url(folder: Address) -> Address:
-    """Return a web folder's URL without its query, which is for files, and without a cache in front of it."""
+    """Return a web folder's URL with a final slash, and without a cache or the query, which is for its files."""
     options = folder.storage_options
     if folder.protocol != folder.store:  # A chain keeps each link's options under its scheme.
         options = options.get(folder.store, {})
-    return Address(_urls.with_options(f"{folder.store}://{folder.bare}", options))
+    return Address(_urls.with_options(f"{folder.store}://{folder.bare.rstrip('/')}/", options))
 
 
 def _names_by_prefix(folder: Address, prefixes: tuple[str, ...]) -> set[str]:

@@ -37,6 +37,8 @@ class Save:
         return self._prefix.with_name(f"{self._start}{os.urandom(8).hex()}.tmp")
 
     def draft(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> Draft:
+        if not self._made:
+            self._prefix.storage.require_drafts(self._prefix)
         place = self.unused_name()
         draft = Draft(path, like, place, one_of_many=one_of_many)
         self._stack.callback(draft.discard)

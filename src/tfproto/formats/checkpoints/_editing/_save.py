@@ -118,6 +118,8 @@ def write_checkpoint(
         if is_partial(info):
             reason = f"tensor {name!r}: only one slice of it is stored, and a V1 file is written with whole tensors"
             raise UnsupportedError(reason, remedies=[Remedy("version", 2, "to write a V2 checkpoint")])
+    if prefix.is_remote and _locate.is_bundle(prefix):
+        prefix.storage.require_drafts(prefix)  # The V2 checkpoint has to be removed afterwards.
     _v1_files.write(prefix, arrays)
     with _commit.saving(prefix):
         if _locate.is_bundle(prefix):  # Every reader would take the old V2 checkpoint over the new one.
