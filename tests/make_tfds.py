@@ -34,7 +34,7 @@ def offline_tfds():
     return tfds
 
 
-def prepare(folder, name, features, splits, shards=None):
+def prepare(folder, name, features, splits, shards=None, **options):
     """Return the builder of a dataset that TFDS has written from lists of examples."""
     tfds = offline_tfds()
 
@@ -51,7 +51,7 @@ def prepare(folder, name, features, splits, shards=None):
             return enumerate(rows)
 
     Written.name = name
-    builder = Written(data_dir=folder)
+    builder = Written(data_dir=folder, **options)
     config = tfds.download.DownloadConfig(num_shards=shards, try_download_gcs=False)
     with contextlib.redirect_stdout(sys.stderr):  # It reports on what it prepares.
         builder.download_and_prepare(download_config=config)

@@ -17,6 +17,7 @@ _HOMES = {
     "formats.checkpoints._info": "formats.checkpoints",
     "formats.files._found": "formats.files",
     "formats._shared": "formats",
+    "formats.tfds._values": "formats.tfds._old_pickles",
     "formats.events._runs": "formats.events",
     "formats._shared._record_runs": "formats.records",
 }

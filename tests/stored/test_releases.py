@@ -197,6 +197,19 @@ class TestFromRelease3On:
         assert episode["task"] == b"task 5"
         assert len(episode["steps"]) > 0
         np.testing.assert_equal(list(episode["steps"]), list(expected["steps"]))
+        assert type(episode["steps"]) is tfds.Steps
+        np.testing.assert_equal(episode["steps"][1:]["action"], expected["steps"][1:]["action"])
+
+    def test_a_stored_episode_and_description_can_be_written(self, stored, tmp_path):
+        episode = stored("tfds_episode")
+        tfds.write(tmp_path / "a/1.0.0", {"train": [episode]}, like=stored("tfds_info"))
+        tfds.write(tmp_path / "b/1.0.0", {"train": [episode]}, features=stored("tfds_features"))
+        for name in "ab":
+            np.testing.assert_equal(
+                list(tfds.open(tmp_path / name, "train")[0]["steps"]), list(episode["steps"])
+            )
+        digits = stored("tfds_info_with_labels")
+        assert tfds.write(tmp_path / "c/1.0.0", {"train": []}, like=digits).labels == digits.labels
 
     def test_other_values(self, stored):
         assert stored("message_differences")[0] == tfproto.Difference("name", "Add", "Abs")
@@ -225,8 +238,4 @@ def test_new_pickles_name_only_public_modules():
         fsspec.filesystem("memory").rm(folder, recursive=True)
     assert {name for name in named if name.startswith("tfproto.") and "._" in name} <= {
         "tfproto._pool.unpickle",
-        # These are inside the values of `tfds`.
-        "tfproto._io._location.Location",
-        "tfproto.formats.tfds._values.Decoder",
-        "tfproto.formats.tfds._values.Steps",
     }

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests import corpus
-from tests.formats.tfds.test_reading import DIGITS, edit, ids
+from tests.formats.tfds.test_reading import DIGITS, edit, ids, node
 from tfproto import cli
 from tfproto.errors import UsageError
 from tfproto.formats import examples, files, records, tfds
@@ -116,7 +116,7 @@ def test_without_features_the_examples_are_still_there(digits, command):
 
 @pytest.mark.parametrize("has_features", [True, False])
 def test_shards_of_another_format_are_not_passed_as_checked(has_features, digits, command):
-    edit(digits / "dataset_info.json", lambda stored: stored.update(fileFormat="array_record"))
+    edit(digits / "dataset_info.json", lambda stored: stored.update(fileFormat="riegeli"))
     for file in [*digits.glob("*tfrecord*"), *([] if has_features else [digits / "features.json"])]:
         file.unlink()
     assert command("show", digits)[0] == 0 and not files.verify(digits).ok
@@ -126,3 +126,30 @@ def test_another_tools_description_is_passed_over(tmp_path):
     (tmp_path / "dataset_info.json").write_text('{"splits": {"train": {}}}')
     records.write(tmp_path / "a.tfrecord", [b"x"])
     assert files.identify(tmp_path).kind == "records"
+
+
+def test_missing_shards_are_counted_by_show_and_are_one_fault(digits, command):
+    for shard in sorted(digits.glob("*train*"))[1:]:
+        shard.unlink()
+    assert "2 of the 3 shards of train missing" in " ".join(command("show", digits)[1].split())
+    assert files.describe(digits)["missing_shards"] == {"train": 2}
+    (fault,) = files.verify(digits).faults
+    assert "lacks 2 of its 3 shards" in str(fault) and "00001-of-00003" in str(fault)
+
+
+@pytest.mark.parametrize(
+    ("name", "feature"),
+    [
+        ("other", node("Tensor", shape=[], dtype="int64")),
+        ("id", node("Tensor", shape=[2], dtype="int64")),
+        ("id", node("Tensor", shape=[], dtype="float32")),
+        ("image", node("Image", shape=[9, 9, 1], dtype="uint8")),
+        ("image", node("Tensor", shape=[8, 8], dtype="uint8", encoding="zlib")),
+    ],
+)
+def test_verify_finds_features_that_do_not_fit_the_records(name, feature, digits):
+    (digits / "features.json").write_text(
+        json.dumps(node("FeaturesDict", odd=node("Mesh"), **{name: feature}))
+    )
+    faults = files.verify(digits).faults
+    assert faults and all(repr(name) in str(fault) and "tfrecord" in fault.path for fault in faults)

@@ -316,7 +316,7 @@ def test_an_unknown_class_is_named_and_never_imported(tmp_path, monkeypatch):
         tfds.info(handmade(tmp_path, {"pythonClassName": "planted.Mesh"}))
 
 
-@pytest.mark.parametrize("format", ["array_record", "parquet"])
+@pytest.mark.parametrize("format", ["riegeli", "parquet"])
 def test_other_shards_are_described_but_not_read(format, digits):
     edit(digits / "dataset_info.json", lambda stored: stored.update(fileFormat=format))
     assert tfds.info(digits).splits["test"] == 4

@@ -2,74 +2,118 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import accumulate
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from tfproto._io._location import AnyPath
-from tfproto._wire import MAX_SIZE
-from tfproto.errors import Error, require_extra
-from tfproto.formats._reading._record_runs import batches
-from tfproto.formats.tfds._features import IMAGES, leaves
-from tfproto.formats.tfds._folder import Info, select
-from tfproto.formats.tfds._values import BATCH, Decoder, Steps
+from tfproto._io._location import AnyPath, Location
+from tfproto.errors import located, require_extra
+from tfproto.formats.tfds import _features, _splits
+from tfproto.formats.tfds._batches import in_batches, locating_faults
+from tfproto.formats.tfds._features import is_image, leaves
+from tfproto.formats.tfds._info import Info
+from tfproto.formats.tfds._parsing import Parser
+from tfproto.formats.tfds._rows import MAX_PIXELS, Rows
+from tfproto.formats.tfds._shards import ShardReader
+from tfproto.formats.tfds._steps import values_of
 
 
-class Dataset(Steps):
+class Dataset(Sequence[Any]):
     """Examples as nested dicts. `open` makes one. Threads may share it, and it can be forked and pickled."""
 
-    def __init__(self, info: Info, split: str, decode: bool, max_pixels: int) -> None:
-        self._records, self._spans = select(info, split, MAX_SIZE)
-        self._name, self._decoder = (
-            f"{info.name}:{info.version} {split}",
-            Decoder(info.features, decode, max_pixels),
+    def __init__(
+        self, info: Info, split: str, decode: bool, max_pixels: int, features: Iterable[str] | None = None
+    ) -> None:
+        self._paths = (
+            None if features is None else [features] if isinstance(features, str) else list(features)
         )
-        if decode and any(leaf.kind in IMAGES for leaf in leaves(info.features)):
+        self._info, self._split, self._decode, self._max_pixels = info, split, decode, max_pixels
+        self._name = f"{info.name}:{info.version} {split}"
+        self._records = ShardReader(info, _splits.spans_of(info, split))
+        with located(info._path):
+            self._features = _features.select(info._parse_features(), self._paths)
+        self._parser = Parser(self._features)
+        if decode and any(map(is_image, leaves(self._features))):
             require_extra("tfds", "imagecodecs")
-        self._firsts = list(accumulate(map(len, self._spans), initial=0))
-        super().__init__(self._firsts[-1], self._examples)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self._info, self._split, self._decode, self._max_pixels, self._paths)
 
     def __repr__(self) -> str:
-        return f"Dataset({self._name}, {len(self)} examples)"  # Grain compares this when it restores.
+        # Grain compares this text when it restores a checkpoint, so it must stay as it is.
+        chosen = "" if self._paths is None else f", features={self._paths}"
+        return f"Dataset({self._name}, {len(self)} examples{chosen})"
+
+    def __len__(self) -> int:
+        return len(self._records)
 
     def __iter__(self) -> Iterator[Any]:
-        done = 0
-        for run in (run for part in self._records._parts(self._spans) for run in batches(part, None)):
-            for some in (run.records[start : start + BATCH] for start in range(0, len(run.records), BATCH)):
-                yield from self._decoded(some, list(range(done, done := done + len(some))))
+        for records, positions in in_batches(self._records):
+            yield from locating_faults(self._examples, records, positions, self._name)
 
-    def _examples(self, positions: list[int]) -> list[Any]:
-        terms = ((bisect_right(self._firsts, each) - 1, each) for each in positions)
-        stored = self._records.__getitems__(self._spans[n][each - self._firsts[n]] for n, each in terms)
-        return list(self._decoded(stored, positions))
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self._read(range(len(self))[index])
+        return self._read([self._position(index)])[0]
 
-    def _decoded(self, stored: list[bytes], positions: list[int]) -> Iterator[Any]:
-        try:
-            yield from self._decoder.examples(stored)
-        except Error as error:
-            if len(stored) == 1:
-                error.path, error.index = self._name, positions[0]
-                raise
-            for record, position in zip(stored, positions, strict=True):  # To tell which it is.
-                yield from self._decoded([record], [position])
+    def __getitems__(self, indices: Iterable[int]) -> list[Any]:
+        """Read several examples at once, as PyTorch's DataLoader and Grain ask for them."""
+        return self._read([self._position(index) for index in indices])
+
+    def close(self) -> None:
+        """Close the shards. They are opened again if they are needed."""
+        self._records.close()
+
+    def __enter__(self) -> Dataset:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _position(self, index: Any) -> int:
+        if isinstance(index, str):
+            raise TypeError(f"choose an example before a feature, as in dataset[0][{index!r}]")
+        length = len(self)
+        if not -length <= operator.index(index) < length:
+            raise IndexError(f"index {index} is out of range for {length} examples")
+        return operator.index(index) % length
+
+    def _read(self, positions: Sequence[int]) -> list[Any]:
+        return list(locating_faults(self._examples, self._records.read(positions), positions, self._name))
+
+    def _examples(self, records: list[bytes], positions: Sequence[int]) -> Iterator[Any]:
+        rows = Rows(self._parser.parse(records), range(len(records)), 0, self._decode, self._max_pixels)
+        for group in rows.groups(self._features):
+            origins = [(self._name, positions[number]) for number in group.positions]
+            yield from values_of(self._features, group, origins)
 
 
-def open(folder: AnyPath, split: str, *, decode: bool = True, max_pixels: int = 1 << 27) -> Dataset:
+def open(
+    folder: AnyPath,
+    split: str,
+    *,
+    features: Iterable[str] | None = None,
+    decode: bool = True,
+    max_pixels: int = MAX_PIXELS,
+) -> Dataset:
     """Open a split of a prepared dataset, without reading a shard.
-
-        >>> from tfproto.formats import tfds
-        >>> tfds.open("tests/fixtures/tfds/digits", "train[:75%]")[0]["image"].shape
-        (8, 8, 1)
 
     Args:
         folder: As for `info`.
         split: A split, "all", or TFDS's slices, such as "train[:75%]+test".
+        features: The paths to read, such as "steps/action", or "steps/observation" for all that is in it.
+            By default every feature is read.
         decode: Without it, images and audio files stay `bytes`, and the extra `tfds` is not needed.
-        max_pixels: The most that one image may have.
+        max_pixels: The most that an image may have, or the images of one example or step together.
 
     Raises:
-        UsageError: There is no such split or slice.
-        UnsupportedError: It has no features.json, a feature of an unknown class, or shards of another format.
+        UsageError: There is no such split, slice or feature.
+        UnsupportedError: It has no features.json, a chosen feature is of an unknown class, or its shards
+            are neither TFRecord nor ArrayRecord.
+
+    Example:
+        >>> from tfproto.formats import tfds
+        >>> tfds.open("tests/fixtures/tfds/digits", "train[:75%]")[0]["image"].shape
+        (8, 8, 1)
     """
-    return Dataset(Info(folder), split, decode, max_pixels)
+    return Dataset(Info(Location(folder).absolute()), split, decode, max_pixels, features)

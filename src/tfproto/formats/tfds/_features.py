@@ -1,31 +1,33 @@
-"""features.json, in each of its three spellings, as nested dicts of `Feature`."""
+"""The features of a dataset: nested dicts of `Feature`, laid out as an example is."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tfproto.errors import UnsupportedError
-from tfproto.formats._arrays import _dtypes
+from tfproto.errors import Remedy, UnsupportedError, UsageError
+from tfproto.formats._arrays import _shapes
 
-IMAGES = ("Image", "LabeledImage")
 STILL_WORKS = "`cat --split`, and records.read with a pattern of shards, still give the raw Examples"
-_TEXT = {"type": "Text", "content": {}}
-_FIXED = {"Text": ("string", ()), "ClassLabel": ("int64", ()), "BBoxFeature": ("float32", (4,))}
-_LEAVES = (*_FIXED, *IMAGES, "Tensor", "Scalar", "Audio", "Video")
+UNKNOWN = "unknown"
+"""The encoding of a feature that cannot be read. Its kind is then the whole name of its class."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Feature:
     """One value of an example, or a Dataset, whose `step` holds the features of each step.
 
+    `Info.features` has those of a stored dataset. `tensor`, `image` and the like make new ones for `write`.
+
     Attributes:
         kind: TFDS's class, such as "Image".
-        shape: That of one item, with None for an unknown size.
+        path: The names that lead to it from the top of an example.
         lengths: Those of the Sequences and Datasets around it, outermost first.
+        shape: That of one item, with None for an unknown size.
         encoding: "none", "bytes" or "zlib" for a tensor, and "file" for an image or audio file.
+        names: Those of a label's classes, if it has any.
+        details: What else features.json says of it, such as "description" or "encodingFormat".
     """
 
     kind: str
@@ -37,51 +39,112 @@ class Feature:
     optional: bool = False
     num_classes: int | None = None
     step: Any = None
+    names: tuple[str, ...] | None = field(default=None, compare=False)
+    details: Mapping[str, Any] | None = field(default=None, compare=False)
+    # For each of `lengths`: whether it is a "Sequence" or a "Dataset", and the key of that.
+    _containers: tuple[tuple[str, str], ...] | None = field(default=None, compare=False)
 
     @property
     def key(self) -> str:
+        """Its path, joined by "/"."""
         return "/".join(self.path)
 
+    def __repr__(self) -> str:
+        if self.step is not None:
+            return f"{self.kind}({self.step!r})"
+        text = self.dtype + _shapes.spell(self.shape)
+        if self.num_classes is not None:
+            text += f", {self.num_classes} classes"
+        if self.optional:
+            text += ", optional"
+        text = f"{self.kind}({text})"
+        for _ in own_lengths(self, 0):
+            text = f"Sequence({text})"
+        return text
 
-def leaves(features: Any) -> Iterator[Feature]:
-    if isinstance(features, dict):
-        yield from (leaf for child in features.values() for leaf in leaves(child))
+
+def is_image(feature: Feature) -> bool:
+    return feature.kind in ("Image", "LabeledImage")
+
+
+def is_dataset(node: Any) -> bool:
+    return isinstance(node, Feature) and node.kind == "Dataset"
+
+
+def detail(feature: Feature, name: str) -> Any:
+    return (feature.details or {}).get(name)
+
+
+def own_lengths(feature: Feature, depth: int) -> tuple[int | None, ...]:
+    """Return the lengths of the Sequences between a feature and the nearest Dataset around it.
+
+    A feature that was not read from features.json is taken to lie in `depth` outer containers.
+    """
+    if feature._containers is not None:
+        depth = 0
+        for level, (kind, _) in enumerate(feature._containers):
+            if kind == "Dataset":
+                depth = level + 1
+    return feature.lengths[depth:]
+
+
+def leaves(node: Any) -> Iterator[Feature]:
+    """Yield the features that hold values, including those of steps."""
+    if isinstance(node, dict):
+        for child in node.values():
+            yield from leaves(child)
+    elif is_dataset(node):
+        yield from leaves(node.step)
     else:
-        yield from leaves(features.step) if features.kind == "Dataset" else [features]
+        yield node
 
 
-def _size(stored: Any) -> int | None:
-    return None if stored is None or int(stored) < 0 else int(stored)
-
-
-def parse(node: dict[str, Any], path: tuple[str, ...] = (), lengths: tuple[int | None, ...] = ()) -> Any:
-    """Return the features of a node. A Sequence leaves only its length, in each feature under it."""
-    body: Any
-    if "pythonClassName" in node:
-        name, is_plain = node["pythonClassName"], "jsonFeature" in node
-        body = next((each["json"] if is_plain else each for each in node.values() if type(each) is dict), {})
+def outermost(node: Any) -> Iterator[Feature]:
+    """Yield the features in nested dicts, without looking inside a Dataset."""
+    if isinstance(node, dict):
+        for child in node.values():
+            yield from outermost(child)
     else:
-        name, body, is_plain = node["type"], node["content"], not node.get("proto_cls")
-    kind, body = name.rpartition(".")[2], json.loads(body) if isinstance(body, str) else body
-    if kind == "FeaturesDict":
-        children = body if is_plain else body.get("features", {})
-        return {key: parse(child, (*path, key), lengths) for key, child in children.items()}
-    if kind == "Translation":
-        return {key: parse(_TEXT, (*path, key), lengths) for key in body["languages"]}
-    if kind == "TranslationVariableLanguages":
-        return {key: parse(_TEXT, (*path, key), (*lengths, None)) for key in ("language", "translation")}
-    if kind in ("Sequence", "Dataset"):
-        item = parse(body["feature"], path, (*lengths, _size(body.get("length"))))
-        return item if kind == "Sequence" else Feature(kind, path, lengths, step=item)
-    is_file = kind in (*IMAGES, "Video") or body.get("lazyDecode") or body.get("lazy_decode")
-    encoding = "file" if is_file else body.get("encoding", "none").lower()
-    if kind not in _LEAVES or encoding not in ("file", "none", "bytes", "zlib") or body.get("use_encoder"):
-        raise UnsupportedError(f"{'/'.join(path)!r} has an unknown class or encoding, {name}; {STILL_WORKS}")
-    sizes = body.get("shape") or {}
-    shape = tuple(map(_size, sizes.get("dimensions", ()) if isinstance(sizes, dict) else sizes))
-    dtype, shape = _FIXED.get(kind) or (_dtypes.given(body.get("dtype", "uint8")).name, shape)
-    if kind == "Video":
-        kind, lengths, shape = "Image", (*lengths, shape[0]), shape[1:]
-    count = body.get("label", body).get("numClasses") or body.get("num_classes") or body.get("labels")
-    classes = int(count or 0) if kind in ("ClassLabel", "LabeledImage") else None
-    return Feature(kind, path, lengths, dtype, shape, encoding, bool(body.get("optional")), classes)
+        yield node
+
+
+def select(features: Any, paths: Iterable[str] | None) -> Any:
+    """Return the features at some paths or under them, or all for None. Refuse any that cannot be read."""
+    if paths is not None:
+        paths = [paths] if isinstance(paths, str) else list(paths)
+        _require_paths(features, paths)
+        features = _pruned(features, paths)
+    for leaf in leaves(features):
+        if leaf.encoding == UNKNOWN:
+            raise UnsupportedError(
+                f"{leaf.key!r} has an unknown class, dtype or encoding, {leaf.kind}; "
+                f"tfds.open reads the other features if it is given their paths, and {STILL_WORKS}"
+            )
+    return features
+
+
+def _is_under(key: str, path: str) -> bool:
+    return key == path or key.startswith(path + "/")
+
+
+def _require_paths(features: Any, paths: list[str]) -> None:
+    keys = [leaf.key for leaf in leaves(features)]
+    remedy = Remedy("features", purpose=f"with some of {', '.join(keys)}")
+    if not paths:
+        raise UsageError("no feature was chosen", remedies=[remedy])
+    for path in paths:
+        if not isinstance(path, str):
+            raise TypeError(f"a feature's path is a str, such as 'steps/action', not {path!r}")
+        if not any(_is_under(key, path) for key in keys):
+            raise UsageError(f"it has no feature {path!r}", remedies=[remedy])
+
+
+def _pruned(node: Any, paths: list[str]) -> Any:
+    """Return what a node has at or under the paths, or None if that is nothing."""
+    if isinstance(node, dict):
+        children = {name: _pruned(child, paths) for name, child in node.items()}
+        return {name: child for name, child in children.items() if child is not None} or None
+    if is_dataset(node):
+        step = _pruned(node.step, paths)
+        return None if step is None else replace(node, step=step)
+    return node if any(_is_under(node.key, path) for path in paths) else None

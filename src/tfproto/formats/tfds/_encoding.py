@@ -1,0 +1,204 @@
+"""A caller's example to a serialized Example, checked against the features."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfproto.errors import DecodeError, UnsupportedError
+from tfproto.formats import examples
+from tfproto.formats._arrays import _raw, _shapes
+from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._dtypes import BY_NAME, Array
+from tfproto.formats.tfds import _audio, _images, _layout
+from tfproto.formats.tfds._features import Feature, is_dataset, is_image, leaves
+from tfproto.formats.tfds._layout import Field
+from tfproto.formats.tfds._steps import Columns, Steps
+
+_BYTES = (bytes, bytearray, memoryview)
+
+
+class Encoder:
+    """Serializes the examples of one dataset. It raises TypeError or ValueError for one that does not fit."""
+
+    def __init__(self, features: Any) -> None:
+        self._features = features
+        self._fields = {leaf.key: _layout.fields_of(leaf) for leaf in leaves(features)}
+        self._class_numbers: dict[str, dict[str, int]] = {}
+        for leaf in leaves(features):
+            if leaf.kind == "ClassLabel":
+                self._class_numbers[leaf.key] = {name: number for number, name in enumerate(leaf.names or ())}
+
+    def encode(self, example: Any) -> bytes:
+        stored: dict[str, Array] = {}
+        # For each Sequence or Dataset, by its key and depth: its first feature, and the lengths that that had.
+        containers: dict[tuple[str, int], tuple[str, list[int]]] = {}
+        for leaf, value in _leaf_values(self._features, example, ()):
+            if value is None and leaf.optional and not leaf.lengths:
+                continue
+            with about(f"feature {leaf.key!r}"):
+                rows, lengths_by_level = _innermost_rows(leaf, value)
+                _require_same_lengths(leaf, lengths_by_level, containers)
+                arrays = self._stored_values(leaf, _layout.concatenate(rows))
+            for field, array in zip(self._fields[leaf.key], arrays, strict=True):
+                stored[field.key] = array
+                for key, lengths in zip(field.length_keys, lengths_by_level[1:], strict=True):
+                    stored[key] = np.array(lengths, np.int64)
+        return bytes(examples.from_dict(stored).SerializeToString())
+
+    def _stored_values(self, feature: Feature, items: Any) -> list[Array]:
+        """Return what each of a feature's fields holds for some items."""
+        fields = self._fields[feature.key]
+        if not len(items):
+            return [np.empty(0, BY_NAME[field.stored_dtype].numpy) for field in fields]
+        if is_image(feature):
+            try:
+                return [_raw.objects(_images.encode(items, feature))]
+            except (DecodeError, UnsupportedError) as error:
+                raise ValueError(error.reason) from None
+        if feature.encoding == "file":
+            return [_raw.objects([_audio_file(item, feature) for item in items])]
+        if feature.encoding != "none":
+            return _encoded_tensors(items, feature)
+        if feature.kind == "ClassLabel":
+            return [self._class_labels(items, feature)]
+        return [_plain_values(items, fields[0])]
+
+    def _class_labels(self, items: Any, feature: Feature) -> Array:
+        numbers = []
+        for item in items:
+            if isinstance(item, (str, bytes)):
+                name = item.decode(errors="replace") if isinstance(item, bytes) else item
+                if name not in self._class_numbers[feature.key]:
+                    raise ValueError(f"it has no class named {name!r}")
+                numbers.append(self._class_numbers[feature.key][name])
+            else:
+                numbers.append(item)
+        labels = _plain_values(numbers, self._fields[feature.key][0])
+        for label in (labels.min(), labels.max()):
+            if feature.num_classes and not -1 <= label < feature.num_classes:
+                raise ValueError(f"it has {feature.num_classes:,} classes, so none has the number {label}")
+        return labels
+
+
+def _leaf_values(node: Any, value: Any, path: tuple[str, ...]) -> Iterator[tuple[Feature, Any]]:
+    """Yield each leaf with its value, which is nested as deep as the Sequences and Datasets around the leaf."""
+    if is_dataset(node):
+        yield from _leaf_values(node.step, value, path)
+    elif isinstance(node, dict):
+        values = _by_name(node, value, path, 0)
+        for name, child in node.items():
+            yield from _leaf_values(child, values.get(name), (*path, name))
+    else:
+        yield node, value
+
+
+def _by_name(node: dict[str, Any], value: Any, path: tuple[str, ...], depth: int) -> Mapping[str, Any]:
+    """Return a dict's value as a mapping. Within Sequences it may be lists of dicts, which become a dict of lists."""
+    if isinstance(value, Columns):
+        value = value._steps
+    if isinstance(value, Steps) and value.keys():
+        value = {name: value._part(name) for name in value.keys()}  # noqa: SIM118
+    if isinstance(value, Mapping):
+        if value.keys() != node.keys():
+            _require_names(node, value, path)
+        return value
+
+    may_be_list = all(len(leaf.lengths) > depth for leaf in leaves(node))
+    if not (may_be_list and _is_list(value)):
+        subject = f"feature {'/'.join(path)!r}" if path else "an example"
+        raise TypeError(f"{subject} is a dict of {list(node)}, not {type(value).__name__}")
+    items = [_by_name(node, item, path, depth + 1) for item in value]
+    return {name: [item.get(name) for item in items] for name in node}
+
+
+def _require_names(node: dict[str, Any], value: Mapping[str, Any], path: tuple[str, ...]) -> None:
+    advice = "pass features= to say what the examples have"
+    for name in value:
+        if name not in node:
+            raise ValueError(f"{'/'.join((*path, str(name)))!r} is none of the features; {advice}")
+    for name, child in node.items():
+        if name not in value and not (isinstance(child, Feature) and child.optional):
+            raise ValueError(f"feature {'/'.join((*path, name))!r} is missing; {advice}")
+
+
+def _is_list(value: Any) -> bool:
+    is_scalar = isinstance(value, (str, *_BYTES)) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not is_scalar and not isinstance(value, (Mapping, set, frozenset))
+
+
+def _innermost_rows(feature: Feature, value: Any) -> tuple[list[Any], list[list[int]]]:
+    """Return the rows that hold a value's items, and the lengths of its rows at each level of nesting."""
+    rows: list[Any] = [[value]]
+    lengths_by_level = []
+    for declared_length in feature.lengths:
+        rows = [_as_row(entry, feature) for row in rows for entry in row]
+        lengths_by_level.append([len(row) for row in rows])
+        for row in rows:
+            if declared_length not in (None, len(row)):
+                raise ValueError(f"its length is {len(row):,}, not {declared_length:,}")
+    return rows, lengths_by_level
+
+
+def _as_row(value: Any, feature: Feature) -> Any:
+    if isinstance(value, Steps):
+        return value._values_for(feature)
+    if not _is_list(value):
+        raise TypeError(f"it is a list with an entry for each step or item, not {type(value).__name__}")
+    return value if isinstance(value, (list, np.ndarray)) else list(value)
+
+
+def _require_same_lengths(
+    feature: Feature,
+    lengths_by_level: list[list[int]],
+    containers: dict[tuple[str, int], tuple[str, list[int]]],
+) -> None:
+    for level, (_, key) in enumerate(feature._containers or ()):
+        lengths = lengths_by_level[level]
+        other, expected = containers.setdefault((key, level), (feature.key, lengths))
+        if lengths != expected:
+            raise ValueError(
+                f"it has {sum(lengths):,} entries, in other lengths than the {sum(expected):,} of {other!r}"
+            )
+
+
+def _require_shape(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> None:
+    is_empty_list = shape == (0,) and declared[:1] == (None,)  # It has no rows, so their size is not known.
+    if not (_shapes.fits(shape, declared) or is_empty_list):
+        raise ValueError(f"its shape is {_shapes.spell(shape)}, not {_shapes.spell(declared)}")
+
+
+def _plain_values(items: Any, field: Field) -> Array:
+    """Return items as one flat array of a type that an Example holds."""
+    array = as_array(items[0], field.dtype)[0][None] if len(items) == 1 else as_array(items, field.dtype)[0]
+    _require_shape(array.shape[1:], field.shape)
+    if field.dtype == "uint64":
+        return array.reshape(-1).view(np.int64)
+    if field.dtype == "float64":  # This refuses a value that is too large for float32.
+        return as_array(array.reshape(-1), "float32")[0]
+    return array.reshape(-1).astype(BY_NAME[field.stored_dtype].numpy, copy=False)
+
+
+def _encoded_tensors(items: Any, feature: Feature) -> list[Array]:
+    encoded, shapes = [], []
+    for item in items:
+        array = as_array(item, feature.dtype)[0]
+        _require_shape(array.shape, feature.shape)
+        if array.shape == (0,):
+            array = _layout.reshape(array, feature.shape)
+        data = _raw.to_bytes(array)
+        encoded.append(zlib.compress(data) if feature.encoding == "zlib" else data)
+        shapes += array.shape
+    if _layout.stores_shape(feature):
+        return [_raw.objects(encoded), np.array(shapes, np.int64)]
+    return [_raw.objects(encoded)]
+
+
+def _audio_file(item: Any, feature: Feature) -> bytes:
+    if isinstance(item, _BYTES):
+        return bytes(item)
+    _require_shape(np.shape(item), feature.shape)
+    return _audio.encode(item, feature)
