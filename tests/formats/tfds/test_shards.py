@@ -10,8 +10,9 @@ import fsspec
 import numpy as np
 import pytest
 
+from tests._io import servers
 from tests._io.test_file_pool import open_in
-from tests.formats.tfds.test_reading import DIGITS, INT, edit, handmade, ids
+from tests.formats.tfds.test_reading import DIGITS, INT, edit, handmade, ids, node
 from tests.make_tfds import prepare
 from tests.test_extras import without
 from tfproto.errors import DecodeError
@@ -123,3 +124,11 @@ def test_a_dataset_that_tfds_prepares_as_array_record_is_read(tmp_path):
     rows = [{"id": n} for n in range(9)]
     builder = prepare(tmp_path, "counted", {"id": np.int64}, {"train": rows}, 2, file_format="array_record")
     assert ids(tfds.open(tmp_path / "counted", "train")) == ids(builder.as_data_source("train"))
+
+
+def test_one_pass_over_a_server_fetches_each_shard_once(tmp_path):
+    handmade(tmp_path, node("Text"), *[[{"x": bytes(100_000)}] * 30] * 2)
+    size = sum(shard.stat().st_size for shard in tmp_path.glob("*tfrecord*"))
+    with servers.Web(tmp_path) as server:
+        assert sum(1 for _ in tfds.open(server.url, "train[5:]")) == 55
+        assert size <= server.sent < 1.1 * size

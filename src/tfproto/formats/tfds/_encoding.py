@@ -183,7 +183,8 @@ def _plain_values(items: Any, field: Field) -> Array:
 
 
 def _encoded_tensors(items: Any, feature: Feature) -> list[Array]:
-    encoded, shapes = [], []
+    encoded = []
+    shapes: list[int] = []
     for item in items:
         array = as_array(item, feature.dtype)[0]
         _require_shape(array.shape, feature.shape)

@@ -58,8 +58,9 @@ def _rows_of(feature: Feature, field: Field, columns: dict[str, Any]) -> Any:
     values = _as_declared(column.values, field)
     bounds = column.splits[0].tolist()
     sizes = [bounds[number + 1] - bounds[number] for number in range(len(bounds) - 1)]
-    if not feature.lengths and None not in field.shape and set(sizes) == {math.prod(field.shape)}:
-        return values.reshape(len(sizes), *field.shape)
+    known = [size for size in field.shape if size is not None]
+    if not feature.lengths and len(known) == len(field.shape) and set(sizes) == {math.prod(known)}:
+        return values.reshape(len(sizes), *known)  # The usual case, in which all rows make one array.
 
     rows = []
     lengths_by_level = [columns[key].to_list() for key in field.length_keys]
