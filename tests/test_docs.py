@@ -8,8 +8,8 @@ import pkgutil
 import re
 import shlex
 import shutil
-import sys
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 
@@ -17,9 +17,10 @@ import tfproto
 from tests import corpus
 from tests.programs import run
 from tfproto import cli
+from tfproto.codegen import __main__ as codegen
 
 PAGES = [corpus.ROOT / "README.md", *sorted((corpus.ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```(python|pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|pycon|console|protobuf title=\S+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LIVE_IMPORT = re.compile(r"(import|from) (tensorflow|tensorboard|keras|torch|safetensors\.torch|ptars|grain)")
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
@@ -46,7 +47,7 @@ def starting_folder(page, tmp_path):
 @pytest.mark.parametrize(("page", "blocks"), [each for page in PAGES for each in runs(page)])
 def test_a_pages_examples(page, blocks, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(starting_folder(page, tmp_path))
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.syspath_prepend(Path.cwd())  # As in an interactive session.
     names = {}
     for language, code in blocks:
         if language == "python":
@@ -55,12 +56,23 @@ def test_a_pages_examples(page, blocks, tmp_path, monkeypatch, capsys):
             test = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
             assert not doctest.DocTestRunner(optionflags=OPTIONS).run(test, clear_globs=False).failed
             names = test.globs
+        elif language == "console":
+            run_commands(code, capsys)
         else:
-            for line, shown in re.findall(r"^\$ tfproto (.*)\n((?:[^$].*\n|\n)*)", code, re.MULTILINE):
-                capsys.readouterr()
-                cli.run(shlex.split(line))
-                printed = "".join(capsys.readouterr())
-                assert doctest.OutputChecker().check_output(shown, printed, OPTIONS), printed
+            path = Path(language.partition("=")[2].strip('"'))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(code, encoding="utf-8")
+
+
+def run_commands(session, capsys):
+    commands = {"tfproto": cli.run, "python -m tfproto.codegen": codegen.main}
+    pattern = rf"^\$ ({'|'.join(commands)}) (.*)\n((?:[^$].*\n|\n)*)"
+    for command, arguments, shown in re.findall(pattern, session, re.MULTILINE):
+        capsys.readouterr()
+        commands[command](shlex.split(arguments))
+        printed = "".join(capsys.readouterr())
+        assert doctest.OutputChecker().check_output(shown, printed, OPTIONS), printed
+    importlib.invalidate_caches()  # The next example may import a module that a command wrote.
 
 
 class WhereDefined(doctest.DocTestFinder):
@@ -88,6 +100,8 @@ def test_links_lead_somewhere():
             linked = page.parent / target if target else page
             assert linked.exists(), (page.name, target)
             headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE) if anchor else [""]
+            if page.parent.name == "reference" and anchor.startswith("tfproto."):
+                continue  # A name in a docstring's page, which the build of the site checks.
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], page.name
 
 

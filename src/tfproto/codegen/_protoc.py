@@ -112,7 +112,7 @@ def compile_files(
             file for file in FileDescriptorSet.FromString(output.read_bytes()).file if file.name != _ROOT
         ]
 
-    comments = {}
+    comments: dict[str, str] = {}
     for file in files:
         comments |= _strip_source_info(file)
     return Compiled(files, comments, _lower_editions(files))
