@@ -66,14 +66,18 @@ AZURE = pytest.param("azure", marks=pytest.mark.servers)
 
 
 @pytest.fixture(params=["local", "file", "memory", "ftp", S3, AZURE])
-def place(request, tmp_path):
+def place(request, tmp_path, monkeypatch):
     disk, name = fsspec.filesystem("file", auto_mkdir=True), uuid.uuid4().hex
     if request.param == "memory":
         return Place(f"memory://{name}", fsspec.filesystem("memory"), f"/{name}")
-    if request.param in ("s3", "azure"):
-        path = request.getfixturevalue("bucket" if request.param == "s3" else "container") / "folder"
-        system = fsspec.filesystem(path.protocol, skip_instance_cache=True, **path.storage_options)
+    if request.param == "s3":  # Its keys are in a UPath.
+        path = request.getfixturevalue("bucket") / "folder"
+        system = fsspec.filesystem("s3", skip_instance_cache=True, **path.storage_options)
         return Place(path, system, path.path)
+    if request.param == "azure":  # Its keys are in fsspec's configuration.
+        path = request.getfixturevalue("container") / "folder"
+        monkeypatch.setitem(fsspec.config.conf, "abfs", dict(path.storage_options))
+        return Place(str(path), fsspec.filesystem("abfs", skip_instance_cache=True), path.path)
     if request.param == "ftp":
         root, url = request.getfixturevalue("ftp_server")
         (root / name).mkdir()

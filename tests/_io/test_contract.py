@@ -177,6 +177,12 @@ def test_an_open_checkpoint_never_gives_a_later_saves_values(place, version, err
 
 def test_a_name_is_not_cut_or_unquoted(place):
     place.put("a", b"another file")
+    if str(place.base).startswith("abfs:"):
+        for name in ("a?", "a?b %41#c"):
+            with pytest.raises(OSError, match="choose one without"):
+                records.write(place.at(name), [])
+        assert (place.files(), place.get("a")) == (["a"], b"another file")
+        return
     prefix = checkpoints.save(place.at("a?b %41#c"), {"x": 1})
     assert place.files() == ["a", "a?b %41#c.data-00000-of-00001", "a?b %41#c.index"]
     assert (place.get("a"), checkpoints.open(prefix)["x"]) == (b"another file", 1)

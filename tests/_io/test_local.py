@@ -1,6 +1,7 @@
 """What only this machine's files have: descriptors, forks, and state files with absolute paths."""
 
 import bz2
+import errno
 import fcntl
 import io
 import lzma
@@ -9,6 +10,8 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,7 +19,7 @@ import pytest
 import tfproto
 from tests.formats.handmade import record
 from tests.programs import run
-from tfproto._io import _local
+from tfproto._io import _local, _locks
 from tfproto._io._location import Location
 from tfproto.formats import checkpoints, examples, records
 from tfproto.formats._saving import _commit
@@ -114,9 +117,39 @@ def test_a_pattern_passes_over_folders_that_cannot_be_listed(ordinary_user):
 
 def test_another_users_lock_file_is_no_obstacle(ordinary_user):
     os.close(os.open("lock", os.O_CREAT, 0o444))
-    with _local.locked("lock"), open("lock") as file, pytest.raises(BlockingIOError):
+    with _locks.locked("lock"), open("lock") as file, pytest.raises(BlockingIOError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     assert not os.path.exists("lock")
+
+
+def test_a_file_whose_group_cannot_be_given_is_still_replaced(tmp_path, monkeypatch):
+    records.write(tmp_path / "a", [b"old"])
+    (tmp_path / "a").chmod(0o600)
+    # So the kernel answers for a group that a rootless container does not map.
+    monkeypatch.setattr(os, "chown", mock.Mock(side_effect=OSError(errno.EINVAL, "Invalid argument")))
+    records.write(tmp_path / "a", [b"new"])
+    assert (tmp_path / "a").stat().st_mode & 0o777 == 0o600
+    monkeypatch.setattr(os, "chown", mock.Mock(side_effect=OSError(errno.EIO, "Input/output error")))
+    with pytest.raises(OSError, match="Input/output"):
+        records.write(tmp_path / "a", [b"newer"])
+    assert (os.listdir(tmp_path), (tmp_path / "a").read_bytes()) == (["a"], record(b"new"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists its mounts so")
+def test_a_change_of_inode_alone_is_no_replacement_on_a_fuse_mount(tmp_path, monkeypatch):
+    mounts = (
+        "61 25 0:9001 / /a rw - fuse.rclone bucket: rw\n62 25 0:9002 / /fuse rw shared:1 - tmpfs fuse rw\n"
+    )
+    (tmp_path / "mounts").write_text(mounts)
+    monkeypatch.setattr(_local, "_MOUNTS", tmp_path / "mounts")
+
+    def stat(minor, inode, time=5):
+        device = os.makedev(0, minor)
+        status = SimpleNamespace(st_mode=0o100644, st_size=1, st_dev=device, st_ino=inode, st_mtime_ns=time)
+        return _local._as_stat(status)
+
+    assert stat(9001, inode=1) == stat(9001, inode=2) != stat(9001, inode=2, time=6)
+    assert stat(9002, inode=1) != stat(9002, inode=2)
 
 
 def test_standard_output_is_appended_to_if_the_shell_appends(tmp_path):

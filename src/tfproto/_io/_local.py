@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import io
 import os
 import shutil
@@ -11,7 +12,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from tfproto._io import _storage
@@ -21,15 +22,43 @@ from tfproto._io._storage import Stat
 
 _LARGEST_READ = 1 << 30  # macOS refuses a read of 2 GiB.
 _NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL)
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP)  # As on some mounts.
+# Some file systems have no permissions, and a rootless container gives EINVAL for a group from outside it.
+_CANNOT_SET_PERMISSIONS = (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL)
 _MOST_LINKS = 40
-_BUFFER = 1 << 15
+_MOUNTS = "/proc/self/mountinfo"
+_BUFFER_SIZE = 1 << 15
 
 
-def _as_stat(found: os.stat_result) -> Stat:
-    if stat.S_ISREG(found.st_mode):
-        return Stat("file", found.st_size, (found.st_ino, found.st_mtime_ns))
-    return Stat("folder" if stat.S_ISDIR(found.st_mode) else "other", 0)
+def _as_stat(status: os.stat_result) -> Stat:
+    if stat.S_ISREG(status.st_mode):
+        inode = 0 if _is_fuse_mount(status.st_dev) else status.st_ino
+        return Stat("file", status.st_size, (inode, status.st_mtime_ns))
+    return Stat("folder" if stat.S_ISDIR(status.st_mode) else "other", 0)
+
+
+@functools.cache
+def _is_fuse_mount(device: int) -> bool:
+    """A FUSE file system may invent its inode numbers. rclone gives a renamed file its old and its new one by turns."""
+    if sys.platform != "linux" or os.major(device) != 0:  # Those of a disk are real.
+        return False
+    number = f"0:{os.minor(device)}".encode()
+    with suppress(OSError), open(_MOUNTS, "rb") as mounts:
+        for line in mounts:  # As in "61 25 0:48 / /mnt rw - fuse.rclone bucket: rw".
+            if line.split()[2] == number:
+                return line.partition(b" - ")[2].startswith(b"fuse")
+    return False
+
+
+def _is_same_version(one: Stat, other: Stat) -> bool:
+    return (one.kind, one.size, one.version) == (other.kind, other.size, other.version)
+
+
+def _is_same_or_grown(listed: Stat, current: Stat) -> bool:
+    if not listed.version or not current.version or _is_same_version(listed, current):
+        return True
+    has_same_inode = listed.version[0] == current.version[0]
+    may_grow = has_same_inode if listed.may_grow is None else listed.may_grow
+    return may_grow and current.size > listed.size
 
 
 @contextmanager
@@ -50,16 +79,21 @@ def _stat_of_entry(entry: os.DirEntry[str]) -> Stat | None:
 
 
 class _OpenFile:
+    """A `Handle` on a local file."""
+
     def __init__(self, path: Address, file: io.FileIO) -> None:
-        self.path, self._file, self._lock = path, file, threading.Lock()
+        self.path = path
+        self._file = file
+        self._lock = threading.Lock()
         self.close = weakref.finalize(self, file.close)
         self.descriptor = file.fileno() if hasattr(os, "preadv") else -1
-        found = _as_stat(os.fstat(file.fileno()))
-        self.stat = found if found.kind == "file" else found._replace(size=file.seek(0, os.SEEK_END))
+        self.stat = _as_stat(os.fstat(file.fileno()))
+        if self.stat.kind != "file":  # A block device tells its size only by seeking.
+            self.stat = self.stat._replace(size=file.seek(0, os.SEEK_END))
         _open_files[id(self)] = self
 
     def read_at(self, buffer: memoryview, offset: int) -> int:
-        if self._file.closed:
+        if self._file.closed:  # It was closed so that it could be replaced.
             raise _storage.changed(self.path)
         if hasattr(os, "preadv"):
             return os.preadv(self._file.fileno(), [buffer[:_LARGEST_READ]], offset)
@@ -83,16 +117,19 @@ class _Output(io.FileIO):
 
 
 class _Appender(io.RawIOBase):
-    """Opens its file anew for each write, so until it is closed, even a read-only file is left writable."""
+    """Opens its file anew for each write, to hold no descriptor. So a read-only file is writable until `close`."""
 
     def __init__(self, path: str, name: str) -> None:
-        self._path, self.name = path, name
-        self._mode, self._process = os.stat(path).st_mode, os.getpid()
-        if not self._mode & stat.S_IWUSR:
+        self.name = name
+        self._path = path
+        self._process = os.getpid()
+        self._mode = os.stat(path).st_mode
+        self._is_read_only = not self._mode & stat.S_IWUSR
+        if self._is_read_only:
             os.chmod(path, self._mode | stat.S_IWUSR)
 
     def close(self) -> None:
-        if not (self.closed or self._mode & stat.S_IWUSR) and self._process == os.getpid():
+        if self._is_read_only and not self.closed and self._process == os.getpid():
             os.chmod(self._path, self._mode)
         super().close()
 
@@ -106,14 +143,14 @@ class _Appender(io.RawIOBase):
             return file.write(data)
 
 
-def _after_closing(action: Callable[..., None], *paths: str) -> None:
+def _closing_readers_if_needed(action: Callable[..., None], *paths: str) -> None:
     """Windows will not rename, replace or remove an open file. Elsewhere our readers go on with the old one."""
     try:
         action(*paths)
     except PermissionError:
-        real = set(map(os.path.realpath, paths))
+        real_paths = set(map(os.path.realpath, paths))
         for reference in _open_files.valuerefs():
-            if (file := reference()) and os.path.realpath(file.path.os_path) in real:
+            if (file := reference()) and os.path.realpath(file.path.os_path) in real_paths:
                 file.close()
         action(*paths)
 
@@ -146,7 +183,32 @@ def symlink(target: str, link: Address) -> bool:
     return True
 
 
+def _copy_permissions(original: str, copy: str) -> None:
+    """Give a file the mode and the group of another, if that exists, as far as the system allows."""
+    try:
+        shutil.copymode(original, copy)
+        if hasattr(os, "chown"):
+            os.chown(copy, -1, os.stat(original).st_gid)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, *_CANNOT_SET_PERMISSIONS):
+            raise
+
+
+def _descriptor_named_by(path: str) -> int | None:
+    """Return the descriptor that a path such as /dev/stdout leads to, by way of links into /dev/fd."""
+    for _ in range(_MOST_LINKS):
+        folder, name = os.path.split(path)
+        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(name)
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
+
+
 class LocalStorage:
+    """`Storage` says what each method does."""
+
     def stat(self, path: Address) -> Stat | None:
         try:
             return _as_stat(os.stat(path.os_path))
@@ -167,7 +229,7 @@ class LocalStorage:
 
     def open(self, path: Address, known: Stat | None = None, *, pinned: bool = True) -> Any:
         file = _OpenFile(path, io.FileIO(path.stored.os_path))
-        if pinned and known and known[:3] != file.stat[:3]:
+        if pinned and known and not _is_same_version(known, file.stat):
             raise _storage.changed(path)
         return file
 
@@ -176,43 +238,37 @@ class LocalStorage:
         if not raw.seekable():
             return io.BufferedReader(raw)
         file = _OpenFile(path, raw)
-        known, now = path.listed, file.stat
-        if known and known.version and now.version and known[:3] != now[:3]:
-            has_same_inode = known.version[0] == now.version[0]
-            may_grow = has_same_inode if known.may_grow is None else known.may_grow
-            if not (may_grow and now.size > known.size):
-                raise _storage.changed(path)
+        if path.listed and not _is_same_or_grown(path.listed, file.stat):
+            raise _storage.changed(path)
         return io.BufferedReader(Stream(file, path))
 
     def in_place(self, path: Address) -> BinaryIO | None:
-        link = given = path.os_path
-        for _ in range(_MOST_LINKS):
-            folder, name = os.path.split(link)
-            # /dev/stdout leads here. Opened by name, a file that the shell appends to would be emptied.
-            if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
-                return open(os.dup(int(name)), "wb")
-            if not os.path.islink(link):
-                break
-            link = os.path.join(folder, os.readlink(link))
-        return open(given, "wb") if os.path.exists(given) and not os.path.isfile(given) else None
+        # Opened by its name, a file that the shell appends to (`>>`) would be emptied.
+        if (descriptor := _descriptor_named_by(path.os_path)) is not None:
+            return open(os.dup(descriptor), "wb")
+        is_pipe_or_device = os.path.exists(path.os_path) and not os.path.isfile(path.os_path)
+        return open(path.os_path, "wb") if is_pipe_or_device else None
 
     def create(self, path: Address, like: Address | None = None, *, one_of_many: bool = False) -> BinaryIO:
         file = _Output(path.os_path, "wb")
         file.name = str(like or path)
-        if like is not None:
-            with suppress(FileNotFoundError, PermissionError):  # Some file systems have no permissions.
-                shutil.copymode(like.os_path, path.os_path)
-                if hasattr(os, "fchown"):
-                    os.fchown(file.fileno(), -1, os.stat(like.os_path).st_gid)
-        if one_of_many:
+        try:
+            if like is not None:
+                _copy_permissions(like.os_path, path.os_path)
+        except OSError:
             file.close()
-        return io.BufferedWriter(_Appender(path.os_path, file.name) if one_of_many else file, _BUFFER)
+            self.remove(path)
+            raise
+        if not one_of_many:
+            return io.BufferedWriter(file, _BUFFER_SIZE)
+        file.close()
+        return io.BufferedWriter(_Appender(path.os_path, file.name), _BUFFER_SIZE)
 
     def require_drafts(self, path: Address) -> None:
         """Whoever may create a file in a local folder may remove it too."""
 
     def replace(self, source: Address, target: Address) -> None:
-        _after_closing(os.replace, source.os_path, target.os_path)
+        _closing_readers_if_needed(os.replace, source.os_path, target.os_path)
 
     def duplicate(self, source: Address, target: Address, draft: Address) -> None:
         try:
@@ -227,7 +283,7 @@ class LocalStorage:
 
     def remove(self, path: Address, *, for_good: bool = False) -> None:
         with suppress(FileNotFoundError):
-            _after_closing(os.unlink, path.os_path)
+            _closing_readers_if_needed(os.unlink, path.os_path)
 
     def has_folders(self, path: Address) -> bool:
         return True
@@ -240,43 +296,3 @@ class LocalStorage:
 
     def remove_folder(self, folder: Address) -> None:
         shutil.rmtree(folder.os_path, ignore_errors=True)
-
-
-def locked(path: str, *, wait: bool = True) -> AbstractContextManager[object]:
-    """Hold a lock of this name. If it is taken, wait for it, or else raise BlockingIOError or TimeoutError."""
-    if sys.platform == "win32":
-        from filelock import FileLock
-
-        return FileLock(path, timeout=-1 if wait else 0)
-    return _flock(path, wait)
-
-
-def _lock_file(path: str) -> BinaryIO:
-    try:
-        return open(path, "ab")  # NFS locks only what is open for writing.
-    except PermissionError:  # Another user holds it, or was killed while holding it.
-        return open(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), "rb")
-
-
-@contextmanager
-def _flock(path: str, wait: bool) -> Iterator[None]:
-    """Hold a lock whose file lasts no longer than it does. filelock would leave one in every folder."""
-    import fcntl
-
-    while True:
-        with _lock_file(path) as file:
-            _storage.abandoned_in_children.add(file)
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                if error.errno not in _NO_LOCKS:
-                    raise
-            if os.fstat(file.fileno()).st_nlink:  # If not, the last holder removed it while we waited.
-                try:
-                    yield
-                finally:
-                    with suppress(OSError):
-                        if not file.closed:
-                            os.unlink(path)
-                            fcntl.flock(file, fcntl.LOCK_UN)  # Another thread may have just forked.
-                return

@@ -1,4 +1,4 @@
-"""What a place that keeps files must be able to do. `_local` and `remote` are the two that do it."""
+"""What all storage shares: a file's stat, the kinds of store, the names of hidden files, and common errors."""
 
 from __future__ import annotations
 

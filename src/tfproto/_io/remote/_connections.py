@@ -9,7 +9,7 @@ from typing import Any
 import fsspec
 
 from tfproto._io._address import Address
-from tfproto._io._storage import HTTP, SFTP
+from tfproto._io._storage import AZURE, HTTP, SFTP
 from tfproto._io._urls import Parts
 
 _NONCHARACTER = "\ufdd0"  # Unicode reserves it for a program's internal use, so it is in no file's name.
@@ -25,6 +25,9 @@ def connect(url: Address) -> tuple[Any, str]:
     keep_open_in_children(system)
     if url.store in SFTP and system.ftp.get_channel().closed:
         system._connect()  # fsspec would go on using the closed connection for as long as the process lives.
+    if url.store in AZURE and ("?" in path or "#" in path) and system._strip_protocol(path) != path:
+        # adlfs parses every path as a URL, and would read or replace the blob "a" for "a?".
+        raise url.not_found("adlfs cannot reach a blob of this name; choose one without ? and #")
     # Another writer may have changed the folder since the last request.
     if url.protocol == "hf":
         system.dircache.clear()  # The Hub's `invalidate_cache` would also forget which repositories exist.

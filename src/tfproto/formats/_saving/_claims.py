@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from tfproto._io import _local, _locks
+from tfproto._io import _locks
 from tfproto._io._location import Location
 from tfproto._io._storage import hidden_name, naming
 
@@ -48,7 +48,7 @@ def on_server(path: Location) -> Iterator[None]:
 
     with ExitStack() as witness, ExitStack() as stack:
         with suppress(OSError):  # There may be no temporary folder.
-            witness.enter_context(_local.locked(_witness(token)))
+            witness.enter_context(_locks.locked(_witness(token)))
         stack.callback(release)
         _take(claim, token, path)
         renewer = threading.Thread(target=renew, name="tfproto claim", daemon=True)
@@ -108,7 +108,7 @@ def _is_locked(token: str) -> bool | None:
     """Tell whether a claim's writer is still at work, or return None if it is not on this machine."""
     try:
         os.stat(_witness(token))
-        with _local.locked(_witness(token), wait=False):
+        with _locks.locked(_witness(token), wait=False):
             return False
     except (BlockingIOError, TimeoutError):
         return True
