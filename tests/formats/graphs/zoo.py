@@ -1,6 +1,11 @@
 """Models of many kinds, which TensorFlow builds and saves. Each maker takes TensorFlow and a folder."""
 
+import itertools
+
 import numpy as np
+
+from tests.formats.graphs.building import dense_parts
+from tfproto.formats import models
 
 MAKERS = {}
 
@@ -11,7 +16,7 @@ def maker(function):
 
 
 def floats(*shape):
-    return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
+    return np.asarray(np.random.default_rng(sum(shape)).normal(size=shape), np.float32)
 
 
 def export_keras(model, folder):
@@ -63,8 +68,8 @@ def keras_lstm(tf, folder):
     layers = tf.keras.layers
     stack = [
         layers.Embedding(20, 4, mask_zero=True),
-        layers.Bidirectional(layers.LSTM(3, return_sequences=True, dropout=0.2)),
-        layers.GRU(3),
+        layers.LSTM(3, return_sequences=True, dropout=0.2),
+        layers.GRU(3, go_backwards=True),
         layers.Dense(2),
     ]
     export_layers(tf, folder, (None,), stack, "int32")
@@ -176,9 +181,11 @@ def export_session(tf, folder, build, old_control_flow=True):
 
 
 def session_cnn(tf, folder, use_resource):
+    offsets = itertools.count(0.1, 0.1)
+
     def build(v1):
         def variable(*shape):
-            return v1.Variable(abs(floats(*shape)) + np.random.rand(), use_resource=use_resource)
+            return v1.Variable(abs(floats(*shape)) + next(offsets), use_resource=use_resource)
 
         image = v1.placeholder(tf.float32, [None, 8, 8, 3], name="y")  # The name of the output's key.
         hidden = tf.nn.bias_add(tf.nn.conv2d(image, variable(3, 3, 3, 4), 1, "SAME"), variable(4))
@@ -252,9 +259,10 @@ def session_model_saved_again_as_a_module(tf, folder):
 def run_signature(tf, folder, inputs, signature="serving_default", tags=("serve",)):
     """Run a SavedModel in a session, as TensorFlow Serving does."""
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        stored = tf.compat.v1.saved_model.load(session, tags, str(folder)).signature_def[signature]
-        feeds = {stored.inputs[key].name: value for key, value in inputs.items()}
-        return session.run({key: info.name for key, info in stored.outputs.items()}, feeds)
+        tf.compat.v1.saved_model.load(session, tags, str(folder))
+        stored = models.open(folder, tags).signatures[signature]
+        feeds = {spec.name: inputs[key] for key, spec in dense_parts(stored.inputs).items()}
+        return session.run({key: spec.name for key, spec in dense_parts(stored.outputs).items()}, feeds)
 
 
 def run_graph(tf, graph, inputs, outputs):

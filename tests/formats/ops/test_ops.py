@@ -80,7 +80,9 @@ def test_an_unknown_op_in_a_branch_is_the_only_problem():
     ]
     ((function, node),) = ((f, n) for f in model.graph.library.function for n in f.node_def if n.op == "Erf")
     node.op = "MyCustomOp"
-    arguments = [model.graph.node[0].name] * len(function.signature.input_arg)
+    arguments = [argument.name for argument in function.signature.input_arg]
+    for argument in function.signature.input_arg:
+        model.graph.node.add(name=argument.name, op="Placeholder", attr={"dtype": {"type": argument.type}})
     model.graph.node.add(name="call", op=function.signature.name, input=arguments)
     (problem,) = ops.check(model.meta_graph)
     assert (problem.op, problem.node, problem.function) == ("MyCustomOp", node.name, function.signature.name)

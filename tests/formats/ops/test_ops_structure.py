@@ -6,7 +6,7 @@ import tfproto
 from tfproto import GraphDef, MetaGraphDef
 from tfproto.formats import models, ops
 
-FLOAT = {"type": 1}
+FLOAT, INT = {"type": 1}, {"type": 3}
 
 
 def node(name, op, *inputs, **attrs):
@@ -82,6 +82,10 @@ TAKES_TWO = function(name="two", arguments="ab", returns="b")
 TEMPLATE = function(same("i", "a", T={"placeholder": "T"}), returns="i:output:0", attrs=["T"])
 PAIR = node("pair", "IdentityN", "x", "x", T=floats(2))
 INNER_PAIR = node("pair", "IdentityN", "a", "a", T=floats(2))
+VARIABLE = node("v", "VariableV2", dtype=FLOAT, shape={"shape": {}})
+ASSIGN = node("assign", "Assign", "v", "x", T=FLOAT)
+TOP = node("top", "TopKV2", "row", "k", T=FLOAT)
+FOR_TOP = [const("row", tensor_shape={"dim": [{"size": 1}]}), const("k", 3, int_val=[1])]
 V1_LOOP = [
     node("enter", "Enter", "x", T=FLOAT, frame_name={"s": b"loop"}),
     node("merge", "Merge", "enter", "next", T=FLOAT, N={"i": 2}),
@@ -95,6 +99,11 @@ V1_LOOP = [
 SOUND = {
     "nodes out of order": graph(same("n", "later:0", "^x"), same("later", "x")),
     "unusual name": graph(same("9.a/b-c_>d", "x"), same("n", "9.a/b-c_>d")),
+    "a reference read as a value": graph(VARIABLE, ASSIGN, same("n", "assign")),
+    "a dtype that an attr's default gives": graph(node("s", "Shape", "x", T=FLOAT), same("n", "s", T=INT)),
+    "outputs of several dtypes": graph(
+        TOP, node("n", "IdentityN", "top:1", "top", T={"list": {"type": [3, 1]}}), *FOR_TOP
+    ),
     "second output": graph(PAIR, same("n", "pair:1")),
     "TensorFlow 1 loop": graph(*V1_LOOP),
     "placed with a node": graph(same("n", "x", _class={"list": {"s": [b"loc:@x"]}})),
@@ -133,6 +142,27 @@ FAULTY = {
         graph(node("c", "f", "x"), same("n", "c:1"), functions=[function()]),
         "edge", "n", None,
     ),
+    "input of another dtype": (graph(same("n", "x", T=INT)), "dtype", "n", None),
+    "second output of another dtype": (graph(TOP, *FOR_TOP, same("n", "top:1")), "dtype", "n", None),
+    "input after a list": (
+        graph(node("n", "ConcatV2", "row", "row", "x", T=FLOAT, N={"i": 2}), *FOR_TOP),
+        "dtype", "n", None,
+    ),
+    "value for a reference": (graph(node("n", "Assign", "x", "x", T=FLOAT)), "dtype", "n", None),
+    "constant of another dtype": (
+        graph(node("n", "Const", dtype=FLOAT, value={"tensor": {"dtype": 2}})),
+        "dtype", "n", None,
+    ),
+    "direct call with another dtype": (
+        graph(const("k", 3), node("n", "f", "k"), functions=[function()]),
+        "dtype", "n", None,
+    ),
+    "inside: argument of another dtype": (
+        inside(node("i", "Cast", "a", SrcT=INT, DstT=FLOAT), returns="i:y:0"),
+        "dtype", "i", "f",
+    ),
+    "inside: input of another dtype": (inside(const("k", 3), same("i", "k:output:0")), "dtype", "i", "f"),
+    "inside: result of another dtype": (inside(const("i", 3)), "dtype", "", "f"),
     "own input": (graph(same("n", "n")), "edge", "n", None),
     "cycle": (graph(same("n", "m"), same("m", "x", "^n")), "edge", "n", None),
     "placed with no node": (graph(same("n", "x", _class={"list": {"s": [b"loc:@gone"]}})), "edge", "n", None),
@@ -246,6 +276,11 @@ def test_a_control_result_must_name_a_node_for_a_saved_model_to_load(tf, tmp_pat
     ("name", "text"),
     [
         ("input names no node", "node 'n': input 'gone' names no node"),
+        (
+            "input of another dtype",
+            "node 'n': input 0 of op 'Identity' must be int32, but op 'Const' gives float32",
+        ),
+        ("constant of another dtype", "node 'n': its value is float64, but its attr 'dtype' is float32"),
         ("inside: repeated name", "node 'i' in function 'f': another node has the same name"),
         ("inside: no result", "function 'f': nothing is returned for output 'out'"),
         (

@@ -31,6 +31,8 @@ class Inliner:
             Node, Node
         ] = {}  # For an inlined call: what a control edge from it waits for.
         self._inlined_calls = 0
+        # All instances of a function share its constants, which may be large. The key is the function and the node.
+        self._shared_constants: dict[tuple[str, str], Node] = {}
 
     def read_graph(self, graph: GraphDef) -> dict[str, Node]:
         nodes = self._unlinked(graph.node, None)
@@ -75,6 +77,8 @@ class Inliner:
             if name in nodes:
                 raise DecodeError(f"two nodes are named {name!r}")
             nodes[name] = Node(name, proto, function=function)
+            if function and proto.op == "Const" and not proto.input and not self.has_v1_control_flow:
+                nodes[name] = self._shared_constants.setdefault((function, name), nodes[name])
             if proto.op in _V1_CONTROL_FLOW:
                 self.has_v1_control_flow = True
         return nodes
@@ -125,11 +129,12 @@ class Inliner:
         passed, gate = self._entry(call, function)
         body, nodes = self.read_function(function, passed)
         self._inlined_calls += 1
-        own = set(nodes)
+        own = {node for node in nodes if node.op != "Const"}
         for node in nodes:
             if node.op in _CALLS or node.op in self._definitions.functions:
                 self._callers[node] = (*callers, name)
-            if gate and not any(tensor.node in own for tensor in node.inputs):
+            is_shared = node is self._shared_constants.get((name, node.name))
+            if gate and not is_shared and not any(tensor.node in own for tensor in node.inputs):
                 node.controls += gate
             if node.op in ("Enter", "RefEnter"):  # Each instance of a loop needs a frame of its own.
                 node.editable().attr["frame_name"].s += b"/%d" % self._inlined_calls

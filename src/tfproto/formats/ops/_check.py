@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tfproto.formats.ops import _graphs, _releases
 from tfproto.formats.ops._graphs import Graph, Ops
-from tfproto.formats.ops._op_signature import Kind
+from tfproto.formats.ops._nodes import Kind
 from tfproto.formats.ops._runtime import Checker
 
 
@@ -68,14 +68,15 @@ def check(graph: Graph, op_list: Ops = None, *, release: str | None = None) -> l
     else:
         ops = runtime.ops
     checker = Checker(_graphs.holder(graph))
-    found = [
-        (site, each) for each, sites in (*checker.check(ops, runtime), *checker.faults) for site in sites
-    ]
-    found.sort(key=lambda pair: pair[0].position)
-    return [
-        Problem(each.kind, site.node, site.op, each.attr, site.function, each.message, each.mendable)
-        for site, each in found
-    ]
+    problems = []
+    for finding, sites in (*checker.check(ops, runtime), *checker.faults):
+        for site in sites:
+            kind, message, attr, mendable = finding
+            problems.append(
+                (site.position, Problem(kind, site.node, site.op, attr, site.function, message, mendable))
+            )
+    problems.sort(key=lambda pair: pair[0])
+    return [problem for _, problem in problems]
 
 
 def scope(op_list: Ops = None, *, release: str | None = None) -> tuple[list[str], list[str]]:
@@ -86,10 +87,10 @@ def scope(op_list: Ops = None, *, release: str | None = None) -> tuple[list[str]
     Examples:
         >>> checked, not_checked = scope(release="2.4")
         >>> not_checked
-        ['kernels', 'devices', 'shapes', 'dtypes along edges', 'variables']
+        ['kernels', 'devices', 'shapes', 'variables']
     """
-    checked = ["ops", "attrs", "input counts", "node names", "edges", "function calls"]
-    not_checked = ["kernels", "devices", "shapes", "dtypes along edges", "variables"]
+    checked = ["ops", "attrs", "input counts", "node names", "edges", "dtypes", "function calls"]
+    not_checked = ["kernels", "devices", "shapes", "variables"]
     if _release(op_list, release) is None:
         return checked, [*not_checked, "graph version"]
     return [*checked, "graph version"], not_checked

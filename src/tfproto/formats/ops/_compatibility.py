@@ -7,9 +7,11 @@ from itertools import groupby, pairwise
 
 from tfproto.formats.ops import _graphs, _releases
 from tfproto.formats.ops._graphs import Graph
-from tfproto.formats.ops._runtime import Checker, Findings
+from tfproto.formats.ops._nodes import Located
+from tfproto.formats.ops._runtime import Checker
 
 _NAMED = 4  # A sentence names this many ops or attrs, and counts the rest.
+_FAULTY = "the graph itself is faulty, whatever the release of TensorFlow"
 _OBSTACLES = {
     "unknown_op": "{op}",
     "unknown_attr": "{op}'s attr {attr}",
@@ -61,49 +63,83 @@ def compatibility(graph: Graph) -> Compatibility:
         >>> print(compatibility(GraphDef(node=[{"name": "none", "op": "DummyMemoryCache"}])))
         its ops are in TensorFlow 2.2 to 2...; 2.1 lacks DummyMemoryCache
     """
-    checker, shipped = Checker(_graphs.holder(graph)), _releases.by_release()
-    passed, after_stripping, failed = [], [], {}
+    checker = Checker(_graphs.holder(graph))
     if checker.faults:
-        return Compatibility([], [], "the graph itself is faulty, whatever the release of TensorFlow")
-    for name, release in shipped.items():
-        mendable = [finding.mendable for finding, _ in checker.check(release.ops, release)]
-        if not mendable:
+        return Compatibility([], [], _FAULTY)
+    passed, after_stripping = [], []
+    failed: dict[str, list[Located]] = {}
+    for name, release in _releases.by_release().items():
+        findings = list(checker.check(release.ops, release))
+        if not findings:
             passed.append(name)
-        elif all(mendable) and checker.survives_stripping(release.ops):
+        elif all(finding.mendable for finding, _ in findings) and checker.survives_stripping(release.ops):
             after_stripping.append(name)
         else:
-            failed[name] = release
+            failed[name] = findings
+    return Compatibility(passed, after_stripping, _summary(passed, after_stripping, failed))
 
-    names = list(shipped)
+
+def _summary(passed: list[str], after_stripping: list[str], failed: dict[str, list[Located]]) -> str:
+    names = _releases.releases()
+    if not passed and not after_stripping and _is_faulty(failed[names[-1]]):
+        return _FAULTY
     if passed:
         clauses = [f"its ops are in TensorFlow {ranges(passed)}"]
     else:
         clauses = [f"its ops are in no release of TensorFlow from {names[0]} to {names[-1]}"]
     if after_stripping:
         clauses.append(f"stripping default attrs adds {ranges(after_stripping)}")
-    borders = [pair for pair in pairwise(names) if (pair[0] in failed) != (pair[1] in failed)]
-    nearest = {name for pair in borders for name in pair} or {names[-1]}
-    for name, release in failed.items():
-        if name in nearest:
-            clauses.append(f"{name} {_obstacles(checker.check(release.ops, release))}")
-    return Compatibility(passed, after_stripping, "; ".join(clauses))
+
+    # Only the failing releases next to one that works are explained, or else the newest.
+    at_a_border = set()
+    for older, newer in pairwise(names):
+        if (older in failed) != (newer in failed):
+            at_a_border |= {older, newer}
+    for name, findings in failed.items():
+        if name in (at_a_border or names[-1:]):
+            clauses.append(f"{name} {_obstacles(findings)}")
+    return "; ".join(clauses)
+
+
+def _is_faulty(findings: list[Located]) -> bool:
+    """Tell whether the newest release has all that a graph uses, and the graph's own edges are at fault."""
+    return all(finding.kind in ("dtype", "edge") for finding, _ in findings)
 
 
 def ranges(chosen: list[str]) -> str:
-    runs = [list(run) for inside, run in groupby(_releases.releases(), chosen.__contains__) if inside]
-    return " and ".join(run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
+    """Write some releases as runs, such as "1.15 and 2.4 to 2.9"."""
+    runs = []
+    for is_chosen, group in groupby(_releases.releases(), key=lambda name: name in chosen):
+        if is_chosen:
+            first, *rest = group
+            runs.append(f"{first} to {rest[-1]}" if rest else first)
+    return " and ".join(runs)
 
 
-def _obstacles(findings: Findings) -> str:
-    lacks, refuses, mendable = set[str](), set[str](), set[str]()
-    for finding, (site, *_) in findings:
-        other = "this use of {op}" if site.op else "function {function}"
-        group = lacks if finding.kind in ("unknown_op", "unknown_attr") else refuses
-        words = _OBSTACLES.get(finding.kind, other).format(attr=finding.attr, **site._asdict())
-        (mendable if finding.mendable else group).add(words)
-    verbs = {"lacks": lacks if lacks or refuses else mendable, "refuses": refuses}
-    return " and ".join(f"{verb} {_some(sorted(names))}" for verb, names in verbs.items() if names)
+def _obstacles(findings: list[Located]) -> str:
+    """Say what one release lacks and refuses. Attrs that stripping removes are named only if nothing else is."""
+    lacks: set[str] = set()
+    refuses: set[str] = set()
+    mendable: set[str] = set()
+    for finding, sites in findings:
+        site = sites[0]
+        template = _OBSTACLES.get(finding.kind, "this use of {op}" if site.op else "function {function}")
+        words = template.format(attr=finding.attr, op=site.op, function=site.function)
+        if finding.mendable:
+            mendable.add(words)
+        elif finding.kind in ("unknown_op", "unknown_attr"):
+            lacks.add(words)
+        else:
+            refuses.add(words)
+
+    clauses = []
+    if lacks or not refuses:
+        clauses.append(f"lacks {_some(lacks or mendable)}")
+    if refuses:
+        clauses.append(f"refuses {_some(refuses)}")
+    return " and ".join(clauses)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+def _some(names: set[str]) -> str:
+    rest = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(sorted(names)[:_NAMED]) + rest

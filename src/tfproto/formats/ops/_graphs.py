@@ -51,6 +51,7 @@ def producer_ops(graph: GraphDef | MetaGraphDef) -> dict[str, OpDef]:
 
 
 def holder(graph: Graph) -> GraphDef | MetaGraphDef:
+    """Return the largest message that the caller's argument has: a MetaGraphDef, or else a GraphDef."""
     if isinstance(graph, Model):
         return graph.meta_graph or graph.graph
     if canonical_name(unwrap(graph)) == "tensorflow.MetaGraphDef":
@@ -59,8 +60,8 @@ def holder(graph: Graph) -> GraphDef | MetaGraphDef:
 
 
 def graph_def(graph: Graph) -> GraphDef:
-    found = holder(graph)
-    return found.graph_def if isinstance(found, MetaGraphDef) else found
+    message = holder(graph)
+    return message.graph_def if isinstance(message, MetaGraphDef) else message
 
 
 def functions(graph: GraphDef) -> dict[str, FunctionDef]:
@@ -104,18 +105,26 @@ def stripped_op_list(graph: Graph, op_list: Ops = None) -> OpList:
         >>> [op.name for op in stripped_op_list(GraphDef(node=[{"name": "a", "op": "NoOp"}])).op]
         ['NoOp']
     """
-    graph, known = graph_def(graph), op_defs(op_list)
-    uncalled, names, pending = functions(graph), set(), list(graph.node)
-    while pending:
-        node = pending.pop()
-        called = [node.attr["f"].func.name] if node.op in CALLS and "f" in node.attr else []
-        for name in (node.op, *called):
-            names.add(name)
-            if name in uncalled:
-                pending += uncalled.pop(name).node_def
-    stripped = OpList(op=[known[name] for name in sorted(names & known.keys() - functions(graph).keys())])
+    known = op_defs(op_list)
+    names = sorted(_ops_outside_branches(graph_def(graph)) & known.keys())
+    stripped = OpList(op=[known[name] for name in names])
     for op in stripped.op:
         op.ClearField("summary")
         for part in (op, *op.input_arg, *op.output_arg, *op.attr):
             part.ClearField("description")
     return stripped
+
+
+def _ops_outside_branches(graph: GraphDef) -> set[str]:
+    """Return the ops of the main graph, and of the functions that it reaches by plain calls."""
+    library = functions(graph)
+    unvisited = dict(library)
+    ops = set()
+    pending = list(graph.node)
+    while pending:
+        node = pending.pop()
+        ops.add(node.op)
+        called = node.attr["f"].func.name if node.op in CALLS and "f" in node.attr else node.op
+        if called in unvisited:
+            pending += unvisited.pop(called).node_def
+    return ops - library.keys()

@@ -1,39 +1,19 @@
-"""Check a node against the signature of its op, or of the function that it calls."""
+"""Check a node's attrs against the signature of its op, or of the function that it calls."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping
 
 from tfproto.formats._arrays import _dtypes
+from tfproto.formats.ops import _arguments
+from tfproto.formats.ops._arguments import Argument
+from tfproto.formats.ops._nodes import Finding
 from tfproto.pb.tensorflow import AttrValue, OpDef
 
-Kind: TypeAlias = Literal[
-    "unknown_op",
-    "deprecated_op",
-    "unknown_attr",
-    "missing_attr",
-    "invalid_attr",
-    "inputs",
-    "unknown_function",
-    "node_name",
-    "edge",
-    "function",
-    "version",
-]
-
-# From an attr's type to the field of AttrValue, or of its list, that holds it.
+# From an attr's type to the field of AttrValue, or of its list, that holds it. The other types name their fields.
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
-ANY_DTYPE = 100  # Reference types come after this, and no attr may hold one.
-
-
-class Finding(NamedTuple):
-    """A problem, apart from where it is."""
-
-    kind: Kind
-    message: str
-    attr: str | None = None
-    mendable: bool = False
+ANY_DTYPE = _arguments.REFERENCE
+"""The last dtype, where a release does not limit it. No attr may hold a reference dtype."""
 
 
 class OpSignature:
@@ -42,10 +22,8 @@ class OpSignature:
         self.title = f"{noun} {op.name!r}"
         self.attrs = {attr.name: attr for attr in op.attr}
         self.required = [attr.name for attr in op.attr if not attr.HasField("default_value")]
-        self._inputs = [sizing_attr(argument) for argument in op.input_arg]
-        self.outputs = {argument.name: sizing_attr(argument) for argument in op.output_arg}
 
-    def check_attrs(self, values: dict[str, AttrValue], last_dtype: int) -> Iterator[Finding]:
+    def check_attrs(self, values: Mapping[str, AttrValue], last_dtype: int) -> Iterator[Finding]:
         """Check the attrs that the op has. Whether it matters that a node has others is for the caller to say."""
         for name, value in values.items():
             if name not in self.attrs or value.HasField("placeholder"):
@@ -56,44 +34,26 @@ class OpSignature:
             if name not in values:
                 yield Finding("missing_attr", f"attr {name!r} is missing, and {self.title} requires it", name)
 
-    def input_count(self, values: dict[str, AttrValue]) -> int | None:
-        return self._count(self._inputs, values)
-
-    def output_count(self, values: dict[str, AttrValue], output: str | None = None) -> int | None:
-        """Return how many tensors one output, or all, stand for, or None if the attrs do not tell."""
-        return self._count(self.outputs.values() if output is None else [self.outputs[output]], values)
-
-    def _count(self, sizing_attrs: Iterable[str], values: dict[str, AttrValue]) -> int | None:
-        count = 0
-        for name in sizing_attrs:
-            attr = self.attrs.get(name)
-            if attr is None:
-                count += 1
-                continue
-            if name not in values and name in self.required:
-                return None
-            value = values.get(name, attr.default_value)
-            if _attr_fault(attr, value):
-                return None
-            count += value.i if attr.type == "int" else len(value.list.type)
-        return count
+    def arguments(self, values: Mapping[str, AttrValue]) -> tuple[list[Argument], list[Argument]]:
+        """Return a node's inputs and outputs. A faulty attr leaves them unknown, so it is reported only once."""
+        sound = dict(values)
+        for finding in self.check_attrs(values, ANY_DTYPE):
+            sound[str(finding.attr)] = AttrValue(placeholder="unknown")
+        inputs = _arguments.resolve(self.op, self.op.input_arg, sound)
+        return inputs, _arguments.resolve(self.op, self.op.output_arg, sound)
 
 
-def sizing_attr(argument: OpDef.ArgDef) -> str:
-    """Return the attr that makes an argument a list, or an empty string."""
-    return argument.number_attr or argument.type_list_attr
-
-
-def _attr_fault(attr: OpDef.AttrDef, value: AttrValue, last_dtype: int = ANY_DTYPE) -> str | None:
+def _attr_fault(attr: OpDef.AttrDef, value: AttrValue, last_dtype: int) -> str | None:
     is_list = attr.type.startswith("list(")
-    element = attr.type[5:-1] if is_list else attr.type
+    element = attr.type.removeprefix("list(").removesuffix(")")
     field, held = _FIELDS.get(element, element), value.WhichOneof("value")
     if is_list:  # Early graphs leave an empty list unset.
-        right = held in ("list", None) and all(each.name == field for each, _ in value.list.ListFields())
+        has_type = held in ("list", None) and all(each.name == field for each, _ in value.list.ListFields())
     else:
-        right = held == field
-    if not right:
+        has_type = held == field
+    if not has_type:
         return f"must be of type {attr.type}"
+
     items = getattr(value.list, field, ()) if is_list else [getattr(value, field)]
     if attr.has_minimum and is_list and len(items) < attr.minimum:
         return f"has length {len(items)}, below its minimum of {attr.minimum}"
@@ -103,17 +63,18 @@ def _attr_fault(attr: OpDef.AttrDef, value: AttrValue, last_dtype: int = ANY_DTY
         allowed = getattr(attr.allowed_values.list, field)
         for item in items:
             if item not in allowed:
-                return f"is {_spell(item)}, which is not among the allowed: {', '.join(map(_spell, allowed))}"
+                return f"is {spell(item)}, which is not among the allowed: {', '.join(map(spell, allowed))}"
     if field == "type":
         for item in items:
             if not 0 < item <= ANY_DTYPE:
                 return "is not a valid dtype"
             if item > last_dtype:
-                return f"is {_spell(item)}, which this release does not have"
+                return f"is {spell(item)}, which this release does not have"
     return None
 
 
-def _spell(item: int | bytes) -> str:
+def spell(item: int | bytes) -> str:
+    """Write a dtype or a string attr for people."""
     if isinstance(item, bytes):
         return repr(item.decode(errors="backslashreplace"))
     dtype = _dtypes.BY_NUMBER.get(item)
