@@ -208,7 +208,7 @@ def verify(
     type: Type = None,
     kind: As = None,
     finite: Annotated[
-        bool, typer.Option("--finite", help="Count a NaN or an infinity in a tensor as a fault.")
+        bool, typer.Option("--finite", help="Count a NaN or an infinity in the data as a fault.")
     ] = False,
     json: Json = False,
     ignore_unknown: IgnoreUnknown = False,

@@ -1,4 +1,4 @@
-"""Print a summary from `files.describe` for people. Each writer is chosen by a key that the summary has."""
+"""Print a summary from `files.describe` for people. Each kind of file has its printer."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from tfproto.cli._terminal import counted, say, say_wrapped, spelled, table
+from tfproto.cli import _show_logs
+from tfproto.cli._terminal import counted, heading, say, say_wrapped, span, spelled, table
 
 Summary = dict[str, Any]
 
@@ -18,15 +19,16 @@ _MOST_UNREAD = 8
 def write(summary: Summary, is_first: bool) -> None:
     if not is_first:
         say()
-    writer = next((writer for key, writer in _WRITERS.items() if key in summary), None)
-    if summary["kind"] != "folder":
-        (writer or _plain)(summary)
+    kind = summary["kind"]
+    if kind == "folder":
+        _folder(summary)
+        return
+    printer = (
+        _weights if "weights" in summary else _PRINTERS.get(kind, _plain)
+    )  # --weights asks for another view.
+    printer(summary)
     if "contents" in summary:
-        _contents(summary, is_all=summary["kind"] == "folder")
-
-
-def _heading(summary: Summary, *facts: str | None) -> None:
-    say_wrapped(f"{summary['path']}: {', '.join(filter(None, facts))}", "")
+        _rest_of_folder(summary)
 
 
 def _parameters(summary: Summary) -> str | None:
@@ -37,15 +39,11 @@ def _in_files(summary: Summary) -> str | None:
     return f"in {counted(summary['files'], 'file')}" if summary["files"] > 1 else None
 
 
-def _span(least: int, most: int) -> str:
-    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
-
-
 def _tensors(summary: Summary) -> None:
     tensors = summary["tensors"]
     kind = f"V{summary['version']} checkpoint" if "version" in summary else summary["kind"]
     size = decimal(sum(each["bytes"] or 0 for each in tensors))
-    _heading(summary, kind, counted(len(tensors), "tensor"), size, _parameters(summary))
+    heading(summary["path"], kind, counted(len(tensors), "tensor"), size, _parameters(summary))
     rows = (
         (
             each["name"],
@@ -64,7 +62,7 @@ def _weights(summary: Summary) -> None:
     groups = defaultdict(list)
     for each in summary["weights"]:
         groups[each["role"]].append(each)
-    _heading(summary, counted(len(groups.get("weight", ())), "weight"), _parameters(summary))
+    heading(summary["path"], counted(len(groups.get("weight", ())), "weight"), _parameters(summary))
     for role, tensors in groups.items():
         say(f"  {role}")
         table(((each["name"], each["type"], each["reason"]) for each in tensors), indent="    ")
@@ -83,16 +81,13 @@ def _ends(ends: Summary, indent: str) -> None:
 
 
 def _model(summary: Summary) -> None:
-    _heading(summary, summary["type"])
+    heading(summary["path"], summary["type"])
     for graph in summary["graphs"]:
         release = graph["tensorflow_version"] and f"TensorFlow {graph['tensorflow_version']}"
         facts = [counted(graph["nodes"], "node"), counted(graph["functions"], "function"), release]
         facts += [f"producer {graph['producer']}", _parameters(graph)]
         say()
-        say_wrapped(
-            f"{'tags ' + ','.join(graph['tags']) if graph['tags'] else 'graph'}: {', '.join(filter(None, facts))}",
-            "",
-        )
+        heading(f"tags {','.join(graph['tags'])}" if graph["tags"] else "graph", *facts)
         for key, signature in graph["signatures"].items():
             method = f" ({signature['method_name']})" if signature["method_name"] else ""
             say(f"  signature {key}{method}")
@@ -105,14 +100,14 @@ def _model(summary: Summary) -> None:
 
 def _records(summary: Summary) -> None:
     count = counted(summary["count"], "record" if summary["kind"] == "records" else "message")
-    _heading(
-        summary,
+    heading(
+        summary["path"],
         f"{count} of {summary['type']}" if summary["type"] else count,
         decimal(summary["bytes"]),
         _in_files(summary),
     )
     rows = [
-        (each["name"], each["dtype"], _span(each["min_length"], each["max_length"]), f"{each['records']:,}")
+        (each["name"], each["dtype"], span(each["min_length"], each["max_length"]), f"{each['records']:,}")
         for each in summary["features"]
     ]
     if rows:
@@ -120,8 +115,8 @@ def _records(summary: Summary) -> None:
 
 
 def _parquet(summary: Summary) -> None:
-    _heading(
-        summary,
+    heading(
+        summary["path"],
         summary["kind"],
         counted(summary["count"], "row"),
         decimal(summary["bytes"]),
@@ -130,55 +125,19 @@ def _parquet(summary: Summary) -> None:
     table((each["name"], each["dtype"]) for each in summary["columns"])
 
 
-def _log(summary: Summary) -> None:
-    tags = [each for each in summary["tags"] if each["kind"] != "hparams"]
-    if summary["sweep"]:
-        return _sweep(summary, tags)
-    _heading(summary, "event log", counted(len(tags), "tag"))
-    scalars = {(each["run"], each["tag"]): each for each in summary["scalars"]}
-    rows = []
-    for each in tags:
-        scalar = scalars.get((each["run"], each["tag"])) if each["kind"] == "scalar" else None
-        name = each["tag"] if each["run"] == "." else f"{each['run']}: {each['tag']}"
-        values = (f"{scalar['last_value']:.5g}", scalar["sparkline"]) if scalar else ("", "")
-        rows.append((name, each["kind"], _span(each["first_step"], each["last_step"]), *values))
-    if rows:
-        table([("tag", "kind", "steps", "last", ""), *rows], right=[3])
-    for run, values in summary["hparams"].items():
-        settings = ", ".join(f"{name}={value!r}" for name, value in dict(values).items())
-        say_wrapped(f"hyperparameters{'' if run == '.' else ' of ' + run}: {settings}")
-
-
-def _sweep(summary: Summary, tags: list[Summary]) -> None:
-    runs = summary["sweep"]
-    _heading(summary, "event log", counted(len(runs), "run"))
-    columns = [
-        (part, name)
-        for part in ("hparams", "scalars")
-        for name in sorted({name for run in runs for name in run[part]})
-    ]
-    rows = [(run["run"], *(_sweep_cell(run, *column) for column in columns)) for run in runs]
-    table([("run", *(name for _, name in columns)), *rows], right=range(1, len(columns) + 1))
-    if others := sorted({f"{each['tag']} ({each['kind']})" for each in tags if each["kind"] != "scalar"}):
-        say_wrapped(f"also logged: {', '.join(others)}")
-
-
-def _sweep_cell(run: Summary, part: str, name: str) -> str:
-    value = run[part].get(name, "-")
-    if not isinstance(value, float):
-        return str(value)
-    # Two trials may differ only in the last digit of a seed, so hyperparameters are not rounded.
-    return f"{value:.5g}" if part == "scalars" else repr(value).removesuffix(".0")
-
-
 def _snapshot(summary: Summary) -> None:
     elements = summary["elements"] and counted(summary["elements"], "element")
-    _heading(summary, f"snapshot version {summary['version']}", counted(summary["shards"], "shard"), elements)
+    heading(
+        summary["path"],
+        f"snapshot version {summary['version']}",
+        counted(summary["shards"], "shard"),
+        elements,
+    )
     table((each["path"], each["spec"]) for each in summary["components"])
 
 
 def _dataset(summary: Summary) -> None:
-    _heading(summary, f"TFDS dataset {summary['name']} {summary['version']}", summary["note"])
+    heading(summary["path"], f"TFDS dataset {summary['name']} {summary['version']}", summary["note"])
     table((f"split {name}", counted(count, "example")) for name, count in summary["splits"].items())
     table(
         (each["name"], each["kind"], each["dtype"] + spelled(each["shape"])) for each in summary["features"]
@@ -192,33 +151,39 @@ def _some(names: list[str], most: int) -> str:
 
 
 def _fields(summary: Summary) -> None:
-    _heading(summary, summary["type"], decimal(summary["bytes"]))
+    heading(summary["path"], summary["type"], decimal(summary["bytes"]))
     table((name, counted(count, "value")) for name, count in summary["fields"].items())
 
 
 def _plain(summary: Summary) -> None:
-    _heading(summary, summary["kind"])
+    heading(summary["path"], summary["kind"])
     table(item for item in summary.items() if item[0] not in ("path", "kind", "contents", "versions"))
 
 
-def _contents(summary: Summary, is_all: bool) -> None:
-    """List a folder. After the summary of the chief thing in it, that is needed only if it has more."""
+def _folder(summary: Summary) -> None:
     contents, versions = summary["contents"], summary["versions"]
-    if is_all:
-        served = (
-            f"a model to serve, with {counted(len(versions), 'version')} ({', '.join(map(str, versions))})"
-        )
-        _heading(
-            summary,
-            served if versions else "folder",
-            counted(sum(each["files"] for each in contents), "file"),
-        )
+    what = "folder"
+    if versions:
+        what = f"a model to serve, with {counted(len(versions), 'version')} ({', '.join(map(str, versions))})"
+    heading(summary["path"], what, counted(sum(each["files"] for each in contents), "file"))
+    _contents(contents)
+
+
+def _rest_of_folder(summary: Summary) -> None:
+    """List a folder after the summary of the chief thing in it, unless that is all that it has."""
+    contents = summary["contents"]
+    if summary["kind"] == "events":  # The summary is of all the logs, though each has an entry of its own.
+        contents = [each for each in contents if each["kind"] != "events"]
+        has_more = bool(contents)
     else:
-        contents = [each for each in contents if not (each["kind"] == summary["kind"] == "events")]
-        if len(contents) == (0 if summary["kind"] == "events" else 1):
-            return
+        has_more = len(contents) != 1
+    if has_more:
         say()
         say("in this folder:")
+        _contents(contents)
+
+
+def _contents(contents: list[Summary]) -> None:
     known = [each for each in contents if each["kind"]]
     rows = (
         (
@@ -241,14 +206,16 @@ def _contents(summary: Summary, is_all: bool) -> None:
         say_wrapped(f"not read ({note}): {_some(paths, _MOST_UNREAD)}")
 
 
-_WRITERS: dict[str, Callable[[Summary], None]] = {
-    "weights": _weights,
-    "tensors": _tensors,
-    "graphs": _model,
-    "splits": _dataset,
-    "features": _records,
-    "columns": _parquet,
-    "scalars": _log,
-    "components": _snapshot,
-    "fields": _fields,
+_PRINTERS: dict[str, Callable[[Summary], None]] = {
+    "checkpoint": _tensors,
+    "safetensors": _tensors,
+    "npz": _tensors,
+    "model": _model,
+    "tfds": _dataset,
+    "records": _records,
+    "delimited": _records,
+    "parquet": _parquet,
+    "events": _show_logs.write,
+    "snapshot": _snapshot,
+    "message": _fields,
 }

@@ -42,14 +42,21 @@ def say(text: str = "") -> None:
     _line(printable(text))
 
 
-def say_wrapped(text: str, indent: str = "  ") -> None:
-    """Print indented text, wrapped at spaces if it is for a terminal."""
-    if not sys.stdout.isatty():
+def say_wrapped(text: str, indent: str = "  ", *, columns: int | None = None) -> None:
+    """Print indented text, wrapped at spaces if it is for a terminal or `columns` is given."""
+    if not (columns or sys.stdout.isatty()):
         return say(indent + text)
     for line in textwrap.wrap(
-        printable(text), max(width() - len(indent), 20), break_long_words=False, break_on_hyphens=False
+        printable(text),
+        max((columns or width()) - len(indent), 20),
+        break_long_words=False,
+        break_on_hyphens=False,
     ):
         _line(indent + line)
+
+
+def heading(subject: str, *facts: str | None) -> None:
+    say_wrapped(f"{subject}: {', '.join(filter(None, facts))}", "")
 
 
 def warn(text: str) -> None:
@@ -83,12 +90,20 @@ def width() -> int:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
 
 
-def table(rows: Iterable[Sequence[object]], *, right: Sequence[int] = (), indent: str = "  ") -> None:
+def table(
+    rows: Iterable[Sequence[object]],
+    *,
+    right: Sequence[int] = (),
+    indent: str = "  ",
+    columns: int | None = None,
+) -> None:
     """Print aligned columns. A first cell too long for the terminal gets a line of its own, and is never cut."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     if widths:
-        widths[0] = max(4, min(widths[0], width() - len(indent) - sum(widths[1:]) - 2 * len(widths[1:])))
+        widths[0] = max(
+            4, min(widths[0], (columns or width()) - len(indent) - sum(widths[1:]) - 2 * len(widths[1:]))
+        )
     for row in cells:
         if cell_len(row[0]) > widths[0]:
             _line(indent + row[0])
@@ -100,6 +115,10 @@ def table(rows: Iterable[Sequence[object]], *, right: Sequence[int] = (), indent
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(least: int, most: int) -> str:
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
 
 
 def spelled(shape: Sequence[int | None] | None) -> str:

@@ -52,7 +52,9 @@ def assert_agrees(writer, logdir, reading):
                 np.testing.assert_array_equal(ours.astype("f4"), np.array(theirs, "f4").reshape(-1, 3))
             else:
                 assert make_event_logs.comparable(ours) == theirs
-    wanted = {run: first | LATER_HPARAMS.get(writer, {}) for run, first in reading["hparams"].items()}
+    wanted = reading["hparams"]
+    if writer in LATER_HPARAMS:
+        wanted = {".#1": wanted["."], ".": LATER_HPARAMS[writer]}
     assert json.dumps(events.hparams(logdir), sort_keys=True) == json.dumps(wanted, sort_keys=True)
 
 
@@ -207,16 +209,20 @@ def session(**numbers):
     from tfproto.pb.tensorboard.hparams import HParamsPluginData
 
     content = HParamsPluginData()
+    content.session_start_info.SetInParent()
     for name, number in numbers.items():
         content.session_start_info.hparams[name].number_value = number
     plugin = {"plugin_name": "hparams", "content": content.to_bytes()}
     return {"tag": "_hparams_/session_start_info", "metadata": {"plugin_data": plugin}}
 
 
-def test_every_set_of_hparams_counts_with_the_last_value_of_each_name(tmp_path):
-    for name, sets in {"1": [session(rate=1, seed=7), session(batch=32)], "2": [session(rate=2)]}.items():
+def test_sets_of_hparams_are_never_joined_and_the_last_has_the_runs_name(tmp_path):
+    for name, sets in {
+        "1": [session(rate=1, seed=7), session(batch=32)],
+        "2": [session(rate=2)] * 2 + [session()],
+    }.items():
         records.write(tmp_path / f"tfevents.{name}", [Event(summary={"value": [each]}) for each in sets])
-    wanted = {".": {"batch": 32, "rate": 2, "seed": 7}}
+    wanted = {".#1": {"rate": 1, "seed": 7}, ".#2": {"batch": 32}, ".": {"rate": 2}}
     assert events.hparams(tmp_path) == events.overview(tmp_path).hparams == wanted
 
 

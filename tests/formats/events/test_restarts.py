@@ -1,4 +1,4 @@
-"""A restart's marker purges the earlier values from its step on."""
+"""A restart's marker purges the earlier values of each tag, from the step that the tag logs again."""
 
 import os
 import random
@@ -6,6 +6,8 @@ import threading
 from functools import partial
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tfproto
 from tests.formats.events.test_event_values import READERS, rows, session, tensor
@@ -54,11 +56,55 @@ def test_every_reader_leaves_out_purged_steps_unless_asked(tmp_path, name):
     write_run(
         tmp_path / "a",
         everything(0, 1, 2, 3),
-        [restart(2), *everything(2, 4), restart(4), *everything(5), stop],
+        [restart(2), *everything(2, 4), restart(4), *everything(4), restart(3), *everything(5), stop],
     )
     write_run(tmp_path / "b", everything(7, 7, 6))
-    assert steps_by(name, tmp_path) == [0, 1, 2, 5, 7, 7, 6]
-    assert steps_by(name, tmp_path, purged=True) == [0, 1, 2, 3, 2, 4, 5, 7, 7, 6]
+    assert steps_by(name, tmp_path) == [0, 1, 2, 4, 5, 7, 7, 6]
+    assert steps_by(name, tmp_path, purged=True) == [0, 1, 2, 3, 2, 4, 4, 5, 7, 7, 6]
+
+
+def loss_and_accuracy(epochs):
+    for epoch in epochs:
+        for step in range(10 * epoch, 10 * epoch + 10):
+            yield Event(step=step, summary={"value": [{"tag": "loss", "simple_value": 1}]})
+        yield Event(step=epoch, summary={"value": [{"tag": "accuracy", "simple_value": 1}]})
+
+
+@pytest.mark.parametrize("name", ["scalars", "read"])
+@pytest.mark.parametrize("resumed", [2, 3])
+def test_a_marker_that_counts_epochs_spares_the_iterations_before_it(tmp_path, name, resumed):
+    write_run(
+        tmp_path, loss_and_accuracy(range(3)), [restart(resumed), *loss_and_accuracy(range(resumed, 4))]
+    )
+    assert steps_by(name, tmp_path, tags=["loss"]) == list(range(40))
+    assert steps_by(name, tmp_path, tags=["accuracy"]) == list(range(4))
+
+
+def is_purged(log, position, tag):
+    """The rule, as the docs word it."""
+    for later, (tags, marked) in enumerate(log[position:], position):
+        again = [step for others, step in log[later:] if tag in others]
+        if not tags and again and log[position][1] >= max(marked, again[0]):
+            return True
+    return False
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.sampled_from(["", "a", "b", "ab"]), st.integers(0, 4)), max_size=12))
+def test_each_tag_is_purged_from_the_step_that_it_logs_again(log):
+    path = f"memory://{os.urandom(8).hex()}/events.out.tfevents.0"
+    stored = [
+        Event(step=step, summary={"value": [{"tag": tag, "simple_value": number} for tag in tags]})
+        if tags
+        else restart(step)
+        for number, (tags, step) in enumerate(log)
+    ]
+    records.write(path, [VERSION, *stored])
+    kept = [(tag, n) for n, (tags, _) in enumerate(log) for tag in tags if not is_purged(log, n, tag)]
+    assert rows(events.scalars(path), "tag", "value") == kept
+    assert [
+        (each.tag, each.simple_value) for event in events.read(path) for each in event.summary.value
+    ] == kept
 
 
 def test_what_a_purged_value_said_of_its_tag_still_counts_and_its_faults_do_not(tmp_path):
@@ -66,19 +112,19 @@ def test_what_a_purged_value_said_of_its_tag_still_counts_and_its_faults_do_not(
     write_run(
         tmp_path,
         [Event(summary={"value": first})],
-        [restart(0), Event(summary={"value": [tensor("t", 2.0)]})],
+        [restart(0), Event(summary={"value": [tensor("t", 2.0), tensor("u", "fine")]})],
     )
     assert events.scalars(tmp_path)["value"].tolist() == [2]
-    assert not len(events.texts(tmp_path)["value"])
-    assert [tag[1:4] for tag in events.overview(tmp_path).tags] == [("t", "scalar", 1)]
+    assert events.texts(tmp_path)["value"].tolist() == ["fine"]
+    assert [tag[1:4] for tag in events.overview(tmp_path).tags] == [("t", "scalar", 1), ("u", "text", 1)]
 
 
 def test_hyperparameters_and_graphs_outlast_a_restart(tmp_path):
     lasting = [Event(summary={"value": [session(rate=1)]}), Event(graph_def=b"")]
-    write_run(tmp_path, [*lasting, *everything(0)], [restart(0)])
+    write_run(tmp_path, lasting, [restart(0), *lasting])
     assert events.hparams(tmp_path) == {".": {"rate": 1}}
     assert [tag.kind for tag in events.overview(tmp_path).tags] == ["hparams"]
-    assert list(events.read(tmp_path)) == [VERSION, *lasting, VERSION, restart(0)]
+    assert list(events.read(tmp_path)) == [VERSION, *lasting, VERSION, restart(0), *lasting]
 
 
 def test_converting_keeps_every_event(tmp_path):
@@ -102,9 +148,9 @@ def test_a_pipe_is_refused_only_once_a_given_step_is_purged(tmp_path):
         return pipe
 
     assert steps_by("read", piped("a", restart(0), *everything(0), restart(1), *everything(1))) == [0, 1]
-    assert steps_by("scalars", piped("b", *everything(0, 1), restart(1))) == [0]
+    assert steps_by("scalars", piped("b", *everything(0, 1), restart(1), *everything(1))) == [0, 1]
     with pytest.raises(tfproto.errors.UsageError, match="purged=True"):
-        steps_by("read", piped("c", *everything(0, 1), restart(1)))
+        steps_by("read", piped("c", *everything(0, 1), restart(1), *everything(1)))
 
 
 @pytest.mark.live
@@ -114,12 +160,18 @@ def test_tensorboard_purges_the_same_values(tmp_path, seed):
 
     draw = random.Random(seed)
 
-    def event():
-        step = draw.randrange(-1, 12)
-        value = {"tag": draw.choice("ab"), "simple_value": draw.randrange(1000)}
-        return restart(step) if draw.random() < 0.1 else Event(step=step, summary={"value": [value]})
+    # The two agree where every tag counts what the marker counts, and is logged again at the marker's step.
+    def event(tag, step):
+        return Event(step=step, summary={"value": [{"tag": tag, "simple_value": draw.randrange(1000)}]})
 
-    logs = [[event() for _ in range(draw.randrange(20))] for _ in range(3)]
+    logs = [[], [], []]
+    for log in logs:
+        for _ in range(draw.randrange(1, 20)):
+            step = draw.randrange(-1, 12)
+            if draw.random() < 0.1:
+                log += [restart(step), event("a", step), event("b", step)]
+            else:
+                log.append(event(draw.choice("ab"), step))
     ours = rows(events.scalars(write_run(tmp_path, *logs)), "tag", "step", "value")
     summaries = [each for each in events.read(tmp_path) if each.HasField("summary")]
     assert [(v.tag, e.step, v.simple_value) for e in summaries for v in e.summary.value] == ours

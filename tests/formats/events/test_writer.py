@@ -48,12 +48,29 @@ def test_a_log_that_cannot_be_started_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_finite_number_does_not_become_infinite(tmp_path):
-    with events.Writer(tmp_path) as writer:
-        writer.scalar("loss", -math.inf, 0)
-        with pytest.raises(ValueError, match="float32 cannot hold"):
-            writer.scalar("loss", 1e39, 1)
-    assert events.scalars(tmp_path)["value"].tolist() == [-math.inf]
+NUMBERS = [0.5, 1e39, -1e300, 1e-50, 0.0, -math.inf, 2.0**127]
+
+
+def log_numbers(folder):
+    with events.Writer(folder) as writer:
+        for step, number in enumerate(NUMBERS):
+            writer.scalar("loss", number, step)
+
+
+def test_a_number_outside_float32s_range_is_kept(tmp_path):
+    log_numbers(tmp_path)
+    assert events.scalars(tmp_path)["value"].tolist() == NUMBERS
+
+
+@pytest.mark.live
+def test_tensorboard_reads_floats_and_doubles_as_one_series(tmp_path):
+    from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+    from tensorboard.util.tensor_util import make_ndarray
+
+    log_numbers(tmp_path)
+    loaded = EventAccumulator(str(tmp_path)).Reload()
+    assert loaded.SummaryMetadata("loss").plugin_data.plugin_name == "scalars"
+    assert [make_ndarray(each.tensor_proto).item() for each in loaded.Tensors("loss")] == NUMBERS
 
 
 INTERRUPTED = """

@@ -23,7 +23,7 @@ from tfproto._io._prefetch import fetched_once
 from tfproto._io._storage import FIRST_READ
 from tfproto.errors import Error, TruncatedError, UnsupportedError
 from tfproto.formats._finding import _journal, _shard_names
-from tfproto.formats._finding._found import Found, with_files
+from tfproto.formats._finding._found import Found, places, with_files
 
 HEAD_SIZE = 1 << 10
 _MOST_MISSING = (
@@ -286,6 +286,17 @@ def of_matches(
         Listing(folder, given, files, children=children, would_match=would_match)
         for folder, files in folders.items()
     ]
+
+
+def rereadable(found: Found) -> Found:
+    """Return the same files, with a copy in place of each pipe."""
+    files = places(found)
+    are_pipes = [file.exists() and not file.is_file() for file in files]
+    if not any(are_pipes):
+        return found
+    return with_files(
+        found, (spooled(file) if is_pipe else file for file, is_pipe in zip(files, are_pipes, strict=True))
+    )
 
 
 def spooled(pipe: Location) -> Location:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain
@@ -16,6 +15,7 @@ from tfproto.formats._finding._found import Found, places
 from tfproto.formats._finding._listing import File
 from tfproto.formats._interchange import _row_groups
 from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._protocol._format import Job, ShardedFormat, Summary, Writer
 from tfproto.formats._protocol._progress import Meter, size_of
 from tfproto.formats._rows import _frames
@@ -150,10 +150,35 @@ class ParquetFormat(ShardedFormat):
         return {"count": count, "bytes": size_of(places(found)), "files": len(found.files), "columns": listed}
 
     def verify(self, found: Found, checking: Checking) -> None:
+        non_finite = NonFinite()
         for path in places(found):
             with checking.caught(path.text):
                 with _files.open_read(path) as file:
                     if file.read(len(_MAGIC)) != _MAGIC:  # pyarrow looks only at the end.
                         raise DecodeError("not a valid Parquet file: it does not start with PAR1")
                 with _opened(path) as (table, stream):
-                    deque(_batches(table, stream, path, found.max_size, checking.meter), 0)
+                    for batch in _batches(table, stream, path, found.max_size, checking.meter):
+                        if checking.finite:
+                            _add_floats(non_finite, batch, path)
+        checking.report(non_finite)
+
+
+def _add_floats(non_finite: NonFinite, batch: Any, path: Location) -> None:
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        for floats in _floats_in(column):
+            non_finite.add(f"column {name!r}", floats, path)
+
+
+def _floats_in(column: Any) -> Iterator[Any]:
+    """Yield the floats of a column at any depth, without its nulls."""
+    if isinstance(column, pyarrow.ExtensionArray):
+        yield from _floats_in(column.storage)
+    elif pyarrow.types.is_floating(column.type):
+        yield column.drop_null().to_numpy()
+    elif pyarrow.types.is_struct(column.type):
+        for field in column.flatten():
+            yield from _floats_in(field)
+    elif pyarrow.types.is_map(column.type):
+        yield from _floats_in(column.items)
+    elif pyarrow.types.is_nested(column.type):
+        yield from _floats_in(column.flatten())

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 from tfproto._io._location import Location
 from tfproto.errors import Error, UnsupportedError, UsageError
-from tfproto.formats._arrays import _dtypes
+from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._protocol._progress import Meter
 from tfproto.formats._protocol._tensor_sets import TensorSet
 
@@ -18,6 +16,7 @@ class Checking:
     """Collects faults, so that one does not hide the next.
 
     Attributes:
+        finite: Whether a NaN or an infinity is a fault.
         files: Those that were read.
         skipped: Those that were not, with the reason.
         prefixes: The checkpoints that were read, since a model or a state file may lead to one again.
@@ -29,7 +28,7 @@ class Checking:
         self.skipped: dict[str, str] = {}
         self.prefixes: set[Location] = set()
         self.faults: dict[str, Error | OSError] = {}  # By message, since one cause may be met many times.
-        self._finite = finite
+        self.finite = finite
 
     def fault(self, error: Error | OSError) -> None:
         # A traceback would keep its frames' buffers alive.
@@ -49,17 +48,16 @@ class Checking:
         except OSError as error:
             self.fault(error)
 
+    def report(self, found: NonFinite) -> None:
+        for fault in found.faults():
+            self.fault(fault)
+
     def read_tensors(self, tensors: TensorSet, path: str) -> None:
         for name in tensors:
             with self.caught(path):
-                dtype = tensors.info(name).dtype
-                is_watched = self._finite and ("float" in dtype or "complex" in dtype)
-                nans = infinite = 0
+                found = NonFinite()
                 for run in tensors.scan(name):
                     self.meter.add(run.nbytes)
-                    if is_watched:
-                        values = run.astype(np.float32) if _dtypes.BY_NAME[dtype].is_narrow else run
-                        nans += int(np.count_nonzero(np.isnan(values)))
-                        infinite += int(np.count_nonzero(np.isinf(values)))
-                if nans or infinite:
-                    raise Error(f"tensor {name!r} is not finite: {nans:,} NaN and {infinite:,} infinite")
+                    if self.finite:
+                        found.add(f"tensor {name!r}", run, path)
+                self.report(found)

@@ -11,7 +11,7 @@ from tfproto import _moved
 from tfproto.errors import IncompleteLogWarning, OddValueWarning
 from tfproto.formats.events._contents import Media, audio, histograms, images, media, texts
 from tfproto.formats.events._logs import log_files
-from tfproto.formats.events._read import read
+from tfproto.formats.events._read import Value, follow, read
 from tfproto.formats.events._scalars import Overview, Tag, hparams, overview, scalars
 from tfproto.formats.events._writer import Writer
 
@@ -21,8 +21,10 @@ __all__ = [
     "OddValueWarning",
     "Overview",
     "Tag",
+    "Value",
     "Writer",
     "audio",
+    "follow",
     "histograms",
     "hparams",
     "images",

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Literal, NamedTuple
 
-from tfproto._io._location import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import Error
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.events import _run, _summaries
+from tfproto.formats.events import _summaries
 from tfproto.formats.events._reading import Odd, Reading
+from tfproto.formats.events._selection import Logdirs, Tags
 from tfproto.formats.events._table import Table
 
 # A log does not say how an image is encoded, so the first bytes must tell.
@@ -61,7 +61,7 @@ class Media(NamedTuple):
 
 
 def histograms(
-    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+    logdir: Logdirs, *, tags: Tags = None, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
 ) -> dict[str, Array]:
     """Return every histogram, in the columns of `scalars`.
 
@@ -77,11 +77,11 @@ def histograms(
         >>> events.histograms("memory://histograms")["value"][0].tolist()
         [[0.5, 1.0, 2.0], [1.0, 3.0, 5.0]]
     """
-    return Table(Reading(logdir, max_size, purged, strict), "histogram").columns("histogram")
+    return Table(Reading(logdir, max_size, purged, strict, tags), "histogram").columns("histogram")
 
 
 def images(
-    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+    logdir: Logdirs, *, tags: Tags = None, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
 ) -> dict[str, Array]:
     """Return every image, in the columns of `scalars`, with a row for each image of a batch.
 
@@ -97,11 +97,11 @@ def images(
         >>> events.images("memory://images")["value"].tolist()
         [b'GIF89a...']
     """
-    return Table(Reading(logdir, max_size, purged, strict), "image").columns("image")
+    return Table(Reading(logdir, max_size, purged, strict, tags), "image").columns("image")
 
 
 def audio(
-    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+    logdir: Logdirs, *, tags: Tags = None, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
 ) -> dict[str, Array]:
     """Return every audio clip, in the columns of `scalars`, with a row for each clip of a batch.
 
@@ -117,11 +117,11 @@ def audio(
         >>> events.audio("memory://audio")["value"].tolist()
         [b'RIFF....WAVE']
     """
-    return Table(Reading(logdir, max_size, purged, strict), "audio").columns("audio")
+    return Table(Reading(logdir, max_size, purged, strict, tags), "audio").columns("audio")
 
 
 def texts(
-    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+    logdir: Logdirs, *, tags: Tags = None, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
 ) -> dict[str, Array]:
     """Return every text, in the columns of `scalars`, with a row for each cell of a table.
 
@@ -139,11 +139,11 @@ def texts(
         >>> table["tag"][0], table["value"][0]
         ('note', 'It works.')
     """
-    return Table(Reading(logdir, max_size, purged, strict), "text").columns("text")
+    return Table(Reading(logdir, max_size, purged, strict, tags), "text").columns("text")
 
 
 def media(
-    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+    logdir: Logdirs, *, tags: Tags = None, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
 ) -> Iterator[Media]:
     """Iterate over the images and audio clips in the order written, without keeping them in memory.
 
@@ -159,20 +159,20 @@ def media(
         >>> [(item.tag, item.step, item.extension) for item in events.media("memory://media")]
         [('input', 3, '.gif')]
     """
-    return _media(Reading(logdir, max_size, purged, strict))
+    return _media(Reading(logdir, max_size, purged, strict, tags))
 
 
 def _media(reading: Reading) -> Iterator[Media]:
-    for log, position, event in reading.events():
+    for file, position, event, values in reading.entries():
         indices: dict[object, Iterator[int]] = defaultdict(count)  # TF1 gives each image of a batch a value.
-        for value in event.summary.value:
-            run, tag, kind, _ = series = log.run.series(_run.label_of(value), value)
-            if kind not in ("image", "audio") or log.is_purged(position, event.step):
+        for series, value in values:
+            run, tag, kind, _ = series
+            if kind not in ("image", "audio"):
                 continue
             try:
                 files = _summaries.items(kind, value, reading.strict)
             except Error as error:
-                reading.refuse(Odd(log, position, series, event.step, error.reason))
+                reading.refuse(Odd(file, position, series, event.step, error.reason))
                 continue
             for data in files:
                 content_type, index = _content_type(data), next(indices[tag, kind])

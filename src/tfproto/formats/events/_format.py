@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 import numpy as np
 
 from tfproto._io._location import Location
-from tfproto.errors import Remedy
+from tfproto.errors import Error, IncompleteLogWarning, OddValueWarning, Remedy
 from tfproto.formats import events
-from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._finding import _logs, _recognition
 from tfproto.formats._finding._found import Found, places, with_files
-from tfproto.formats._finding._listing import File
+from tfproto.formats._finding._listing import File, rereadable
 from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._protocol._format import Contents, Format, Job, Summary
+from tfproto.formats.events import _description
+from tfproto.formats.events._reading import Reading
+from tfproto.formats.events._table import Table
 from tfproto.formats.records._format import RecordFormat
 from tfproto.pb.tensorflow import Event
-
-_BARS = "▁▂▃▄▅▆▇█"
 
 
 class EventFormat(Format):
@@ -63,10 +64,14 @@ class EventFormat(Format):
         return RecordFormat().messages(found, job)
 
     def describe(self, found: Found, job: Job) -> Summary:
-        return _describe(events.overview(found.path, strict=False, max_size=found.max_size))
+        return _description.describe(Reading(found.path, found.max_size, purged=False, strict=False))
 
     def verify(self, found: Found, checking: Checking) -> None:
+        if checking.finite:
+            found = rereadable(found)
         RecordFormat().verify(found, checking)
+        for file in places(found) if checking.finite else ():
+            _check_finite(file, found.max_size, checking)
 
 
 def _lose_records(found: Found, job: Job) -> None:
@@ -77,58 +82,20 @@ def _lose_records(found: Found, job: Job) -> None:
             job.lose(str(Location(each.path)), "left out, since the folder is taken for its logs", *remedies)
 
 
-def _describe(overview: events.Overview) -> Summary:
-    columns, rows = overview.scalars, defaultdict(list)
-    for row, key in enumerate(zip(columns["run"], columns["tag"], strict=True)):
-        rows[key].append(row)
-    scalars = []
-    for (run, tag), numbers in sorted(rows.items()):
-        ordered = np.array(numbers)[columns["step"][numbers].argsort(kind="stable")]
-        steps, values = columns["step"][ordered], columns["value"][ordered]
-        span = {"count": len(values), "first_step": int(steps[0]), "last_step": int(steps[-1])}
-        last = {"last_value": float(values[-1]), "sparkline": _sparkline(values)}
-        scalars.append({"run": run, "tag": tag, **span, **last})
-    stored = {name for tag in overview.tags for name in tag.stored_tags}
-    return {
-        "scalars": scalars,
-        "other_tags": sorted(stored - {tag for _, tag in rows}),
-        "tags": [
-            {key: value for key, value in tag._asdict().items() if key != "stored_tags"}
-            for tag in overview.tags
-        ],
-        "hparams": overview.hparams,
-        "sweep": _sweep(overview, scalars) if len(overview.hparams) > 1 else [],
-    }
-
-
-def _sweep(overview: events.Overview, scalars: list[Summary]) -> list[Summary]:
-    """Give each run's hyperparameters and last scalars.
-
-    Keras logs a trial's scalars in folders below it. As in TensorBoard, those count as the trial's own.
-    """
-
-    def trial_of(run: str) -> str:
-        folders = (folder.as_posix() for folder in [PurePosixPath(run), *PurePosixPath(run).parents[:-1]])
-        return next((folder for folder in folders if folder in overview.hparams), run)
-
-    names = {*overview.hparams, *(trial_of(tag.run) for tag in overview.tags if tag.kind != "hparams")}
-    rows: dict[str, Summary] = {
-        run: {"run": run, "hparams": overview.hparams.get(run, {}), "scalars": {}} for run in sorted(names)
-    }
-    for each in scalars:
-        trial = trial_of(each["run"])
-        below = "" if trial == each["run"] else each["run"].removeprefix(f"{trial}/") + ": "
-        rows[trial]["scalars"][below + each["tag"]] = each["last_value"]
-    return list(rows.values())
-
-
-def _sparkline(values: Array, width: int = 16) -> str:
-    """Draw the means of up to `width` runs of values. A run with a NaN or infinity is a `!`."""
-    with np.errstate(all="ignore"):
-        means = np.array([run.mean() for run in np.array_split(values, min(width, len(values)))])
-        finite = means[np.isfinite(means)]
-        levels = np.nan_to_num((means - finite.min()) / np.ptp(finite)) if finite.size else means
-    return "".join(
-        _BARS[round(level * 7)] if np.isfinite(mean) else "!"
-        for mean, level in zip(means, levels, strict=True)
-    )
+def _check_finite(file: Location, max_size: int, checking: Checking) -> None:
+    """Report each scalar and histogram that is not finite, even where a restart has purged it."""
+    found = NonFinite()
+    # The check of the records reports any damage, and an odd value is no fault of the file.
+    with suppress(Error, OSError), warnings.catch_warnings():
+        warnings.simplefilter("ignore", IncompleteLogWarning)
+        warnings.simplefilter("ignore", OddValueWarning)
+        groups = Table(Reading(file, max_size, purged=True, strict=False), None).groups()
+        for series, rows in groups.items():
+            if series.kind == "scalar":
+                first = int(rows["step"][np.isfinite(rows["value"]).argmin()])
+                found.add(f"scalar {series.tag!r}", rows["value"], file, step=first)
+        if any(series.kind == "histogram" for series in groups):
+            columns = events.histograms(file, purged=True, strict=False, max_size=max_size)
+            for tag, step, buckets in zip(columns["tag"], columns["step"], columns["value"], strict=True):
+                found.add(f"histogram {tag!r}", buckets, file, step=int(step))
+    checking.report(found)

@@ -7,26 +7,26 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from tfproto._io import _files
-from tfproto._io._location import AnyPath, Location
+from tfproto._io._location import Location
 from tfproto.errors import DecodeError, IncompleteLogWarning, TruncatedError
 from tfproto.formats._finding import _listing, _recognition
-from tfproto.formats._finding._logs import logs_at
 from tfproto.formats._finding._shards import Shard
 from tfproto.formats._reading import _record_runs
 from tfproto.formats._recordio import _scanner
 from tfproto.formats._recordio._scanner import Batch
+from tfproto.formats.events._selection import Logdirs, logs_with_runs
 
 _SMALL = 1 << 18
 
 
-def log_files(path: AnyPath) -> list[str]:
+def log_files(path: Logdirs) -> list[str]:
     """Return the event logs that a path names, in the order in which the readers take them.
 
     Under a folder or a pattern, a log is known by its standard name or else by its content. A damaged
     log is still a log. A path that names one file gives that file, whatever it holds.
 
     Args:
-        path: A file, folder or glob pattern. It may be a URL.
+        path: A file, folder or glob pattern, or a list of those. They may be URLs.
 
     Raises:
         FileNotFoundError: There is no log there.
@@ -38,7 +38,7 @@ def log_files(path: AnyPath) -> list[str]:
         >>> events.log_files("memory://log_files") == [writer.path]
         True
     """
-    return [log.text for log in logs_at(Location(path))]
+    return [log.text for _, log in logs_with_runs(path)]
 
 
 def whole_records(file: Location, max_size: int) -> Iterator[Batch]:

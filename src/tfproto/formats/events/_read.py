@@ -1,32 +1,45 @@
-"""The events of logs as messages, once or as they arrive."""
+"""The events of logs as messages, and the values of a live run as they arrive."""
 
 from __future__ import annotations
 
-import operator
-import time
+import warnings
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from typing import Any, NamedTuple
 
-from tfproto._io import _files
-from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import Error, TruncatedError
-from tfproto.formats._finding import _listing, _logs, _recognition
-from tfproto.formats._finding._walk import Walk
-from tfproto.formats._reading import _record_runs
-from tfproto.formats._reading._record_runs import Part
-from tfproto.formats._recordio import _scanner
-from tfproto.formats._recordio._scanner import Batch
-from tfproto.formats.events._reading import Reading
+from tfproto.errors import Error, OddValueWarning
+from tfproto.formats.events import _following, _summaries
+from tfproto.formats.events._reading import Entry, Odd, Reading, trimmed_events
+from tfproto.formats.events._selection import Logdirs, TagFilter, Tags
 from tfproto.pb.tensorflow import Event
 
-_MARK_SIZE = 64
-_PATIENCE = 2.0  # Seconds. A log that is being copied over itself is a cut one for a moment.
+
+class Value(NamedTuple):
+    """One value that a run has logged.
+
+    Attributes:
+        run: The log's folder within the one that is followed, or ".".
+        tag: The name of the series.
+        step: The step of training.
+        wall_time: The seconds since 1970.
+        kind: As for `Tag`.
+        value: For "scalar", "histogram", "image", "audio" and "text", what `scalars`, `histograms`, `images`,
+            `audio` and `texts` give in one row. For "hparams" it is a dict, and for any other kind the
+            `Summary.Value` message.
+    """
+
+    run: str
+    tag: str
+    step: int
+    wall_time: float
+    kind: str
+    value: Any
 
 
 def read(
-    path: AnyPath,
+    path: Logdirs,
     *,
+    tags: Tags = None,
     purged: bool = False,
     follow: bool = False,
     poll_interval: float = 0.25,
@@ -37,12 +50,13 @@ def read(
     A half-written last record ends a file with an `IncompleteLogWarning`.
 
     Args:
-        path: A file, folder or glob pattern. It may be a URL.
+        path: A file, folder or glob pattern, or a list of those. They may be URLs.
+        tags: Glob patterns. Give only the summaries that have a tag which matches one, with only those values.
         purged: Keep the summaries that a restart of the run has purged. Without this, the logs are first
             searched for restarts, and so read twice. Following gives every event, as none can be taken back.
         follow: Never end: wait for more events, for the rest of a half-written one, and for new files.
             A log may be deleted meanwhile. One that is replaced is read from its start, unless the new
-            file goes on from where the old one ended.
+            file goes on from where the old one ended. The function `follow` also tells each value's run.
         poll_interval: The seconds between looks, when following.
         max_size: The most bytes that one event may have.
 
@@ -58,118 +72,58 @@ def read(
         ['file_version', 'summary']
     """
     if not follow:
-        return Reading(path, max_size, purged).kept_events()
-    if not poll_interval >= 0:
-        raise ValueError(f"poll_interval must be 0 or more, not {poll_interval}")
-    if not Walk(Location(path)).matches:  # A mistyped path would be waited for in vain.
-        raise Location(path).not_found()
-    found = _followed(Location(path), poll_interval, operator.index(max_size))
-    return (event for batch in found for event in _record_runs.parsed(batch, Event))
+        return Reading(path, max_size, purged, tags=tags).events()
+    wanted = TagFilter(tags)
+    return trimmed_events(_following.entries(path, wanted, poll_interval, max_size), wanted)
 
 
-def _followed(path: Location, poll_interval: float, max_size: int) -> Iterator[Batch]:
-    logs: dict[Location, _FollowedLog] = {}
-    others: dict[Location, int] = {}  # The size that each had when it was found to be no log.
-    while True:
-        files = []
-        with suppress(FileNotFoundError):  # A folder was removed while it was listed.
-            # Without what the listing said of them, their sizes are asked afresh.
-            files = [Location(file.text) for file in _logs.files_under(Walk(path))]
-        others = {file: others[file] for file in files if file in others}
-        for file in files:
-            with suppress(FileNotFoundError):
-                if file not in logs and (file not in others or _has_grown(file, others[file])):
-                    others[file] = file.size()
-                    if file == path or _is_log_by_now(file, others[file]):
-                        logs[file] = _FollowedLog(file, max_size)
-                if file in logs:
-                    yield from logs[file].new_records()
-        time.sleep(poll_interval)
+def follow(
+    logdir: Logdirs,
+    *,
+    tags: Tags = None,
+    strict: bool = True,
+    poll_interval: float = 0.25,
+    max_size: int = MAX_SIZE,
+) -> Iterator[Value]:
+    """Iterate over the values that runs have logged, and then wait for more. This never ends by itself.
 
+    New logs and new runs are found as they appear. Nothing is purged, so after a restart a step may come again.
 
-def _has_grown(file: Location, earlier_size: int) -> bool:
-    # Asking about every checkpoint and picture at every look would take a request for each.
-    is_settled = earlier_size >= _listing.HEAD_SIZE and not _recognition.has_log_name(file.name)
-    return not is_settled and file.size() != earlier_size
+    Args:
+        logdir: A folder of runs, one log or a glob pattern, or a list of those. They may be URLs. Under a
+            pattern, runs are named from the folder that comes before its first wildcard.
+        tags: Glob patterns, such as `["train/*", "lr"]`. Only the tags that match one are given.
+        strict: If false, leave out a value that is not of its kind, with an `OddValueWarning` for each tag.
+        poll_interval: The seconds between looks for more.
+        max_size: The most bytes that one event may have.
 
+    Raises:
+        FileNotFoundError: There is nothing at a path. An empty folder will do.
+        DecodeError: A log is damaged or cut, or a value is not of the kind that it claims.
 
-def _is_log_by_now(file: Location, size: int) -> bool:
-    try:
-        return _logs.is_log(file)
-    except (Error, OSError):
-        if file.size() == size:
-            raise
-        return False  # It was replaced meanwhile, and its new size will have it asked again.
-
-
-class _FollowedLog:
-    """How far a file has been read.
-
-    An object store or `rsync` replaces a file to make it grow, so only its bytes can tell whether it
-    is still the same log. The last ones read are kept as a mark: they end with an event's checksum.
-    The first ones, which have the time at which it began, tell a log that was cut from a shorter new one.
+    Example:
+        >>> from tfproto.formats import events
+        >>> with events.Writer("memory://follow/train") as writer:
+        ...     writer.scalar("loss", 0.5, step=7, wall_time=10)
+        >>> next(events.follow("memory://follow", tags=["loss"]))
+        Value(run='train', tag='loss', step=7, wall_time=10.0, kind='scalar', value=0.5)
     """
+    return _values(_following.entries(logdir, TagFilter(tags), poll_interval, max_size), strict)
 
-    def __init__(self, path: Location, max_size: int) -> None:
-        self._path = path
-        self._max_size = max_size
-        self._unread = Part(path.text)
-        self._head = self._mark = b""
-        self._size = 0
-        self._cut_to: tuple[int, float] | None = None  # A size, and when the file was first seen with it.
 
-    def new_records(self) -> Iterator[Batch]:
-        size, is_same = self._look()
-        if size < self._unread.start and self._starts_as_before():
-            self._wait_while_cut(size)
-            return
-        self._cut_to = None
-        if not size or (is_same and size == self._size):  # A file that is written anew is empty at first.
-            return
-        try:
-            yield from self._records_after(self._unread if is_same else Part(self._path.text))
-        except TruncatedError:
-            pass  # The next look starts at this record again.
-        except (Error, OSError):
-            if self._look() == (size, True):
-                raise
-            size = 0  # The file changed under the reader, so the fault may not be its own.
-        self._size = size
-
-    def _starts_as_before(self) -> bool:
-        return self._head.startswith(_listing.named_file(self._path).head[: len(self._head)])
-
-    def _wait_while_cut(self, size: int) -> None:
-        if self._cut_to is None or self._cut_to[0] != size:
-            self._cut_to = size, time.monotonic()
-        elif time.monotonic() - self._cut_to[1] > _PATIENCE:
-            reason = f"the log was cut to {size:,} bytes, after {self._unread.start:,} had been read"
-            raise TruncatedError(reason, path=self._path)
-
-    def _look(self) -> tuple[int, bool]:
-        """Return the file's size, and whether it has the mark where it was."""
-        with closing(_files.RandomFile(self._path, pinned=False)) as file:
-            end, count = self._unread.start, len(self._mark)
-            with suppress(TruncatedError):
-                return file.size, file.read(end - count, count) == self._mark
-            return file.size, False
-
-    def _records_after(self, unread: Part) -> Iterator[Batch]:
-        self._unread = unread
-        if not unread.start:
-            self._mark = b""
-        # There is no seeking in a compressed file, so what was read of one is expanded again and passed over.
-        is_compressed = not unread.start and _scanner.compression_of(_listing.named_file(self._path).head)
-        start = Part(self._path.text) if is_compressed or not unread.start else unread
-        for batch in _record_runs.batches(start, max_size=self._max_size):
-            count = len(batch.records)
-            if not is_compressed:
-                if batch.first == 0:
-                    self._head = _scanner.frame(batch.records[0])[:_MARK_SIZE]
-                self._unread = Part(self._path.text, batch.offset_of(count), None, batch.first + count)
-                self._mark = _scanner.frame(batch.records[-1])[-_MARK_SIZE:]
-                yield batch
-            elif batch.first + count > unread.index:
-                self._unread = Part(self._path.text, index=batch.first + count)
-                seen = max(0, unread.index - batch.first)
-                yield Batch(batch.records[seen:], batch.path, batch.first + seen, batch.offset_of(seen))
+def _values(entries: Iterator[Entry], strict: bool) -> Iterator[Value]:
+    warned = set()
+    for file, position, event, values in entries:
+        for series, value in values:
+            try:
+                items = _summaries.plain_values(series.kind, value, strict)
+            except Error as error:
+                odd = Odd(file, position, series, event.step, error.reason)
+                if strict:
+                    raise odd.error() from None
+                if series not in warned:
+                    warned.add(series)
+                    warnings.warn(f"left out {odd}", OddValueWarning, stacklevel=2)
+                continue
+            for item in items:
+                yield Value(series.run, series.tag, event.step, event.wall_time, series.kind, item)

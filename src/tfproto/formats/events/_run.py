@@ -1,12 +1,9 @@
-"""What a run's logs say about one another: which series each summary value belongs to, and what restarts purge."""
+"""What a run's logs say about one another, which decides the series that each summary value belongs to."""
 
 from __future__ import annotations
 
-import bisect
-import math
-import operator
 import re
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tfproto.formats.events._summaries import may_be
 from tfproto.pb.tensorflow import DATA_CLASS_SCALAR, Event
@@ -14,12 +11,6 @@ from tfproto.pb.tensorflow import DATA_CLASS_SCALAR, Event
 _KIND_OF_FIELD = {"simple_value": "scalar", "histo": "histogram", "image": "image", "audio": "audio"}
 _KIND_OF_PLUGIN = {"scalars": "scalar", "histograms": "histogram", "images": "image"}
 _TF1_SUFFIXES = {kind: re.compile(rf"/{kind}(/\d+)?\Z") for kind in ("image", "audio")}
-
-LASTING = "hparams"
-"""The kind that belongs to no step, and that TensorBoard still shows after any restart."""
-
-Place: TypeAlias = tuple[int, int]
-"""The position of a log among those that are read, and of an event in that log."""
 
 
 class Label(NamedTuple):
@@ -41,10 +32,20 @@ def label_of(value: Any) -> Label:
 
 
 class Series(NamedTuple):
+    """The values of one kind that a run logs under one tag. `tag` is `stored_tag` without a writer's suffix."""
+
     run: str
     tag: str
     kind: str
     stored_tag: str
+
+    @property
+    def can_be_purged(self) -> bool:
+        """Hyperparameters belong to no step, and TensorBoard still shows them after any restart."""
+        return self.kind != "hparams"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.tag!r} of run {self.run!r}"
 
 
 class Run:
@@ -55,7 +56,6 @@ class Run:
         self._first_kinds: dict[str, str] = {}  # In the log that is being read.
         self._earlier_kinds: dict[str, str] = {}
         self._is_tensorflows = False
-        self._restarts: list[tuple[Place, int]] = []  # Both the places and the steps ascend.
 
     def start_log(self, first: Event) -> None:
         # A restarted program may log another kind under a tag, and then says so once in its new log.
@@ -64,6 +64,10 @@ class Run:
         # Before TensorFlow gave its name here, it alone used a whole second.
         writer = first.source_metadata.writer
         self._is_tensorflows = writer.startswith("tensorflow.") if writer else first.wall_time.is_integer()
+
+    def values_in(self, event: Event) -> list[tuple[Series, Any]]:
+        """Return each summary value of the next event, with its series."""
+        return [(self.series(label_of(value), value), value) for value in event.summary.value]
 
     def series(self, label: Label, value: Any) -> Series:
         stored_tag, field, kind = label
@@ -88,14 +92,3 @@ class Run:
     def is_settled(self, label: Label) -> bool:
         """Tell whether nothing later in the log can give such a value another kind."""
         return label.kind is not None or label.tag in self._first_kinds
-
-    def restart(self, place: Place, step: int) -> None:
-        """Note a marker, which purges the values before it whose steps are at least its own."""
-        while self._restarts and self._restarts[-1][1] >= step:
-            self._restarts.pop()
-        self._restarts.append((place, step))
-
-    def restart_after(self, place: Place) -> float:
-        """Return the lowest step that is purged at a place."""
-        number = bisect.bisect(self._restarts, place, key=operator.itemgetter(0))
-        return self._restarts[number][1] if number < len(self._restarts) else math.inf

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfproto._io._location import AnyPath
 from tfproto._wire import MAX_SIZE
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.events._reading import Reading
+from tfproto.formats.events._run import Series
+from tfproto.formats.events._selection import Logdirs, Tags
 from tfproto.formats.events._summaries import HParam
 from tfproto.formats.events._table import Table
 
@@ -53,7 +54,7 @@ class Overview(NamedTuple):
 
 
 def scalars(
-    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+    logdir: Logdirs, *, tags: Tags = None, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
 ) -> dict[str, Array]:
     """Return every scalar, as columns that `pandas.DataFrame` takes.
 
@@ -61,7 +62,9 @@ def scalars(
     `value` (float64), in the order written.
 
     Args:
-        logdir: A folder of runs, one log or a glob pattern. It may be a URL.
+        logdir: A folder of runs, one log or a glob pattern, or a list of those. They may be URLs. With a
+            list, runs are named from the deepest folder that holds them all.
+        tags: Glob patterns, such as `["train/*", "lr"]`. Only the tags that match one are read.
         purged: Keep the steps that a restart of the run has purged.
         strict: If false, leave out a value that is not of its kind, with an `OddValueWarning`.
         max_size: The most bytes that one event may have.
@@ -77,15 +80,18 @@ def scalars(
         >>> {name: column.tolist() for name, column in events.scalars("memory://scalars").items()}
         {'run': ['train'], 'tag': ['loss'], 'step': [1], 'wall_time': [10.0], 'value': [0.5]}
     """
-    return Table(Reading(logdir, max_size, purged, strict), "scalar").columns("scalar")
+    return Table(Reading(logdir, max_size, purged, strict, tags), "scalar").columns("scalar")
 
 
 def hparams(
-    logdir: AnyPath, *, strict: bool = True, max_size: int = MAX_SIZE
+    logdir: Logdirs, *, strict: bool = True, max_size: int = MAX_SIZE
 ) -> dict[str, dict[str, HParam]]:
     """Return `{run: {name: value}}` for the runs that logged hyperparameters.
 
-    A log stores every number as a float. Several sets are joined, and each name has its last value.
+    A log stores every number as a float. If a run logged several different sets, its name gives the last,
+    and the earlier ones are under `run#1`, `run#2` and so on. They are not joined, since they may be of
+    different trials.
+
     The arguments and errors are as for `scalars`, where a set that does not parse is an odd value.
 
     Example:
@@ -105,11 +111,11 @@ def hparams(
 
 
 def overview(
-    logdir: AnyPath, *, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
+    logdir: Logdirs, *, tags: Tags = None, purged: bool = False, strict: bool = True, max_size: int = MAX_SIZE
 ) -> Overview:
     """Return each tag with its kind, the scalars and the hyperparameters, from one pass over the logs.
 
-    The arguments and errors are as for `scalars`.
+    The arguments and errors are as for `scalars`. The hyperparameters are given whatever `tags` is.
 
     Example:
         >>> from tfproto.formats import events
@@ -119,10 +125,17 @@ def overview(
         >>> [(each.run, each.tag, each.kind, each.count) for each in events.overview("memory://overview").tags]
         [('train', 'loss', 'scalar', 3)]
     """
-    table = Table(Reading(logdir, max_size, purged, strict), None)
-    groups, tags = table.groups(), []
+    reading = Reading(logdir, max_size, purged, strict, tags)
+    table = Table(reading, None)
+    groups = {series: rows for series, rows in table.groups().items() if reading.tags.takes(series)}
+    return Overview(tags_in(groups), table.columns("scalar"), table.hparams)
+
+
+def tags_in(groups: dict[Series, Array]) -> list[Tag]:
+    """Sum up the rows of each series, joining those whose tags differ only in a writer's suffix."""
+    found = []
     for (run, tag, kind), group in groupby(sorted(groups), key=lambda series: series[:3]):
         spellings = {series.stored_tag: groups[series]["step"] for series in group}
         steps = np.concatenate(list(spellings.values()))
-        tags.append(Tag(run, tag, kind, len(steps), int(steps.min()), int(steps.max()), tuple(spellings)))
-    return Overview(tags, table.columns("scalar"), table.hparams)
+        found.append(Tag(run, tag, kind, len(steps), int(steps.min()), int(steps.max()), tuple(spellings)))
+    return found

@@ -77,6 +77,16 @@ def items(kind: str, value: Any, exact: bool) -> list[Any]:
         raise DecodeError(f"its byte {error.start} is not UTF-8") from None
 
 
+def plain_values(kind: str, value: Any, exact: bool) -> list[Any]:
+    """Return what a value of any kind holds. One of a kind that has no known form stays as it is."""
+    if kind == "scalar":
+        return [number(value, exact)]
+    if kind == "hparams":
+        found = session_hparams(value)
+        return [] if found is None else [found]
+    return items(kind, value, exact) if kind in _FORMS else [value]
+
+
 def _old_buckets(histogram: Any) -> Array:
     """A HistogramProto has only right edges, and its outer ones may be the largest doubles.
 

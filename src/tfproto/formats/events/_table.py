@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +18,10 @@ from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._reading import _record_runs
 from tfproto.formats._recordio._scanner import Batch
-from tfproto.formats.events import _run, _summaries
+from tfproto.formats.events import _restarts, _run, _summaries
 from tfproto.formats.events._reading import Log, Odd, Reading
-from tfproto.formats.events._run import Label, Place, Run, Series
+from tfproto.formats.events._restarts import Place, Restarts
+from tfproto.formats.events._run import Label, Run, Series
 from tfproto.formats.events._summaries import HParam
 from tfproto.pb.tensorflow import Event, Summary
 
@@ -25,6 +29,15 @@ from tfproto.pb.tensorflow import Event, Summary
 _ROW = struct.Struct("=qqdd")
 _COLUMNS = np.dtype([("series", "i8"), ("step", "i8"), ("wall_time", "f8"), ("value", "f8")])
 _UNWANTED, _NOT_PLAIN = -1, -2
+
+
+class _Span(NamedTuple):
+    """The rows from the start of a log, or from a restart's marker, up to the next such place."""
+
+    first_row: int
+    run: Run
+    place: Place
+    marked_step: int | None
 
 
 class Table:
@@ -37,22 +50,39 @@ class Table:
 
     def __init__(self, reading: Reading, kind: str | None) -> None:
         self.series: dict[Series, int] = {}
-        self.hparams: dict[str, dict[str, HParam]] = {}
         self._reading, self._kind = reading, kind
         self._items: list[Any] = []
+        self._hparam_sets: dict[str, list[dict[str, HParam]]] = defaultdict(list)
         self._packed = bytearray()
-        self._odd: list[Odd] = []
-        # A span is the rows from one start of a log, or restart, to the next. They meet the same later restarts.
-        self._spans: list[tuple[int, Run, Place]] = []
+        self._spans: list[_Span] = []
+        # An odd value, or an empty batch of images, has a row only until it is known what that value purges.
+        self._valueless: dict[int, Odd | None] = {}
         self._parsed_layout = functools.lru_cache(4096)(_parsed_layout)  # Runs have most tags in common.
         for log in reading.logs:
-            self._start_span(log, 0)
+            self._spans.append(_Span(self._row_count(), log.run, (log.number, 0), None))
             for batch in reading.batches(log):
                 self._add_batch(log, batch)
-        for odd in self._odd:
-            reading.refuse(odd)
+
+        rows = np.frombuffer(self._packed, _COLUMNS)
+        is_left_out = self._purged(rows)
+        for number, odd in self._valueless.items():
+            if odd and not is_left_out[number]:  # A purged value is no loss.
+                reading.refuse(odd)
+            is_left_out[number] = True
         reading.finish()
-        self.rows = self._without_purged(np.frombuffer(self._packed, _COLUMNS))
+        self.rows = rows[~is_left_out] if is_left_out.any() else rows
+
+    @property
+    def hparams(self) -> dict[str, dict[str, HParam]]:
+        """Each run's last set under its name, and any earlier sets under `run#1`, `run#2` and so on."""
+        named = {}
+        for run, sets in self._hparam_sets.items():
+            *earlier, last = _distinct(sets)
+            names = (name for number in count(1) if (name := f"{run}#{number}") not in self._hparam_sets)
+            for each in earlier:
+                named[next(names)] = each
+            named[run] = last
+        return named
 
     def columns(self, kind: str) -> dict[str, Array]:
         rows = self.rows
@@ -73,8 +103,8 @@ class Table:
         numbers, starts = np.unique(rows["series"], return_index=True)
         return {series[n]: group for n, group in zip(numbers, np.split(rows, starts)[1:], strict=True)}
 
-    def _start_span(self, log: Log, index: int) -> None:
-        self._spans.append((len(self._packed) // _ROW.size, log.run, (log.number, index)))
+    def _row_count(self) -> int:
+        return len(self._packed) // _ROW.size
 
     def _add_batch(self, log: Log, batch: Batch) -> None:
         self._log, self._batch = log, batch
@@ -94,8 +124,9 @@ class Table:
     def event(self, number: int) -> None:
         """Add a record of the batch. This is the plain twin of the kernel's loop."""
         event = Event.FromString(self._batch.records[number])
-        if self._reading.note_restart(self._log, self._batch.first + number, event):
-            self._start_span(self._log, self._batch.first + number)
+        if _restarts.is_marker(event) and not self._reading.keeps_purged:
+            place = self._log.number, self._batch.first + number
+            self._spans.append(_Span(self._row_count(), self._log.run, place, event.step))
         for value in event.summary.value:
             self._add_value(value, number, event.step, event.wall_time)
 
@@ -108,7 +139,7 @@ class Table:
         label, value, is_one_number = self._parsed_layout(serialized)
         run = self._log.run
         series = run.series(label, value)
-        if self._kind not in (None, series.kind):
+        if not self._is_wanted(series):
             answer = _UNWANTED
         elif series.kind == "scalar" and is_one_number:
             answer = self.series.setdefault(series, len(self.series))
@@ -116,39 +147,73 @@ class Table:
             answer = _NOT_PLAIN
         return answer, run.is_settled(label)
 
+    def _is_wanted(self, series: Series) -> bool:
+        if self._kind not in (None, series.kind):
+            return False
+        return series.kind == "hparams" or self._reading.tags.takes(series)
+
     def _add_value(self, value: Any, number: int, step: int, wall_time: float) -> None:
         series = self._log.run.series(_run.label_of(value), value)
-        if self._kind not in (None, series.kind):
+        if not self._is_wanted(series):
             return
+        odd = None
         try:
-            for each in self._kept(series, value):
-                code = self.series.setdefault(series, len(self.series))
-                self._packed += _ROW.pack(code, step, wall_time, each)
+            kept = self._kept(series, value)
         except Error as error:
-            self._odd.append(Odd(self._log, self._batch.first + number, series, step, error.reason))
+            kept, odd = (), Odd(self._log.file, self._batch.first + number, series, step, error.reason)
+        if not kept:
+            self._valueless[self._row_count()] = odd
+        code = self.series.setdefault(series, len(self.series))
+        for each in kept or [0]:
+            self._packed += _ROW.pack(code, step, wall_time, each)
 
     def _kept(self, series: Series, value: Any) -> Sequence[float]:
+        """Keep what is wanted of a value, and return the last field of each row that it gets."""
         if series.kind == "scalar":
             return [_summaries.number(value, self._reading.strict)]
         if series.kind == "hparams":
             if (found := _summaries.session_hparams(value)) is not None:
-                self.hparams[series.run] = dict(sorted((self.hparams.get(series.run, {}) | found).items()))
+                self._hparam_sets[series.run].append(found)
         elif self._kind:
             first = len(self._items)
             self._items += _summaries.items(series.kind, value, self._reading.strict)
             return range(first, len(self._items))
         return [0]
 
-    def _without_purged(self, rows: Array) -> Array:
-        purged = np.zeros(len(rows), bool)
-        stops = [start for start, _, _ in self._spans[1:]] + [len(rows)]
-        for (start, run, place), stop in zip(self._spans, stops, strict=True):
-            if (lowest := run.restart_after(place)) < np.inf:
-                purged[start:stop] = rows["step"][start:stop] >= lowest
-        if not purged.any():
-            return rows
-        is_lasting = np.array([series.kind == _run.LASTING for series in self.series])
-        return rows[~purged | is_lasting[rows["series"]]]  # type: ignore[no-any-return]
+    def _purged(self, rows: Array) -> Array:
+        """Return a bool for each row, which says whether a restart has purged it."""
+        is_purged = np.zeros(len(rows), bool)
+        restarts = {span.run: Restarts() for span in self._spans if span.marked_step is not None}
+        can_be_purged = [series.can_be_purged for series in self.series]
+        stops = [span.first_row for span in self._spans[1:]] + [len(rows)]
+        noted = []
+        for span, stop in zip(self._spans, stops, strict=True):
+            if span.run not in restarts:
+                continue
+            if span.marked_step is not None:
+                restarts[span.run].note_marker(span.place, span.marked_step)
+            part = slice(span.first_row, stop)
+            codes, firsts, positions = np.unique(rows["series"][part], return_index=True, return_inverse=True)
+            for code, step in zip(codes.tolist(), rows["step"][part][firsts].tolist(), strict=True):
+                if can_be_purged[code]:
+                    restarts[span.run].note_value(code, step)
+            noted.append((span, part, codes.tolist(), positions))
+        for span, part, codes, positions in noted:
+            lowest = [restarts[span.run].lowest_purged(code, span.place) for code in codes]
+            # Steps are compared as integers, since a float would round those that are times in nanoseconds.
+            is_cut = np.array([step != math.inf for step in lowest], bool)
+            steps = np.array([0 if step == math.inf else step for step in lowest], np.int64)
+            is_purged[part] = is_cut[positions] & (rows["step"][part] >= steps[positions])
+        return is_purged
+
+
+def _distinct(sets: list[dict[str, HParam]]) -> list[dict[str, HParam]]:
+    """Return each set of hyperparameters once, where it was logged last. An empty one counts only if it is alone."""
+    distinct: dict[str, dict[str, HParam]] = {}
+    for each in filter(None, sets):
+        distinct.pop(repr(each), None)  # As text, a NaN equals itself.
+        distinct[repr(each)] = each
+    return list(distinct.values()) or [{}]
 
 
 def _parsed_layout(serialized: bytes) -> tuple[Label, Any, bool]:

@@ -20,9 +20,11 @@ from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto._io._storage import abandon
 from tfproto._wire._foreign import as_class
-from tfproto.errors import UsageError
 from tfproto.formats._recordio import _scanner
-from tfproto.pb.tensorflow import Event
+from tfproto.pb.tensorflow import DATA_CLASS_SCALAR, DT_DOUBLE, Event
+
+_FLOAT32_MAX = (2 - 2.0**-23) * 2.0**127
+_FLOAT32_MIN = 2.0**-126  # A smaller float32 loses digits, and then becomes zero.
 
 
 class _Log:
@@ -137,22 +139,26 @@ class Writer:
 
         Args:
             tag: The name of the series.
-            value: The number, which is stored as a float32.
+            value: The number. It is stored as a float32, or as a float64 if it is too large or small for that.
             step: The step of training.
             wall_time: The seconds since 1970, by default now.
 
         Raises:
             TypeError: The value is not a number, or the step is not an integer.
-            ValueError: The Writer is closed, or the value is finite but beyond the range of a float32.
+            ValueError: The Writer is closed.
             OSError: The event cannot be written.
         """
         if isinstance(value, (str, bytes)):
             raise TypeError(f"scalar {tag!r}: expected a number, not {type(value).__name__}")
         event = Event(step=operator.index(step), wall_time=time.time() if wall_time is None else wall_time)
         number = float(value)
-        stored = event.summary.value.add(tag=tag, simple_value=number).simple_value
-        if math.isinf(stored) and not math.isinf(number):
-            raise UsageError(f"scalar {tag!r}: a float32 cannot hold {number}; write it as a float64 tensor")
+        size = abs(number)
+        if _FLOAT32_MAX < size < math.inf or 0 < size < _FLOAT32_MIN:
+            tensor = {"dtype": DT_DOUBLE, "tensor_shape": {}, "double_val": [number]}
+            metadata = {"plugin_data": {"plugin_name": "scalars"}, "data_class": DATA_CLASS_SCALAR}
+            event.summary.value.add(tag=tag, tensor=tensor, metadata=metadata)
+        else:
+            event.summary.value.add(tag=tag, simple_value=number)
         self.write(event)
 
     def write(self, event: Message | Builder[Any]) -> None:

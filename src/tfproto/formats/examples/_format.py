@@ -16,10 +16,11 @@ from tfproto._wire import _unknown, _varint
 from tfproto.errors import ColumnError, DecodeError, Error, Remedy, UsageError, require_extra
 from tfproto.formats import examples, records
 from tfproto.formats._finding import _listing
-from tfproto.formats._finding._found import Found, places, with_files
+from tfproto.formats._finding._found import Found, places
+from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._format import Job, Summary
 from tfproto.formats._saving import _shard_writer
-from tfproto.formats.examples import _tables, _writing
+from tfproto.formats.examples import _finite, _tables, _writing
 from tfproto.formats.examples._census import Census
 from tfproto.formats.examples._columns import FEATURE_LISTS, RowError
 from tfproto.formats.examples._features import DTYPES
@@ -64,14 +65,21 @@ class ExampleFormat(RecordFormat):
         if found.message is not tfproto.Example:
             remedy = Remedy("message", "Example", "if these are Examples")
             raise UsageError("only Examples convert to a table", path=found.path, remedies=[remedy])
-        found = with_files(
-            found, (file if file.is_file() else _listing.spooled(file) for file in places(found))
-        )
+        found = _listing.rereadable(found)
         _require_only_features(found)
         return table_of(found, found, job)  # With its files, it has the path below which folders are columns.
 
     def describe(self, found: Found, job: Job) -> Summary:
         return summary_with_features(records_of(found, job.meter), found)
+
+    def verify(self, found: Found, checking: Checking) -> None:
+        if not checking.finite:
+            return super().verify(found, checking)
+        found = _listing.rereadable(found)
+        super().verify(found, checking)
+        # A record that is not known to be anything else has features if it parses as an Example.
+        if found.message is None or _finite.has_features(found.message):
+            _finite.check_files(places(found), found.message or tfproto.Example, found.max_size, checking)
 
 
 def table_of(paths: Any, found: Found, job: Job) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections import deque
 from collections.abc import Iterator, Sized
 from contextlib import suppress
 from itertools import islice
@@ -19,11 +18,14 @@ from tfproto._io import _files
 from tfproto._io._location import Location
 from tfproto._wire import _fit, _other_framings, _unknown, _varint
 from tfproto.errors import DecodeError, Remedy, UsageError
+from tfproto.formats import tensors
 from tfproto.formats._finding import _listing, _message_classes, _other_formats
 from tfproto.formats._finding._found import Found, message_class
 from tfproto.formats._finding._listing import File
 from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._protocol._format import Format, Job, Summary, Writer
+from tfproto.formats.examples import _finite
 from tfproto.formats.examples._format import summary_with_features
 
 ONE, STREAM = "message", "delimited"
@@ -89,7 +91,12 @@ class MessageFormat(Format):
         return {"type": message.DESCRIPTOR.full_name, "bytes": message.ByteSize(), "fields": fields}
 
     def verify(self, found: Found, checking: Checking) -> None:
-        self.message(found, Job())
+        message, non_finite = self.message(found, Job()), NonFinite()
+        if checking.finite and isinstance(message, tfproto.TensorProto):
+            non_finite.add("the tensor", tensors.to_numpy(message, max_size=found.max_size), found.path)
+        elif checking.finite and _finite.has_features(type(message)):
+            _finite.add_message(non_finite, message, found.path)
+        checking.report(non_finite)
 
 
 def _write_stream(messages: Iterator[bytes], target: Location, job: Job) -> int:
@@ -123,8 +130,13 @@ class DelimitedFormat(Format):
         return summary_with_features(self.messages(found, job), found)
 
     def verify(self, found: Found, checking: Checking) -> None:
+        non_finite, is_watched = NonFinite(), checking.finite and _finite.has_features(found.message)
         with checking.meter.reading(Location(found.path)) as source:
-            deque(tfproto.read_delimited(source, found.message or Empty, max_size=found.max_size), 0)
+            messages = tfproto.read_delimited(source, found.message or Empty, max_size=found.max_size)
+            for index, message in enumerate(messages):
+                if is_watched:
+                    _finite.add_message(non_finite, message, found.path, index)
+        checking.report(non_finite)
 
 
 def _count(value: object) -> int:

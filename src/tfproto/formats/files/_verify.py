@@ -70,7 +70,8 @@ def verify(
             and a `Found` only for what it was taken for.
         kind: As for `identify`. With it, a folder is read only as that kind.
         message: As for `identify`. Records are parsed as this class, or as the one that their content tells.
-        finite: Count a tensor that has a NaN or an infinity as a fault.
+        finite: Count a NaN or an infinity as a fault, in a tensor, a feature, a column, or a log's scalars
+            and histograms.
         ignore_unknown: As for `identify`.
         max_size: As for `identify`.
         progress: Called with the bytes read so far and their total.
@@ -84,7 +85,7 @@ def verify(
     else:
         items = _to_verify(_identify.as_given(path, message, ignore_unknown, max_size), kind)
     checking = Checking(Meter(progress, places(*(found for found in items if found.kind))), finite)
-    are_sound = overlapped(_is_sound, items, _lone_file, FIRST_READ)
+    are_sound = overlapped(lambda found: _is_sound(found, finite), items, _lone_file, FIRST_READ)
     for found, is_sound in zip(items, are_sound, strict=True):
         for fault in found.faults:
             checking.fault(fault)
@@ -117,9 +118,9 @@ def _lone_file(found: Found) -> Location | None:
     return places(found)[0] if found.kind == RECORDS and len(found.files) == 1 else None
 
 
-def _is_sound(found: Found) -> bool:
+def _is_sound(found: Found, finite: bool) -> bool:
     """Check a small remote file of records while others are waited for. A faulty one is read again in its turn."""
-    checking, file = Checking(Meter(), finite=False), _lone_file(found)
+    checking, file = Checking(Meter(), finite), _lone_file(found)
     if file and file.is_remote and file.known_stat and file.known_stat.size <= FIRST_READ:
         _verify_one(found, checking, is_alone=False)
     return bool(checking.files) and not (checking.faults or checking.skipped)

@@ -7,13 +7,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tfproto._io._location import Location
 from tfproto.formats._finding._found import Found, places
 from tfproto.formats._finding._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats._finding._listing import File, Listing
 from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._protocol._format import Contents, Format, Job, Summary, folders_between
 from tfproto.formats.snapshots._folder import Snapshot
+from tfproto.formats.snapshots._structure import Sparse
+from tfproto.formats.tensors import Ragged
 
 
 class SnapshotFormat(Format):
@@ -47,7 +52,9 @@ class SnapshotFormat(Format):
             "version": snapshot.metadata.version,
             "shards": len(snapshot.shards),
             "elements": snapshot.metadata.num_elements or None,
-            "components": list(_components(snapshot.spec, "element")),
+            "components": [
+                {"path": name, "spec": str(spec)} for name, spec in _named_leaves(snapshot.spec, "element")
+            ],
         }
 
     def verify(self, found: Found, checking: Checking) -> None:
@@ -58,12 +65,23 @@ class SnapshotFormat(Format):
         checking.skipped |= {
             name: "it is of another run" for file, name in listed.items() if file not in current
         }
+        non_finite = NonFinite()
         with checking.caught(snapshot.path, found.files):
-            deque(snapshot, 0)
+            for element in snapshot:
+                if checking.finite:
+                    _add_element(non_finite, element, snapshot.path)
         if len(checking.faults) > before:  # The first fault hid any in later shards.
             for shard in snapshot.shards:
                 with checking.caught(snapshot.path):
                     deque(shard, 0)
+        checking.report(non_finite)
+
+
+def _add_element(non_finite: NonFinite, element: Any, path: str) -> None:
+    for name, component in _named_leaves(element, "element"):
+        values = component.values if isinstance(component, (Ragged, Sparse)) else component
+        if isinstance(values, np.ndarray):
+            non_finite.add(name, values, path)
 
 
 def _data_files(run: Listing) -> list[File]:
@@ -74,9 +92,10 @@ def _data_files(run: Listing) -> list[File]:
     return [file for each in (run, *shards) for file in each.wanted if file.name.endswith(".snapshot")]
 
 
-def _components(spec: Any, path: str) -> Iterator[dict[str, str]]:
-    if isinstance(spec, (dict, tuple)):
-        for key in spec if isinstance(spec, dict) else range(len(spec)):
-            yield from _components(spec[key], f"{path}[{key!r}]")
-    elif spec is not None:
-        yield {"path": path, "spec": str(spec)}
+def _named_leaves(structure: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Yield each component of a spec or an element, with a name such as `element['x'][0]`."""
+    if isinstance(structure, (dict, tuple)):
+        for key in structure if isinstance(structure, dict) else range(len(structure)):
+            yield from _named_leaves(structure[key], f"{name}[{key!r}]")
+    elif structure is not None:
+        yield name, structure
