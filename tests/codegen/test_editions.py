@@ -259,6 +259,12 @@ except ImportError as error:
     )
 
 
+def test_only_the_delimited_fields_of_an_edition_say_so(tmp_path):
+    text = "option features.message_encoding = DELIMITED; message M { M m = 1; int32 n = 2; map<int32, M> o = 3; }"
+    file = lowered(tmp_path, text).files[-1]
+    assert str(file).count("DELIMITED") == 1 and "DELIMITED" in str(file.message_type[0].field[0])
+
+
 def test_an_edition_is_not_generated_on_a_protobuf_that_cannot_load_it(tmp_path, monkeypatch, capsys):
     lowered(tmp_path, MIXED)
     monkeypatch.setattr(protobuf, "__version__", "4.25.0")

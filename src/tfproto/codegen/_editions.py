@@ -84,10 +84,16 @@ def lower(file: FileDescriptorProto, closed: set[str]) -> None:
 def restate_as_2023(file: FileDescriptorProto) -> None:
     """Rewrite a file of any edition in place as edition 2023, which the most releases of protobuf can load."""
     file.edition = _EDITIONS[0]  # type: ignore[assignment]
+    parts = list(_resolved(file, file.package, _DEFAULTS))
     _keep_only_wire_features(file)
-    for _, _, part in _schema.declarations(file, file.package):
+    for _, part, parent, features in parts:
         _keep_only_wire_features(part)
         _drop_visibility(part)
+        if isinstance(part, _Field) and _is_delimited(part, parent, features):
+            part.options.features.message_encoding = FeatureSet.DELIMITED
+    # Each field now has its own setting. protobuf 5.27.0 would apply the file's to maps and scalars too.
+    if file.options.features.HasField("message_encoding"):
+        file.options.features.ClearField("message_encoding")
     _lower_imports(file)
 
 
