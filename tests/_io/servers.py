@@ -16,6 +16,7 @@ def ftp(root, hides_dot_files=False):
     from pyftpdlib.authorizers import DummyAuthorizer
     from pyftpdlib.filesystems import AbstractedFS
     from pyftpdlib.handlers import FTPHandler
+    from pyftpdlib.ioloop import IOLoop
     from pyftpdlib.servers import FTPServer
 
     class Files(AbstractedFS):
@@ -33,7 +34,8 @@ def ftp(root, hides_dot_files=False):
     logging.getLogger("pyftpdlib").addHandler(logging.NullHandler())
     Handler.authorizer.add_user("user", "dummy", str(root), perm="elradfmw")
     Handler.authorizer.add_user("uploader", "dummy", str(root), perm="elramw")
-    server, stop = FTPServer(("127.0.0.1", 0), Handler), threading.Event()
+    server = FTPServer(("127.0.0.1", 0), Handler, ioloop=IOLoop())  # By default, all servers share one loop.
+    stop = threading.Event()
 
     def serve():
         while not stop.is_set():

@@ -102,7 +102,7 @@ def test_one_pattern_language(place):
 
 
 @pytest.mark.live
-def test_it_is_tensorflows(tmp_path, tf):
+def test_the_pattern_language_is_tensorflows(tmp_path, tf):
     for name in NAMES:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()

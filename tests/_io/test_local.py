@@ -64,7 +64,7 @@ def test_a_forked_child_leaves_its_parents_files_alone(tmp_path):
     assert (tmp_path / "c").read_bytes() == record(b"one")
 
 
-def test_nor_does_it_move_its_parents_place_in_a_file(tmp_path):
+def test_a_forked_child_does_not_move_its_parents_place_in_a_file(tmp_path):
     records.write(tmp_path / "a", (b"%0100d" % number for number in range(50_000)))
     program = """
 import os
@@ -171,7 +171,7 @@ print(sum(checkpoints.open("m").load().values()))
     assert int(run("-c", program, cwd=tmp_path).stdout) == sum(range(5000))
 
 
-def test_so_does_writing_shards_of_examples(tmp_path):
+def test_writing_hundreds_of_shards_of_examples_takes_few_descriptors(tmp_path):
     program = """
 import resource
 from tfproto.formats import examples
@@ -184,7 +184,7 @@ examples.write("d", {"n": list(range(1200)), "text": ["x" * 20_000] * 1200}, sha
     assert batch["n"].tolist() == [row for shard in range(300) for row in range(shard, 1200, 300)]
 
 
-def test_so_do_shards_of_version_1(tmp_path):
+def test_reading_many_v1_shards_takes_few_descriptors(tmp_path):
     for number in range(100):
         checkpoints.save(tmp_path / f"m-{number:05d}-of-00100", {f"t{number}": number}, version=1)
     before, checkpoint = len(os.listdir("/dev/fd")), checkpoints.open(tmp_path / "m")

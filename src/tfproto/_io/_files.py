@@ -13,7 +13,7 @@ from tfproto import _pool
 from tfproto._io import _streams
 from tfproto._io._file_pool import Lease
 from tfproto._io._location import Location, is_path
-from tfproto._io._storage import Stat, abandon, abandoned_in_children, draft_name, naming
+from tfproto._io._storage import OBJECT_STORES, Stat, abandon, abandoned_in_children, draft_name, naming
 from tfproto.errors import Error, TruncatedError
 
 
@@ -30,7 +30,9 @@ def open_write(path: Location) -> BinaryIO:
 @contextmanager
 def making_folders(path: Location) -> Iterator[None]:
     """Make the folders that a file lacks. If the block fails, remove those of them that are still empty."""
-    storage, folder, missing = path.storage, path.absolute().parent, []
+    storage = path.storage
+    folder = path.absolute().parent
+    missing = []  # The innermost comes first.
     try:
         with naming(path):
             while storage.has_folders(folder) and not folder.exists() and folder != folder.parent:
@@ -61,7 +63,8 @@ class RandomFile:
         self.stat = self._handle.stat
         self.size = self.stat.size
         self.descriptor: int = getattr(self._handle, "descriptor", -1)
-        self.run_size, self.long_gap = (1 << 24, 1 << 20) if path.is_remote else (1 << 20, 1 << 14)
+        self.run_size = 1 << 24 if path.is_remote else 1 << 20
+        self.long_gap = 1 << 20 if path.is_remote else 1 << 14
 
     def close(self) -> None:
         self._handle.close()
@@ -69,7 +72,7 @@ class RandomFile:
     def require(self, offset: int, size: int) -> None:
         """Check a claim about where data lies, before any memory is taken for it."""
         if offset + size > self.size:
-            raise self._cut(offset, size)
+            raise self._truncated(offset, size)
 
     def read(self, offset: int, size: int) -> bytes:
         self.require(offset, size)
@@ -78,14 +81,15 @@ class RandomFile:
         return bytes(buffer)
 
     def read_into(self, buffer: Any, offset: int) -> None:
-        view, done = memoryview(buffer), 0
+        view = memoryview(buffer)
+        done = 0
         while done < len(view):
             count = self._handle.read_at(view[done:], offset + done)
             if not count:
-                raise self._cut(offset, len(view))
+                raise self._truncated(offset, len(view))
             done += count
 
-    def _cut(self, offset: int, size: int) -> TruncatedError:
+    def _truncated(self, offset: int, size: int) -> TruncatedError:
         reason = f"the file is cut short: it ends before byte {offset + size:,}"
         return TruncatedError(reason, path=self.path, offset=offset)
 
@@ -139,6 +143,8 @@ class Draft:
         one_of_many: bool = False,
     ) -> None:
         self._storage = path.storage
+        if place is None and path.store in OBJECT_STORES:  # There a rename is a copy and a delete.
+            self._storage.require_drafts(path)
         self._target = path.resolved() if follow_links else Location(path.absolute().text)
         self._owner: int | None = os.getpid()
         self.path = place or self._target.with_name(draft_name())
@@ -153,6 +159,7 @@ class Draft:
         return self._owner == os.getpid()
 
     def finish(self, *, sync: bool) -> None:
+        """Close the file, and with `sync`, make it outlast a power cut."""
         with naming(self._name):
             self.file.close()
             if sync:

@@ -170,17 +170,10 @@ def sync(place: Address) -> None:
             raise
 
 
-def symlink(target: str, link: Address) -> bool:
-    """Make a symbolic link, or return False if there are none here."""
-    if os.name == "nt":  # It cannot rename one link to a folder over another.
-        return False
-    try:
-        os.symlink(target, link.os_path)
-    except OSError as error:
-        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
-            raise
-        return False
-    return True
+def symlink(target: str, link: Address) -> None:
+    if os.name == "nt":
+        raise OSError(errno.ENOTSUP, "Windows cannot rename one link to a folder over another", str(link))
+    os.symlink(target, link.os_path)
 
 
 def _copy_permissions(original: str, copy: str) -> None:

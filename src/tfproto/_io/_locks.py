@@ -78,7 +78,9 @@ def _flock(path: str, wait: bool) -> Iterator[None]:
 
 
 def _open_lock_file(path: str) -> BinaryIO:
+    flags = os.O_CREAT | os.O_NOFOLLOW
     try:
-        return open(path, "ab")  # NFS locks only what is open for writing.
+        # NFS locks only what is open for writing, and rclone opens a file for writing only to truncate it.
+        return open(os.open(path, flags | os.O_WRONLY | os.O_TRUNC, 0o666), "wb")
     except PermissionError:  # Another user holds it, or was killed while holding it.
-        return open(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), "rb")
+        return open(os.open(path, flags | os.O_RDONLY, 0o666), "rb")

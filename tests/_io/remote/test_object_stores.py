@@ -89,6 +89,8 @@ def test_without_delete_several_files_are_refused_before_any_is_written(root):
     for save in SAVES_OF_SEVERAL_FILES.values():
         with pytest.raises(PermissionError, match=r"403.*list and delete.*local folder.*/run/a"):
             save(limited / "run/a")
+    with pytest.raises(PermissionError, match="list and delete"):
+        _files.Draft(Location(limited / "image.png"))  # As exporting a log's images does.
     assert stored(root) == []
     checkpoints.save(root / "m", {"w": 1})
     with pytest.raises(PermissionError, match="list and delete"):

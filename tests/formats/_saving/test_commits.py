@@ -1,9 +1,11 @@
 """Stop each writer of several files at every rename, link and removal, and open what is left."""
 
+import errno
 import itertools
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -98,7 +100,7 @@ def test_a_checkpoint_is_the_whole_old_or_the_whole_new_one(tmp_path, change):
 
 @pytest.mark.live
 @pytest.mark.parametrize("change", CHANGES, ids="-".join)
-def test_and_so_it_is_to_tensorflow(tmp_path, change, tf):
+def test_tensorflow_reads_a_stopped_checkpoint_as_the_whole_old_or_new_one(tmp_path, change, tf):
     readers = (
         tf.train.load_checkpoint(str(folder / "m")) for folder in stopped_checkpoints(tmp_path, change)
     )
@@ -126,7 +128,9 @@ def scalars(rows):
 @pytest.mark.parametrize("rows", NEW_ROWS.values(), ids=NEW_ROWS)
 def test_a_snapshot_keeps_its_own_spec(tmp_path, monkeypatch, rows, links):
     if not links:
-        monkeypatch.setattr("tfproto._io._local.symlink", lambda *arguments: False)
+        monkeypatch.setattr(
+            "tfproto._io._local.symlink", mock.Mock(side_effect=OSError(errno.EIO, "no links"))
+        )
     seen = set()
     for folder in stopped_snapshots(tmp_path, rows):
         seen.add(which(scalars(snapshots.open(folder)), *ROWS, *rows))
@@ -137,7 +141,7 @@ def test_a_snapshot_keeps_its_own_spec(tmp_path, monkeypatch, rows, links):
 
 @pytest.mark.live
 @pytest.mark.parametrize("rows", NEW_ROWS.values(), ids=NEW_ROWS)
-def test_and_so_it_does_for_tensorflow(tmp_path, rows, tf):
+def test_tensorflow_reads_a_stopped_snapshot_with_its_own_spec(tmp_path, rows, tf):
     datasets = (tf.data.Dataset.load(str(f)) for f in stopped_snapshots(tmp_path, rows, hows=["kill"]))
     assert {which(scalars(dataset.as_numpy_iterator()), *ROWS, *rows) for dataset in datasets} == {0, 1}
 

@@ -57,7 +57,7 @@ def whole(folder):
 @pytest.mark.parametrize(
     ("before", "after"), [(3, 3), (3, 2), (2, 3), (1, 2), (2, 1), (1, 1), (2, None), (None, 2)]
 )
-def test_wherever_the_writer_stops_on_a_disk(tmp_path, before, after):
+def test_a_set_is_whole_wherever_its_writer_stops_on_a_disk(tmp_path, before, after):
     seen = set()
     for folder in stopped(tmp_path, lambda f: write(f, FIRST, before), lambda f: write(f, SECOND, after)):
         seen.add([FIRST, SECOND].index(whole(folder)))
@@ -68,7 +68,7 @@ def test_wherever_the_writer_stops_on_a_disk(tmp_path, before, after):
     assert seen == {0, 1}
 
 
-def test_or_the_next_writer_while_it_finishes_the_journal(tmp_path):
+def test_a_set_is_whole_wherever_the_next_writer_stops_in_its_journal(tmp_path):
     def leave_journal(folder):
         write(folder, FIRST, 3)
         with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -102,7 +102,7 @@ def at_each_change(monkeypatch, action, job):
             return
 
 
-def test_or_an_outage_begins_on_s3(bucket, monkeypatch):
+def test_a_set_is_whole_wherever_an_outage_begins_on_s3(bucket, monkeypatch):
     seen = set()
 
     async def fail(number, is_first):
@@ -121,7 +121,7 @@ def test_or_an_outage_begins_on_s3(bucket, monkeypatch):
     assert seen == {0, 1}
 
 
-def test_or_another_writer_comes_on_s3(bucket, monkeypatch):
+def test_a_set_is_whole_whenever_another_writer_comes_on_s3(bucket, monkeypatch):
     winners, seen = [], set()
 
     def attempt(write, *arguments):
@@ -146,7 +146,7 @@ def test_or_another_writer_comes_on_s3(bucket, monkeypatch):
 
 def test_a_claim_from_another_machine_is_waited_out_unless_it_is_renewed(bucket, monkeypatch):
     monkeypatch.setattr(_claims, "_RENEWAL", 0.02)
-    monkeypatch.setattr(_claims, "_is_locked", lambda token: None)
+    monkeypatch.setattr(_claims, "_is_alive_on_this_machine", lambda token: None)
     prefix = Location(bucket / "train")
     with _claims.on_server(prefix), pytest.raises(ExistsError, match="another writer"):
         write(bucket, FIRST, 1)
@@ -256,7 +256,7 @@ def test_a_set_that_is_rewritten_during_a_read_is_an_error(place):
 
 
 @pytest.mark.parametrize("part_size", [30, 1000])
-def test_so_is_one_that_is_rewritten_between_two_parts(place, part_size):
+def test_a_set_that_is_rewritten_between_two_parts_is_an_error(place, part_size):
     examples.write(place.at("train"), {"id": FIRST}, shards=2)
     parts = pickle.loads(pickle.dumps(records.split(place.at("train-*"), part_size=part_size)))
     assert ids(records.read(parts)) == FIRST

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 _NEAR = 1 << 20  # A read this close to bytes that we hold is taken for one of a series.
-_LEAST_AHEAD = 1 << 18  # This much takes less time than one more request.
-_MOST_AHEAD = 1 << 24
+_LEAST_READ_AHEAD = 1 << 18  # This much takes less time than one more request.
+_MOST_READ_AHEAD = 1 << 24
+_GROWTH = 3  # For each byte of a block that is used, the next request reads this many further ahead.
+_REQUEST_COST = 1 << 19  # About this many bytes could be downloaded while one request is waited for.
 _MOST_BYTES = 1 << 25
 _MOST_BLOCKS = 16
 
@@ -14,16 +16,18 @@ _MOST_BLOCKS = 16
 class RangeCache:
     """Holds the last blocks fetched from one file. How far it reads ahead follows how much of them was used.
 
-    So a series of reads takes few requests, and scattered reads fetch only what they ask for.
-    It needs no lock, since a race between threads costs only a request. fsspec's caches have blocks of one size.
+    So a series of reads takes few requests, and scattered reads fetch only what they ask for. fsspec's caches cannot
+    do both, since their blocks have one size. It needs no lock: a race between threads costs only a request.
+
+    Attributes:
+        blocks: Offsets with their bytes, newest first.
     """
 
-    def __init__(self, fetch: Callable[[int, int], bytes], ahead: int = 0) -> None:
+    def __init__(self, fetch: Callable[[int, int], bytes], read_ahead: int = 0) -> None:
         self.blocks: tuple[tuple[int, bytes], ...] = ()
-        """Offsets with their bytes, newest first."""
         self._fetch = fetch
-        self._earned = ahead
-        self._requests = 0
+        self._extra_read_ahead = read_ahead
+        self._request_count = 0
 
     def clear(self) -> None:
         self.blocks = ()
@@ -32,41 +36,48 @@ class RangeCache:
         return any(start <= offset < start + len(data) for start, data in self.blocks)
 
     def read_at(self, buffer: memoryview, offset: int, file_size: int) -> int:
-        blocks = self.blocks
-        for start, data in blocks:
+        for start, data in self.blocks:
             if start <= offset < start + len(data):
                 count = copy_into(buffer, data, offset - start)
-                self._earned += 3 * count
+                self._extra_read_ahead += _GROWTH * count
                 return count
         if offset >= file_size or not buffer:
             return 0
-        if file_size <= min(self._requests * _NEAR // 2, _MOST_BYTES) and self._requests > 2:
-            start, stop = 0, file_size  # The waits so far have taken as long as the whole file will.
-        else:
-            start, stop = self._range(offset, min(len(buffer), _MOST_BYTES), file_size)
-        self._requests += 1
+        start, stop = self._range_to_fetch(offset, min(len(buffer), _MOST_BYTES), file_size)
+        self._request_count += 1
         data = self._fetch(start, stop)
-        kept = [(start, data), *blocks[: _MOST_BLOCKS - 1]]
-        while sum(len(block) for _, block in kept) > _MOST_BYTES and len(kept) > 1:
-            kept.pop()
+        self._keep(start, data)
         count = copy_into(buffer, data, offset - start)
-        self.blocks, self._earned = tuple(kept), 3 * count
+        self._extra_read_ahead = _GROWTH * count
         return count
 
-    def _range(self, offset: int, size: int, file_size: int) -> tuple[int, int]:
+    def _keep(self, start: int, data: bytes) -> None:
+        blocks = [(start, data), *self.blocks[: _MOST_BLOCKS - 1]]
+        while len(blocks) > 1 and sum(len(block) for _, block in blocks) > _MOST_BYTES:
+            blocks.pop()
+        self.blocks = tuple(blocks)
+
+    def _range_to_fetch(self, offset: int, size: int, file_size: int) -> tuple[int, int]:
         """Widen a read within the gap between the blocks on either side, away from the one that it is near."""
-        low = max((start + len(data) for start, data in self.blocks if start <= offset), default=0)
-        high = min((start for start, _ in self.blocks if start > offset), default=file_size)
-        stop = min(offset + size, high)
-        ahead = min(_LEAST_AHEAD + self._earned, _MOST_AHEAD)
-        if not offset or (low and offset - low <= _NEAR) or (self._earned and not self.blocks):
-            return offset, min(max(stop, offset + ahead), high)
-        if high < file_size and high - stop <= _NEAR:
-            return max(min(offset, stop - ahead), low), high
+        if self._request_count > 2 and file_size <= min(self._request_count * _REQUEST_COST, _MOST_BYTES):
+            return 0, file_size  # The requests so far have taken as long as the whole file will.
+        gap_start = max((start + len(data) for start, data in self.blocks if start <= offset), default=0)
+        gap_stop = min((start for start, _ in self.blocks if start > offset), default=file_size)
+        stop = min(offset + size, gap_stop)
+        read_ahead = min(_LEAST_READ_AHEAD + self._extra_read_ahead, _MOST_READ_AHEAD)
+
+        starts_a_series = offset == 0 or (self._extra_read_ahead > 0 and not self.blocks)
+        follows_a_block = gap_start > 0 and offset - gap_start <= _NEAR
+        if starts_a_series or follows_a_block:
+            return offset, min(max(stop, offset + read_ahead), gap_stop)
+        precedes_a_block = gap_stop < file_size and gap_stop - stop <= _NEAR
+        if precedes_a_block:  # The reader is going backwards.
+            return max(min(offset, stop - read_ahead), gap_start), gap_stop
         return offset, stop
 
 
 def copy_into(buffer: memoryview, data: bytes | memoryview, start: int) -> int:
+    """Fill as much of a buffer as `data` has from `start` on, and return how many bytes that was."""
     part = memoryview(data)[start : start + len(buffer)]
     buffer[: len(part)] = part
     return len(part)

@@ -1,4 +1,8 @@
-"""Put several files in place together."""
+"""Put several files in place together, so that wherever a save stops, a reader finds all old or all new data.
+
+Each file is first written as a hidden draft. One rename then makes the drafts current: of an index that names them
+(`switch`), or, for a set of shards, which has no index, of a journal (`writing_shards`).
+"""
 
 from __future__ import annotations
 
@@ -8,14 +12,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO
 
-from tfproto._io import _files, _local, _locks
+from tfproto._io import _files, _locks
 from tfproto._io._files import Draft
 from tfproto._io._location import Location, is_path
 from tfproto._io._storage import hidden_name, naming
 from tfproto.formats._finding import _journal, _shard_names
 from tfproto.formats._saving import _claims
 
-_MOST_OPEN = 64
+_MOST_OPEN = 64  # A set of more shards than this keeps none of its drafts open.
 
 
 class Save:
@@ -24,28 +28,32 @@ class Save:
     Their names say which name they are for, so the next save can remove what an interrupted one has left.
     """
 
-    def __init__(self, prefix: Location, stack: ExitStack, may_remove: Callable[[str], bool]) -> None:
-        self._prefix, self._stack, self._may_remove = prefix, stack, may_remove
-        self._start = hidden_name(prefix.name, "-")
-        self._made: set[str] = set()
+    def __init__(self, prefix: Location, cleanup: ExitStack, may_remove: Callable[[str], bool]) -> None:
+        self._prefix = prefix
+        self._cleanup = cleanup
+        self._may_remove = may_remove
+        self._draft_prefix = hidden_name(prefix.name, "-")
+        self._own_drafts: set[str] = set()
 
     def token_of(self, draft: str) -> str:
         """Return the hex digits that tell a draft from the others."""
-        return draft.removeprefix(self._start).removesuffix(".tmp")
+        return draft.removeprefix(self._draft_prefix).removesuffix(".tmp")
 
     def unused_name(self) -> Location:
-        return self._prefix.with_name(f"{self._start}{os.urandom(8).hex()}.tmp")
+        return self._prefix.with_name(f"{self._draft_prefix}{os.urandom(8).hex()}.tmp")
 
     def draft(self, path: Location, like: Location | None = None, *, one_of_many: bool = False) -> Draft:
-        if not self._made:
+        """Start a draft of a file. It is removed when the save ends, unless it has been committed or kept."""
+        if not self._own_drafts:
             self._prefix.storage.require_drafts(self._prefix)
         place = self.unused_name()
         draft = Draft(path, like, place, one_of_many=one_of_many)
-        self._stack.callback(draft.discard)
-        self._made.add(place.name)
+        self._cleanup.callback(draft.discard)
+        self._own_drafts.add(place.name)
         return draft
 
     def put(self, path: Location, data: bytes) -> None:
+        """Write one small file, and put it in place at once."""
         draft = self.draft(path)
         draft.file.write(data)
         draft.commit()
@@ -55,13 +63,14 @@ class Save:
         """Keep other writers out while the drafts, which must be closed, are put in place. Give the folder's names."""
         with _claims.on_server(self._prefix):
             names = self._finish_journal()
-            if not self._made <= names:
+            if not self._own_drafts <= names:
                 reason = "Another writer has saved under this name meanwhile, and removed the drafts of"
                 raise OSError(errno.ESTALE, reason, str(self._prefix))
             yield names
             self._remove_leftovers(names)
 
     def _finish_journal(self) -> set[str]:
+        """Carry out any journal that an interrupted save has left, and return the names in the folder after that."""
         names = set(self._prefix.parent.names())
         if _journal.path_of(self._prefix).name not in names:
             return names
@@ -69,9 +78,10 @@ class Save:
         return set(self._prefix.parent.names())
 
     def _remove_leftovers(self, names: set[str]) -> None:
-        for name in sorted(names - self._made):
+        """Remove the drafts of earlier saves under this name."""
+        for name in sorted(names - self._own_drafts):
             with suppress(OSError):
-                if name.startswith(self._start) and self._may_remove(self.token_of(name)):
+                if name.startswith(self._draft_prefix) and self._may_remove(self.token_of(name)):
                     self._prefix.storage.remove(self._prefix.with_name(name), for_good=True)
 
 
@@ -82,8 +92,8 @@ def saving(prefix: Location, may_remove: Callable[[str], bool] = lambda token: T
     `may_remove` is given the token of each draft that another save has left, to remove whatever goes with it.
     """
     prefix = prefix.absolute()  # The caller's iterator may change the working directory.
-    with _files.making_folders(prefix), _locks.on_disk(prefix), ExitStack() as stack:
-        save = Save(prefix, stack, may_remove)
+    with _files.making_folders(prefix), _locks.on_disk(prefix), ExitStack() as cleanup:
+        save = Save(prefix, cleanup, may_remove)
         if not prefix.is_remote:  # No other writer is alive, and we may need the room.
             save._remove_leftovers(save._finish_journal())
         yield save
@@ -129,22 +139,29 @@ def writing_shards(prefix: Location, count: int | None) -> Iterator[list[BinaryI
         for draft in drafts:
             draft.finish(sync=False)
         with save.committing() as names:
-            replaces = prefix.name in names or prefix.name in map(_shard_names.set_of, names)
-            journal = save.draft(_journal.path_of(prefix))
-            draft_names = [draft.path.name for draft in drafts]
-            journal.file.write(_journal.contents(prefix.name, draft_names, one_file=count is None))
-            for draft in (*drafts, journal):
-                draft.finish(sync=replaces)
-            for draft in drafts:
-                draft.keep()  # The journal's rename may have worked whatever it raises.
-            with naming(prefix):
-                journal.commit()
-            try:
-                prefix.parent.sync()
-                _journal.finish(prefix, names)
-            except OSError as error:
-                reason = "the new shards are saved, but only tfproto finds them until they are written again"
-                raise OSError(error.errno, f"{error.strerror or error}; {reason}", str(prefix)) from None
+            _commit_by_journal(save, prefix, drafts, names, one_file=count is None)
+
+
+def _commit_by_journal(
+    save: Save, prefix: Location, drafts: list[Draft], names: set[str], *, one_file: bool
+) -> None:
+    """Make some drafts the dataset by putting their journal in place, and then give them their own names."""
+    journal = save.draft(_journal.path_of(prefix))
+    draft_names = [draft.path.name for draft in drafts]
+    journal.file.write(_journal.contents(prefix.name, draft_names, one_file=one_file))
+    replaces_data = prefix.name in names or prefix.name in map(_shard_names.set_of, names)
+    for draft in (*drafts, journal):
+        draft.finish(sync=replaces_data)
+    for draft in drafts:
+        draft.keep()  # The journal's rename may have worked, whatever it raises.
+    with naming(prefix):
+        journal.commit()
+    try:
+        prefix.parent.sync()
+        _journal.finish(prefix, names)
+    except OSError as error:
+        reason = "the new shards are saved, but only tfproto finds them until they are written again"
+        raise OSError(error.errno, f"{error.strerror or error}; {reason}", str(prefix)) from None
 
 
 @contextmanager
@@ -169,41 +186,3 @@ def _has_shards(path: Location) -> bool:
         return False
     has_shards = journal in names or path.name in map(_shard_names.set_of, names)
     return has_shards and not path.is_folder()
-
-
-def by_links(save: Save, folder: Location, contents: Mapping[str, bytes], scratch: Location) -> bool:
-    """Replace several small files of a folder at one stroke. Return False, with nothing done, if there are no links.
-
-    Each file becomes a link to its own bytes, by way of one link to a folder. Renaming that link changes them all.
-    Then each becomes a plain file again. `scratch` is an unused path within `folder`.
-    """
-    storage = folder.storage
-    if folder.is_remote:
-        return False
-    current, following = (scratch / "current"), (scratch / "following")
-    storage.make_folder(scratch)
-    if not _local.symlink("old", current):
-        storage.remove_folder(scratch)
-        return False
-    paths = [(folder / name) for name in contents]
-    for side in ("old", "new"):
-        storage.make_folder(scratch / side)
-        for number, (path, data) in enumerate(zip(paths, contents.values(), strict=True)):
-            copy = scratch / side / str(number)
-            with storage.create(copy, path) as file, storage.stream(path) as old:
-                file.write(old.read() if side == "old" else data)
-            copy.sync()
-        (scratch / side).sync()
-    scratch.sync()
-    for number, path in enumerate(paths):
-        _local.symlink(f"{current.relative_to(folder)}/{number}", following)
-        storage.replace(following, path)
-    folder.sync()
-    _local.symlink("new", following)
-    storage.replace(following, current)
-    scratch.sync()
-    for path, data in zip(paths, contents.values(), strict=True):
-        save.put(path, data)
-    folder.sync()
-    storage.remove_folder(scratch)
-    return True

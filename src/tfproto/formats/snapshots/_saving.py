@@ -15,7 +15,7 @@ from tfproto.errors import Error
 from tfproto.formats import records
 from tfproto.formats._finding._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats._recordio import _compression
-from tfproto.formats._saving import _commit
+from tfproto.formats._saving import _commit, _link_switch
 from tfproto.formats.snapshots import _encoding, _folder, _structure
 from tfproto.pb.tensorflow import StructuredValue
 from tfproto.pb.tensorflow.data.experimental import SnapshotMetadataRecord
@@ -95,7 +95,9 @@ def _commit_run(
     if old_run is None or old_spec == spec:
         save.put(spec_path, contents[SNAPSHOT_SPEC])
         save.put(metadata_path, contents[SNAPSHOT_METADATA])
-    elif old_spec is None or not _commit.by_links(save, folder, contents, new_copy.with_name(draft_name())):
+    elif old_spec is None or not _link_switch.replace_together(
+        save, folder, contents, new_copy.with_name(draft_name())
+    ):
         # For a moment there is no spec beside the metadata, rather than the wrong one. Each run then has its own.
         save.put(new_copy, contents[SNAPSHOT_SPEC])
         old_copy = folder / old_run / SNAPSHOT_SPEC
