@@ -13,6 +13,7 @@ GROUPS = [
     "values",
     "tensors",
     "checkpoints",
+    "weights",
     "records",
     "events",
     "tfds",

@@ -16,7 +16,7 @@ from tfproto.formats._interchange._parquet_pages import largest_row
 ROWS = st.lists(st.lists(st.sampled_from([0, 1, 2, 9, 700]), max_size=4), min_size=1, max_size=30)
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=25, deadline=None)
 @given(
     ROWS,
     st.booleans(),

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from tfproto.errors import Remedy
+from tfproto.errors import DecodeError, Remedy, UnsupportedError
 from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import TensorInfo
@@ -131,30 +131,39 @@ class TensorSet(Mapping[str, Array]):
     __hash__ = object.__hash__
 
 
+def read_each(tensors: TensorSet, infos: Mapping[str, TensorInfo]) -> Iterator[tuple[str, Array]]:
+    """Yield some tensors in order, with their names. It holds one large tensor, or a few megabytes of small ones."""
+    for name, array in _with_small_loaded(tensors, infos):
+        yield name, tensors[name] if array is None else array
+
+
 def scan_each(tensors: TensorSet, infos: Mapping[str, TensorInfo]) -> Iterator[tuple[str, Iterator[Array]]]:
-    """Yield some tensors in order, each as its name and what `scan` gives.
-
-    Small tensors are loaded a few megabytes at a time, which costs far less than reading each one alone.
-    """
-    batch: list[str] = []
-    batch_size = 0
-    for name, info in infos.items():
-        size = info.nbytes
-        is_small = size is not None and size <= SMALL_SIZE
-        if batch and (not is_small or batch_size >= RUN_SIZE):
-            yield from _loaded_as_runs(tensors, batch)
-            batch, batch_size = [], 0
-        if is_small:
-            batch.append(name)
-            batch_size += size or 0
-        else:
-            yield name, tensors.scan(name)
-    yield from _loaded_as_runs(tensors, batch)
+    """Yield some tensors in order, each as its name and what `scan` gives. Only that raises if it is damaged."""
+    for name, array in _with_small_loaded(tensors, infos):
+        yield name, tensors.scan(name) if array is None else iter([array.reshape(-1)])
 
 
-def _loaded_as_runs(tensors: TensorSet, names: list[str]) -> Iterator[tuple[str, Iterator[Array]]]:
-    for name, array in tensors.load(names).items():
-        yield name, iter([array.reshape(-1)])
+def _with_small_loaded(
+    tensors: TensorSet, infos: Mapping[str, TensorInfo]
+) -> Iterator[tuple[str, Array | None]]:
+    """Yield each name, with its array if that is small. Loading many at once costs far less than each alone."""
+    names: list[str] = []
+    small: list[str] = []
+    small_size = 0
+    for number, (name, info) in enumerate(infos.items(), 1):
+        names.append(name)
+        if info.nbytes is not None and info.nbytes <= SMALL_SIZE:
+            small.append(name)
+            small_size += info.nbytes
+        if small_size < RUN_SIZE and number < len(infos):
+            continue
+        try:
+            arrays = tensors.load(small)
+        except (DecodeError, UnsupportedError, FileNotFoundError):
+            arrays = {}  # Each is then read alone, so that the intact ones are not lost with a damaged one.
+        for each in names:
+            yield each, arrays.pop(each, None)
+        names, small, small_size = [], [], 0
 
 
 def is_partial(info: TensorInfo) -> bool:

@@ -245,10 +245,14 @@ class Checkpoint(TensorSet):
         return error.at(self._place)
 
     def __getitem__(self, name: str) -> Array:
-        return self.read(name)
+        self._require_open()
+        small = self._store.read_if_small(name) if isinstance(self._store, _v2_reader.Bundle) else None
+        return self.read(name) if small is None else small
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self.read(name) if name in self else default
+        if name not in self:  # Mapping's own would first work out a suggestion for the KeyError.
+            return default
+        return self[name]
 
     def close(self) -> None:
         self._closed = True

@@ -20,7 +20,7 @@ from tfproto.formats._finding._listing import File
 from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._format import Contents, Format, Job, Summary, Writer, is_descriptor
 from tfproto.formats._protocol._tensor_formats import is_unicode, listing, writable_tensors
-from tfproto.formats._protocol._tensor_sets import TensorSet
+from tfproto.formats._protocol._tensor_sets import TensorSet, read_each
 from tfproto.formats.checkpoints._checkpoint import Checkpoint
 from tfproto.formats.checkpoints._editing._save import write_checkpoint
 from tfproto.formats.checkpoints._objects import _model_graphs
@@ -50,9 +50,10 @@ def _write(version: int, tensors: TensorSet, prefix: Location, job: Job) -> int:
     )
 
     def one_by_one() -> Iterator[tuple[str, Array]]:
-        for name, info in infos.items():
-            yield name, tensors[name]
-            job.meter.add(info.nbytes or 0)
+        for name, array in read_each(tensors, infos):
+            yield name, array
+            del array  # Before the next one is read.
+            job.meter.add(infos[name].nbytes or 0)
 
     partitions = {name: info for name, info in infos.items() if info.slices and has_slices}
     write_checkpoint(prefix, one_by_one(), version, None, partitions, strict=job.strict)

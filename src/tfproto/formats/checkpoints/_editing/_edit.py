@@ -14,7 +14,7 @@ from tfproto.formats._arrays._coercion import about, as_array
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._finding._layout import VARIABLES, graph_file
-from tfproto.formats._protocol._tensor_sets import OBJECT_GRAPH, TensorSet, value_shape
+from tfproto.formats._protocol._tensor_sets import OBJECT_GRAPH, TensorSet, read_each, value_shape
 from tfproto.formats.checkpoints._checkpoint import Checkpoint
 from tfproto.formats.checkpoints._editing import _save
 from tfproto.formats.checkpoints._editing._graph_names import Patterns
@@ -36,7 +36,7 @@ def edit(
     """Copy a checkpoint with tensors changed, renamed or dropped, keeping its object graph in step.
 
     Optimizers' slots follow their variables. All names refer to the source, so two can be swapped.
-    One tensor is held at a time, and in version 2 a partitioned one keeps its slices.
+    One large tensor is held at a time, and in version 2 a partitioned one keeps its slices.
 
     >>> from tfproto.formats import checkpoints
     >>> tensors = {"old/w": [1.0], "old/w/Adam": [0.0], "head/w": [2.0]}
@@ -85,11 +85,13 @@ def edit(
         if format != _save.CHECKPOINT:
             return _save.write_file(place, format, edited)
 
+        infos = {name: edited.info(name) for name in edited}
+
         def tensors() -> Iterator[tuple[str, Array]]:
-            yield from edited.items()
+            yield from read_each(edited, infos)
             opened.close()  # Windows cannot replace a file that is open.
 
-        partitions = {name: edited.info(name) for name in edited if edited.info(name).slices}
+        partitions = {name: info for name, info in infos.items() if info.slices}
         version = checkpoint.version if version is None else version
         return _save.write_checkpoint(place, tensors(), version, max_shard_size, partitions, strict=strict)
 
@@ -172,3 +174,8 @@ class _Edited(TensorSet):
     def __getitem__(self, name: str) -> Array:
         key = self._old_keys[name]
         return self._new_values[key]() if key in self._new_values else self._source[key]
+
+    def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
+        keys = {name: self._old_keys[name] for name in self._names_to_load(names)}
+        unchanged = self._source.load(key for key in keys.values() if key not in self._new_values)
+        return {name: unchanged[key] if key in unchanged else self[name] for name, key in keys.items()}

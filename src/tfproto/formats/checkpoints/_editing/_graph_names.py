@@ -37,10 +37,13 @@ class Patterns:
         }
 
     def matching(self, *names: str) -> set[str]:
-        found = {name for name in names if name in self.given}
-        found.update(pattern for pattern, glob in self._globs.items() if any(map(glob.match, names)))
-        self.used |= found
-        return found
+        """Return the patterns that match any of the names, and count them as used."""
+        matching = self.given.keys() & names
+        for pattern, glob in self._globs.items():
+            if any(map(glob.match, names)):
+                matching.add(pattern)
+        self.used |= matching
+        return matching
 
 
 class Reference(NamedTuple):

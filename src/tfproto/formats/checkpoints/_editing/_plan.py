@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from tfproto.errors import UsageError
@@ -98,6 +99,7 @@ def _edit_plain_keys(
     """Return the old and the new name of each tensor that is kept, among keys that no object graph names."""
     checkpoint, roles = names.checkpoint, names.roles
 
+    @functools.cache
     def with_scopes(key: str) -> list[str]:
         # The name of another tensor means only that tensor, so it is no scope.
         return [key, *(scope for scope in scopes_of(key) if scope not in checkpoint)]

@@ -67,7 +67,7 @@ def _partial_slots(tensors: object) -> Partitions:
     """Return the tensors of which a checkpoint has only one slice. They cannot be written whole, as others are."""
     if not isinstance(tensors, Checkpoint):
         return {}
-    return {name: tensors.info(name) for name in tensors if is_partial(tensors.info(name))}
+    return {info.name: info for info in map(tensors.info, tensors) if is_partial(info)}
 
 
 def format_for(target: Location, version: int | None, max_shard_size: int | None) -> str:

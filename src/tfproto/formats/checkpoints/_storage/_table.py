@@ -158,10 +158,15 @@ class _Block:
         return len(self._data) + 4 * len(self._restarts) + 4
 
     def add(self, key: bytes, value: bytes) -> None:
-        shared = _shared_length(self.last_key, key) if self.count % self._interval else 0
-        if self.count and not self.count % self._interval:
-            self._restarts.append(len(self._data))
-        self._data += b"".join(map(_varint.encode, (shared, len(key) - shared, len(value)))) + key[shared:]
+        if self.count % self._interval:
+            shared = _shared_length(self.last_key, key)
+        else:  # A restart point has its whole key.
+            shared = 0
+            if self.count:
+                self._restarts.append(len(self._data))
+        sizes = shared, len(key) - shared, len(value)
+        self._data += bytes(sizes) if max(sizes) < 0x80 else b"".join(map(_varint.encode, sizes))
+        self._data += key[shared:]
         self._data += value
         self.count += 1
         self.last_key = key

@@ -160,37 +160,41 @@ class Bundle:
 
         A tensor that fails any check is left out. The caller then reads it alone, which says what is wrong.
         """
-        small: list[_Small] = []
-        shard_count = self.header.num_shards
-        for name in names:
-            described = self.describe(name) if name in self.names else None
-            if described is None:
-                continue
-            dtype, shape, size = described
-            if not size or size > SMALL_SIZE:
-                continue
-            proto = BundleEntryProto.FromString(self.names[name])  # `describe` found it well formed.
-            shard, offset = proto.shard_id, proto.offset
-            if proto.size == size and 0 <= shard < shard_count:
-                small.append((shard, offset, offset + size, name, proto.crc32c, dtype, shape))
-
+        small = [place for place in map(self._place_if_small, names) if place is not None]
         arrays: dict[str, Array] = {}
         requests_at_once = _REQUESTS_AT_ONCE if self._prefix.is_remote else 1
         for group in ahead(self._read_neighbours, _neighbours(small), requests_at_once):
             arrays |= group
         return arrays
 
+    def read_if_small(self, name: str) -> Array | None:
+        """Do what `read_small` does, for one tensor."""
+        place = self._place_if_small(name)
+        return None if place is None else self._read_neighbours([place]).get(name)
+
+    def _place_if_small(self, name: str) -> _Small | None:
+        described = self.describe(name) if name in self.names else None
+        if described is None:
+            return None
+        dtype, shape, size = described
+        if not size or size > SMALL_SIZE:
+            return None
+        proto = BundleEntryProto.FromString(self.names[name])  # `describe` found it well formed.
+        shard, offset = proto.shard_id, proto.offset
+        if proto.size != size or not 0 <= shard < self.header.num_shards:
+            return None
+        return shard, offset, offset + size, name, proto.crc32c, dtype, shape
+
     def _read_neighbours(self, tensors: list[_Small]) -> dict[str, Array]:
-        shard, start, end = tensors[0][0], tensors[0][1], max(tensor[2] for tensor in tensors)
-        file = self._shard(shard)
+        shard, start, end = tensors[0][0], tensors[0][1], tensors[-1][2]
         try:
-            data = file.read(start, end - start)
+            data = self._shard(shard).read(start, end - start)
         except TruncatedError:
             return {}
         arrays = {}
         for _, first, last, name, checksum, dtype, shape in tensors:
             stored = data[first - start : last - start]
-            if mask(crc(stored)) == checksum:
+            if last <= end and mask(crc(stored)) == checksum:
                 arrays[name] = self._settled(np.ndarray(shape, dtype.numpy, stored).copy(), dtype)
         return arrays
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,6 +15,7 @@ from tfproto.errors import UnsupportedError
 from tfproto.formats._arrays import _dtypes, _raw, _shapes
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions
+from tfproto.formats._arrays._shapes import Shape
 from tfproto.formats._protocol._tensor_sets import is_partial
 from tfproto.formats._recordio._crc import crc, mask
 from tfproto.formats._saving import _commit
@@ -52,14 +54,20 @@ def write(
                     shards[-1].file.close()
                     shards.append(save.draft(prefix, like=old[min(len(shards), len(old) - 1)]))
                     offset = 0
-            entry = BundleEntryProto(dtype=dtype.number, shape=_shapes.to_proto(array.shape), offset=offset)
-            entry.size, entry.crc32c = _write_parts(shards[-1], parts)
-            entry.shard_id, offset = len(shards) - 1, offset + entry.size
-            entries[key] = entry.SerializeToString()
+            size, checksum = _write_parts(shards[-1], parts)
+            place = BundleEntryProto(shard_id=len(shards) - 1, offset=offset, size=size, crc32c=checksum)
+            entries[key] = _entry_start(dtype.number, array.shape) + place.SerializeToString()
+            offset += size
             del array, parts  # Before the caller's iterator makes the next one.
         shards[-1].file.close()
         with save.committing():
             _commit_shards(prefix, shards, sorted(entries.items()), save)
+
+
+@functools.lru_cache(1 << 14)
+def _entry_start(dtype: int, shape: Shape) -> bytes:
+    """Serialize an entry's first two fields, which many tensors share. Its other fields may simply follow."""
+    return BundleEntryProto(dtype=dtype, shape=_shapes.to_proto(shape)).SerializeToString()
 
 
 def _pieces(
@@ -129,6 +137,9 @@ def _payload(name: str, array: Array, dtype: DType, helper: ThreadPoolExecutor) 
         yield from _strings_and_variants.encode_variants(
             from_numpy(item).variant_val[0].SerializeToString() for item in array.flat
         )
+    elif dtype.is_numeric and array.nbytes < _WORTH_A_THREAD:
+        whole = _raw.to_bytes(array)
+        yield whole, crc(whole)
     elif dtype.is_numeric:
         running = 0
         for part in _slices.runs(_slices.whole(array.shape), _RUN // array.itemsize):
