@@ -36,6 +36,7 @@ def without_secrets(text: str) -> str:
     >>> without_secrets("cannot read https://user:key@host/a.pb?signature=key")
     'cannot read https://user@host/a.pb'
     """
+    text = str(text)  # A `Url` would take its storage options along.
     if "://" not in text or not ("?" in text or "@" in text):
         return text
     text = re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1@", text)

@@ -102,7 +102,7 @@ def test_json_lines_and_csv(command):
         ("cat checkpoints/v2_dtypes", 2, "name a tensor"),
         ("cat checkpoints/v2_dtypes flaot32", 2, "did you mean 'float32'"),
         ("cat models/frozen.pbtxt --type OpDef", 1, "another type"),
-        ("check records/examples.tfrecord", 1, "not a SavedModel"),
+        ("check records/examples.tfrecord", 1, "TFRecord data, not a model"),
         ("convert records/examples.tfrecord a.npz", 2, "pass --to with one of: tfrecord, delimited"),
         ("convert models/frozen.pb models/frozen.pbtxt", 2, "--force"),
         ("convert checkpoints/v1_dtypes checkpoints/v2_dtypes/model", 2, "--force"),
@@ -353,17 +353,14 @@ def test_an_empty_marker_among_a_shells_matches_is_passed_over(command):
         assert "message=" not in command.out + command.err
 
 
-def test_a_checkpoint_is_read_once_however_many_of_its_files_are_named(command, monkeypatch):
-    calls, verify = [], files.verify
-    monkeypatch.setattr(files, "verify", lambda path, **how: calls.append(path) or verify(path, **how))
+def test_a_checkpoint_is_read_once_however_many_of_its_files_are_named(command):
     paths = sorted(map(str, Path("checkpoints/v2_sharded").glob("model.*")))
-    Path(paths[0]).write_bytes(b"")
-    verdicts = json.loads(command("verify --json", *paths, status=1))
-    assert len(paths) > 2
-    assert calls == paths[:1]
-    assert [(each["checked"][0]["path"], each["ok"]) for each in verdicts] == [
-        (path, False) for path in paths
-    ]
+    assert command("verify", *paths).count(": ok, 3 files checked") == 3
+    results = files.verify_all(paths)
+    assert next(results).ok
+    for path in paths:
+        Path(path).write_bytes(b"")
+    assert [(result.path, result.ok) for result in results] == [(path, True) for path in paths[1:]]
 
 
 def test_records_of_another_class_beside_examples_are_not_damage(command):

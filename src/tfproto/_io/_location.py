@@ -10,12 +10,14 @@ from tfproto._io import _local
 from tfproto._io._address import Address, AnyPath, UPath, is_path
 from tfproto._io._backend import Storage
 from tfproto._io._prefetch import overlapped
+from tfproto._io._standard_streams import STDIN, STDOUT, StandardStreams
 from tfproto._io._storage import Stat
 from tfproto.errors import require_extra
 
 __all__ = ["AnyPath", "Location", "UPath", "is_path", "with_stats"]
 
 _LOCAL = _local.LocalStorage()
+_STANDARD_STREAMS = StandardStreams()
 
 
 class Location(Address):
@@ -27,7 +29,7 @@ class Location(Address):
     def storage(self) -> Storage:
         """The back end. This is the one place that chooses it."""
         if not self.is_remote:
-            return _LOCAL
+            return _STANDARD_STREAMS if self.text in (STDIN, STDOUT) else _LOCAL
         require_extra("formats", "fsspec")
         from tfproto._io.remote._fsspec import RemoteStorage
 

@@ -1,19 +1,20 @@
-"""The commands. Each parses its arguments, calls the library, and has the result printed."""
+"""The commands. Each parses its arguments, calls the library, and has the result printed.
+
+Each imports the library only when it runs, so that `--help` need not load NumPy and every format.
+"""
 
 import sys
-from contextlib import suppress
-from dataclasses import replace
-from itertools import chain, islice
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
 
 import tfproto
-from tfproto import formats
-from tfproto.cli import _cat, _diff, _failures, _show, _verdicts
+from tfproto.cli import _failures
 from tfproto.cli._failures import FAULT
 from tfproto.cli._options import (
     DEFAULT_MAX_SIZE,
+    TARGETS,
     As,
     Force,
     IgnoreUnknown,
@@ -25,12 +26,9 @@ from tfproto.cli._options import (
     Tags,
     Type,
     Weights,
-    message_class,
 )
 from tfproto.cli._terminal import counted, progress, reader_may_leave, say, say_json, warn
-from tfproto.errors import without_secrets
-from tfproto.formats import events, files, ops
-from tfproto.formats.files import Kind, UsageError
+from tfproto.errors import UsageError, without_secrets
 
 app = typer.Typer(
     help="Open TensorFlow's files without TensorFlow. Exits with 0 if all is well, 1 for a fault, 2 for misuse.",
@@ -44,6 +42,8 @@ app = typer.Typer(
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
+        from tfproto import formats
+
         kernel = "with the compiled kernel" if formats.compiled else "pure Python, no kernel"
         say(f"tfproto {tfproto.__version__} ({kernel})")
         raise typer.Exit
@@ -56,33 +56,6 @@ def _before_any(
     ] = False,
 ) -> None:
     pass
-
-
-def _input(path: str) -> str:
-    return "/dev/stdin" if path == "-" else path
-
-
-def _reading(kind: str | None, type: str | None, ignore_unknown: bool, max_size: int) -> dict[str, Any]:
-    return {
-        "kind": kind,
-        "message": message_class(type),
-        "ignore_unknown": ignore_unknown,
-        "max_size": max_size,
-    }
-
-
-def _identified(paths: list[str], how: dict[str, Any]) -> list[files.Found]:
-    """Among several paths, as a shell's * gives them, markers and notes are passed over. Unknown data is not."""
-    if len(paths) == 1:
-        return [files.identify(_input(paths[0]), **how)]
-    every = files.identify_all(map(_input, paths), **how)
-    known = [found for found in every if found.kind or found.may_be_data]
-    if not known:
-        return every[:1]
-    for found in every:
-        if not (found.kind or found.may_be_data):
-            warn(f"skipped {without_secrets(found.path)} ({found.note})")
-    return known
 
 
 @app.command()
@@ -99,8 +72,11 @@ def show(
     max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
     """Summarise checkpoints, models, records, snapshots and logs, or list a folder."""
+    from tfproto.cli import _inputs, _show
+    from tfproto.formats import files
+
     summaries, status = [], 0
-    for found in _identified(path, _reading(kind, type, ignore_unknown, max_size)):
+    for found in _inputs.identified(path, _inputs.options(kind, type, ignore_unknown, max_size)):
         try:
             with progress("Reading") as bar:
                 summaries.append(files.describe(found, tags=tags, weights=weights, progress=bar))
@@ -147,7 +123,10 @@ def cat(
     max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
     """Print messages, tensors, or a log's scalars."""
-    how, names = _reading(kind, type, ignore_unknown, max_size), name or []
+    from tfproto.cli import _cat, _inputs
+    from tfproto.formats import events, files
+
+    how, names = _inputs.options(kind, type, ignore_unknown, max_size), name or []
     if (csv or out) and (json or names or split or (csv and out)):
         raise UsageError(
             "--csv and --out each go with one log, and not with --json, --split, a tensor's name or each other"
@@ -156,50 +135,20 @@ def cat(
     with reader_may_leave():
         if out:
             written = files.write_media(
-                _log_at(path, how, "--out"), out, limit=limit, force=force, purged=purged, strict=strict
+                _inputs.log_at(path, how, "--out"),
+                out,
+                limit=limit,
+                force=force,
+                purged=purged,
+                strict=strict,
             )
-            warn(f"wrote {counted(len(written), 'file')} to {without_secrets(out)}")
+            warn(f"wrote {counted(len(written), 'file')} to {out}")
         elif csv:
-            logs = _log_at(path, how, "--csv").path
+            logs = _inputs.log_at(path, how, "--csv").path
             _cat.write_csv(events.scalars(logs, purged=purged, strict=strict, max_size=max_size), limit)
         else:
-            _print(printer, path, names, how, tags, limit, split)
+            _inputs.print_contents(printer, path, names, how, tags, limit, split)
         printer.finish()
-
-
-def _log_at(path: str, how: dict[str, Any], flag: str) -> files.Found:
-    found = files.identify(_input(path), **how)
-    if found.kind is Kind.EVENTS:
-        return found
-    with suppress(FileNotFoundError):  # A training folder is taken for its checkpoint, but may have logs too.
-        if found.path not in found.files:
-            return files.identify(found.path, kind=Kind.EVENTS, max_size=found.max_size)
-    raise UsageError(f"{flag} is for event logs, and this holds {found.kind}", path=found.path)
-
-
-def _print(
-    printer: _cat.Printer,
-    path: str,
-    names: list[str],
-    how: dict[str, Any],
-    tags: str | None,
-    limit: int | None,
-    split: str | None,
-) -> None:
-    first = files.identify_all([_input(path)], **how)[0]
-    has_tensors = first.kind is not None and "npz" in files.targets(first.kind)
-    if names and has_tensors and not split:
-        for name in names:
-            printer.tensor(*files.read_tensor(first, name, rows=limit, tags=tags))
-        return
-    try:
-        every = _identified([first.path, *names], how) if names else [first]
-    except FileNotFoundError as error:
-        reason = f"a tensor's name is for checkpoints and models, and there is no file {error.filename}"
-        raise UsageError(reason) from None
-    is_one_message = len(every) == 1 and every[0].kind in (Kind.MODEL, Kind.MESSAGE)
-    items = chain.from_iterable(files.read(found, split=split) for found in every)
-    printer.items(islice(items, limit), not is_one_message)
 
 
 @app.command()
@@ -215,38 +164,20 @@ def verify(
     max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
     """Read every byte and checksum, and list each fault and each file that was skipped."""
-    verdicts, shards, status = [], [], 0
-    done: dict[str, files.Verification] = {}  # Each of a checkpoint's files stands for all of it.
+    from tfproto.cli import _inputs, _verdicts
+    from tfproto.formats import files
 
-    def add(path: str, result: files.Verification) -> None:
-        verdicts.append(_verdicts.of_verification(path, result))
-        if not json:
-            _verdicts.write_verification(verdicts[-1])
-
-    for path in paths:
-        if path in done:
-            add(path, replace(done[path], found=[replace(done[path].found[0], path=path)]))
-            continue
-        with progress("Verifying") as bar:
-            result = files.verify(
-                _input(path), finite=finite, progress=bar, **_reading(kind, type, ignore_unknown, max_size)
-            )
-        # A file that was named, and not one that was met in a folder or pattern.
-        named = next((found for found in result.found if found.files == (_input(path),) or path == "-"), None)
-        if named and not (named.kind or named.faults) and (named.may_be_data or len(paths) == 1):
-            try:
-                files.read(replace(named, path=path, files=(path,)))
-            except files.UnrecognisedError as error:
-                status = _failures.report(error)
-            continue
-        if named and named.kind is Kind.RECORDS:
-            shards.append(named.path)
-        if [found.kind for found in result.found] == [Kind.CHECKPOINT] and path in result.found[0].files:
-            done |= dict.fromkeys(result.checked, result)
-        add(path, result)
-    if len(paths) > 1:
-        for gap in files.missing_shards(shards):
-            add(gap.path or "", files.Verification([gap], [], [], {}, []))
+    how = _inputs.options(kind, type, ignore_unknown, max_size)
+    verdicts, status = [], 0
+    with progress("Verifying") as bar:
+        for result in files.verify_all(map(_inputs.place, paths), finite=finite, progress=bar, **how):
+            with bar.paused() if bar else nullcontext():
+                if result.unrecognised:
+                    status = _failures.report(result.unrecognised)
+                    continue
+                verdicts.append(_verdicts.of_verification(result))
+                if not json:
+                    _verdicts.write_verification(verdicts[-1])
     if json and verdicts:
         say_json(verdicts)
     if any(verdict["faults"] for verdict in verdicts):
@@ -277,9 +208,14 @@ def check(
     max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
     """Tell which TensorFlow releases have a model's ops, and what one runtime would refuse."""
+    from tfproto.cli import _inputs, _verdicts
+    from tfproto.formats import files, ops
+
     op_list: Any = None
     if op_file:
-        listed = files.identify(_input(op_file), **_reading(Kind.MESSAGE, "OpList", ignore_unknown, max_size))
+        listed = files.identify(
+            _inputs.place(op_file), **_inputs.options(files.Kind.MESSAGE, "OpList", ignore_unknown, max_size)
+        )
         op_list = next(files.read(listed))
         if not op_list.op:
             raise UsageError("it lists no ops", path=op_file)
@@ -287,16 +223,19 @@ def check(
         scope = ops.scope(op_list, release=release)
     except ValueError as error:
         raise UsageError("--ops and --tensorflow do not go together" if op_file else str(error)) from None
-    found = files.identify(_input(model), **_reading(Kind.MODEL, None, ignore_unknown, max_size))
+    found = files.identify(
+        _inputs.place(model), **_inputs.options(files.Kind.MODEL, None, ignore_unknown, max_size)
+    )
     graphs = [
         (each.tags, ops.check(each, op_list, release=release), ops.compatibility(each))
         for each in files.graphs(found, tags=tags)
     ]
+    name = without_secrets(model)
     if json:
-        say_json(_verdicts.of_check(without_secrets(model), graphs, scope))
+        say_json(_verdicts.of_check(name, graphs, scope))
     else:
         runtime = without_secrets(op_file or f"TensorFlow {release or ops.releases()[-1]}")
-        _verdicts.write_check(without_secrets(model), graphs, scope, runtime)
+        _verdicts.write_check(name, graphs, scope, runtime)
     if any(problems for _, problems, _ in graphs):
         raise typer.Exit(FAULT)
 
@@ -314,8 +253,11 @@ def diff(
     max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
     """List the tensors that differ between two checkpoints or models, or the fields between two messages."""
+    from tfproto.cli import _diff, _inputs
+    from tfproto.formats import files
+
     found = [
-        files.identify(_input(path), **_reading(kind, type, ignore_unknown, max_size))
+        files.identify(_inputs.place(path), **_inputs.options(kind, type, ignore_unknown, max_size))
         for path in (first, second)
     ]
     comparison = files.diff(found[0], found[1], weights=weights, tags=tags, only_fields=bool(type))
@@ -334,7 +276,7 @@ def convert(
         str | None,
         typer.Option(
             metavar="FORMAT",
-            help=f"One of {', '.join(files.targets())}. By default the destination's name tells.",
+            help=f"One of {', '.join(TARGETS)}. By default the destination's name tells.",
         ),
     ] = None,
     type: Type = None,
@@ -369,14 +311,17 @@ def convert(
     max_size: MaxSize = DEFAULT_MAX_SIZE,
 ) -> None:
     """Convert messages, records or tensors to another format."""
+    from tfproto.cli import _inputs, _verdicts
+    from tfproto.formats import files
+
     if destination == "-" and sys.stdout.isatty() and to not in ("text", "json"):
         raise UsageError(
             "binary data is not written to a terminal; redirect it, or pass --to text or --to json"
         )
     with progress("Converting") as bar:
         written = files.convert(
-            _input(source),
-            "/dev/stdout" if destination == "-" else destination,
+            _inputs.place(source),
+            files.STDOUT if destination == "-" else destination,
             to=to,
             compression=compression,
             flat=flat,
@@ -390,7 +335,7 @@ def convert(
             strict=strict,
             tags=tags,
             progress=bar,
-            **_reading(kind, type, ignore_unknown, max_size),
+            **_inputs.options(kind, type, ignore_unknown, max_size),
         )
     _verdicts.write_conversion(written)
 

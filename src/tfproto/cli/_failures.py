@@ -8,15 +8,14 @@ import traceback
 
 import tfproto
 from tfproto.cli._terminal import printable, warn
-from tfproto.errors import Remedy, without_secrets
-from tfproto.formats import files
+from tfproto.errors import Remedy, UsageError, without_secrets
 
 FAULT = 1
 USAGE = 2
 BUG = 70  # EX_SOFTWARE
 
 _MISUSE = (
-    files.UsageError,
+    UsageError,
     tfproto.UnsupportedError,  # The file is sound, as it is when `convert` refuses to lose a part of it.
     FileNotFoundError,
     FileExistsError,
@@ -58,7 +57,7 @@ def sentence(error: BaseException) -> str:
     if isinstance(error, tfproto.Error):
         return error.sentence(_as_flag)
     is_about_file = isinstance(error, OSError) and error.filename
-    return without_secrets(f"{error.strerror}: {error.filename}" if is_about_file else str(error))  # type: ignore[attr-defined]
+    return f"{error.strerror}: {error.filename}" if is_about_file else str(error)  # type: ignore[attr-defined]
 
 
 def report(error: Exception) -> int:

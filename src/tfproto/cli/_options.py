@@ -9,12 +9,29 @@ from typing import Annotated
 import typer
 from google.protobuf.message import Message
 
-from tfproto.formats.files import Kind, UsageError
+from tfproto.errors import UsageError
 
 _PREFIXES = "kmgt"
 _SIZE = re.compile(rf"(\d+(?:\.\d+)?) ?(?:([{_PREFIXES}])(i?))?b?", re.IGNORECASE)
 
 DEFAULT_MAX_SIZE = 2**31 - 1
+
+# The help lists these without importing the formats. A test holds them equal to `files.Kind` and `files.targets()`.
+KINDS = (
+    "model",
+    "checkpoint",
+    "snapshot",
+    "tfds",
+    "events",
+    "records",
+    "safetensors",
+    "npz",
+    "parquet",
+    "message",
+    "delimited",
+    "folder",
+)
+TARGETS = ("binary", "text", "json", "v2", "v1", "safetensors", "npz", "tfrecord", "delimited", "parquet")
 
 
 def _parse_size(size: object) -> int:
@@ -52,7 +69,7 @@ Type = Annotated[
     ),
 ]
 As = Annotated[
-    Kind | None, typer.Option("--as", metavar="KIND", help=f"What the path holds: {', '.join(Kind)}.")
+    str | None, typer.Option("--as", metavar="KIND", help=f"What the path holds: {', '.join(KINDS)}.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Tags = Annotated[str | None, typer.Option(metavar="A,B", help="One tag set of a SavedModel.")]

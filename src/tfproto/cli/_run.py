@@ -9,8 +9,7 @@ from collections.abc import Callable
 from tfproto.cli import _failures
 from tfproto.cli._commands import app
 from tfproto.cli._terminal import reader_may_leave, warn
-from tfproto.errors import without_secrets
-from tfproto.formats import files
+from tfproto.errors import LossWarning
 
 
 def run(arguments: list[str] | None = None) -> int:
@@ -32,7 +31,7 @@ def run(arguments: list[str] | None = None) -> int:
     status = 0
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", files.LossWarning)  # The result lists them.
+            warnings.simplefilter("ignore", LossWarning)  # The result lists them.
             warnings.showwarning = _warn_once()
             app(arguments, prog_name="tfproto")
     except SystemExit as exit:
@@ -48,6 +47,6 @@ def _warn_once() -> Callable[..., None]:
     say_once = functools.cache(warn)
 
     def show_warning(message: Warning, *place: object) -> None:
-        say_once(f"warning: {without_secrets(str(message))}")
+        say_once(f"warning: {message}")
 
     return show_warning

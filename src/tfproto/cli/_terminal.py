@@ -15,6 +15,8 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from tfproto.errors import without_secrets
+
 # Control codes, line breaks, the marks that reverse the direction of text, and bytes that are not UTF-8.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -60,7 +62,8 @@ def heading(subject: str, *facts: str | None) -> None:
 
 
 def warn(text: str) -> None:
-    print(f"tfproto: {printable(text)}", file=sys.stderr)
+    """Tell the user on stderr. The text may be another library's, so any URL in it loses its secrets here."""
+    print(f"tfproto: {printable(without_secrets(text))}", file=sys.stderr)
 
 
 def say_json(value: Any) -> None:
@@ -126,22 +129,41 @@ def spelled(shape: Sequence[int | None] | None) -> str:
     return "[...]" if shape is None else str(list(shape)).replace(" ", "").replace("None", "?")
 
 
+class Bar:
+    """A progress bar on stderr. Calling it with the bytes done and their total moves it."""
+
+    def __init__(self, label: str) -> None:
+        from rich import progress as bars
+        from rich.console import Console
+
+        columns = (
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.DownloadColumn(),
+            bars.TimeRemainingColumn(),
+        )
+        self.display = bars.Progress(
+            label, *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+        )
+        self._task = self.display.add_task(label, total=None)
+
+    def __call__(self, done: int, total: int) -> None:
+        self.display.update(self._task, completed=done, total=total or None)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Take the bar off the screen while something else is printed."""
+        self.display.stop()
+        yield
+        self.display.start()
+
+
 @contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int], None] | None]:
-    """Give a function that moves a bar on stderr, or None if that is not a terminal."""
+def progress(label: str) -> Iterator[Bar | None]:
+    """Give a progress bar, or None if stderr is not a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = (
-        label,
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.DownloadColumn(),
-        bars.TimeRemainingColumn(),
-    )
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total or None)
+    bar = Bar(label)
+    with bar.display:
+        yield bar

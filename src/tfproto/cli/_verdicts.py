@@ -7,7 +7,7 @@ from typing import Any
 
 from tfproto.cli._failures import sentence
 from tfproto.cli._terminal import counted, say, say_wrapped, warn
-from tfproto.errors import without_secrets
+from tfproto.errors import Error
 from tfproto.formats import files, ops
 
 Verdict = dict[str, Any]
@@ -15,37 +15,30 @@ Checked = tuple[list[str], list[ops.Problem], ops.Compatibility]
 """One graph's tags, its problems in the chosen runtime, and the releases that have its ops."""
 
 
-def of_verification(path: str, result: files.Verification) -> Verdict:
-    faults = [
-        {"error": type(fault).__name__, "message": sentence(fault)}
-        | {"path": getattr(fault, "path", None) or getattr(fault, "filename", None)}
-        | {name: getattr(fault, name, None) for name in ("index", "offset")}
-        for fault in result.faults
-    ]
-    for fault in faults:
-        fault["path"] = fault["path"] and without_secrets(fault["path"])
-    read = [
-        found
-        for found in result.found
-        if found.kind and not result.reasons.keys() >= {*found.files, found.path}
-    ]
+def of_verification(result: files.Verification) -> Verdict:
+    skipped = result.reasons.keys()
+    read = [found for found in result.found if found.kind and not skipped >= {*found.files, found.path}]
     return {
-        "path": without_secrets(path),
+        "path": "-" if result.path == files.STDIN else result.path,
         "checked": [{"path": _place(found), "kind": str(found.kind)} for found in read],
         "ok": result.ok,
-        "faults": faults,
+        "faults": list(map(_of_fault, result.faults)),
         "files": len(result.checked),
-        "skipped": [{"path": without_secrets(file), "reason": why} for file, why in result.reasons.items()],
+        "skipped": [{"path": file, "reason": reason} for file, reason in result.reasons.items()],
     }
+
+
+def _of_fault(fault: Error | OSError) -> Verdict:
+    facts = {"error": type(fault).__name__, "message": sentence(fault)}
+    if isinstance(fault, Error):
+        return facts | {"path": fault.path, "index": fault.index, "offset": fault.offset}
+    return facts | {"path": fault.filename, "index": None, "offset": None}
 
 
 def _place(found: files.Found) -> str:
     """A SavedModel or snapshot is listed by the file that makes its folder one."""
     marks = ("saved_model.pb", "saved_model.pbtxt", "snapshot.metadata")
-    return next(
-        (file for file in map(without_secrets, found.files) if file.endswith(marks)),
-        without_secrets(found.path),
-    )
+    return next((file for file in found.files if file.endswith(marks)), found.path)
 
 
 def write_verification(verdict: Verdict) -> None:
@@ -105,4 +98,4 @@ def write_conversion(written: files.Conversion) -> None:
     format = f"{written.format.upper()} checkpoint" if written.format in ("v1", "v2") else written.format
     compression = f", {written.compression.lower()}" if written.compression else ""
     count = counted(written.count, written.unit)
-    warn(f"wrote {count} to {without_secrets(written.path)} ({format}{compression})")
+    warn(f"wrote {count} to {written.path} ({format}{compression})")

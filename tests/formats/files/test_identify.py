@@ -215,7 +215,7 @@ def test_a_serving_folder_is_listed_as_its_versions(take):
 
 
 def test_records_may_be_named_like_a_checkpoints_data():
-    records.write("train.data-00000-of-00001", [EXAMPLE])
+    examples.write("train.data", {"x": [1]}, shards=1)
     checkpoints.save("model", {"records": handmade.record(b"x")})
     assert listed() == {"model": "checkpoint", "train.data-00000-of-00001": "records"}
 

@@ -1,5 +1,8 @@
+import gzip
 import os
+import pickle
 import random
+import re
 import tracemalloc
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +13,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 import safetensors.numpy
+from upath import UPath
 
 import tfproto
 from tests import corpus
@@ -186,3 +190,47 @@ def test_damage_to_any_byte_of_a_zlib_file_is_found_beside_a_sound_one():
     for place in range(len(data)):
         Path("a").write_bytes(data[:place] + bytes([data[place] ^ 0x55]) + data[place + 1 :])
         assert files.verify(".").faults and not files.verify("a").ok, place
+
+
+@pytest.mark.parametrize(
+    ("spoil", "most"),
+    [
+        (lambda data: f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\n".encode(), 1),
+        (lambda data: data[:256], 1),
+        (lambda data: bytes(len(data)), 10),
+    ],
+    ids=["pointer", "cut", "zeros"],
+)
+def test_one_fault_of_a_data_file_is_not_repeated_for_each_tensor(spoil, most):
+    checkpoints.save("run/model", {f"layer_{n}": [1.0] * 32 for n in range(200)})
+    data = Path("run/model.data-00000-of-00001")
+    data.write_bytes(spoil(data.read_bytes()))
+    faults = files.verify("run").faults
+    assert len(faults) == most
+    assert re.search(r"the same goes for 1\d\d more tensors", faults[-1].reason)
+
+
+@pytest.mark.parametrize("name", ["frozen.pb", "graph", "frozen.pb.gz"])
+@pytest.mark.parametrize("node", [0, 40])
+@pytest.mark.parametrize("is_wrapped", [False, True], ids=["GraphDef", "MetaGraphDef"])
+def test_a_graph_that_is_damaged_inside_one_node_is_a_fault(name, node, is_wrapped):
+    nodes = [{"name": f"input_{n}_", "op": "Placeholder", "attr": {"dtype": {"type": 1}}} for n in range(50)]
+    graph = tfproto.GraphDef(node=nodes)
+    data = (tfproto.MetaGraphDef(graph_def=graph) if is_wrapped else graph).SerializeToString()
+    data = data.replace(b"input_%d_" % node, b"inp\xf5t_%d_" % node)
+    records.write("export/sound.tfrecord", [b"x"])
+    Path("export", name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+    assert [fault.path for fault in files.verify("export").faults] == [f"export/{name}"]
+
+
+def test_pickled_results_and_errors_hold_no_keys(tmp_path):
+    folder = UPath(f"memory://{tmp_path.name}", secret="DUMMY-SECRET")
+    checkpoints.save(folder / "run/model", {"w": [1.0]})
+    records.write(folder / "run/a-00000-of-00002", [b"x"])
+    with pytest.raises(FileNotFoundError) as missing:
+        records.read(folder / "absent")
+    found = files.identify(folder / "run")
+    results = [found, files.describe(found), files.verify(folder), files.convert(found, folder / "w.npz")]
+    assert not [each for each in (*results, missing.value) if b"DUMMY-SECRET" in pickle.dumps(each)]
+    assert found.path.options == {"secret": "DUMMY-SECRET"}
+    assert b"DUMMY-SECRET" in pickle.dumps(records.split(folder / "run/a-00000-of-00002"))

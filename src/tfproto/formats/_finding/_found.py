@@ -10,12 +10,14 @@ from google.protobuf.message import Message
 
 from tfproto._io._location import Location
 from tfproto._wire import MAX_SIZE
-from tfproto.errors import Error, Remedy, UsageError
+from tfproto.errors import Error, Remedy, UsageError, without_secrets
 
 
 @dataclass(frozen=True)
 class Found:
     """One thing that a path holds: a file, or several that belong together.
+
+    It can stand for its path in other calls. A pickle of it leaves out the keys to its storage.
 
     Attributes:
         path: The path that was given. From `walk`, it is a file, a model's or snapshot's folder,
@@ -46,7 +48,18 @@ class Found:
     _listed: tuple[Location, ...] = field(default=(), repr=False, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_listed": ()}
+        return vars(without_keys(self))
+
+
+def without_keys(found: Found) -> Found:
+    """Return a result whose paths have no storage options, password or signature, to be kept or shown."""
+    return replace(
+        found,
+        path=without_secrets(found.path),
+        files=tuple(map(without_secrets, found.files)),
+        contents=tuple(map(without_keys, found.contents)),
+        _listed=(),
+    )
 
 
 def places(*found: Found) -> list[Location]:

@@ -112,7 +112,7 @@ class File:
     def tail(self) -> bytes:
         if len(self.head) < HEAD_SIZE:
             return self.head[-_TAIL_SIZE:]
-        self.listing.work_ahead(_TAIL)
+        self.listing.prefetch(_TAIL)
         return vars(self).get("tail") or self.read(-_TAIL_SIZE)
 
     @property
@@ -193,7 +193,7 @@ class Listing:
         self.kinds: dict[str | None, set[str]] = {}
         self._matches = None if matches is None else [File(place, self) for place in matches]
         self._groups: dict[object, dict[str, list[File]]] = {}
-        self._worked_ahead: set[object] = set()
+        self._prefetched: set[object] = set()
         self._gaps: dict[str, tuple[TruncatedError, ...]] = {}
 
     @fetched_once
@@ -248,7 +248,7 @@ class Listing:
                 self._gaps[pattern] = (TruncatedError(_shard_names.gap(names), path=self.folder / pattern),)
         return self._gaps[pattern]
 
-    def work_ahead(self, work_out: Callable[[File], object]) -> None:
+    def prefetch(self, work_out: Callable[[File], object]) -> None:
         """On a server, have the files named as records keep some evidence all at once. A shard speaks for its set."""
 
         def fetch(file: File) -> None:
@@ -256,15 +256,15 @@ class Listing:
                 (file.place,) = with_stats([file.place])
                 work_out(file)
 
-        if self.folder.is_remote and work_out not in self._worked_ahead:
-            self._worked_ahead.add(work_out)
+        if self.folder.is_remote and work_out not in self._prefetched:
+            self._prefetched.add(work_out)
             named = [file for file in self.wanted if _shard_names.has_record_name(file.name)]
             files = [file for file in named if file is file.shards[0]]
             deque(_prefetch.overlapped(fetch, files, lambda file: file.place, FIRST_READ), 0)
 
     def claims(self, *rounds: Sequence[Locate]) -> Iterator[Found]:
         """In each round, offer each file that is still unclaimed to one function after another."""
-        self.work_ahead(_HEAD)
+        self.prefetch(_HEAD)
         for functions in rounds:
             for file in self.wanted:
                 offers = () if file.is_claimed else (locate(file) for locate in functions)
@@ -303,7 +303,7 @@ def spooled(pipe: Location) -> Location:
     """Return a copy of a pipe, which can itself be read only once. The copy lasts as long as the process."""
     folder = tempfile.TemporaryDirectory()
     atexit.register(folder.cleanup)
-    path = Location(folder.name) / pipe.name
+    path = Location(folder.name) / pipe.name.strip("<>")  # Windows allows no file to be named <stdin>.
     with _files.open_read(pipe) as source, _files.open_write(path) as copy:
         shutil.copyfileobj(source, copy)
     return path

@@ -3,22 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from tfproto import _wire
 from tfproto._io._location import Location
-from tfproto.formats._finding import _listing, _recognition
+from tfproto._wire import MAX_SIZE
+from tfproto.errors import DecodeError
+from tfproto.formats._finding import _listing, _other_kinds, _recognition
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._walk import Walk
+from tfproto.pb.tensorflow import Example
 
 
 def logs_at(path: Location) -> list[Location]:
-    """Return the logs at any depth under a path. A path that names one file gives that file, whatever it holds."""
+    """Return the logs at any depth under a path. A path that names one file gives that file."""
     walk = Walk(path)
-    if not walk.matches:
-        raise path.not_found()
-    logs = [file for file in files_under(walk) if walk.is_file or is_log(file)]
-    if not logs:
-        raise path.not_found("No event log (such as events.out.tfevents.*) under")
+    with _other_kinds.explained(path, _other_kinds.EVENTS):
+        if not walk.matches:
+            raise path.not_found()
+        if walk.is_file:
+            if _holds_examples(walk.path):
+                raise DecodeError("its records are Examples, and not Events", path=path)
+            return walk.matches
+        logs = list(filter(is_log, files_under(walk)))
+        if not logs:
+            raise path.not_found("No event log (such as events.out.tfevents.*) under")
     return logs
+
+
+def _holds_examples(place: Location) -> bool:
+    """Examples parse as Events that have nothing in them, so they would read as an empty log."""
+    if _recognition.has_log_name(place.name) or not place.is_file():
+        return False
+    for record in _recognition.sample(_listing.named_file(place), 1, MAX_SIZE):
+        with suppress(DecodeError):
+            return _wire.parse(Example, record).HasField("features")
+    return False
 
 
 def files_under(walk: Walk) -> list[Location]:

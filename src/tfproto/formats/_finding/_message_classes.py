@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 import tfproto
+from tfproto import _wire
 from tfproto._facade import _message_files
 from tfproto._facade._message_files import Format
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto._wire import MAX_SIZE, _text, _unknown
+from tfproto._wire import MAX_SIZE, _text, _unknown, _varint
 from tfproto.errors import DecodeError, LimitError
 from tfproto.formats._finding import _listing, _recognition
 from tfproto.formats._finding._listing import File
-from tfproto.pb.tensorflow import FingerprintDef, GraphDef, MetaGraphDef, OpList, SavedModel
+from tfproto.pb.tensorflow import FingerprintDef, GraphDef, MetaGraphDef, NodeDef, OpList, SavedModel
 
 MODELS: tuple[type[Message], ...] = (SavedModel, MetaGraphDef, GraphDef)
 PROFILE = "tensorflow.profiler.XSpace"
@@ -29,6 +31,7 @@ _LONG_HEAD = 1 << 16
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 _OP_NAME = re.compile(r"[\w>./-]+")
 _SAMPLE = 20
+_VARINT, _LENGTH_DELIMITED = 0, 2
 
 
 def contents_of(path: Location, max_size: int) -> bytes:
@@ -100,6 +103,43 @@ def is_broken_model(file: File, is_named_so: bool) -> bool:
             return not sum(1 for _ in tfproto.read_delimited(file.place, Empty, max_size=file.given.max_size))
         return True
     return False
+
+
+def has_graph_nodes(file: File) -> bool:
+    """Tell whether a binary file starts with a graph's nodes, though as a whole it does not parse as a model."""
+    if not head_of(file).startswith(_FIRST_TAGS) or _listing.is_text(head_of(file)):
+        return False
+    data = head_of(file) if file.head.startswith(b"\x1f\x8b") else file.read(_LONG_HEAD)
+    for _ in MODELS:  # A SavedModel has its MetaGraphDef in field 2, and that has its GraphDef there too.
+        nodes = list(islice(_fields_numbered(1, data), _SAMPLE))
+        sound = [node for node in map(_as_node, nodes) if node]
+        if 2 * len(sound) >= len(nodes) and any(node.attr for node in sound):
+            return True
+        data = next(_fields_numbered(2, data), b"")
+    return False
+
+
+def _fields_numbered(number: int, data: bytes) -> Iterator[bytes]:
+    """Yield the contents of a message's fields of one number, up to any damage. The last may be cut short."""
+    position = 0
+    with suppress(DecodeError):
+        while position < len(data):
+            tag, position = _varint.decode(data, position)
+            value, position = _varint.decode(data, position)
+            if tag & 7 == _LENGTH_DELIMITED:
+                if tag >> 3 == number:
+                    yield data[position : position + value]
+                position += value
+            elif tag & 7 != _VARINT:
+                return
+
+
+def _as_node(data: bytes) -> NodeDef | None:
+    with suppress(DecodeError):
+        node = _wire.parse(NodeDef, data)
+        if node.name and _OP_NAME.fullmatch(node.op) and not _unknown.of(node):
+            return node
+    return None
 
 
 def load_any(

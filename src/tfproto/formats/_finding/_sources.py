@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from tfproto._io import _streams
 from tfproto._io._location import AnyPath, Location, is_path, with_stats
 from tfproto.errors import UsageError
-from tfproto.formats._finding import _datasets, _listing, _shards
+from tfproto.formats._finding import _datasets, _listing, _other_kinds, _shards
 from tfproto.formats._finding._found import Found
 from tfproto.formats._finding._recognition import EVENTS, RECORDS
 from tfproto.formats._finding._shards import Part, Shard
@@ -47,7 +47,9 @@ def _at(path: Location) -> list[Shard]:
     walk = Walk(path)
     if walk.is_file:
         return [Shard(_listing.with_growth(walk.path))]
-    return _of(_datasets.records_at(walk))
+    with _other_kinds.explained(path, *_other_kinds.OF_RECORDS):
+        dataset = _datasets.records_at(walk)
+    return _of(dataset)
 
 
 def _of(found: Found) -> list[Shard]:

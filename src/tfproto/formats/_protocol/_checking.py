@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tfproto._io._location import Location
-from tfproto.errors import Error, UnsupportedError, UsageError
+from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError, UsageError
 from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._protocol._progress import Meter
 from tfproto.formats._protocol._tensor_sets import TensorSet
+
+_MOST_CHECKSUMS = 10
 
 
 class Checking:
@@ -34,6 +38,12 @@ class Checking:
         # A traceback would keep its frames' buffers alive.
         self.faults.setdefault(str(error), error.with_traceback(None))
 
+    def merge(self, other: Checking) -> None:
+        """Take in what was found on another thread."""
+        self.files |= other.files
+        self.skipped |= other.skipped
+        self.faults |= other.faults
+
     @contextmanager
     def caught(self, path: str, files: Iterable[str] = ()) -> Iterator[None]:
         """Go on after a fault at a path. If what is there is sound but unsupported, its files are skipped."""
@@ -53,11 +63,28 @@ class Checking:
             self.fault(fault)
 
     def read_tensors(self, tensors: TensorSet, path: str) -> None:
+        """Read every tensor. One cause that spoils many, as a cut file does, is reported once with their count."""
+        alike: dict[object, list[DecodeError]] = defaultdict(list)
         for name in tensors:
             with self.caught(path):
-                found = NonFinite()
-                for run in tensors.scan(name):
-                    self.meter.add(run.nbytes)
-                    if self.finite:
-                        found.add(f"tensor {name!r}", run, path)
-                self.report(found)
+                try:
+                    self._read_tensor(tensors, name, path)
+                except DecodeError as error:
+                    cause = re.sub(r"[0-9,]+", "", error.reason.replace(repr(name), ""))
+                    alike[type(error), error.at(path).path, cause].append(error.with_traceback(None))
+
+        for errors in alike.values():
+            # A few changed bytes in different tensors are different faults.
+            listed = errors[: _MOST_CHECKSUMS if isinstance(errors[0], ChecksumError) else 1]
+            if more := len(errors) - len(listed):
+                listed[-1].reason += f"; the same goes for {more:,} more tensor{'s' if more > 1 else ''}"
+            for error_to_list in listed:
+                self.fault(error_to_list)
+
+    def _read_tensor(self, tensors: TensorSet, name: str, path: str) -> None:
+        non_finite = NonFinite()
+        for run in tensors.scan(name):
+            self.meter.add(run.nbytes)
+            if self.finite:
+                non_finite.add(f"tensor {name!r}", run, path)
+        self.report(non_finite)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 from google.protobuf.message import Message
 
 from tfproto._io._location import Location
+from tfproto._io._standard_streams import STDOUT
 from tfproto.errors import Remedy, UnsupportedError, UsageError
 from tfproto.formats._finding import _datasets
 from tfproto.formats._finding._found import Found, places
@@ -208,7 +209,9 @@ class ShardedFormat(Format):
 
 def is_descriptor(target: Location) -> bool:
     """Tell whether a path stands for a stream that the process already has open, such as its standard output."""
-    return bool(re.fullmatch(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+", target.text))
+    return target.text == STDOUT or bool(
+        re.fullmatch(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+", target.text)
+    )
 
 
 def folders_between(found: Found, contents: Contents) -> list[str]:

@@ -12,6 +12,7 @@ from tfproto._io._location import Location
 from tfproto._io._storage import FIRST_READ
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import DecodeError, TruncatedError
+from tfproto.formats._finding import _other_kinds
 from tfproto.formats._finding._shards import Part as Part
 from tfproto.formats._finding._shards import Shard
 from tfproto.formats._finding._sources import Sources as Sources
@@ -74,7 +75,9 @@ def _prefetched(source: Any) -> Any:
 def _scan_all(sources: list[Any], *arguments: Any) -> Generator[Any, None, None]:
     streams = _prefetch.overlapped(_prefetched, sources, _file_of, FIRST_READ)
     for source, opened in zip(sources, streams, strict=True):
-        with opened or nullcontext():
+        file = _file_of(source)
+        explaining = _other_kinds.explained(file, *_other_kinds.OF_RECORDS) if file else nullcontext()
+        with opened or nullcontext(), explaining:
             yield from _scan(source, opened, *arguments)
 
 

@@ -16,7 +16,7 @@ from tfproto._wire import _unknown, _varint
 from tfproto.errors import ColumnError, DecodeError, Error, Remedy, UsageError, require_extra
 from tfproto.formats import examples, records
 from tfproto.formats._finding import _listing
-from tfproto.formats._finding._found import Found, places
+from tfproto.formats._finding._found import Found, message_class, places
 from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._format import Job, Summary
 from tfproto.formats._saving import _shard_writer
@@ -130,6 +130,9 @@ def summary_with_features(messages: Iterator[bytes], found: Found) -> Summary:
             try:
                 census.add(run)
             except RowError as fault:
+                # The census reads both classes as SequenceExamples.
+                asked = message_class(found).DESCRIPTOR.name
+                fault.error.reason = fault.error.reason.replace("SequenceExample", asked)
                 raise fault.error.at(found.path, index=census.records + fault.row) from None
             yield from run
 

@@ -42,6 +42,9 @@ class Conversion:
     lost: list[str]
     unit: str = field(default="", repr=False, compare=False)
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"path": str(Location(self.path))}  # A pickle holds no keys to the storage.
+
 
 def convert(
     source: AnyPath | Found,

@@ -52,14 +52,14 @@ class ModelFormat(Format):
         return file.claim(self.kind, SavedModel, [file, *own], listing.folder)
 
     def locate_damaged(self, file: File) -> Found | None:
-        """Claim what is named as a model's file and is no protobuf of any class."""
+        """Claim what is named as a model's file and is no protobuf, or what starts as a graph does."""
         if file.is_named and file.given.message:
             return None
         # Other programs keep text in files named .meta.
         is_meta = file.name.lower().endswith(".meta") and not _listing.is_text(file.head)
         if (is_meta and not any(file.head)) or _message_classes.is_broken_model(file, is_named_so=is_meta):
             return file.claim(self.kind, MetaGraphDef if is_meta else None)
-        return None
+        return file.claim(self.kind) if _message_classes.has_graph_nodes(file) else None
 
     def protect(self, target: Location, writer: Writer, source: Found) -> None:
         """Keep a SavedModel's graph and variables together. A checkpoint's writer has a guard of its own."""

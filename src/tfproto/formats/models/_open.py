@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, Remedy, UnsupportedError, UsageError
-from tfproto.formats._finding import _listing, _message_classes, _other_formats
+from tfproto.formats._finding import _listing, _message_classes, _other_formats, _other_kinds
 from tfproto.formats._finding._layout import graph_file
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
@@ -79,11 +79,12 @@ def open_all(path: AnyPath, *, ignore_unknown: bool = False, max_size: int = MAX
         UnsupportedError: The file is in another format, such as TFLite or HDF5.
     """
     place = Location(path)
-    try:
-        return _load(place, ignore_unknown, max_size)
-    except (OSError, Error) as error:
-        # A web server cannot be asked what is a folder. For one it gives a page, a refusal or nothing.
-        file = _file_within(place, error)
+    with _other_kinds.explained(place, _other_kinds.MODEL):
+        try:
+            return _load(place, ignore_unknown, max_size)
+        except (OSError, Error) as error:
+            # A web server cannot be asked what is a folder. For one it gives a page, a refusal or nothing.
+            file = _file_within(place, error)
     return _load(file, ignore_unknown, max_size)
 
 

@@ -191,7 +191,7 @@ def summary_of(messages: Iterator[bytes], found: Found) -> Summary:
 
 def _with_class(found: Found | None, file: File) -> Found | None:
     if found and not file.given.message:
-        file.listing.work_ahead(_guess_class)
+        file.listing.prefetch(_guess_class)
     return found and replace(found, message=file.given.message or _guess_class(file))
 
 

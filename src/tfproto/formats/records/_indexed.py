@@ -18,7 +18,7 @@ from tfproto._io._location import AnyPath, Location
 from tfproto._io._prefetch import overlapped
 from tfproto._wire import MAX_SIZE, M
 from tfproto.errors import ChecksumError, DecodeError, UnsupportedError
-from tfproto.formats._finding import _partitions, _sources
+from tfproto.formats._finding import _other_kinds, _partitions, _sources
 from tfproto.formats._finding._shards import Part, Shard, to_part
 from tfproto.formats._recordio import _compression, _scanner
 from tfproto.formats._recordio._crc import crc
@@ -60,7 +60,7 @@ def _index(file: RandomFile) -> tuple[array[int], array[int]]:
 
 
 def _index_of(path: Location) -> tuple[array[int], array[int]]:
-    with closing(RandomFile(path)) as file:
+    with closing(RandomFile(path)) as file, _other_kinds.explained(path, *_other_kinds.OF_RECORDS):
         if compression := _compression_of(file):
             remedy = (
                 "iterate with records.read, or make a plain copy: records.write(copy, records.read(path))"

@@ -16,6 +16,7 @@ from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, TruncatedError, UnsupportedError, UsageError, located
 from tfproto.formats._arrays import _dtypes, _shapes
+from tfproto.formats._finding import _other_kinds
 from tfproto.formats._finding._layout import SNAPSHOT_METADATA, SNAPSHOT_SPEC
 from tfproto.formats.snapshots import _data_files, _structure
 from tfproto.formats.snapshots._structure import Spec
@@ -192,4 +193,5 @@ def open(path: AnyPath, *, max_size: int = MAX_SIZE) -> Snapshot:
         TruncatedError: The snapshot is not finalized, or files are missing.
         UsageError: The folder has several snapshots.
     """
-    return Snapshot(path, max_size=max_size)
+    with _other_kinds.explained(path, _other_kinds.SNAPSHOT):
+        return Snapshot(path, max_size=max_size)

@@ -14,6 +14,7 @@ from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto._io._prefetch import fetched_once
 from tfproto.errors import DecodeError, LimitError, UnsupportedError, UsageError, located
+from tfproto.formats._finding import _other_kinds
 from tfproto.formats._finding._layout import TFDS_INFO
 from tfproto.formats.tfds import _features, _features_json
 from tfproto.formats.tfds._features import STILL_WORKS, Feature, leaves
@@ -202,7 +203,8 @@ def version_in(folder: Location) -> Location:
         configs = ", ".join(version.parent.name for version in versions)
         raise UsageError(f"name one of its folders: {configs}", path=folder)
     if not versions:
-        raise folder.not_found(f"No prepared dataset, with a {TFDS_INFO}, in")
+        with _other_kinds.explained(folder, _other_kinds.TFDS):
+            raise folder.not_found(f"No prepared dataset, with a {TFDS_INFO}, in")
     return versions[0]
 
 
