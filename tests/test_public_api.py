@@ -47,6 +47,9 @@ def callable_lines(name, function):
 
 
 def object_lines(name, value):
+    if not callable(value):
+        yield name
+        return
     if not isinstance(value, type):
         yield from callable_lines(name, value)
         return
