@@ -79,7 +79,6 @@ def test_a_saved_model_becomes_a_sound_graph_with_the_signatures_names(name):
     inputs, outputs = dense_parts(model.inputs), dense_parts(model.outputs)
     assert frozen == graphs.prune(frozen, [*inputs, *outputs])
     assert sorted(each.name for each in frozen.node if "Placeholder" in each.op) == sorted(inputs)
-    assert frozen != ops.strip_default_attrs(frozen)
     assert not [op for op in ops.used(frozen) if "Var" in op or "Call" in op]
 
 
@@ -88,6 +87,11 @@ def test_a_variable_becomes_a_constant_and_placement_is_cleared(save):
     assert ops_by_name(frozen) == {"x": "Placeholder", "w": "Const", "y": "Mul"}
     assert value(frozen, "w").tolist() == [1, 2]
     assert (frozen.node[-1].device, list(frozen.node[-1].attr)) == ("", ["T"])
+
+
+def test_default_attrs_are_spelled_out(save):
+    frozen = graphs.freeze(save(graph(placeholder("x"), on_floats("y", "LeakyRelu", "x"))))
+    assert frozen.node[-1].attr["alpha"].f == np.float32(0.2)
 
 
 def test_the_saver_tells_which_tensor_and_slice_a_variable_has(save):
@@ -101,7 +105,7 @@ def test_the_saver_tells_which_tensor_and_slice_a_variable_has(save):
     weights = {"w": WEIGHT, "table": np.float32([5, 6, 7, 8])}
     path = save(graph(*LINEAR, *saver, variable("local")), weights, saver_def={"restore_op_name": "restore"})
     assert value(graphs.freeze(path, outputs="y"), "w").tolist() == [7, 8]
-    with pytest.raises(UnsupportedError, match=r"variable 'local'.*saver leaves it out"):
+    with pytest.raises(UnsupportedError, match=r"variable 'local'.*saver does not restore"):
         graphs.freeze(path, outputs="local")
 
 
@@ -219,12 +223,10 @@ def test_another_models_checkpoint_is_refused(save, tmp_path, weights, words):
 def test_a_result_past_2_gib_is_refused_before_any_weight_is_read(save, monkeypatch):
     shape, names = (1 << 22,), [f"w{number}" for number in range(128)]
     nodes = [variable(name, shape=shape) for name in names]
-    nodes += [on_floats(f"{name}/restore", "Assign", name, "read") for name in names]
-    nodes += [const("key", "w", "string"), node("read", "Restore", "key", "key", dt=DT_FLOAT)]
-    nodes += [
-        node("restore", "NoOp", *(f"^{name}/restore" for name in names)),
-        on_floats("y", "AddN", *names, N=128),
-    ]
+    nodes += [const("keys", ["w"] * 128, "string"), node("read", "RestoreV2", "keys", "keys")]
+    nodes += [on_floats(f"{name}/restore", "Assign", name, f"read:{name[1:]}") for name in names]
+    nodes += [node("restore", "NoOp", *(f"^{name}/restore" for name in names))]
+    nodes += [on_floats("y", "AddN", *names, N=128)]
     path = save(graph(*nodes), {"w": np.zeros(shape, "float32")}, saver_def={"restore_op_name": "restore"})
     monkeypatch.setattr(checkpoints.Checkpoint, "read", None)
     with pytest.raises(LimitError, match=r"variable 'w127'.*2 GiB"):

@@ -77,6 +77,19 @@ def test_a_meta_file_gives_its_trained_values(tf, tmp_path):
     assert_same(zoo.run_graph(tf, frozen, {"x": zoo.floats(5, 3)}, expected), expected)
 
 
+def test_a_keras_model_that_was_saved_as_a_module_freezes(tf, tmp_path):
+    """No session can run it, because its saver restores copies of the variables."""
+    layers, x = tf.keras.layers, zoo.floats(8, 4)
+    model = tf.keras.Sequential(
+        [tf.keras.Input([4]), layers.Dense(4), layers.BatchNormalization(), layers.Dense(4)]
+    )
+    model.compile("adam", "mse")
+    model.train_on_batch(x, x)
+    tf.saved_model.save(model, str(tmp_path))
+    expected = tf.saved_model.load(str(tmp_path)).signatures["serving_default"](inputs=x)
+    assert_same(zoo.run_graph(tf, graphs.freeze(tmp_path), {"inputs": x}, expected), expected)
+
+
 def test_state_that_the_signature_needs_is_refused(tf, tmp_path):
     count = tf.Variable(0.0)
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [2.0]), 0.0)

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfproto._wire._foreign import copy
-from tfproto.errors import UnsupportedError
+from tfproto.errors import DecodeError, UnsupportedError
+from tfproto.formats._arrays import _shapes
+from tfproto.formats._arrays._shapes import PartialShape
 from tfproto.pb.tensorflow import NodeDef
 
 LOOP_BACK_EDGES = ("NextIteration", "RefNextIteration")
@@ -67,6 +69,29 @@ class Body(NamedTuple):
 
     def roots(self) -> list[Node]:
         return [*(tensor.node for tensor in self.results), *self.effects]
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    """Its shared name if it has one, since all nodes with one shared name stand for the same variable."""
+    node: str
+    dtype: int
+    shape: PartialShape
+    is_resource: bool
+    """Whether nodes pass a handle to it. Otherwise it is a reference variable of TensorFlow 1."""
+
+
+def variable_of(node: Node) -> Variable:
+    """Describe the variable that a node stands for."""
+    attrs = node.proto.attr
+    if "dtype" not in attrs:
+        raise DecodeError(f"{node} has no dtype")
+    shared_name = attrs["shared_name"].s.decode(errors="replace") if "shared_name" in attrs else ""
+    # In the oldest op, Variable, a scalar shape may also mean an unknown one.
+    has_shape = "shape" in attrs and (node.op != "Variable" or attrs["shape"].shape.dim)
+    shape = _shapes.partial(attrs["shape"].shape) if has_shape else None
+    return Variable(shared_name or node.name, node.name, attrs["dtype"].type, shape, node.op == "VarHandleOp")
 
 
 def identity(name: str, tensor: Tensor, dtype: int) -> Node:

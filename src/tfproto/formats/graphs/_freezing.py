@@ -13,12 +13,11 @@ from tfproto.formats import models, ops
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats.graphs import _folding, _writing
-from tfproto.formats.graphs._dataflow import Node
+from tfproto.formats.graphs._dataflow import Node, Variable
 from tfproto.formats.graphs._endpoints import EndpointChooser, Outputs, close_other_placeholders
 from tfproto.formats.graphs._inlining import Inliner
 from tfproto.formats.graphs._library import Definitions
 from tfproto.formats.graphs._loading import LoadedState
-from tfproto.formats.graphs._restoring import Variable
 from tfproto.formats.graphs._variables import Freezer
 from tfproto.formats.ops import _graphs
 from tfproto.formats.tensors import from_numpy, to_numpy

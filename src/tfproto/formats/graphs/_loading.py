@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from tfproto import _wire
 from tfproto.errors import DecodeError, UnsupportedError, UsageError
@@ -11,15 +12,24 @@ from tfproto.formats import checkpoints, models
 from tfproto.formats._arrays import _dtypes, _shapes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._finding._layout import node_name
-from tfproto.formats.graphs import _restoring
-from tfproto.formats.graphs._dataflow import Node, cannot_freeze
+from tfproto.formats._protocol._tensor_sets import VARIABLE
+from tfproto.formats.checkpoints._objects import _object_paths, _saver
+from tfproto.formats.graphs._dataflow import Node, Variable, cannot_freeze, needed_nodes, variable_of
 from tfproto.formats.graphs._inlining import Inliner
-from tfproto.formats.graphs._restoring import Stored, Variable
+from tfproto.formats.ops._graphs import CALLS
 from tfproto.pb.tensorflow import AssetFileDef, MetaGraphDef
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 _ASSET_COLLECTION = "saved_model_assets"
+
+
+class _Stored(NamedTuple):
+    """Where a variable's value is in the checkpoint."""
+
+    key: str
+    part: tuple[slice, ...] = ()
+    """For a partition of a larger variable: its range on each axis."""
 
 
 class LoadedState:
@@ -30,16 +40,22 @@ class LoadedState:
             return [nodes[name] for name in map(node_name, names) if name in nodes]
 
         self._model = model
-        meta_graph = model.meta_graph or MetaGraphDef()
-        restore_op = meta_graph.saver_def.restore_op_name
-        restoring = inliner.inline(named([restore_op]))
-        initializing = inliner.inline(named(_init_ops(meta_graph)))
+        self._meta_graph = meta_graph = model.meta_graph or MetaGraphDef()
+        self._restored: dict[str, _Stored] = {}
+        for wanted in _saver.restored(meta_graph):
+            if wanted.variable in nodes:
+                self._restored[variable_of(nodes[wanted.variable]).name] = _Stored(
+                    wanted.key, _slices(wanted.part)
+                )
 
-        self._restored = _restoring.restored_variables(restoring) if restore_op else None
-        assigned = map(_restoring.assigned_variable, initializing)
-        self._initialized = {variable.name for variable in assigned if variable}
+        initializing = inliner.inline(named(_init_ops(meta_graph)))
+        self._initialized: set[str] = set()
+        for node in initializing:
+            if node.op in ("Assign", "AssignVariableOp"):
+                targets = [tensor.node for tensor in node.inputs[:1] if tensor.node.op in _saver.VARIABLE_OPS]
+                self._initialized.update(variable_of(target).name for target in targets)
         self._assets = set(named(_asset_tensors(meta_graph)))
-        self._prepared = {*restoring, *initializing}
+        self._prepared = {*initializing, *needed_nodes(named([meta_graph.saver_def.restore_op_name]))}
 
     def refuse_other_state(self, nodes: Iterable[Node]) -> None:
         """Refuse a node that works only once the model has been loaded. The variables are constants by now."""
@@ -58,39 +74,67 @@ class LoadedState:
         shape = info.shape
         if stored.part:
             shape = tuple(len(range(size)[part]) for size, part in zip(shape, stored.part, strict=False))
-        if stored.reshapes and variable.shape is not None and _size(variable.shape) == _size(shape):
-            shape = tuple(size or 0 for size in variable.shape)
-        has_dtype = info.dtype == dtype.name or stored.casts
         has_rank = len(stored.part) in (0, len(info.shape))
-        if not (has_dtype and has_rank and _shapes.fits(shape, variable.shape)):
+        if not (info.dtype == dtype.name and has_rank and _shapes.fits(shape, variable.shape)):
             raise DecodeError(
                 f"variable {variable.name!r} is {dtype.name}{_shapes.spell(variable.shape)}, but the tensor "
-                f"{stored.key!r} is {info.dtype}{_shapes.spell(info.shape)}; the checkpoint is not this model's"
+                f"{stored.key!r} is {info.dtype}{_shapes.spell(info.shape)}; is it this model's checkpoint?"
             )
         return shape
 
     def value(self, variable: Variable) -> Array:
-        shape, stored = self.shape(variable), self._stored(variable)
-        value = self._checkpoint(variable).read(stored.key, stored.part or ...).reshape(shape)
-        return value.astype(_dtypes.stored(variable.dtype).numpy) if stored.casts else value
+        self.shape(variable)
+        stored = self._stored(variable)
+        return self._checkpoint(variable).read(stored.key, stored.part or ...)
 
-    def _stored(self, variable: Variable) -> Stored:
+    def _stored(self, variable: Variable) -> _Stored:
         cannot = f"cannot freeze variable {variable.name!r}"
+        checkpoint = self._checkpoint(variable)
         if variable.name in self._initialized:
             raise UnsupportedError(
                 f"{cannot}: the model's init op sets it, as for the path of an asset, so no checkpoint has its value"
             )
-        if self._restored is None:  # For a graph without a saver, TensorFlow makes one that goes by name.
-            stored = Stored(variable.node)
-        elif variable.name in self._restored:
+        if variable.name in self._restored:
             stored = self._restored[variable.name]
+        elif not self._meta_graph.saver_def.restore_op_name:
+            stored = _Stored(
+                variable.node
+            )  # For a graph without a saver, TensorFlow makes one that goes by name.
+        elif variable.node in self._keys_of_captured:
+            stored = _Stored(self._keys_of_captured[variable.node])
         else:
-            raise UnsupportedError(
-                f"{cannot}: the model's saver leaves it out, so no checkpoint has its value"
-            )
-        if stored.key not in self._checkpoint(variable):
+            raise UnsupportedError(f"{cannot}: the model's saver does not restore it from one stored tensor")
+        if stored.key not in checkpoint:
             raise DecodeError(f"{cannot}: the checkpoint lacks the tensor {stored.key!r}")
         return stored
+
+    @functools.cached_property
+    def _keys_of_captured(self) -> dict[str, str]:
+        """By node, the keys of the variables that the signatures capture, as `tf.saved_model.load` finds them.
+
+        If a model of Keras 3 is given to `tf.saved_model.save`, its saver restores copies of those variables.
+        """
+        checkpoint, objects = self._model.variables, self._meta_graph.object_graph_def
+        if not isinstance(checkpoint, checkpoints.Checkpoint) or checkpoint.object_graph is None:
+            return {}
+        stored_objects = checkpoint.object_graph.nodes
+        keys_by_object = {}
+        for stored, saved in _object_paths.partners(stored_objects, objects.nodes).items():
+            for attribute in stored_objects[stored].attributes:
+                if attribute.name == VARIABLE:
+                    keys_by_object[saved] = attribute.checkpoint_key
+
+        keys = {}
+        for node in self._model.graph.node:
+            function = node.attr["f"].func.name if node.op in CALLS and "f" in node.attr else ""
+            if function in objects.concrete_functions:
+                captured = objects.concrete_functions[function].bound_inputs
+                inputs = [name for name in node.input if not name.startswith("^")]
+                # What a function captures comes after its own arguments.
+                for name, number in zip(reversed(inputs), reversed(captured), strict=False):
+                    if number in keys_by_object:
+                        keys[node_name(name)] = keys_by_object[number]
+        return keys
 
     def _checkpoint(self, variable: Variable) -> checkpoints.Checkpoint:
         checkpoint = self._model.variables
@@ -102,8 +146,20 @@ class LoadedState:
         return checkpoint
 
 
-def _size(shape: Iterable[int | None]) -> int:
-    return math.prod(-1 if size is None else size for size in shape)
+def _slices(text: str) -> tuple[slice, ...]:
+    """Parse a slice such as "0,2:-", which has `start,length` or `-` for each axis."""
+    if not text:
+        return ()
+    part = []
+    for axis in text.split(":"):
+        start, _, length = axis.partition(",")
+        if axis == "-":
+            part.append(slice(None))
+        elif start.isdecimal() and length.isdecimal():
+            part.append(slice(int(start), int(start) + int(length)))
+        else:
+            raise DecodeError(f"the restore op reads the slice {text!r}, which is malformed")
+    return tuple(part)
 
 
 def _init_ops(meta_graph: MetaGraphDef) -> list[str]:

@@ -12,10 +12,19 @@ from typing import NamedTuple, TypeAlias
 
 from tfproto.errors import DecodeError
 from tfproto.formats._arrays import _shapes
+from tfproto.formats.checkpoints._objects._saver import VARIABLE_OPS
 from tfproto.formats.graphs import _inlining
-from tfproto.formats.graphs._dataflow import Body, Node, Tensor, cannot_freeze, identity, needed_nodes
+from tfproto.formats.graphs._dataflow import (
+    Body,
+    Node,
+    Tensor,
+    Variable,
+    cannot_freeze,
+    identity,
+    needed_nodes,
+    variable_of,
+)
 from tfproto.formats.graphs._library import Definitions, function_references
-from tfproto.formats.graphs._restoring import VARIABLE_OPS, Variable, variable_of
 from tfproto.formats.ops import _arguments
 from tfproto.pb.tensorflow import DT_BOOL, DT_INT32, AttrValue, FunctionDef
 
