@@ -11,8 +11,11 @@ from pathlib import Path
 
 
 @contextmanager
-def ftp(root, hides_dot_files=False):
-    """Yield the URL of a folder. The user "uploader" may neither delete nor rename."""
+def ftp(root, like_vsftpd=False):
+    """Yield the URL of a folder. The user "uploader" may neither delete nor rename.
+
+    vsftpd hides names that start with a dot, and lacks the MLSD command.
+    """
     from pyftpdlib.authorizers import DummyAuthorizer
     from pyftpdlib.filesystems import AbstractedFS
     from pyftpdlib.handlers import FTPHandler
@@ -21,7 +24,7 @@ def ftp(root, hides_dot_files=False):
 
     class Files(AbstractedFS):
         def listdir(self, path):
-            return [name for name in os.listdir(path) if not (hides_dot_files and name.startswith("."))]
+            return [name for name in os.listdir(path) if not (like_vsftpd and name.startswith("."))]
 
     class Handler(FTPHandler):
         abstracted_fs = Files
@@ -31,6 +34,8 @@ def ftp(root, hides_dot_files=False):
         def run_as_current_user(self, function, *arguments, **options):
             return function(*arguments, **options)
 
+    if like_vsftpd:
+        Handler.proto_cmds = {name: about for name, about in FTPHandler.proto_cmds.items() if name != "MLSD"}
     logging.getLogger("pyftpdlib").addHandler(logging.NullHandler())
     Handler.authorizer.add_user("user", "dummy", str(root), perm="elradfmw")
     Handler.authorizer.add_user("uploader", "dummy", str(root), perm="elramw")

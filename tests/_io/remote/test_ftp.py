@@ -9,7 +9,7 @@ from tfproto.formats import checkpoints, examples, records
 
 
 def test_where_listings_hide_drafts_one_file_is_written_and_several_are_refused(tmp_path):
-    with servers.ftp(tmp_path, hides_dot_files=True) as url:
+    with servers.ftp(tmp_path, like_vsftpd=True) as url:
         with pytest.raises(UnsupportedError, match=r"start with a dot.*force_dot_files"):
             checkpoints.save(f"{url}/run/m", {"w": 1})
         with pytest.raises(UnsupportedError, match="start with a dot"):
@@ -17,6 +17,13 @@ def test_where_listings_hide_drafts_one_file_is_written_and_several_are_refused(
         assert list(tmp_path.iterdir()) == []
         records.write(f"{url}/a", [b"x"])
         assert list(records.read(f"{url}/a")) == [b"x"]
+
+
+def test_a_link_that_is_listed_with_its_own_size_is_not_read_short(tmp_path):
+    records.write(tmp_path / "seventeen_letters", [b"1", b"2"])  # Its name is as long as its first record.
+    (tmp_path / "link").symlink_to("seventeen_letters")
+    with servers.ftp(tmp_path, like_vsftpd=True) as url, pytest.raises(UnsupportedError, match="leads to"):
+        list(records.read(f"{url}/link"))
 
 
 def test_an_ftp_refusal_is_a_permission_error_and_leaves_no_data(tmp_path):

@@ -14,7 +14,7 @@ from tfproto._io._storage import FIRST_READ, HTTP, UNKNOWN_SIZE, Stat
 from tfproto._io.remote import _http
 from tfproto._io.remote._hub import HubReader
 from tfproto._io.remote._range_cache import RangeCache, copy_into
-from tfproto._io.remote._reader import Reader, WebHdfsReader, as_stat
+from tfproto._io.remote._reader import FtpReader, Reader, WebHdfsReader, as_stat
 from tfproto._io.remote._requests import with_retries
 from tfproto.errors import UnsupportedError
 
@@ -30,6 +30,8 @@ def reader_for(url: Address) -> Reader:
         return HubReader()
     if url.protocol == "webhdfs":
         return WebHdfsReader()
+    if url.protocol == "ftp":
+        return FtpReader()
     return Reader()
 
 

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from tfproto._io._storage import UNKNOWN_SIZE, Stat
+from tfproto.errors import UnsupportedError
 
 Info: TypeAlias = Mapping[str, Any]
 """What fsspec says of a file: its "type", its "size", and keys of the store's own."""
@@ -61,6 +62,18 @@ class Reader:
         That second stat is None if the response does not tell it.
         """
         return system.cat_file(path, start=start, end=stop), None
+
+
+class FtpReader(Reader):
+    def read_range(
+        self, system: Any, path: str, stat: Stat, start: int, stop: int
+    ) -> tuple[bytes, Stat | None]:
+        """A server without the MLSD command, such as vsftpd, lists a link's own size. fsspec would read no further."""
+        if system.info(path).get("unix.mode", "").startswith("l"):
+            raise UnsupportedError(
+                "the FTP server does not give a link's size; name the file that it leads to"
+            )
+        return super().read_range(system, path, stat, start, stop)
 
 
 class WebHdfsReader(Reader):
