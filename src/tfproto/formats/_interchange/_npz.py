@@ -161,7 +161,9 @@ def _unfit_strings(strings: Array) -> str | None:
     padded = max(lengths, default=0) * len(lengths)
     if padded > _MOST_PADDING + 16 * sum(lengths):
         return f"these strings, which it would pad from {sum(lengths):,} bytes to {padded:,}"
-    return "these strings" if any(each.endswith(b"\0") for each in strings.flat) else None
+    if any(each.endswith(b"\0") for each in strings.flat):
+        return "a string that ends in a zero byte"
+    return None
 
 
 class _Forward(io.RawIOBase):

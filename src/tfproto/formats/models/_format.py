@@ -102,8 +102,10 @@ class ModelFormat(Format):
             if not _has_variables(model):
                 return
             remedies = [Remedy("freeze", True, "for one self-contained graph")]
-            how = f"left out, since {Location(model.path).name} holds only its graph"
-            job.lose("every variable of the model", how, *remedies)
+            advice = f"to read the graph alone, convert {Location(model.path)} to text"
+            job.lose(
+                "every variable of the model", f"left out, since none is in its graph ({advice})", *remedies
+            )
 
     def tensors(self, found: Found, job: Job) -> TensorSet:
         model = graphs(found, job.tags)[0]
