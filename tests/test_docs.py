@@ -20,6 +20,7 @@ from tfproto import cli
 from tfproto.codegen import __main__ as codegen
 
 PAGES = [corpus.ROOT / "README.md", *sorted((corpus.ROOT / "docs").rglob("*.md"))]
+S3_RECIPE = corpus.ROOT / "docs/recipes/s3.md"  # It needs a server, so test_object_stores.py runs it.
 BLOCK = re.compile(r"^```(python|pycon|console|protobuf title=\S+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LIVE_IMPORT = re.compile(r"(import|from) (tensorflow|tensorboard|keras|torch|safetensors\.torch|ptars|grain)")
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -44,7 +45,9 @@ def starting_folder(page, tmp_path):
     return tmp_path if page.name == "README.md" else tmp_path / "tests/fixtures"
 
 
-@pytest.mark.parametrize(("page", "blocks"), [each for page in PAGES for each in runs(page)])
+@pytest.mark.parametrize(
+    ("page", "blocks"), [each for page in PAGES if page != S3_RECIPE for each in runs(page)]
+)
 def test_a_pages_examples(page, blocks, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(starting_folder(page, tmp_path))
     monkeypatch.syspath_prepend(Path.cwd())  # As in an interactive session.

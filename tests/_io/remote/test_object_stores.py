@@ -15,6 +15,7 @@ from azure.storage.blob import generate_container_sas
 from upath import UPath
 
 import tfproto
+from tests import test_docs
 from tests._io import real_servers
 from tests._io.remote.test_stores import ids, write_large_things
 from tests.formats.handmade import record
@@ -118,6 +119,18 @@ def test_a_403_is_a_permission_error(root):
         with pytest.raises(PermissionError, match=r"403.*/d") as caught:
             job(allowing(root, [allowed]))
         assert "sig=" not in str(caught.value)
+
+
+def test_the_recipe_for_s3(s3_options, tmp_path, monkeypatch, capsys):
+    key, secret, endpoint = s3_options["key"], s3_options["secret"], s3_options["endpoint_url"]
+    fsspec.filesystem("s3", **s3_options).call_s3("create_bucket", Bucket="my-bucket")
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint})
+    variables = {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret, "AWS_ENDPOINT_URL": endpoint}
+    variables |= {"ARCHIVE_KEY": key, "ARCHIVE_SECRET": secret, "ARCHIVE_ENDPOINT": endpoint}
+    blocks = test_docs.BLOCK.findall(test_docs.S3_RECIPE.read_text())
+    assert len(blocks) == 3
+    with mock.patch.dict(os.environ, variables):
+        test_docs.test_a_pages_examples(test_docs.S3_RECIPE, blocks, tmp_path, monkeypatch, capsys)
 
 
 def test_names_are_listed_by_prefix(root):
