@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import tfproto
 from tests._facade import every_message
 from tfproto import AttrValue, NameAttrList, NodeDef, OpDef, OpList, TensorProto, VersionDef
-from tfproto._facade import _plain
 from tfproto.pb._descriptors import FILES
 
 PLAIN_POOL = descriptor_pool.DescriptorPool()
@@ -133,7 +132,6 @@ def test_every_field_of_every_message_agrees_with_plain_protobuf(random):
                 )
         built = builder.build()
         assert pickle.loads(pickle.dumps(built)) == copy.copy(built) == copy.deepcopy(built) == built
-        assert repr(built.to_dict()) == repr(_plain._to_dict(built))  # The kernel's loop, and its twin.
         assert cls.from_dict(built.to_dict()).to_bytes(True) == built.to_bytes(True)
         assert repr(built).startswith(f"{cls.__qualname__}(") and len(repr(built)) < 2000
 
@@ -265,3 +263,46 @@ def test_generated_methods_can_be_sent_to_another_process():
     methods = [OpDef.CopyFrom, OpDef.has_deprecation, OpDef.ArgDef.Builder.set_name, OpList.Builder.add_op]
     methods.append(tfproto.PredictionServiceServicer.Predict)
     assert pickle.loads(pickle.dumps(methods)) == methods
+
+
+LARGE = bytes(range(256)) * 100
+
+
+def test_large_values_reach_their_places():
+    tensor = {"tensor_content": LARGE, "string_val": [b"a", LARGE, b"b"]}
+    attrs = {"a": {"tensor": tensor}, "b": {"tensor": TensorProto(**tensor)}, "c": {"s": LARGE}}
+    node = NodeDef(attr={key: AttrValue(**value) for key, value in attrs.items()})
+    expected = tfproto.GraphDef(node=[{}, node, node, node])
+    assert tfproto.GraphDef.from_dict({"node": [{}, {"attr": attrs}, node, {"attr": attrs}]}) == expected
+    graph = tfproto.GraphDef.new_builder().add_node({}).add_node({"attr": attrs})
+    assert graph.add_all_node([node, {"attr": attrs}]).build() == expected
+    assert (
+        NodeDef.new_builder().set_attr(attrs).build()
+        == NodeDef(attr={"old": AttrValue()}).replace(attr=attrs)
+        == node
+    )
+
+
+def test_a_dict_may_be_deeper_than_protobuf_parses():
+    fields = {"s": LARGE}
+    for _ in range(60):
+        fields = {"func": {"attr": {"k": fields}}}
+    attr = AttrValue.from_dict(fields)
+    for _ in range(60):
+        attr = attr.func.attr["k"]
+    assert attr.s == LARGE
+
+
+def test_a_generator_may_yield_one_builder_again_and_again():
+    op = OpDef.new_builder().set_summary("s" * 20_000)
+    ops = OpList.new_builder().add_all_op(op.set_name(name) for name in "abc")
+    assert [each.name for each in ops.op] == list("abc")
+
+
+@given(
+    st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False), st.text(), st.binary(), st.integers(0, 200)
+)
+@settings(max_examples=50)
+def test_from_dict_gives_what_the_constructor_does(number, real, text, data, count):
+    fields = {"i": [number] * count, "f": [real] * count, "s": [data] * count, "func": [{"name": text}]}
+    assert AttrValue.from_dict({"list": fields}) == AttrValue(list=fields)

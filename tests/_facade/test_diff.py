@@ -1,5 +1,8 @@
+import itertools
 import math
 import pickle
+import random
+from unittest import mock
 
 import pytest
 from google.protobuf import descriptor_pb2, wrappers_pb2
@@ -19,6 +22,7 @@ from tfproto import (
     diff,
     pb,
 )
+from tfproto._facade import _alignment
 
 Any = pb.google.protobuf.Any
 
@@ -127,6 +131,59 @@ GRAPHS = st.lists(NODES, max_size=2).map(lambda nodes: GraphDef.from_dict({"node
 def test_paths_are_python_and_only_equal_messages_have_none(a, b):
     found = diff(a, b)
     assert bool(found) == (a != b)
-    for path, *values in found:
-        for graph, value in zip((a, b), values, strict=True):
-            assert value is None or eval(f"graph.{path}", {"graph": graph}) == value
+    for path, before, after in found:
+        if before is not None and not path.endswith("<index>"):
+            assert eval(f"a.{path}", {"a": a}) == before
+        elif path.count("[") == 1 and path.endswith("]"):
+            assert eval(f"b.{path}", {"b": b}) == after
+
+
+def graph_of(names, **ops):
+    return GraphDef(node=[{"name": name, "op": ops.get(name, "Neg")} for name in names])
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        (graph_of("xabcd"), [("node[0]", None, NodeDef(name="x", op="Neg"))]),
+        (
+            graph_of("acd", d="Abs"),
+            [("node[1]", NodeDef(name="b", op="Neg"), None), ("node[3].op", "Neg", "Abs")],
+        ),
+        (graph_of("axcd"), [("node[1].name", "b", "x")]),
+        (graph_of("bcda", a="Abs"), [("node[0].<index>", 0, 3), ("node[0].op", "Neg", "Abs")]),
+    ],
+    ids=["inserted", "removed and changed", "renamed", "moved and changed"],
+)
+def test_items_with_unique_names_are_matched_by_name(after, expected):
+    assert diff(graph_of("abcd"), after) == expected
+
+
+def test_other_items_are_matched_by_their_contents():
+    assert diff(NodeDef(input=list("abab")), NodeDef(input=list("xabab"))) == [("input[0]", None, "x")]
+    assert diff(graph_of("aabb"), graph_of("abb")) == [("node[1]", NodeDef(name="a", op="Neg"), None)]
+    a, b = (TensorProto(float_val=values) for values in ([math.nan, 1, 2], [5, math.nan, 1, 2]))
+    assert diff(a, b) == [("float_val[0]", None, 5.0)]
+
+
+@pytest.mark.parametrize("distinct", [2, 10, 10**9])
+def test_a_few_edits_in_a_long_list_are_a_few_differences(distinct):
+    before = random.Random(0).choices(range(distinct), k=20_000)
+    after = [*before[:10], -1, *before[10:9000], *before[9001:19_000], -2, *before[19_001:]]
+    found = diff(TensorProto(int64_val=before), TensorProto(int64_val=after))
+    assert len(found) == 3 and [each.after for each in found] == [-1, None, -2]
+
+
+@given(*[st.lists(st.integers(0, 3), max_size=30)] * 2, st.sampled_from([0, 20, 10_000]))
+def test_the_differences_of_a_list_turn_the_one_into_the_other(before, after, most_comparisons):
+    with mock.patch.object(_alignment, "_MOST_COMPARISONS", most_comparisons):
+        found = diff(TensorProto(int_val=before), TensorProto(int_val=after))
+    edits = [(int(path[len("int_val[") : -1]), old, new) for path, old, new in found]
+    changed = {index: new for index, old, new in edits if old is not None}
+    result = [changed.get(index, value) for index, value in enumerate(before)]
+    result = [value for value in result if value is not None]
+    for index, old, new in edits:
+        if old is None:
+            result.insert(index, new)
+    assert result == after
+    assert len(found) <= sum(one != other for one, other in itertools.zip_longest(before, after))

@@ -1,32 +1,20 @@
 """What a Builder has handed out keeps its contents when its place is overwritten, as in Java."""
 
 import copy
-import io
-from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfproto import AttrValue, GraphDef, MetaGraphDef, NodeDef, OpDef, write_delimited
-from tfproto._facade import _fields
+from tfproto import AttrValue, GraphDef, MetaGraphDef, NodeDef, OpDef
 
 NODE = {"input": ["a"], "attr": {"k": {"i": 1}}, "experimental_type": {"s": "old"}}
 OTHER = {"attr": {"k": {"i": 2}}, "experimental_type": {"s": "new", "type_id": 1}}
 
 
-def delimited(message):
-    stream = io.BytesIO()
-    write_delimited(stream, [message])
-    return io.BytesIO(stream.getvalue())
-
-
 WHOLE = [
     lambda b: b.clear(),
     lambda b: b.clear().merge_from(OTHER),
-    lambda b: b.merge_from(OTHER),
-    lambda b: b.merge_from(NodeDef.from_dict(OTHER).to_bytes()),
-    lambda b: b.merge_delimited_from(delimited(NodeDef.from_dict(OTHER))),
 ]
 ENTRY = [
     lambda b: b.put_attr("k", 2),
@@ -38,7 +26,6 @@ ENTRY = [
 ]
 FIELD = [
     lambda b: b.set_experimental_type({"s": "new"}),
-    lambda b: b.merge_experimental_type({"s": "new"}),
     lambda b: b.set_field("experimental_type", {"s": "new"}),
     lambda b: b.clear_experimental_type().experimental_type_builder().set_s("new"),
 ]
@@ -90,34 +77,33 @@ def test_a_member_of_a_oneof_and_an_unset_field_keep_theirs():
     attr = AttrValue.new_builder()
     unset = attr.shape
     first = attr.set_shape([1]).shape
-    second = attr.merge_shape([2]).shape
     attr.set_i(1).set_shape([3])
-    assert [shape.to_python() for shape in (unset, first, second, attr.shape)] == [(), (1,), (1, 2), (3,)]
+    assert [shape.to_python() for shape in (unset, first, attr.shape)] == [(), (1,), (3,)]
 
 
-def test_a_merge_spares_deep_values_and_leaves_builders_attached():
+def test_values_and_builders_stay_live_through_a_merge():
     meta = MetaGraphDef.new_builder({"graph_def": {"versions": {"producer": 1}}})
-    versions = meta.graph_def_builder().versions
-    meta.merge_from({"graph_def": {"versions": {"producer": 2}}})
-    assert (versions.producer, meta.build().graph_def.versions.producer) == (1, 2)
-
-    node = meta.graph_def_builder().add_node_builder()
-    assert len(meta.graph_def.node) == 1
-    meta.merge_graph_def({"version": 3})
+    versions, node = meta.graph_def.versions, meta.graph_def_builder().add_node_builder()
+    meta.merge_from({"graph_def": {"versions": {"producer": 2}}}).merge_graph_def({"version": 3})
     node.set_name("late")
+    assert versions.producer == 2
     assert meta.build().graph_def == GraphDef(node=[{"name": "late"}], version=3, versions={"producer": 2})
 
 
-def test_a_merge_copies_nothing_that_nobody_holds():
-    meta = MetaGraphDef.new_builder({"graph_def": {"node": [{}]}})
-    assert len(meta.graph_def.node) == 1
-    with mock.patch.object(_fields.Field, "replace", side_effect=AssertionError):
-        meta.merge_from({"graph_def": {"node": [{}]}})
-    assert len(meta.graph_def.node) == 2
-
-
-def test_a_value_that_was_read_through_an_item_is_spared_too():
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda node: node.experimental_type,
+        lambda node: node.experimental_debug_info,
+        lambda node: node.attr["k"],
+        lambda node: node.input,
+        lambda node: node.attr,
+    ],
+)
+def test_a_part_of_an_item_keeps_its_contents_when_the_item_is_replaced(read):
     graph = GraphDef.new_builder({"node": [NODE]})
-    held = graph.node[0].experimental_type
-    graph.node_builder(0).merge_from(OTHER)
-    assert (held.s, graph.node[0].experimental_type.s) == ("old", "new")
+    part = read(graph.node[0])
+    other = {**OTHER, "input": ["b"], "experimental_debug_info": {"original_node_names": ["c"]}}
+    graph.set_node(0, other)
+    original = NodeDef.from_dict(NODE)
+    assert part == read(original) and graph.build() == GraphDef.from_dict({"node": [other]})

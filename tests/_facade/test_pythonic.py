@@ -13,6 +13,7 @@ import pytest
 from google.protobuf import descriptor_pool, message_factory
 
 import tfproto
+from tests.programs import run
 from tfproto import (
     DT_FLOAT,
     AttrValue,
@@ -279,3 +280,56 @@ def test_a_dict_that_holds_itself_is_refused():
     fields["func"]["attr"]["k"] = fields
     with pytest.raises(RecursionError):
         AttrValue.from_dict(fields)
+
+
+def test_replace_gives_a_changed_copy():
+    fields = {"name": "a", "input": ["x"], "attr": {"T": DT_FLOAT}, "experimental_type": {"s": "old"}}
+    node = NodeDef.parse_from(NodeDef.from_dict(fields).to_bytes() + b"\xf8\x07\x01")
+    changes = {"name": None, "input": ["y"], "attr": {"N": 2}, "experimental_type": {"type_id": 1}}
+    changed = node.replace(**changes)
+    assert changed.to_dict() == NodeDef.from_dict(changes).to_dict() and node.to_dict()["name"] == "a"
+    assert changed.unknown_fields() == node.unknown_fields()
+    assert node.replace() == node and node.replace() is not node
+    assert node.replace(input=node.input, attr=node.attr) == node
+    assert getattr(copy, "replace", NodeDef.__replace__)(node, op="Neg").op == "Neg"
+
+
+def test_replace_switches_a_oneof_and_refuses_what_from_dict_does():
+    assert AttrValue(i=1).replace(f=2.0, s=None) == AttrValue(f=2)
+    for changes, error in [
+        ({"f": 1.0, "s": b""}, "not both"),
+        ({"nmae": 1}, "no field"),
+        ({"i": 2**63}, "range"),
+    ]:
+        with pytest.raises(ValueError, match=error):
+            AttrValue(i=1).replace(**changes)
+
+
+def test_an_any_unpacks_or_names_its_type():
+    cls = tfproto.pb.google.protobuf.Any
+    assert cls(type_url="x/tensorflow.OpDef", value=b"\n\x01a").unpack() == OpDef(name="a")
+    for packed, error, words in [
+        (cls(type_url="x/no.Such"), tfproto.UnsupportedError, "no.Such"),
+        (cls(type_url="x/tensorflow.OpDef", value=b"\xff"), tfproto.DecodeError, "tensorflow.OpDef"),
+        (cls(), ValueError, "names no type"),
+    ]:
+        with pytest.raises(error, match=words):
+            packed.unpack()
+
+
+def test_an_any_loads_the_schema_that_it_needs():
+    program = "from tfproto import pb; print(repr(pb.google.protobuf.Any(type_url='/xla.HloProto').unpack()))"
+    assert run("-c", program).stdout == "HloProto()\n"
+
+
+def test_help_shows_each_fields_type():
+    for cls, line in [
+        (OpDef, "input_arg (list[OpDef.ArgDef])"),
+        (OpDef.ArgDef, "type (DataType)"),
+        (NodeDef, "attr (dict[str, AttrValue])"),
+        (ModelSpec, "version (google.protobuf.Int64Value)"),
+        (BundleHeaderProto, "num_shards (int32)"),
+    ]:
+        assert line in pydoc.render_doc(cls, renderer=pydoc.plaintext)
+    assert "`list[OpDef.ArgDef]`" in OpDef.Builder.input_arg.__doc__
+    assert "`list[OpDef.ArgDef]`" in OpDef.Builder.add_input_arg.__doc__

@@ -2,10 +2,12 @@
 
 import ctypes
 import re
+from datetime import datetime, timedelta, timezone
 
 import ml_dtypes
 import numpy as np
 import pytest
+from google.protobuf import duration_pb2, struct_pb2, timestamp_pb2
 
 from tests.programs import run
 from tfproto import (
@@ -22,6 +24,7 @@ from tfproto import (
     TensorProto,
     TensorShapeProto,
     convert,
+    pb,
 )
 from tfproto.formats._arrays import _dtypes
 
@@ -119,7 +122,9 @@ def test_what_is_no_attr(wrong):
 
 
 def test_attrs_with_no_ordinary_value():
-    assert AttrValue().to_python() == AttrValue(list={}).to_python() == []
+    assert AttrValue(list={}).to_python() == []
+    with pytest.raises(ValueError, match=r"ops\.attr"):
+        NodeDef().attr["data_format"].to_python()
     assert AttrValue(placeholder="T").to_python() == "T"
     for attr in (AttrValue(list={"i": [1], "f": [1]}), AttrValue(type=900)):
         with pytest.raises(ValueError):
@@ -270,3 +275,41 @@ def test_pointers_are_not_bytes():
 def test_every_method_that_takes_an_open_enum_has_a_twin_for_any_number():
     types = AttrValue.ListValue.new_builder().set_type_value([997]).add_type_value(0, 998).add_type_value(999)
     assert types.type == [998, 997, 999]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "assign", "value"),
+    [
+        (duration_pb2.Duration, "FromTimedelta", timedelta(days=1, microseconds=5)),
+        (duration_pb2.Duration, "FromTimedelta", timedelta(seconds=-1.5)),
+        (timestamp_pb2.Timestamp, "FromDatetime", datetime(1969, 12, 31, 23, 59, 59, 5)),
+        (timestamp_pb2.Timestamp, "FromDatetime", datetime(2020, 1, 1, tzinfo=timezone(timedelta(hours=2)))),
+        (struct_pb2.Struct, "update", {"a": [1, None, True, "x", {"fields": {}}, []], "b": {}}),
+        (struct_pb2.Struct, "update", {"fields": {"id": "int", "size": {"unit": "m"}}}),
+        (struct_pb2.ListValue, "extend", [1.5, [], {"values": [2]}]),
+    ],
+)
+def test_the_plain_values_of_protobufs_own_types(theirs, assign, value):
+    getattr(expected := theirs(), assign)(value)
+    cls = getattr(pb.google.protobuf, theirs.__name__)
+    message = cls.new_builder(value).build()
+    assert convert(message, theirs) == expected
+    assert cls.from_dict(message.to_dict()) == message == cls.new_builder(expected).build()
+    with pytest.raises(TypeError, match=theirs.__name__):
+        cls.new_builder("1s")
+
+
+@pytest.mark.parametrize(
+    ("field", "values", "error"),
+    [
+        ("int_val", np.array([1, 2**31]), ValueError),
+        ("int_val", [1, 2**31], ValueError),
+        ("int_val", np.array([1.0]), TypeError),
+        ("float_val", np.array([True]), TypeError),
+        ("int64_val", np.array([1], "M8[ns]"), TypeError),
+        ("int_val", np.ones((1, 1), int), TypeError),
+    ],
+)
+def test_the_items_of_a_list_or_an_array_are_checked_one_and_all(field, values, error):
+    with pytest.raises(error, match=rf"{field}\[{len(values) - 1}\]"):
+        TensorProto.from_dict({field: values})

@@ -78,7 +78,7 @@ def test_their_messages_hold_ours_and_have_the_facade(embed):
 
 def test_comments_become_docstrings(embed, out):
     assert embed.EmbedRequest.__doc__.startswith('Asks for the embedding of some "tokens" \\N{ """.')
-    assert "tokens: One row for each sentence." in embed.EmbedRequest.__doc__
+    assert "tokens (tensorflow.TensorProto): One row for each sentence." in embed.EmbedRequest.__doc__
     assert "One row for each sentence." in embed.EmbedRequest.Builder.set_tokens.__doc__
     assert "How vectors are combined." in embed.Pooling.__doc__ and "Their average." in embed.Pooling.__doc__
     assert (

@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor, OneofDescriptor
 
 from tfproto import _pool
-from tfproto._facade import _enums, _fields, _merging, _methods, _plain
+from tfproto._facade import _enums, _fields, _methods, _repr
 from tfproto._facade._fields import Field
 from tfproto._wire._foreign import unwrap
 
@@ -37,12 +37,15 @@ def make(
     if isinstance(subject, FieldDescriptor):
         target = _fields.of(subject, "numbers" if "open" in row.needs else "known")
     method: Method = globals()[row.factory](target)
-    doc = row.docstring(subject.name, _pool.COMMENTS.get(subject.full_name, ""))
+    comment = _pool.COMMENTS.get(subject.full_name, "")
+    if isinstance(subject, FieldDescriptor):
+        comment = _methods.field_docstring(subject, comment)
+    doc = row.docstring(subject.name, comment)
     return _methods.present_as(method, module, qualname, doc)
 
 
-def _builder_of(parent: Any, message: Any) -> Any:
-    return type(message)._builder_class._of(message, parent)
+def _builder_of(message: Any) -> Any:
+    return type(message)._builder_class._of(message, is_part=True)
 
 
 def clear(field: Field | OneofDescriptor) -> Method:
@@ -65,13 +68,13 @@ def case(oneof: OneofDescriptor) -> Method:
 
 def set_one(field: Field) -> Method:
     def checked(self: Any, value: Any) -> Any:
-        if field.item.message_type:
+        if field.holds_messages:
             field.replace(self._message, value)
         else:
             setattr(self._message, field.name, field.check(value))
         return self
 
-    if field.item.message_type or keyword.iskeyword(field.name):
+    if field.holds_messages or keyword.iskeyword(field.name):
         return checked
     namespace: dict[str, Any] = {"checked": checked}
     plain = f"type(value) is {_methods.python_type(field.item).__name__}"
@@ -86,7 +89,7 @@ def merge(field: Field) -> Method:
     def method(self: Any, value: Any) -> Any:
         source = type(self._message)()
         field.replace(source, value)
-        _merging.merge(self._message, source)
+        self._message.MergeFrom(source)
         return self
 
     return method
@@ -99,17 +102,17 @@ def child(field: Field) -> Method:
         if _pool.PURE_PYTHON and field.oneof:
             # Left as it is, a cleared member would take its oneof back whenever it is edited.
             message._SetListener(self._message._listener_for_children)
-        return _merging.BUILDERS.setdefault(id(message), _builder_of(self, message))
+        return _builder_of(message)
 
     return method
 
 
 def add(field: Field) -> Method:
     def method(self: Any, /, *index_and_value: Any) -> Any:
-        items = field.read(self._message)
         if len(index_and_value) == 1:
-            items.append(field.check(index_and_value[0]))
+            field.append(self._message, index_and_value[0])
         elif len(index_and_value) == 2:
+            items = field.read(self._message)
             index, value = index_and_value
             position = field.position(items, index, inserting=True)
             items.insert(position, field.check(value, position))
@@ -122,7 +125,7 @@ def add(field: Field) -> Method:
 
 def add_all(field: Field) -> Method:
     def method(self: Any, values: Any) -> Any:
-        field.extend(self._message, field.check_whole(values))
+        field.add_all(self._message, values)
         return self
 
     return method
@@ -162,10 +165,10 @@ def add_child(field: Field) -> Method:
     def method(self: Any, index: Any = None) -> Any:
         items = field.read(self._message)
         if index is None:
-            return _builder_of(self, items.add())
+            return _builder_of(items.add())
         position = field.position(items, index, inserting=True)
         items.insert(position, field.check({}))
-        return _builder_of(self, items[position])
+        return _builder_of(items[position])
 
     return method
 
@@ -173,20 +176,20 @@ def add_child(field: Field) -> Method:
 def item_child(field: Field) -> Method:
     def method(self: Any, index: Any) -> Any:
         items = field.read(self._message)
-        return _builder_of(self, items[field.position(items, index)])
+        return _builder_of(items[field.position(items, index)])
 
     return method
 
 
 def item_children(field: Field) -> Method:
-    return lambda self: [_builder_of(self, item) for item in field.read(self._message)]
+    return lambda self: [_builder_of(item) for item in field.read(self._message)]
 
 
 def lookup(field: Field) -> Method:
     def method(self: Any, key: Any) -> Any:
         entries, key = field.read(unwrap(self)), field.check_key(key)
         if key not in entries:
-            raise KeyError(f"{field.label} has no key {key!r}; its keys are {_plain.list_keys(entries)}")
+            raise KeyError(f"{field.label} has no key {key!r}; its keys are {_repr.list_keys(entries)}")
         return entries[key]
 
     return method
@@ -202,7 +205,7 @@ def put(field: Field) -> Method:
 
 def put_all(field: Field) -> Method:
     def method(self: Any, entries: Any) -> Any:
-        field.extend(self._message, field.check_whole(entries))
+        field.add_all(self._message, entries)
         return self
 
     return method
@@ -221,4 +224,4 @@ def contains(field: Field) -> Method:
 
 
 def key_child(field: Field) -> Method:
-    return lambda self, key: _builder_of(self, field.read(self._message)[field.check_key(key)])
+    return lambda self, key: _builder_of(field.read(self._message)[field.check_key(key)])

@@ -1,6 +1,5 @@
 """Builders: the methods that all of them have, and the making of one class for each message."""
 
-import functools
 import operator
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic
@@ -9,7 +8,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescrip
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
-from tfproto._facade import _accessors, _fields, _merging, _methods
+from tfproto._facade import _accessors, _fields, _methods
 from tfproto._facade._parser import Parser
 from tfproto._facade._reflection import MessageOrBuilder, Self, find_field, find_oneof, public_names
 from tfproto._io import _streams
@@ -35,19 +34,21 @@ class Builder(MessageOrBuilder, Generic[M]):
         (True, OpDef(name='Abs', input_arg=[OpDef.ArgDef(name='x', type='DT_FLOAT')]))
     """
 
-    __slots__ = ("__weakref__", "_message", "_parent")
+    __slots__ = ("__weakref__", "_is_part", "_message")
     DESCRIPTOR: ClassVar[Descriptor]
     _class: ClassVar[Any]
 
     def __init__(self) -> None:
         self._message: M = self._class()
-        self._parent: object = None  # A field's Builder keeps those above it in `_merging.BUILDERS`.
+        self._is_part = (
+            False  # Whether the message is a field of another, which this Builder writes through to.
+        )
 
     @classmethod
-    def _of(cls, message: M, parent: object = None) -> Self:
+    def _of(cls, message: M, is_part: bool = False) -> Self:
         builder = cls.__new__(cls)
         builder._message = message
-        builder._parent = parent
+        builder._is_part = is_part
         return builder
 
     def build(self) -> M:
@@ -63,10 +64,10 @@ class Builder(MessageOrBuilder, Generic[M]):
 
     def clear(self) -> Self:
         """Reset every field."""
-        if self._parent is None:
-            self._message = self._class()  # Clear() would keep upb's memory.
-        else:
+        if self._is_part:
             self._message.Clear()
+        else:
+            self._message = self._class()  # Clear() would keep upb's memory.
         return self
 
     def clone(self) -> Self:
@@ -82,14 +83,14 @@ class Builder(MessageOrBuilder, Generic[M]):
             message = _fields.to_message(self._class, source)
         else:
             message = Parser(self._class).parse_from(source)
-        _merging.merge(self._message, message)
+        self._message.MergeFrom(message)
         return self
 
     def merge_delimited_from(self, stream: Readable | Socket) -> bool:
         """Merge in one length-prefixed message. Return False at a clean end."""
         message = Parser(self._class).parse_delimited_from(stream)
         if message is not None:
-            _merging.merge(self._message, message)
+            self._message.MergeFrom(message)
         return message is not None
 
     @classmethod
@@ -199,13 +200,18 @@ def _name_on(cls: Any, common: str) -> str:
     return str(cls._renamed.get(common, common))
 
 
+_builder_classes: dict[type, type] = {}
+
+
 def builder_class(cls: Any) -> type:
     """Return the Builder class of a message class, which is made on the first call."""
-    with _pool.LOCK:
-        return _make_builder_class(cls)
+    if cls not in _builder_classes:
+        with _pool.LOCK:
+            if cls not in _builder_classes:
+                _builder_classes[cls] = _make_builder_class(cls)
+    return _builder_classes[cls]
 
 
-@functools.cache
 def _make_builder_class(cls: Any) -> type:
     descriptor, name = cls.DESCRIPTOR, _name_on(cls, "Builder")
     qualname = f"{cls.__qualname__}.{name}"
@@ -221,7 +227,8 @@ def _make_builder_class(cls: Any) -> type:
     for field in descriptor.fields:
         if shows(field):
             namespace[field.name] = property(operator.attrgetter(f"_message.{field.name}"))
-            namespace[field.name].__doc__ = _pool.COMMENTS.get(field.full_name, f"Field {field.number}.")
+            comment = _pool.COMMENTS.get(field.full_name, "")
+            namespace[field.name].__doc__ = _methods.field_docstring(field, comment)
     renamed, methods = _methods.layout(descriptor, COMMON, builder=True)
     for old, new in renamed.items():
         namespace[new] = COMMON[old]

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 from google.protobuf.descriptor import FieldDescriptor
 
+from tfproto import _pool
 from tfproto._facade import _methods
 from tfproto._facade._enums import Enum
 from tfproto._io import _streams
@@ -33,6 +36,26 @@ def checker(field: FieldDescriptor, takes: EnumValues = "known") -> Check:
     return _SCALARS.get(_methods.python_type(field)) or functools.partial(_integer, field.cpp_type)
 
 
+def limits(field: FieldDescriptor) -> tuple[int, int]:
+    """Return the least and the greatest value of a field of integers."""
+    return _INTEGERS.get(field.cpp_type, ("", 0, 0))[1:]
+
+
+def field_named(message: Any, name: Any) -> FieldDescriptor:
+    """Find a field by its name, or an extension by its full name in brackets, as the text format has it."""
+    if not isinstance(name, str):
+        raise TypeError(f"expected the name of a field of {message.full_name}, not {type(name).__name__}")
+    field: FieldDescriptor | None = message.fields_by_name.get(name)
+    if field:
+        return field
+    if name.startswith("[") and name.endswith("]"):
+        with suppress(KeyError):
+            extension: FieldDescriptor = _pool.pool().FindExtensionByName(name[1:-1])
+            if extension.containing_type is message:
+                return extension
+    raise ValueError(f"{message.full_name} has no field {name!r}")
+
+
 def locate(error: Exception, step: str) -> None:
     """Put one more step, such as `.node` or `[3]`, before the path in an error that is on its way out."""
     if type(error) in (TypeError, ValueError):  # Any other comes from the caller's own iterator.
@@ -40,13 +63,20 @@ def locate(error: Exception, step: str) -> None:
         vars(error)["_located"] = True
 
 
-def each(check: Check, values: Any) -> list[Any]:
+def items_of(values: Any) -> Iterable[Any]:
+    """Check that a value can stand for a list, and return its items."""
+    numpy = sys.modules.get("numpy")  # Whoever has one of its arrays has imported it.
+    if numpy and type(values) is numpy.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
+        return values.tolist()  # type: ignore[no-any-return]
+    iterable = isinstance(values, Iterable) or hasattr(values, "__getitem__")
+    # A string is never meant as its characters. Bytes may be meant as small numbers, but seldom are.
+    if isinstance(values, (str, bytes, bytearray, Mapping)) or not iterable:
+        raise wrong_type("an iterable of values", values)
+    return values  # type: ignore[no-any-return]
+
+
+def each(check: Check, values: Iterable[Any]) -> list[Any]:
     """Check each item of a list. An error has the item's index."""
-    if type(values) is not list:
-        iterable = isinstance(values, Iterable) or hasattr(values, "__getitem__")
-        # A string is never meant as its characters. Bytes may be meant as small numbers, but seldom are.
-        if isinstance(values, (str, bytes, bytearray, Mapping)) or not iterable:
-            raise wrong_type("an iterable of values", values)
     checked: list[Any] = []
     try:
         for value in values:

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor, FileDescriptor
 
 from tfproto import _pool
-from tfproto._facade import _accessors, _enums, _message, _methods, _plain, _values, _views
+from tfproto._facade import _accessors, _enums, _message, _methods, _repr, _values, _views
 from tfproto._facade._message import Message
 from tfproto._wire._foreign import copy_as
 
@@ -27,16 +27,18 @@ def _prepare_class(descriptor: Descriptor, module: str, qualname: str) -> type[M
     # protobuf's classes cannot be subclassed, and parsing makes instances of these very ones. So they gain a base.
     cls.__bases__ = (Message, *(base for base in cls.__bases__ if base is not Message))
     cls.__module__, cls.__qualname__ = module, qualname
+    types = {field.name: _methods.type_name(field) for field in descriptor.fields}
     cls.__doc__ = _methods.class_docstring(
-        "message", descriptor.full_name, "Fields", [field.name for field in descriptor.fields], _pool.COMMENTS
+        "message", descriptor.full_name, "Fields", types, _pool.COMMENTS, types
     )
     # The pure-Python back end defines these on each class, where they would hide a base's.
-    cls.__reduce__, cls.__repr__ = _pool.reduce, _plain.represent
+    cls.__reduce__, cls.__repr__ = _pool.reduce, _repr.represent
     cls.CopyFrom = _taking_any_class(cls, "CopyFrom", "Replace the contents with those of")
     cls.MergeFrom = _taking_any_class(cls, "MergeFrom", "Merge in")
-    if _pool.PURE_PYTHON and descriptor.full_name == "google.protobuf.Any":
-        # This back end unpacks an Any to compare it, and looks for the type in the default pool.
-        cls.__eq__ = _any_equals
+    if descriptor.full_name == "google.protobuf.Any":
+        cls.unpack = _message.unpack
+        if _pool.PURE_PYTHON:  # It unpacks an Any to compare it, and looks for the type in the default pool.
+            cls.__eq__ = _any_equals
 
     for nested in descriptor.nested_types:
         setattr(cls, nested.name, _prepare_class(nested, module, f"{qualname}.{nested.name}"))
@@ -62,9 +64,10 @@ def _taking_any_class(cls: Any, name: str, verb: str) -> Callable[..., None]:
     native = getattr(cls, name)
 
     def method(self: Message, other_msg: Any) -> None:
-        if type(other_msg) is dict:  # protobuf 4's constructors pass a map's values on as they came.
-            other_msg = cls(**other_msg)
-        native(self, other_msg if type(other_msg) is cls else copy_as(other_msg, cls))
+        if type(other_msg) is not cls:
+            # protobuf 4's constructors pass a map's values on as they came.
+            other_msg = cls(**other_msg) if type(other_msg) is dict else copy_as(other_msg, cls)
+        native(self, other_msg)
 
     doc = f"{verb} a message of this type, from any package, or a Builder."
     return _methods.present_as(method, cls.__module__, f"{cls.__qualname__}.{name}", doc)
@@ -108,7 +111,11 @@ def find_message(name: str) -> type[Message]:
     """
     if not isinstance(name, str):
         raise TypeError(f"expected the name of a message, not {type(name).__name__}")
-    wanted, names = name.rpartition("/")[2].removeprefix("."), message_names()
+    wanted = name.rpartition("/")[2].removeprefix(".")
+    loaded = _classes.get(wanted)
+    if loaded and not loaded.DESCRIPTOR.GetOptions().map_entry:
+        return loaded
+    names = message_names()
     package = _pool.imported("tfproto.pb._exports").PACKAGES.get(wanted.partition(".")[0])
     matches = (
         [full for full in names if full == wanted]

@@ -1,21 +1,20 @@
-"""Check a value for a field of any kind, and store it. A dict for a message is checked field by field."""
+"""Check a value for a field of any kind, and store it in a Builder's message."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import sys
+from collections.abc import Callable
 from typing import Any
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
-from google.protobuf.message import Message
+from google.protobuf.descriptor import FieldDescriptor
 
 from tfproto import _pool
-from tfproto._facade import _checks, _values
+from tfproto._facade import _checks, _dicts
 from tfproto._wire import M
 from tfproto._wire._descriptors import is_repeated, parts
-from tfproto._wire._foreign import canonical_name, copy
+from tfproto._wire._foreign import copy
 
 
 class Field:
@@ -28,29 +27,21 @@ class Field:
         self.key, self.item = parts(descriptor)
         self.repeated = is_repeated(descriptor)
         self.oneof = descriptor.containing_oneof.name if descriptor.containing_oneof else None
+        self.holds_messages = self.item.message_type is not None
         self._takes = takes
-        self._form = _values.of(self.item)
-        self.takes_none = bool(self._form and self._form.takes_none and not self.repeated)
         self.read: Callable[[Any], Any] = operator.attrgetter(self.name)
         if descriptor.is_extension:
             self.read = lambda message: message.Extensions[descriptor]
 
     @functools.cached_property
-    def _check(self) -> _checks.Check:
-        if self.item.message_type:
-            return functools.partial(_new, _pool.class_of(self.item.message_type))
-        check, form = _checks.checker(self.item, self._takes), self._form
-        if form and self._takes != "numbers":
-            check = functools.partial(lambda then, value: then(form.expand(value)), check)
-        if self.item.enum_type:  # The few ways to spell each value are checked once.
-            remembered = functools.lru_cache(typed=True)(check)
-            return lambda value: (remembered if isinstance(value, (str, int)) else check)(value)
-        return check
+    def _slot(self) -> _dicts.Slot:
+        return _dicts.Slot(self.descriptor, self._takes)
 
     @functools.cached_property
-    def _check_key(self) -> _checks.Check:
-        assert self.key
-        return _checks.checker(self.key)
+    def _check(self) -> _checks.Check:
+        if self.holds_messages:
+            return functools.partial(_dicts.new_message, self._slot.schema())
+        return self._slot.checked
 
     def check(self, value: Any, place: Any = None) -> Any:
         """Check the value of a singular field, an item of a list, or a value of a map."""
@@ -61,64 +52,81 @@ class Field:
             raise
 
     def check_key(self, key: Any) -> Any:
-        return _labelled(f"a key of {self.label}", self._check_key, key)
+        assert self._slot.map_key is not None
+        try:
+            return self._slot.map_key.checked(key)
+        except Exception as error:
+            _checks.locate(error, f"a key of {self.label}")
+            raise
 
-    def check_whole(self, values: Any) -> Any:
-        """Check a list or a map, and return it as the field of a scratch message."""
-        scratch = _pool.class_of(self.descriptor.containing_type)()
-        _labelled(self.label, self.put, scratch, values)
-        return self.read(scratch)
+    def append(self, message: Any, value: Any) -> None:
+        """Check an item, and add it to a list."""
+        if type(value) is dict:
+            self._add(message, self._encode(_dicts.encode_item, value))
+        else:
+            self.read(message).append(self.check(value))
 
-    @functools.cached_property
-    def put(self) -> Callable[[Any, Any], Any]:
-        """Check a whole value as it goes into an empty field of a new message, which an error leaves half made."""
-        name, read, check = self.name, self.read, self._check
+    def add_all(self, message: Any, values: Any) -> None:
+        """Check items or entries, and add them to a list or a map."""
+        self._add(message, self._encode(_dicts.encode_field, values))
+
+    def replace(self, message: Any, value: Any) -> None:
+        """Check a whole value, then put it in place of the field's, which keeps its contents."""
+        if self.holds_messages and not self.repeated and type(value) is not dict:
+            checked = self.check(value)
+            self.clear(message)
+            self.read(message).CopyFrom(checked)
+            self.read(message).SetInParent()
+            return
+        encoding = self._encode(_dicts.encode_field, value)
+        if not encoding.is_plain:
+            encoding.merge_into(type(message)())  # If this fails, nothing has changed yet.
+        self.clear(message)
+        encoding.merge_into(message)
+
+    def _encode(self, encode: Callable[[_dicts.Slot, Any], _dicts.Encoding], value: Any) -> _dicts.Encoding:
+        try:
+            return encode(self._slot, value)
+        except Exception as error:
+            _checks.locate(error, self.label)
+            raise
+
+    def _add(self, message: Any, encoding: _dicts.Encoding) -> None:
+        if encoding.is_plain and not self.key:
+            encoding.merge_into(message)
+            return
+        scratch = type(message)()
+        encoding.merge_into(scratch)
+        added, container = self.read(scratch), self.read(message)
         if self.key:
-            return functools.partial(self._put_entries, bool(self.item.message_type))
-        if self.repeated and self.item.message_type:
-            return lambda message, values: _checks.each(functools.partial(_add, read(message)), values)
-        if self.repeated:
-            return lambda message, values: read(message).extend(_checks.each(check, values))
-        if self.item.message_type:
-            return lambda message, value: _fill(read(message), value).SetInParent()
-        if self.descriptor.is_extension:
-            return lambda message, value: operator.setitem(message.Extensions, self.descriptor, check(value))
-        return lambda message, value: setattr(message, name, check(value))
-
-    def _put_entries(self, of_messages: bool, message: Any, entries: Any) -> None:
-        if type(entries) is not dict and not isinstance(entries, Mapping):
-            raise _checks.wrong_type("a mapping", entries)
-        container = self.read(message)
-        for key, value in entries.items():
-            try:
-                if of_messages:
-                    _fill(container[self._check_key(key)], value)
-                else:
-                    container[self._check_key(key)] = self._check(value)
-            except Exception as error:
-                _checks.locate(error, f"[{key!r}]")
-                raise
+            for key in added:
+                self.store(container, key, added[key])
+        else:
+            container.extend(added)
 
     def position(self, items: Any, index: Any, *, inserting: bool = False) -> int:
         """Check an index, which counts from the end if it is negative."""
         if isinstance(index, bool) or not hasattr(index, "__index__"):
             raise TypeError(f"{self.label}: expected an int index, not {type(index).__name__}")
-        index = operator.index(index)
-        last = len(items) if inserting else len(items) - 1
-        if not -len(items) <= index <= last:
-            raise IndexError(f"{self.label}: index {index} is out of range for {len(items)} items")
-        return int(index + len(items) if index < 0 else index)
+        index, count = operator.index(index), len(items)
+        last = count if inserting else count - 1
+        if not -count <= index <= last:
+            raise IndexError(f"{self.label}: index {index} is out of range for {count} items")
+        return int(index + count if index < 0 else index)
 
     def store(self, container: Any, place: Any, value: Any) -> None:
-        """Set an item or an entry. A message that was there is taken out whole, as the caller may still hold it."""
-        if not self.item.message_type:
+        """Set an item or an entry. A message that was there keeps its contents, if the caller still holds it."""
+        if not self.holds_messages:
             container[place] = value
         elif self.key:
             self.remove(container, place)
             container[place].CopyFrom(value)
-        else:
+        elif _is_held(container, place):
+            # protobuf cannot assign to an item of such a list, and these two steps each move all the later items.
             del container[place]
             container.insert(place, value)
+        else:
+            container[place].CopyFrom(value)
 
     def remove(self, entries: Any, key: Any) -> None:
         if key in entries:
@@ -130,22 +138,15 @@ class Field:
         else:
             message.ClearField(self.name)
 
-    def replace(self, message: Any, value: Any) -> None:
-        """Check a whole value, then put it in place of the field's, which keeps its contents."""
-        checked = self.check_whole(value) if self.repeated else self.check(value)
-        self.clear(message)
-        if self.repeated:
-            self.extend(message, checked)
-        else:
-            self.put(message, checked)
 
-    def extend(self, message: Any, checked: Any) -> None:
-        container = self.read(message)
-        if self.key:
-            for key in checked:
-                self.store(container, key, checked[key])
-        else:
-            container.extend(checked)
+def _is_held(items: Any, index: int) -> bool:
+    """Tell whether anything but this function may refer to a message in a list."""
+    if _pool.PURE_PYTHON:
+        return True
+    # The other back ends make a Python object for an item on demand, and keep no reference to it themselves.
+    item = items[index]
+    unseen = type(item)()
+    return sys.getrefcount(item) > sys.getrefcount(unseen)
 
 
 @functools.cache
@@ -153,68 +154,28 @@ def of(descriptor: FieldDescriptor, takes: _checks.EnumValues = "known") -> Fiel
     return Field(descriptor, takes)
 
 
-def named(message: Any, name: Any) -> FieldDescriptor:
-    """Find a field by its name, or an extension by its full name in brackets, as the text format has it."""
-    if not isinstance(name, str):
-        raise TypeError(f"expected the name of a field of {message.full_name}, not {type(name).__name__}")
-    field: FieldDescriptor | None = message.fields_by_name.get(name)
-    if field:
-        return field
-    if name.startswith("[") and name.endswith("]"):
-        with suppress(KeyError):
-            extension: FieldDescriptor = _pool.pool().FindExtensionByName(name[1:-1])
-            if extension.containing_type is message:
-                return extension
-    raise ValueError(f"{message.full_name} has no field {name!r}")
-
-
 def to_message(cls: type[M], value: Any) -> M:
     """Return a new message, given a message, a Builder, a dict or a plain value.
 
     It is always a copy, since the argument may be the very message that is about to change.
     """
-    return _labelled(cls.DESCRIPTOR.full_name, _new, cls, value)  # type: ignore[no-any-return]
-
-
-def _labelled(label: str, check: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        return check(*arguments)
+        return _dicts.new_message(_dicts.schema_of(cls.DESCRIPTOR), value)  # type: ignore[no-any-return, arg-type]
     except Exception as error:
-        _checks.locate(error, label)
+        _checks.locate(error, cls.DESCRIPTOR.full_name)
         raise
 
 
-def _new(cls: Any, value: Any) -> Any:
-    return copy(value) if type(value) is cls else _fill(cls(), value)
-
-
-def _add(items: Any, value: Any) -> None:
-    _fill(items.add(), value)
-
-
-@functools.cache
-def _by_name(message: Descriptor) -> dict[str, Field]:
-    return {field.name: of(field, "either") for field in message.fields}
-
-
-def _fill(message: Any, value: Any) -> Any:
-    """Fill an empty message in place, so that nothing is copied once for each level that it lies under."""
-    if type(value) is not dict and (isinstance(value, Message) or not isinstance(value, Mapping)):
-        form = _values.of(message.DESCRIPTOR)
-        if not form or (hasattr(value, "DESCRIPTOR") and canonical_name(value) == canonical_name(message)):
-            message.CopyFrom(value)
-            return message
-        value = form.expand(value)
-    fields, several = _by_name(message.DESCRIPTOR), len(value) > 1
-    for name, item in value.items():
-        field = fields.get(name) or of(named(message.DESCRIPTOR, name), "either")
-        if item is None and not field.takes_none:
-            continue
-        if several and field.oneof and (other := message.WhichOneof(field.oneof)):
-            raise ValueError(f"the oneof {field.oneof} holds one field, not both {other} and {name}")
-        try:
-            field.put(message, item)
-        except Exception as error:
-            _checks.locate(error, f".{name}")
-            raise
-    return message
+def with_fields(message: M, fields: dict[str, Any]) -> M:
+    """Return a copy of a message in which some fields are replaced."""
+    descriptor: Any = message.DESCRIPTOR
+    try:
+        encoding = _dicts.encode_fields(_dicts.schema_of(descriptor), fields)
+    except Exception as error:
+        _checks.locate(error, descriptor.full_name)
+        raise
+    changed = copy(message)
+    for name in fields:
+        of(_checks.field_named(descriptor, name)).clear(changed)
+    encoding.merge_into(changed)
+    return changed

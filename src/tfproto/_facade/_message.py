@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from google.protobuf import message
 
-from tfproto._facade import _builder, _fields, _message_files, _plain
+from tfproto import _pool, _wire
+from tfproto._facade import _builder, _dicts, _fields, _message_files
 from tfproto._facade._parser import Parser, parse_delimited
 from tfproto._facade._reflection import MessageOrBuilder, Self, public_names
 from tfproto._io import _streams
 from tfproto._io._streams import AsyncReadable, Readable, Socket, Writable
 from tfproto._wire import MAX_SIZE, _varint
-from tfproto._wire._foreign import copy
+from tfproto._wire._foreign import class_in, copy
+from tfproto.errors import DecodeError, UnsupportedError, UsageError
 
 
 class _BuilderOnFirstUse:
@@ -80,6 +82,8 @@ class Message(MessageOrBuilder, message.Message):
     @classmethod
     def parse_from(cls, source: bytes | bytearray | memoryview | Readable | Socket) -> Self:
         """Parse a bytes-like object, or the rest of a binary stream. Bad input is a DecodeError."""
+        if type(source) is bytes and len(source) <= MAX_SIZE:
+            return _wire.parse(cls, source)
         return Parser(cls).parse_from(source)
 
     @classmethod
@@ -94,7 +98,8 @@ class Message(MessageOrBuilder, message.Message):
 
     def to_bytes(self, deterministic: bool = False) -> bytes:
         """Serialize. With `deterministic`, map entries are written in a fixed order."""
-        return self.SerializeToString(deterministic=deterministic)
+        # The keyword costs as much as serializing a small message.
+        return self.SerializeToString(deterministic=True) if deterministic else self.SerializeToString()
 
     def write_to(self, stream: Writable | Socket) -> None:
         """Write this message's bytes to a binary stream."""
@@ -119,7 +124,10 @@ class Message(MessageOrBuilder, message.Message):
             >>> TensorProto(dtype=DT_INT64, int64_val=[7], tensor_shape={}).to_dict()
             {'dtype': 'DT_INT64', 'tensor_shape': {}, 'int64_val': [7]}
         """
-        return _plain.to_dict(self)
+        try:
+            return _dicts.to_dict(self)
+        except (TypeError, UnicodeDecodeError):  # In proto2, upb parses such a key, but cannot look it up.
+            raise DecodeError("a map has a key that is not UTF-8") from None
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:
@@ -138,9 +146,29 @@ class Message(MessageOrBuilder, message.Message):
             >>> NodeDef.from_dict({"name": "x", "attr": {"T": {"type": "float32"}, "N": 2}})
             NodeDef(name='x', attr={'N': AttrValue(i=2), 'T': AttrValue(type='DT_FLOAT')})
         """
-        if not isinstance(fields, Mapping):
+        if type(fields) is not dict and not isinstance(fields, Mapping):
             raise TypeError(f"expected a dict, not {type(fields).__name__}")
         return _fields.to_message(cls, fields)
+
+    def replace(self, /, **fields: Any) -> Self:
+        """Return a copy with some fields changed. `copy.replace` does the same.
+
+        Args:
+            fields: Values as for `from_dict`. Each takes the place of the field's whole value, so a list, a map
+                or a message is not merged. None clears a field.
+
+        Raises:
+            TypeError: A value has the wrong type for its field.
+            ValueError: A name is not a field, a value is out of range, or two fields of a oneof are given.
+
+        Example:
+            >>> from tfproto import NodeDef
+            >>> NodeDef(name="a", op="Neg", input=["x"]).replace(name="b", input=["y"])
+            NodeDef(name='b', op='Neg', input=['y'])
+        """
+        return _fields.with_fields(self, fields)
+
+    __replace__ = replace
 
     def to_text(self, *, ignore_unknown: bool = False) -> str:
         """Return this message in protobuf's text format. Unknown fields are a UsageError, unless ignored."""
@@ -164,6 +192,15 @@ class Message(MessageOrBuilder, message.Message):
         """Return a hash of the contents. Equal messages agree, in every process."""
         return _hash(self)
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        from_json = vars(Message)["from_json"].__func__
+        return _pool.imported("tfproto._facade._pydantic").validator(cls, from_json, Message.to_json)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        return _pool.imported("tfproto._facade._pydantic").json_schema(cls, handler)
+
     def __dir__(self) -> list[str]:
         # upb serves fields and their numbers dynamically, where dir() does not see them.
         fields = list(self.DESCRIPTOR.fields_by_name)
@@ -185,6 +222,32 @@ def from_python(cls: type[Message], value: Any) -> Message:
         ((None, 3), b'SAME')
     """
     return _fields.to_message(cls, value)
+
+
+def unpack(packed: Any) -> Message:
+    """Return the message inside this Any.
+
+    Raises:
+        UsageError: The Any is empty.
+        UnsupportedError: Its type is neither one of tfproto's, nor that of a generated module that has been imported.
+        DecodeError: Its bytes are not a valid message of that type.
+
+    Example:
+        >>> from tfproto import OpDef, pb
+        >>> packed = pb.google.protobuf.Any()
+        >>> packed.Pack(OpDef(name="Add"))
+        >>> packed.unpack()
+        OpDef(name='Add')
+    """
+    if not packed.type_url:
+        raise UsageError("this Any names no type, so there is nothing to unpack")
+    cls = class_in(packed, _pool.pool())
+    if cls is None:
+        raise UnsupportedError(
+            f"this Any holds a {packed.TypeName()!r}, which tfproto does not know; generate a module for its"
+            " .proto file with `python -m tfproto.codegen`, and import that first"
+        )
+    return _wire.parse(cls, packed.value)  # type: ignore[no-any-return]
 
 
 def _hash(value: Any) -> int:

@@ -137,6 +137,14 @@ _PYTHON_TYPES: dict[int, type] = {
     FieldDescriptor.TYPE_STRING: str,
     FieldDescriptor.TYPE_BYTES: bytes,
 }
+_NUMBER_TYPES = {
+    FieldDescriptor.CPPTYPE_INT32: "int32",
+    FieldDescriptor.CPPTYPE_INT64: "int64",
+    FieldDescriptor.CPPTYPE_UINT32: "uint32",
+    FieldDescriptor.CPPTYPE_UINT64: "uint64",
+    FieldDescriptor.CPPTYPE_FLOAT: "float32",
+    FieldDescriptor.CPPTYPE_DOUBLE: "float64",
+}
 
 
 def python_type(field: FieldDescriptor) -> type:
@@ -198,16 +206,41 @@ def layout(message: Descriptor, common: Collection[str], *, builder: bool) -> La
     return Layout(renamed, methods)
 
 
+def type_name(field: FieldDescriptor) -> str:
+    """Name a field's type for its documentation, as in `int64`, `list[OpDef.ArgDef]` or `dict[str, AttrValue]`."""
+    key, item = parts(field)
+    name = _item_type_name(item)
+    if key:
+        return f"dict[{_item_type_name(key)}, {name}]"
+    return f"list[{name}]" if is_repeated(field) else name
+
+
+def _item_type_name(field: Any) -> str:
+    if declared := field.message_type or field.enum_type:
+        return str(declared.full_name.removeprefix(f"{field.file.package}."))
+    return _NUMBER_TYPES.get(field.cpp_type) or python_type(field).__name__
+
+
+def field_docstring(field: FieldDescriptor, comment: str) -> str:
+    return f"{comment}\n\nField {field.number}, of type `{type_name(field)}`.".strip()
+
+
 def class_docstring(
-    kind: str, full_name: str, title: str, members: Collection[str], comments: Mapping[str, str]
+    kind: str,
+    full_name: str,
+    title: str,
+    members: Collection[str],
+    comments: Mapping[str, str],
+    types: Mapping[str, str] | None = None,
 ) -> str:
-    """Return the docstring of a message, enum or service: its comment, then each member with its own."""
+    """Return the docstring of a message, enum or service: its comment, then each member with its type and comment."""
     paragraphs = [comments.get(full_name), f"The {kind} {full_name}."]
     if members:
         lines = [f"{title}:"]
         for name in members:
+            heading = f"{name} ({types[name]})" if types else name
             comment = comments.get(f"{full_name}.{name}", "").replace("\n", "\n        ")
-            lines.append(f"    {name}: {comment}" if comment else f"    {name}")
+            lines.append(f"    {heading}: {comment}" if comment else f"    {heading}")
         paragraphs.append("\n".join(lines))
     return "\n\n".join(filter(None, paragraphs))
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescriptor
 
-from tfproto._facade import _fields, _methods
+from tfproto._facade import _checks, _fields, _methods
 from tfproto._wire import _unknown
 from tfproto._wire._foreign import unwrap
 from tfproto._wire._unknown import UnknownFields
@@ -46,7 +46,12 @@ class MessageOrBuilder:
 
     def has_field(self, field: str | FieldDescriptor) -> bool:
         """Tell whether a field is set: for one without presence, whether it is not empty or zero."""
-        return find_field(self, field).descriptor in dict(unwrap(self).ListFields())
+        found, message = find_field(self, field), unwrap(self)
+        if found.repeated:
+            return len(found.read(message)) > 0
+        if found.descriptor.has_presence and not found.descriptor.is_extension:
+            return message.HasField(found.name)
+        return found.descriptor in dict(message.ListFields())
 
     def repeated_field(self, field: str | FieldDescriptor, index: int) -> Any:
         """Return an item of a repeated field."""
@@ -102,7 +107,7 @@ def find_field(owner: MessageOrBuilder, given: Any, *traits: str) -> _fields.Fie
     message = _descriptor(owner)
     is_extension = getattr(given, "is_extension", False)
     name = f"[{given.full_name}]" if is_extension else _member_name(message, given, "field")
-    field = _fields.named(message, name)
+    field = _checks.field_named(message, name)
     if traits and not _methods.traits(field).issuperset(traits):
         raise TypeError(f"{field.full_name} is not a {' '.join(traits)} field")
     return _fields.of(field)

@@ -5,6 +5,7 @@ Builders, `from_dict`, `from_python` and the stubs are all made from it.
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from google.protobuf.message import Message
 from tfproto import _pool
 from tfproto._facade import _checks, _enums
 from tfproto._wire._foreign import canonical_name, copy
+from tfproto.errors import UsageError
 
 DTYPE_TAG = "tensorflow"
 """The key under which a NumPy dtype's metadata names a dtype that NumPy lacks."""
@@ -25,6 +27,7 @@ _ATTR_FIELDS = {
     "tensorflow.TensorProto": "tensor",
     "tensorflow.NameAttrList": "func",
 }
+_JSON_FIELDS = {"google.protobuf.Struct": "struct_value", "google.protobuf.ListValue": "list_value"}
 
 
 class Form(NamedTuple):
@@ -37,6 +40,8 @@ class Form(NamedTuple):
     gives: str = ""
     takes_none: bool = False
     """Whether None means unknown. Elsewhere a dict's None leaves its field unset."""
+    is_plain_dict: Callable[[Any], bool] | None = None
+    """Tells whether a dict is a plain value. Without this, a dict's keys are the message's fields."""
 
 
 def enum_name(dtype: str) -> str:
@@ -129,10 +134,11 @@ def _attr_to_python(attr: Any) -> Any:
     """Return the value as TensorFlow's `Operation.get_attr` does, with a DataType member for a dtype.
 
     It is bytes, an int, a float, a bool, a DataType, a copy of a TensorShapeProto, TensorProto or
-    NameAttrList, or a list of one of them. No value gives [], and a placeholder gives its name as a str.
+    NameAttrList, or a list of one of them. A placeholder gives its name as a str.
 
     Raises:
-        ValueError: A list holds several kinds of value, or DataType lacks a dtype's number.
+        ValueError: The attr is empty, as one that a node lacks reads; `tfproto.formats.ops.attr` gives the
+            op's default for that. Or its list holds several kinds of value, or DataType lacks a dtype's number.
     """
 
     def plain(field: Any, value: Any) -> Any:
@@ -140,12 +146,75 @@ def _attr_to_python(attr: Any) -> Any:
             return _enums.enum_class(field.enum_type)(value)
         return copy(value) if isinstance(value, Message) else value
 
-    if attr.WhichOneof("value") not in ("list", None):
+    kind = attr.WhichOneof("value")
+    if kind is None:
+        raise UsageError(
+            "this attr has no value. A graph may leave out the attrs that have their defaults, so use"
+            " tfproto.formats.ops.attr(node, name), which gives the op's default"
+        )
+    if kind != "list":
         return plain(*attr.ListFields()[0])
     lists = attr.list.ListFields()
     if len(lists) > 1:
         raise ValueError(f"the attr's list holds both {lists[0][0].name} and {lists[1][0].name}")
     return [plain(field, item) for field, items in lists for item in items]
+
+
+def _timestamp(value: Any) -> dict[str, Any]:
+    if not isinstance(value, _pool.imported("datetime").datetime):
+        raise _checks.wrong_type("google.protobuf.Timestamp or a datetime", value)
+    timestamp = _pool.class_named("google.protobuf.Timestamp")()
+    timestamp.FromDatetime(value)
+    return {"seconds": timestamp.seconds, "nanos": timestamp.nanos}
+
+
+def _duration(value: Any) -> dict[str, Any]:
+    if not isinstance(value, _pool.imported("datetime").timedelta):
+        raise _checks.wrong_type("google.protobuf.Duration or a timedelta", value)
+    duration = _pool.class_named("google.protobuf.Duration")()
+    duration.FromTimedelta(value)
+    return {"seconds": duration.seconds, "nanos": duration.nanos}
+
+
+def _json_value(value: Any) -> Any:
+    """Spell a value such as JSON has as the fields of a google.protobuf.Value."""
+    if value is None:
+        return {"null_value": 0}
+    if _checks.is_bool(value):
+        return {"bool_value": value}
+    if isinstance(value, str):
+        return {"string_value": value}
+    if hasattr(value, "DESCRIPTOR") and (name := _JSON_FIELDS.get(value.DESCRIPTOR.full_name)):
+        return {name: value}
+    if isinstance(value, Mapping):
+        return {"struct_value": _struct(value)}
+    if isinstance(value, (list, tuple)):
+        return {"list_value": _list_value(value)}
+    if hasattr(value, "__float__"):
+        return {"number_value": value}
+    raise _checks.wrong_type("None, a bool, a number, a str, a list or a dict", value)
+
+
+def _struct(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise _checks.wrong_type("google.protobuf.Struct or a dict", value)
+    return {"fields": {key: _json_value(item) for key, item in value.items()}}
+
+
+def _is_plain_struct(value: Mapping[Any, Any]) -> bool:
+    """Tell a dict of a Struct's contents from what `to_dict` gives, such as {"fields": {"a": {"bool_value": True}}}."""
+    if value.keys() != {"fields"} or not isinstance(value["fields"], Mapping):
+        return True
+    kinds = _pool.class_named("google.protobuf.Value").DESCRIPTOR.fields_by_name
+    for item in value["fields"].values():
+        is_dict_of_value = isinstance(item, dict) and len(item) <= 1 and all(key in kinds for key in item)
+        if not (is_dict_of_value or hasattr(item, "DESCRIPTOR")):
+            return True
+    return False
+
+
+def _list_value(value: Any) -> dict[str, Any]:
+    return {"values": _checks.each(_json_value, _checks.items_of(value))}
 
 
 _DTYPE = "_runtime.DTypeLike"
@@ -170,6 +239,10 @@ TABLE: Mapping[str, Form] = {
         lambda size: -1 if size is None else size, "None", takes_none=True
     ),
     "tensorflow.AttrValue": Form(_attr, f"{_ATTR} | _abc.Sequence[{_ATTR}]", _attr_to_python, "_t.Any"),
+    "google.protobuf.Timestamp": Form(_timestamp, "_datetime.datetime"),
+    "google.protobuf.Duration": Form(_duration, "_datetime.timedelta"),
+    "google.protobuf.Struct": Form(_struct, "_abc.Mapping[_b.str, _t.Any]", is_plain_dict=_is_plain_struct),
+    "google.protobuf.ListValue": Form(_list_value, "_abc.Iterable[_t.Any]"),
 }
 
 
@@ -178,3 +251,16 @@ def of(declared: Any) -> Form | None:
     declared = getattr(declared, "message_type", None) or getattr(declared, "enum_type", None) or declared
     is_wrapper = hasattr(declared, "fields") and declared.file.name == "google/protobuf/wrappers.proto"
     return WRAPPER if is_wrapper else TABLE.get(declared.full_name)
+
+
+def checker(field: Any, takes: _checks.EnumValues) -> _checks.Check:
+    """Like `_checks.checker`, for a field of scalars that may take plain values too."""
+    check_scalar, form = _checks.checker(field, takes), of(field)
+
+    def check(value: Any) -> Any:
+        return check_scalar(form.expand(value) if form and takes != "numbers" else value)
+
+    if not field.enum_type:
+        return check if form else check_scalar
+    remembered = functools.lru_cache(typed=True)(check)  # The few numbers of an enum are checked once.
+    return lambda value: remembered(value) if isinstance(value, int) else check(value)

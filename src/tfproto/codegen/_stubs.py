@@ -21,6 +21,7 @@ _PREAMBLE = [
     "# pyright: reportIncompatibleMethodOverride=false, reportIncompatibleVariableOverride=false",
     # Every name that a stub relies on has an underscore, since fields are called `str`, `list` and `type`.
     "import builtins as _b",
+    "import datetime as _datetime",
     "import typing as _t",
     "from collections import abc as _abc",
     "from google.protobuf import descriptor as _descriptor",
@@ -132,6 +133,9 @@ class StubWriter:
     def _doc(self, full_name: str) -> list[str]:
         return _docstring(self._comments.get(full_name, ""))
 
+    def _field_doc(self, field: FieldDescriptor) -> list[str]:
+        return _docstring(_methods.field_docstring(field, self._comments.get(field.full_name, "")))
+
     def _class(self, declared: Descriptor | EnumDescriptor) -> str:
         """Name a class through its module, where no nested name can shadow it."""
         module = self._module_of(declared.file.name)
@@ -210,7 +214,7 @@ class StubWriter:
         return [f"class {enum.name}(_runtime.Enum):", *_indented(body)]
 
     def _property(self, field: FieldDescriptor) -> list[str]:
-        body = _indented(self._doc(field.full_name))
+        body = _indented(self._field_doc(field))
         return ["@_b.property", f"def {field.name}(self) -> {self._attribute(field)}:", *body]
 
     def _message(self, message: Descriptor) -> list[str]:
@@ -222,7 +226,7 @@ class StubWriter:
             if field.message_type or is_repeated(field):
                 body += self._property(field)
             else:
-                body += [f"{field.name}: {self._attribute(field)}", *self._doc(field.full_name)]
+                body += [f"{field.name}: {self._attribute(field)}", *self._field_doc(field)]
         keywords = [f"{field.name}: {self._keyword_argument(field)} | None = ..." for field in fields]
         parameters = ["__self", "*", *keywords] if keywords else ["self"]
         body.append(f"def __init__({', '.join(parameters)}) -> None: ...")
@@ -236,6 +240,9 @@ class StubWriter:
             body += _indented(_docstring(inspect.getdoc(_message.from_python) or ""))
             body += [f"def to_python(self) -> {form.gives}:"]
             body += _indented(_docstring(inspect.getdoc(form.to_python) or ""))
+        if message.full_name == "google.protobuf.Any":
+            body += ["def unpack(self) -> _tfproto.Message:"]
+            body += _indented(_docstring(inspect.getdoc(_message.unpack) or ""))
         builder = self._builder_class(message)
         narrowed = {
             "new_builder": f"(cls, prototype: {argument} | None = None)",
