@@ -84,7 +84,8 @@ def test_comments_become_docstrings(embed, out):
     assert (
         importlib.import_module("acme.embed_pb2_grpc").EmbedderServicer.Embed.__doc__ == "Embeds one batch."
     )
-    assert '"""One row for each sentence."""' in (out / "acme/embed_pb2.pyi").read_text()
+    stub = (out / "acme/embed_pb2.pyi").read_text()
+    assert '"""One row for each sentence.' in stub and "of type `tensorflow.TensorProto`." in stub
 
 
 def test_a_custom_option_can_be_read(embed):

@@ -139,7 +139,7 @@ def schema_of(descriptor: Descriptor) -> Schema:
 def to_dict(message: Any, depth: int = 0) -> dict[str, Any]:
     if depth > _DEEPEST:
         raise RecursionError(f"the message is nested more than {_DEEPEST} deep")
-    fields = {}
+    fields: dict[str, Any] = {}
     for field, value in message.ListFields():
         slot = slot_of(field)
         if slot.map_key is not None:

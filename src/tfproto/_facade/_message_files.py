@@ -39,7 +39,7 @@ _USUAL_CLASSES = (
 def format_of(path: AnyPath) -> Format:
     """Return the format that a name states, or else binary."""
     stated = _names.format_of(path)
-    return cast(Format, stated) if stated in _FORMATS else "binary"
+    return stated if stated in _FORMATS else "binary"
 
 
 def _check_format(format: object) -> None:
@@ -239,9 +239,10 @@ def _format_of_old_file(path: Location, cls: type[Message]) -> Format:
     """Return "text" or "json" if the file that is about to be replaced holds that, and otherwise "binary"."""
     if not path.is_file():
         return "binary"
-    if descriptor := path.storage.in_place(path):  # Such as /dev/stdout, which is added to and not replaced.
-        descriptor.close()
-        return "binary"
+    # A local file that is written in place is one such as /dev/stdout, which is added to and not replaced.
+    if not path.is_remote and (descriptor := path.storage.in_place(path)):
+        with descriptor:
+            return "binary"
     with _files.reading(path) as file:
         head = file.read(_HEAD_SIZE)
     if head.startswith(_gzip.MAGIC):

@@ -58,7 +58,8 @@ class Parser(Generic[M]):
             while (needed := missing(frame, self._max_size)) > 0:
                 data = _streams.received(await reader.read(min(needed, _streams.CHUNK)))
                 if not data:
-                    return _end_of_stream(frame)
+                    _check_clean_end(frame)
+                    return None
                 frame += data
             return _parse_frame(self._cls, frame)
         except BaseException as error:
@@ -102,7 +103,8 @@ def _finish_frame(cls: type[M], stream: Any, max_size: int, start: bytes) -> M |
         while (needed := missing(frame, max_size)) > 0:
             data = reader.some(needed, 0)
             if not data:
-                return _end_of_stream(frame)
+                _check_clean_end(frame)
+                return None
             frame += data
         return _parse_frame(cls, frame)
     except BaseException as error:
@@ -110,7 +112,7 @@ def _finish_frame(cls: type[M], stream: Any, max_size: int, start: bytes) -> M |
         raise
 
 
-def _end_of_stream(frame: bytearray) -> Any:
+def _check_clean_end(frame: bytearray) -> None:
     if frame:
         raise cut_short(frame)
 

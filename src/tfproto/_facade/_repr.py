@@ -73,7 +73,7 @@ def _item(slot: Slot, value: Any, room: int) -> str:
 
 
 def _list(slot: Slot, items: Any, room: int) -> str:
-    shown = []
+    shown: list[str] = []
     for item in items[: _SHOWN_ITEMS + 1]:
         if room < 0 or len(shown) == _SHOWN_ITEMS:
             shown.append("...")
@@ -84,7 +84,7 @@ def _list(slot: Slot, items: Any, room: int) -> str:
 
 
 def _map(slot: Slot, entries: Any, room: int) -> str:
-    shown = []
+    shown: list[str] = []
     for key in sorted(entries):
         if room < 0 or len(shown) == _SHOWN_ITEMS:
             shown.append("...")
@@ -96,7 +96,7 @@ def _map(slot: Slot, entries: Any, room: int) -> str:
 
 
 def _unknown_fields(fields: _unknown.UnknownFields, room: int) -> str:
-    shown = []
+    shown: list[str] = []
     for number, _, data in fields:
         if room < 0 or len(shown) == _SHOWN_ITEMS:
             shown.append("...")
