@@ -18,6 +18,8 @@ GROUPS = [
     "events",
     "tfds",
     "models",
+    "graphs",
+    "serving",
     "stores",
     "scaling",
 ]

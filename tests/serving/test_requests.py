@@ -51,6 +51,12 @@ def test_an_array_of_any_size_is_encoded_as_from_numpy_does(dtype, size):
     assert serving.predict_request("m", {"é": array}) == expected
 
 
+def test_an_array_of_many_megabytes_is_encoded_beside_small_ones():
+    inputs = {"a": np.arange(1 << 20), "b": ["text"], "c": np.zeros(0)}
+    protos = {name: tensors.from_numpy(value) for name, value in inputs.items()}
+    assert dict(serving.predict_request("m", inputs).inputs) == protos
+
+
 def test_a_bad_request_names_its_cause():
     with pytest.raises(ValueError, match="not both"):
         serving.predict_request("m", {}, version=1, label="stable")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
@@ -17,6 +18,7 @@ from tfproto.pb.tensorflow import TensorProto
 from tfproto.pb.tensorflow.serving import ModelSpec, PredictRequest, PredictResponse
 
 _LARGE = 1 << 16  # Bytes. For a smaller array, the copies that `from_numpy` makes cost nothing to speak of.
+_HUGE = 1 << 22  # From here on NumPy asks for huge pages, which fill twice as fast as the memory of `bytes`.
 _MAP_KEY, _MAP_VALUE = 1, 2  # The fields of a map's entry.
 _LENGTH_DELIMITED = 2  # The wire type.
 
@@ -57,7 +59,11 @@ def predict_request(
     for name, value in inputs.items():
         with about(f"input {name!r}"):
             encoded[name] = encode_tensor(value)
-    return PredictRequest.FromString(join_request(PredictRequest(model_spec=spec), encoded))
+    pieces = request_pieces(PredictRequest(model_spec=spec), encoded)
+    if max(map(len, pieces)) < _HUGE:
+        return PredictRequest.FromString(b"".join(pieces))
+    joined = np.concatenate([np.frombuffer(piece, np.uint8) for piece in pieces])
+    return PredictRequest.FromString(joined.data)
 
 
 def outputs(response: Message | Builder[Any]) -> dict[str, NDArray[Any]]:
@@ -121,8 +127,8 @@ def encode_tensor(value: Any, dtype: str | None = None) -> EncodedTensor:
     return EncodedTensor(head, content, array.shape)
 
 
-def join_request(rest: PredictRequest, inputs: Mapping[str, EncodedTensor]) -> bytes:
-    """Serialize a request with these inputs added. Unlike with messages, each array is copied only once."""
+def request_pieces(rest: PredictRequest, inputs: Mapping[str, EncodedTensor]) -> list[bytes | memoryview]:
+    """Serialize a request with these inputs added, as pieces to join. No large array has been copied yet."""
     pieces: list[bytes | memoryview] = [rest.SerializeToString()]
     for name, tensor in inputs.items():
         if not isinstance(name, str):
@@ -140,7 +146,7 @@ def join_request(rest: PredictRequest, inputs: Mapping[str, EncodedTensor]) -> b
         raise LimitError(
             f"a request of {size:,} bytes is past protobuf's limit of 2 GiB; send smaller batches"
         )
-    return b"".join(pieces)
+    return pieces
 
 
 def _heading(field: int, length: int) -> bytes:

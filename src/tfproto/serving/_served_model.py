@@ -96,7 +96,7 @@ class ServedModel:
         encoded = {key: self._encode(name, key, value) for key, value in given.items()}
         rest = PredictRequest(model_spec=self._spec, output_filter=outputs)
         rest.model_spec.signature_name = name
-        return Call("Predict", _requests.join_request(rest, encoded), _requests.outputs)
+        return Call("Predict", b"".join(_requests.request_pieces(rest, encoded)), _requests.outputs)
 
     def classify(self, rows: list[Any]) -> Call[list[list[tuple[str, float]]]]:
         request = ClassificationRequest(model_spec=self._spec_for("Classify"))

@@ -224,8 +224,9 @@ def session_partitioned(tf, folder, use_resource):
         rows, columns = v1.fixed_size_partitioner(3), v1.fixed_size_partitioner(2, axis=1)
         table = v1.get_variable("table", [10, 4], partitioner=rows, use_resource=use_resource)
         matrix = v1.get_variable("matrix", [4, 6], partitioner=columns, use_resource=use_resource)
+        unshaped = v1.Variable(floats(6), validate_shape=False, use_resource=use_resource)
         _, inner = tf.split(ids, 2)  # The signature feeds an output in the middle of the graph.
-        left, right = tf.split(tf.matmul(v1.nn.embedding_lookup(table, inner), matrix), 2, axis=1)
+        left, right = tf.split(tf.matmul(v1.nn.embedding_lookup(table, inner), matrix) + unshaped, 2, axis=1)
         return {"ids": inner}, {"left": left, "right": right, "right_again": right}
 
     export_session(tf, folder, build)

@@ -21,7 +21,13 @@ from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import AssetFileDef, CollectionDef, FingerprintDef, GraphDef, MetaGraphDef
 
 FORMS = dict(zip(MODEL_FILES, ("binary", "text"), strict=True))
-_IN_ANY_RELEASE = ("node_name", "edge", "inputs", "unknown_function")  # A runtime may have ops of its own.
+_IN_ANY_RELEASE = (
+    "node_name",
+    "edge",
+    "inputs",
+    "dtype",
+    "unknown_function",
+)  # A runtime may have ops of its own.
 
 
 def verify(every: list[Model], found: Found, checking: Checking) -> None:

@@ -63,10 +63,10 @@ def check(graph: Graph, op_list: Ops = None, *, release: str | None = None) -> l
         node 'none': op 'DummyMemoryCache' is not registered
     """
     runtime = _release(op_list, release)
-    if runtime is None:
-        ops = {name: op.SerializeToString() for name, op in _graphs.op_defs(op_list).items()}
+    if op_list is None:
+        ops = _releases.find(release).ops
     else:
-        ops = runtime.ops
+        ops = {name: op.SerializeToString() for name, op in _graphs.op_defs(op_list).items()}
     checker = Checker(_graphs.holder(graph))
     problems = []
     for finding, sites in (*checker.check(ops, runtime), *checker.faults):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from google.protobuf.message import Message
 
 from tfproto import Builder
 from tfproto._wire._foreign import as_class, canonical_name, unwrap
-from tfproto.formats.ops._releases import find, registry
+from tfproto.formats.ops._releases import find
 from tfproto.pb.tensorflow import (
     AttrValue,
     FunctionDef,
@@ -37,14 +37,18 @@ Ops: TypeAlias = Message | Builder[Any] | None
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
-def op_defs(op_list: Ops) -> dict[str, OpDef]:
-    return {op.name: op for op in (registry() if op_list is None else as_class(op_list, OpList)).op}
+def op_defs(op_list: Message | Builder[Any]) -> dict[str, OpDef]:
+    return {op.name: op for op in as_class(op_list, OpList).op}
+
+
+def _newest_ops(names: Iterable[str]) -> dict[str, OpDef]:
+    newest = find(None).ops
+    return {name: OpDef.FromString(newest[name]) for name in names if name in newest}
 
 
 def producer_ops(graph: GraphDef | MetaGraphDef) -> dict[str, OpDef]:
     """Return a graph's ops as its producer knew them, as far as the graph says, and otherwise the registry's."""
-    newest = find(None).ops
-    known = {name: OpDef.FromString(newest[name]) for name in used(graph) if name in newest}
+    known = _newest_ops(used(graph))
     if isinstance(graph, MetaGraphDef):
         known |= op_defs(graph.meta_info_def.stripped_op_list)
     return known
@@ -105,9 +109,9 @@ def stripped_op_list(graph: Graph, op_list: Ops = None) -> OpList:
         >>> [op.name for op in stripped_op_list(GraphDef(node=[{"name": "a", "op": "NoOp"}])).op]
         ['NoOp']
     """
-    known = op_defs(op_list)
-    names = sorted(_ops_outside_branches(graph_def(graph)) & known.keys())
-    stripped = OpList(op=[known[name] for name in names])
+    names = _ops_outside_branches(graph_def(graph))
+    known = _newest_ops(names) if op_list is None else op_defs(op_list)
+    stripped = OpList(op=[known[name] for name in sorted(names & known.keys())])
     for op in stripped.op:
         op.ClearField("summary")
         for part in (op, *op.input_arg, *op.output_arg, *op.attr):
@@ -120,11 +124,12 @@ def _ops_outside_branches(graph: GraphDef) -> set[str]:
     library = functions(graph)
     unvisited = dict(library)
     ops = set()
-    pending = list(graph.node)
-    while pending:
-        node = pending.pop()
-        ops.add(node.op)
-        called = node.attr["f"].func.name if node.op in CALLS and "f" in node.attr else node.op
-        if called in unvisited:
-            pending += unvisited.pop(called).node_def
+    bodies = [graph.node]
+    for body in bodies:  # The list grows as it is read.
+        for node in body:
+            op = node.op
+            ops.add(op)
+            called = node.attr["f"].func.name if op in CALLS and "f" in node.attr else op
+            if called in unvisited:
+                bodies.append(unvisited.pop(called).node_def)
     return ops - library.keys()

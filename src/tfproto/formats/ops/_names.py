@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Port(NamedTuple):
 _FIRST = Port(None, 0)
 
 
+@functools.lru_cache(maxsize=4096)  # The functions of a model repeat one another's names.
 def parse_edge(edge: str, in_function: bool) -> tuple[str, Port | None]:
     """Split an input into the name of its source and the port. A control input, `^node`, has no port.
 

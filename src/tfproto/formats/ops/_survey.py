@@ -6,7 +6,7 @@ What is left to check depends on the op list. That takes one look at each group,
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from tfproto.formats.ops import _arguments, _graphs
 from tfproto.formats.ops._edges import Edges
@@ -56,17 +56,15 @@ class Survey:
             site = Site(self._position, function_name, proto.name, op)
             self._position += 1
 
-            data = [name for name in inputs if not name.startswith("^")]
-            if inputs[: len(data)] != data:
+            data = [name for name in inputs if name[:1] != "^"]
+            if len(data) < len(inputs) and inputs[: len(data)] != data:
                 self.faults.append((Finding("inputs", "a data input follows a control input"), site))
             # Within a function, `node:output` without an index, or an argument, can stand for many tensors.
             input_count: int | None = len(data)
             if function is not None and any(name.count(":") == 1 or name in list_arguments for name in data):
                 input_count = None
 
-            # An attr that starts with an underscore is a note for the runtime, which no op declares.
-            attrs = {name: values[name] for name in sorted(values) if not name.startswith("_")}
-            group = self._group(op, attrs, input_count)
+            group = self._group(op, values, input_count)
             group.sites.append(site)
             # In a function, colocation may name a node of the graph that it was traced in.
             has_colocation = function is None and COLOCATION_ATTR in values
@@ -75,16 +73,22 @@ class Survey:
             )
         return nodes
 
-    def _group(self, op: str, attrs: dict[str, AttrValue], input_count: int | None) -> NodeGroup:
-        key: list[object] = [op, input_count, *attrs]
-        for name, value in attrs.items():
+    def _group(self, op: str, values: Mapping[str, AttrValue], input_count: int | None) -> NodeGroup:
+        # An attr that starts with an underscore is a note for the runtime, which no op declares.
+        names = sorted([name for name in values if name[:1] != "_"])
+        contents: list[object] = []
+        for name in names:
+            value = values[name]
             if op == "Const" and name == "value" and value.HasField("tensor"):
-                key.append(value.tensor.dtype)  # The values may be large, and no check looks at them.
+                contents.append(value.tensor.dtype)  # The values may be large, and no check looks at them.
             else:
-                key.append(value.SerializeToString())
-        group = self._groups_by_key.get(tuple(key))
+                contents.append(value.SerializeToString())
+        key = (op, input_count, *names, *contents)
+        group = self._groups_by_key.get(key)
         if group is None:
-            group = self._groups_by_key[tuple(key)] = NodeGroup(op, attrs, input_count)
+            group = self._groups_by_key[key] = NodeGroup(
+                op, {name: values[name] for name in names}, input_count
+            )
             self.groups.setdefault(op, []).append(group)
         return group
 

@@ -35,6 +35,13 @@ class Wanted(NamedTuple):
     variable: str = ""
 
 
+class _Target(NamedTuple):
+    """A variable that a restored tensor is assigned to. If it does not keep its shape, it takes the tensor's."""
+
+    variable: NodeDef
+    keeps_shape: bool
+
+
 def restored(meta_graph: MetaGraphDef) -> Iterator[Wanted]:
     """Yield what the graph's saver reads. Other restore ops may be for other checkpoints."""
     for body in _saver_bodies(meta_graph):
@@ -44,17 +51,17 @@ def restored(meta_graph: MetaGraphDef) -> Iterator[Wanted]:
                 yield from _restored_by(node, body, variables)
 
 
-def _restored_by(node: NodeDef, body: Body, variables: dict[tuple[str, str], NodeDef]) -> Iterator[Wanted]:
+def _restored_by(node: NodeDef, body: Body, variables: dict[tuple[str, str], _Target]) -> Iterator[Wanted]:
     keys, slices = _string_input(node, 1, body), _string_input(node, 2, body)
     dtypes = node.attr["dtypes"].list.type if "dtypes" in node.attr else []
     for output, key in enumerate(keys):
         dtype = _dtypes.stored(dtypes[output]).name if output < len(dtypes) else None
-        variable = variables.get((node.name, str(output)))
+        variable, keeps_shape = variables.get((node.name, str(output)), (None, False))
         shape, part = None, ""
         if output < len(slices) and slices[output]:  # Such as "4 2 0,2:-": the whole shape, and a part.
             *sizes, part = slices[output].split(" ")
             shape = tuple(int(size) if size.isdecimal() else None for size in sizes)
-        elif variable is not None and "shape" in variable.attr:
+        elif variable is not None and keeps_shape and "shape" in variable.attr:
             shape = _shapes.partial(variable.attr["shape"].shape)
         yield Wanted(key, dtype, shape, part, "" if variable is None else variable.name)
 
@@ -90,23 +97,22 @@ def _saver_bodies(meta_graph: MetaGraphDef) -> list[Body]:
     return bodies
 
 
-def _assigned_variables(body: Body) -> dict[tuple[str, str], NodeDef]:
+def _assigned_variables(body: Body) -> dict[tuple[str, str], _Target]:
     """Return the variable to which an output is assigned as it is, by that output's node and number."""
     variables = {}
     for node in body.values():
-        if node.op == "Assign":
-            keeps_shape = "validate_shape" not in node.attr or node.attr["validate_shape"].b
-        else:
-            keeps_shape = node.op == "AssignVariableOp"
-        if not keeps_shape or len(node.input) < 2:
+        if node.op not in ("Assign", "AssignVariableOp") or len(node.input) < 2:
             continue
+        keeps_shape = (
+            node.op != "Assign" or "validate_shape" not in node.attr or node.attr["validate_shape"].b
+        )
         variable, value = body.get(node_name(node.input[0])), node.input[1]
         between = body.get(node_name(value))
         if between is not None and between.op == "Identity" and between.input:
             value = between.input[0]
         if variable is not None and variable.op in VARIABLE_OPS:
             output = value.rpartition(":")[2] if ":" in value else "0"
-            variables[node_name(value), output] = variable
+            variables[node_name(value), output] = _Target(variable, keeps_shape)
     return variables
 
 
