@@ -34,7 +34,7 @@ def offline_tfds():
     return tfds
 
 
-def prepare(folder, name, features, splits, shards=None, **options):
+def prepare(folder, name, features, splits, shards=None, *, in_order=False, **options):
     """Return the builder of a dataset that TFDS has written from lists of examples."""
     tfds = offline_tfds()
 
@@ -42,7 +42,8 @@ def prepare(folder, name, features, splits, shards=None, **options):
         VERSION = tfds.core.Version("1.0.0")
 
         def _info(self):
-            return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
+            top = tfds.features.FeaturesDict(features)
+            return tfds.core.DatasetInfo(builder=self, features=top, disable_shuffling=in_order)
 
         def _split_generators(self, manager):
             return {split: self._generate_examples(rows) for split, rows in splits.items()}
