@@ -59,6 +59,21 @@ def test_a_name_gives_a_column(steps):
         steps["act"]
 
 
+@settings(deadline=None, derandomize=True, max_examples=25)
+@given(
+    st.lists(st.sampled_from([(9, 7, 3), (9, 7, 3), (9, 7, 1), (3, 3, 3)]), max_size=3),
+    st.sampled_from([1, 3]),
+)
+def test_a_column_of_jpegs_has_the_images_of_its_steps(tmp_path_factory, shapes, channels):
+    random = np.random.default_rng(0)
+    jpegs = [imagecodecs.jpeg8_encode(random.integers(0, 256, shape, np.uint8)) for shape in shapes]
+    step = node("FeaturesDict", image=node("Image", shape=[None, None, channels], dtype="uint8"))
+    folder = handmade(tmp_path_factory.mktemp("jpegs"), node("Dataset", feature=step), [{"x/image": jpegs}])
+    steps = tfds.open(folder, "train")[0]["x"]
+    assert [image.tolist() for image in steps["image"]] == [step["image"].tolist() for step in steps]
+    assert isinstance(steps["image"], list) == (len({shape[:2] for shape in shapes}) > 1)
+
+
 def test_neither_a_slice_nor_a_column_decodes_another_feature(tmp_path):
     step = node("FeaturesDict", seen=node("FeaturesDict", image=IMAGE, count=INT))
     stored = {"x/seen/image": [PNG, PNG[:40]], "x/seen/count": [1, 2]}

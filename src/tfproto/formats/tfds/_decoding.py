@@ -38,6 +38,14 @@ def decode_rows(feature: Feature, rows: Any, depth: int, max_pixels: int) -> lis
     return [None if item is None else next(remaining) for item in rows]
 
 
+def decode_stacked(feature: Feature, items: Any, max_pixels: int) -> Any:
+    """Return the items of an encoded feature as one array, or as a list if their shapes differ."""
+    with _about(feature):
+        if is_image(feature):
+            return _images.decode_stacked(list(items), feature, max_pixels)
+        return _layout.stack(_decode(list(items), feature), feature)
+
+
 def check_rows(feature: Feature, rows: Any, depth: int) -> None:
     """Check encoded rows against their feature. Of an image only the header is read, which needs no codec."""
     for _ in range(depth):

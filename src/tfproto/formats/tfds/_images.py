@@ -13,7 +13,7 @@ from tfproto.errors import DecodeError, LimitError, Remedy, require_extra
 from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._coercion import as_array
 from tfproto.formats._arrays._dtypes import Array
-from tfproto.formats.tfds import _image_headers, _originals
+from tfproto.formats.tfds import _image_headers, _layout, _originals
 from tfproto.formats.tfds._features import Feature, detail
 from tfproto.formats.tfds._image_headers import Header
 from tfproto.formats.tfds._threads import run_all
@@ -29,6 +29,34 @@ _JPEG_QUALITY = 95  # TensorFlow's default.
 
 def decode(files: Sequence[bytes], feature: Feature, max_pixels: int) -> list[Array]:
     """Return images of a feature's dtype and channels. Every claim is checked before any image is decoded."""
+    headers = _checked_headers(files, feature, max_pixels)
+    images = run_all(_decoding_jobs(files, headers, feature), sum(map(len, files)))
+    for number, (data, header) in enumerate(zip(files, headers, strict=True)):
+        pixels = _converted(images[number], data, header, feature)
+        images[number] = _originals.remember(pixels, [data])
+    return images
+
+
+def decode_stacked(files: Sequence[bytes], feature: Feature, max_pixels: int) -> Any:
+    """Return what `decode` does as one array, or as a list if the images differ in size."""
+    import imagecodecs
+
+    headers = _checked_headers(files, feature, max_pixels)
+    shapes = {(header.height, header.width, header.jpeg_channels) for header in set(headers)}
+    are_like_jpegs = len(shapes) == 1 and headers[0].jpeg_channels == feature.shape[2] == 3
+    if not (are_like_jpegs and feature.dtype == "uint8"):
+        return _layout.stack(decode(files, feature, max_pixels), feature)
+
+    # The frames of a colour camera need no conversion, so each can be decoded straight into its place.
+    stacked = np.empty((len(files), *shapes.pop()), np.uint8)
+    jobs = [
+        partial(imagecodecs.jpeg8_decode, data, out=out) for data, out in zip(files, stacked, strict=True)
+    ]
+    run_all(jobs, sum(map(len, files)))
+    return _originals.remember(stacked, list(files))
+
+
+def _checked_headers(files: Sequence[bytes], feature: Feature, max_pixels: int) -> list[Header]:
     headers = _image_headers.read_headers(files)
     for header in set(headers):
         if header.height * header.width > max_pixels:
@@ -36,13 +64,7 @@ def decode(files: Sequence[bytes], feature: Feature, max_pixels: int) -> list[Ar
             reason = f"an image of {size} pixels is over the limit of {max_pixels:,}"
             raise LimitError(reason, remedies=[RAISE_MAX_PIXELS])
     _image_headers.check(files, headers, feature)
-
-    jobs = _decoding_jobs(files, headers, feature)
-    images = run_all(jobs, sum(map(len, files)))
-    for number, (data, header) in enumerate(zip(files, headers, strict=True)):
-        pixels = _converted(images[number], data, header, feature)
-        images[number] = _originals.remember(pixels, [data])
-    return images
+    return headers
 
 
 def _decoding_jobs(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfproto.errors import LimitError
-from tfproto.formats.tfds import _decoding, _images, _layout
+from tfproto.formats.tfds import _decoding, _images
 from tfproto.formats.tfds._features import Feature, is_dataset, is_image, outermost
 
 MAX_PIXELS = 1 << 27
@@ -71,11 +71,11 @@ class Rows:
     def column(self, feature: Feature) -> Any:
         """Return a feature's values as one array, or as a list if they are ragged."""
         self.check_limit(feature, together=True)
+        if self.decodes(feature) and not self.depth_of(feature):
+            return _decoding.decode_stacked(feature, self.stored(feature), self.max_pixels)
         values = self.values(feature)
         if isinstance(values, np.ndarray) or None in feature.lengths[self.depth :]:
             return values
-        if not self.depth_of(feature):
-            return _layout.stack(values, feature)
         are_arrays = all(isinstance(value, np.ndarray) for value in values)
         return np.array(values) if are_arrays and len({value.shape for value in values}) == 1 else values
 
