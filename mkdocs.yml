@@ -56,6 +56,7 @@ nav:
   - Tutorial: tutorial.md
   - Recipes:
       - recipes/index.md
+      - recipes/filter-rlds.md
       - recipes/arrow.md
   - Topics:
       - Messages:

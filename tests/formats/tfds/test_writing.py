@@ -13,6 +13,7 @@ import fsspec
 import imagecodecs
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests import corpus
@@ -222,6 +223,7 @@ def test_values_may_be_given_in_several_forms(folder):
         {"label": 1, "steps": {"x": {"n": np.float64([1, 2.5])}, "name": np.array(["é", "z"])}},
         {"label": b"b", "steps": ({"x": {"n": n}, "name": name} for n, name in [(1, "é"), (2.5, "z")])},
     ]
+    forms.append({"label": 1, "steps": {"x": pd.DataFrame({"n": [1, 2.5]}), "name": pd.Series(["é", "z"])}})
     tfds.write(folder, {"train": forms}, features=features)
     for example in stored(folder):
         values = {key: array.tolist() for key, array in example.items()}
@@ -312,6 +314,9 @@ PNG = imagecodecs.png_encode(np.ones((2, 2, 3), np.uint8))
         (tfds.class_label(2), -2, "number -2"),
         (tfds.image([3, 3, 3]), PNG, "2 by 2"),
         (tfds.image(), b"no image", "no PNG"),
+        (tfds.image(), PNG[:40], "cut short"),
+        (tfds.image([2, 2, 1], "float32"), imagecodecs.jpeg8_encode(np.ones((2, 2), np.uint8)), "as a PNG"),
+        (tfds.Feature("Tensor", (), (), "float64"), 1.7e9 + 0.5, "float32 would turn"),
         (tfds.image(), "picture.png", "not a path"),
         (tfds.image(), np.full((2, 2, 3), 0.5), "whole number"),
         (tfds.image(), np.ones((2, 2, 4), np.uint8), "shape"),

@@ -11,7 +11,7 @@ import numpy as np
 from tfproto.errors import DecodeError, UnsupportedError
 from tfproto.formats import examples
 from tfproto.formats._arrays import _raw, _shapes
-from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._coercion import about, as_array, require_same, uncast
 from tfproto.formats._arrays._dtypes import BY_NAME, Array
 from tfproto.formats.tfds import _audio, _images, _layout
 from tfproto.formats.tfds._features import Feature, is_dataset, is_image, leaves
@@ -19,6 +19,7 @@ from tfproto.formats.tfds._layout import Field
 from tfproto.formats.tfds._steps import Columns, Steps
 
 _BYTES = (bytes, bytearray, memoryview)
+_EXACT_IN_FLOAT32 = 1 << 24  # Past this, float32 skips whole numbers.
 
 
 class Encoder:
@@ -102,6 +103,8 @@ def _by_name(node: dict[str, Any], value: Any, path: tuple[str, ...], depth: int
         value = value._steps
     if isinstance(value, Steps) and value.keys():
         value = {name: value._part(name) for name in value.keys()}  # noqa: SIM118
+    elif hasattr(value, "keys") and not isinstance(value, (Mapping, Steps)):  # Such as a DataFrame.
+        value = dict(value)
     if isinstance(value, Mapping):
         if value.keys() != node.keys():
             _require_names(node, value, path)
@@ -148,7 +151,9 @@ def _as_row(value: Any, feature: Feature) -> Any:
         return value._values_for(feature)
     if not _is_list(value):
         raise TypeError(f"it is a list with an entry for each step or item, not {type(value).__name__}")
-    return value if isinstance(value, (list, np.ndarray)) else list(value)
+    if isinstance(value, (list, np.ndarray)):
+        return value
+    return uncast(value) if hasattr(value, "__array__") else list(value)
 
 
 def _require_same_lengths(
@@ -177,8 +182,8 @@ def _plain_values(items: Any, field: Field) -> Array:
     _require_shape(array.shape[1:], field.shape)
     if field.dtype == "uint64":
         return array.reshape(-1).view(np.int64)
-    if field.dtype == "float64":  # This refuses a value that is too large for float32.
-        return as_array(array.reshape(-1), "float32")[0]
+    if field.dtype == "float64":  # It is stored as float32, which must not move an id or a time.
+        require_same(array[np.abs(array) > _EXACT_IN_FLOAT32], np.float32)
     return array.reshape(-1).astype(BY_NAME[field.stored_dtype].numpy, copy=False)
 
 

@@ -18,6 +18,7 @@ _JPEG_FRAME_MARKERS = b"\xc0\xc1\xc2\xc3\xc5\xc6\xc7\xc9\xca\xcb\xcd\xce\xcf"
 _JPEG_END = b"\xff\xd9"
 # A block of 64 pixels takes at least one bit, and subsampling saves less than half of that.
 _JPEG_MAX_PIXELS_PER_BYTE = 1024
+_PNG_END = b"IEND"
 _GIF_EXTENSION, _GIF_FRAME, _GIF_END = b"!", b",", b";"
 
 
@@ -61,13 +62,18 @@ def check(files: Iterable[bytes], headers: list[Header], feature: Feature) -> No
             raise DecodeError(
                 f"the image is {header.height:,} by {header.width:,}, and its shape should be {shape}"
             )
+        if feature.dtype == "float32" and header.format != "png":
+            raise DecodeError(f"a float32 image is stored as a PNG, not as a {header.format.upper()}")
     for data, header in zip(files, headers, strict=True):
-        # The other codecs fail where data is missing, but libjpeg fills in the rest with grey.
-        if header.format == "jpeg" and (
-            data.rfind(_JPEG_END) < len(header.prefix)
-            or header.height * header.width > len(data) * _JPEG_MAX_PIXELS_PER_BYTE
-        ):
-            raise DecodeError(f"the JPEG of {header.height:,} by {header.width:,} pixels is cut short")
+        if _is_cut_short(data, header):
+            raise DecodeError(f"the image of {header.height:,} by {header.width:,} pixels is cut short")
+
+
+def _is_cut_short(data: bytes, header: Header) -> bool:
+    if header.format == "jpeg":  # libjpeg would fill in what is missing with grey.
+        has_end = data.rfind(_JPEG_END) >= len(header.prefix)
+        return not has_end or header.height * header.width > len(data) * _JPEG_MAX_PIXELS_PER_BYTE
+    return header.format == "png" and data.rfind(_PNG_END) < 0
 
 
 def _read_header(data: bytes) -> Header:

@@ -41,12 +41,12 @@ def _values(node: Any, rows: Rows, origins: Sequence[Origin]) -> Any:
         by_key = {key: rows.by_key[key][position] for key in keys}
         length = len(by_key[keys[0]]) if keys else 0
         steps = Rows(by_key, range(length), rows.depth + 1, rows.decode, rows.max_pixels)
-        episodes.append(Steps._of(item, steps, origin))
+        episodes.append(Steps(item, steps, origin))
     return episodes
 
 
 class Steps(Sequence[Any]):
-    """The steps of an episode. Nothing is decoded until it is asked for, and then it is decoded anew each time.
+    """The steps of an episode that `open` gave. A value is decoded when it is asked for, and anew each time.
 
     A position gives one step. A slice, a list of positions or a mask of bools gives `Steps` again. A feature's
     name or path gives its column, which is an array with a row for each step, or a list if the rows are ragged.
@@ -59,15 +59,10 @@ class Steps(Sequence[Any]):
         (5, (5, 2), (2, 4, 6, 3))
     """
 
-    _item: Any  # The features of one step.
-    _rows: Rows
-    _origin: Origin
-
-    @staticmethod
-    def _of(item: Any, rows: Rows, origin: Origin) -> Steps:
-        steps = Steps()
-        steps._item, steps._rows, steps._origin = item, rows, origin
-        return steps
+    def __init__(self, item: Any, rows: Rows, origin: Origin) -> None:
+        self._item = item  # The features of one step.
+        self._rows = rows
+        self._origin = origin
 
     def __getstate__(self) -> dict[str, Any]:
         return {"item": self._item, "rows": vars(self._rows), "origin": self._origin}
@@ -93,9 +88,9 @@ class Steps(Sequence[Any]):
         if isinstance(index, str):
             return self._column(index)
         if isinstance(index, slice):
-            return Steps._of(self._item, self._rows.at(self._rows.positions[index]), self._origin)
+            return Steps(self._item, self._rows.at(self._rows.positions[index]), self._origin)
         if isinstance(index, list) or (np.ndim(index) == 1 and not isinstance(index, tuple)):
-            return Steps._of(self._item, self._rows.at(self._chosen(index)), self._origin)
+            return Steps(self._item, self._rows.at(self._chosen(index)), self._origin)
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
@@ -146,7 +141,7 @@ class Steps(Sequence[Any]):
         node = _find(self._item, path)
         if node is None:
             raise KeyError(f"the steps have no feature {path!r}; they have {list(self.keys())}")
-        return Steps._of(node, self._rows, self._origin)
+        return Steps(node, self._rows, self._origin)
 
     def _column(self, path: str) -> Any:
         part = self._part(path)

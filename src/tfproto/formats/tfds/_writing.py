@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
 from typing import Any
 
+from tfproto._io._files import Draft
 from tfproto._io._location import AnyPath, Location
 from tfproto.errors import Remedy, UsageError, located
-from tfproto.formats import records
 from tfproto.formats._arrays._coercion import about
+from tfproto.formats._recordio import _scanner
 from tfproto.formats._saving import _commit
 from tfproto.formats.tfds import _features, _features_json, _publishing
 from tfproto.formats.tfds._encoding import Encoder
@@ -82,7 +82,7 @@ def write(
         _publishing.require_free(path, force)
         written = []
         for split, examples in splits.items():
-            written.append(_write_split(save, path, split, _encoded(examples, split, encoder), shard_size))
+            written.append(_write_split(save, path, split, examples, encoder, shard_size))
         _publishing.publish(save, path, description, written, files, force)
     return info(path)
 
@@ -193,29 +193,31 @@ def _label_files(features: Any) -> dict[str, bytes | None]:
     return files
 
 
-def _encoded(examples: Iterable[Any], split: str, encoder: Encoder) -> Iterator[bytes]:
-    for number, example in enumerate(examples):
-        with about(f"example {number} of split {split!r}"):
-            record = encoder.encode(example)
-        yield record
-
-
 def _write_split(
-    save: _commit.Save, folder: Location, split: str, serialized: Iterator[bytes], shard_size: int
+    save: _commit.Save,
+    folder: Location,
+    split: str,
+    examples: Iterable[Any],
+    encoder: Encoder,
+    shard_size: int,
 ) -> WrittenSplit:
     """Write a split's shards as drafts. Their names say how many there are, so they get them later."""
-    drafts, lengths, total_size = [], [], 0
-    for first in serialized:
-        draft = save.draft(folder / split)
-        length = size = 0
-        with records.Writer(draft.file) as writer:
-            for record in chain([first], serialized):
-                writer.write(record)
-                length, size = length + 1, size + len(record)
-                if size >= shard_size:
-                    break
-        draft.finish(sync=False)
-        drafts.append(draft)
-        lengths.append(length)
-        total_size += size
-    return WrittenSplit(split, drafts, lengths, total_size)
+    drafts: list[Draft] = []
+    lengths: list[int] = []
+    sizes: list[int] = []
+    for number, example in enumerate(examples):
+        if not drafts or sizes[-1] >= shard_size:
+            if drafts:
+                drafts[-1].finish(sync=False)
+            drafts.append(save.draft(folder / split))
+            lengths.append(0)
+            sizes.append(0)
+        with about(f"example {number} of split {split!r}"):
+            record = encoder.encode(example)
+        drafts[-1].file.write(_scanner.frame(record))
+        lengths[-1] += 1
+        sizes[-1] += len(record)
+        del record  # It may be large, and would otherwise live until the next one is made.
+    if drafts:
+        drafts[-1].finish(sync=False)
+    return WrittenSplit(split, drafts, lengths, sum(sizes))
