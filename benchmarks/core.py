@@ -26,8 +26,8 @@ def run(folder: Path) -> Iterator[Row]:
         for _ in range(200_000)
     ]
     ops = tfproto.OpList.parse_from(session.TF_GetBuffer(session.TF_GetAllOpList())).op
-    yield from streams("small TensorMetadata of uneven sizes", small, folder, (2.6, 5, 2.5))
-    yield from streams("real OpDefs", list(ops) * 20, folder, (1.5, 2.7, 1.5))
+    yield from streams("small TensorMetadata of uneven sizes", small, folder, (2.6, 5, 2.5, 1, 1))
+    yield from streams("real OpDefs", list(ops) * 20, folder, (1.5, 2.7, 1.5, 1, 1))
 
     peer = partial(python, "-c", "import tensorflow.core.framework.op_def_pb2")
     for statement in ("import tfproto", "from tfproto import OpDef"):
@@ -55,18 +55,36 @@ def streams(label: str, messages: list, folder: Path, targets: tuple[float, ...]
             while proto.parse_length_prefixed(cls, file) is not None:
                 pass
 
-    def peer_write() -> None:
+    def peer_write() -> bytes:
         stream = io.BytesIO()
         for message in messages:
             proto.serialize_length_prefixed(message, stream)
+        return stream.getvalue()
 
     def visit_batches() -> None:
         drain(chain.from_iterable(tfproto.read_delimited_batches(path, cls)))
+
+    def read_one_by_one() -> None:
+        with open(path, "rb") as file:
+            while cls.parse_delimited_from(file) is not None:
+                pass
+
+    def write_one_by_one() -> bytes:
+        stream = io.BytesIO()
+        for message in messages:
+            message.write_delimited_to(stream)
+        return stream.getvalue()
+
+    assert write_one_by_one() == peer_write() == path.read_bytes()
+    with open(path, "rb") as file:
+        assert list(iter(partial(cls.parse_delimited_from, file), None)) == messages
 
     jobs = {
         "read_delimited": (lambda: drain(tfproto.read_delimited(path, cls)), peer_read),
         "read_delimited_batches": (visit_batches, peer_read),
         "write_delimited": (lambda: tfproto.write_delimited(io.BytesIO(), messages), peer_write),
+        "parse_delimited_from": (read_one_by_one, peer_read),
+        "write_delimited_to": (write_one_by_one, peer_write),
     }
     for (name, (ours, peer)), target in zip(jobs.items(), targets, strict=True):
         peer_name = "`parse_length_prefixed`" if peer is peer_read else "`serialize_length_prefixed`"

@@ -19,7 +19,6 @@ import sys
 import tempfile
 from array import array
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 if "TFPROTO_FUZZ_TARGET" in os.environ:
@@ -154,23 +153,26 @@ def kernel_shuffled(data):
 
 
 def kernel_streams(data):
-    def read(reader, limit):
-        seen = []
-        try:
-            for item in reader(data, tfproto.OpDef, max_size=limit, on_error=seen.append):
-                seen.append(item.to_bytes() if reader is tfproto.read_delimited else list(map(repr, item)))
-        except tfproto.Error as error:
-            seen.append(error)
-        return seen
+    limit = LIMIT if len(data) % 4 else sum(data[-1:])
 
-    for reader in (tfproto.read_delimited, tfproto.read_delimited_batches):
-        agree(partial(read, reader, LIMIT if len(data) % 4 else sum(data[-1:])))
+    def outcome(read, items_in):
+        messages, errors = [], []
+        try:
+            for item in read(data, tfproto.OpDef, max_size=limit, on_error=errors.append):
+                messages += map(repr, items_in(item))
+        except tfproto.Error as error:
+            errors.append(error)
+        return messages, [(type(error), error.index, error.offset) for error in errors]
+
+    one_by_one = outcome(tfproto.read_delimited, lambda message: [message])
+    assert one_by_one == outcome(tfproto.read_delimited_batches, list)
 
 
 def kernel_dicts(data):
     for cls in (tfproto.GraphDef, tfproto.OpDef, tfproto.SequenceExample):
         with suppress(tfproto.DecodeError):
-            agree(partial(lambda message: repr(message.to_dict()), cls.parse_from(data)))
+            fields = cls.parse_from(data).to_dict()
+            assert repr(cls.from_dict(fields).to_dict()) == repr(fields)
 
 
 def kernel_table(data):

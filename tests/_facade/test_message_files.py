@@ -107,13 +107,14 @@ def test_urls():
 
 
 @pytest.mark.parametrize(
-    ("name", "start"), [("a.pb.gz", b"\x0a"), ("a.pbtxt.gz", b"name"), ("a.JSON.GZ", b"{")]
+    ("name", "start"),
+    [("a.pb.gz", b"\x0a"), ("a.pbtxt.gz", b"name"), ("a.JSON.GZ", b"{"), ("a.gzip", b"\x0a")],
 )
 def test_gzip_is_written_by_name_and_read_by_content(tmp_path, name, start):
     save(OP, tmp_path / name)
     assert gzip.decompress((tmp_path / name).read_bytes()).startswith(start)
     assert load(tmp_path / name, OpDef) == OP
-    assert load((tmp_path / name).rename(tmp_path / name[:-3]), OpDef) == OP
+    assert load((tmp_path / name).rename(tmp_path / name.rpartition(".")[0]), OpDef) == OP
 
 
 def test_gzip_is_held_to_the_limit_and_to_its_checksum(tmp_path):

@@ -20,7 +20,7 @@ from tfproto._io import _files, _streams
 from tfproto._io._location import Location, is_path
 from tfproto._wire import _gzip
 from tfproto._wire._framing import Framer
-from tfproto.errors import DecodeError
+from tfproto.errors import DecodeError, Error
 
 OnError: TypeAlias = Callable[[DecodeError], object] | None
 
@@ -132,6 +132,8 @@ class Reading:
             self._on_error(fault)
         except BaseException as failure:
             self.fail(failure)
+            if isinstance(failure, Exception):  # What `on_error` raised is what the caller is waiting for.
+                self._fault = failure
             raise
 
     def fail(self, error: BaseException) -> None:
@@ -147,10 +149,9 @@ class Reading:
         self._resources.close()
         if isinstance(error, (StopIteration, StopAsyncIteration)):  # The caller's own would pass for the end.
             raise self._fault from error
-        # A caller that retries after a library's timeout would retry for ever, if that were raised again.
-        if isinstance(error, Exception) and (
-            isinstance(error, OSError) or "Timeout" not in type(error).__name__
-        ):
+        if isinstance(
+            error, (Error, OSError)
+        ):  # These say what is wrong. A library's timeout would invite a retry.
             self._fault = error
 
     def _enter(self) -> None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from tfproto import _pool
-from tfproto._io import _streams
+from tfproto._io import _names, _streams
 from tfproto._io._file_pool import Lease
 from tfproto._io._location import Location, is_path
 from tfproto._io._storage import OBJECT_STORES, Stat, abandon, abandoned_in_children, draft_name, naming
@@ -224,7 +224,7 @@ def reading(source: Any) -> Iterator[Any]:
 
 
 def is_gzip_name(target: object) -> bool:
-    return is_path(target) and Location(target).name.lower().endswith(".gz")  # type: ignore[arg-type]
+    return is_path(target) and _names.compression_of(target) == "GZIP"  # type: ignore[arg-type]
 
 
 @contextmanager
