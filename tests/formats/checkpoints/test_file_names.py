@@ -48,6 +48,8 @@ def test_the_name_of_a_format_that_is_not_written_is_refused(tmp_path, name):
 def test_what_one_file_cannot_hold_is_refused(tmp_path):
     with pytest.raises(tfproto.UnsupportedError, match="'words' would be left out"):
         checkpoints.save(tmp_path / "w.safetensors", WEIGHTS | {"words": ["a"]})
+    with pytest.raises(tfproto.UnsupportedError, match="cannot hold its name"):
+        checkpoints.save(tmp_path / "w.npz", {"../outside": 1})
     with pytest.raises(UsageError, match="max_shard_size"):
         checkpoints.save(tmp_path / "w.safetensors", WEIGHTS, max_shard_size=9)
     assert not list(tmp_path.iterdir())

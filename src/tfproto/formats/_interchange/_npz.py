@@ -182,8 +182,9 @@ def write(source: TensorSet, target: Location, job: Job) -> int:
 
     def cannot_hold(name: str, info: TensorInfo) -> str | None:
         dtype = _dtypes.BY_NAME[info.dtype]
-        is_taken = _member_name(name) != name and _member_name(name) in source
-        if is_taken or "\0" in name or not is_unicode(name):
+        # A name is escaped only if the result is free, and the call has a way to report the change.
+        cannot_escape = _member_name(name) in source or job.strict is None
+        if (_member_name(name) != name and cannot_escape) or "\0" in name or not is_unicode(name):
             return "its name"
         if dtype is _dtypes.STRING:
             return None if _bookkeeping.is_bookkeeping(name, info) else _unfit_strings(source[name])

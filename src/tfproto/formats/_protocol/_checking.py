@@ -9,9 +9,10 @@ from contextlib import contextmanager
 
 from tfproto._io._location import Location
 from tfproto.errors import ChecksumError, DecodeError, Error, UnsupportedError, UsageError
+from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._protocol._progress import Meter
-from tfproto.formats._protocol._tensor_sets import TensorSet
+from tfproto.formats._protocol._tensor_sets import TensorSet, scan_each
 
 _MOST_CHECKSUMS = 10
 
@@ -65,13 +66,26 @@ class Checking:
     def read_tensors(self, tensors: TensorSet, path: str) -> None:
         """Read every tensor. One cause that spoils many, as a cut file does, is reported once with their count."""
         alike: dict[object, list[DecodeError]] = defaultdict(list)
-        for name in tensors:
+
+        def note(name: str, error: Error | OSError) -> None:
+            if isinstance(error, DecodeError):
+                cause = re.sub(r"[0-9,]+", "", error.reason.replace(repr(name), ""))
+                alike[type(error), error.at(path).path, cause].append(error.with_traceback(None))
+                return
             with self.caught(path):
-                try:
-                    self._read_tensor(tensors, name, path)
-                except DecodeError as error:
-                    cause = re.sub(r"[0-9,]+", "", error.reason.replace(repr(name), ""))
-                    alike[type(error), error.at(path).path, cause].append(error.with_traceback(None))
+                raise error
+
+        infos = {}
+        for name in tensors:
+            try:
+                infos[name] = tensors.info(name)
+            except Error as error:
+                note(name, error)
+        for name, runs in scan_each(tensors, infos):
+            try:
+                self._read_tensor(name, runs, path)
+            except (Error, OSError) as error:
+                note(name, error)
 
         for errors in alike.values():
             # A few changed bytes in different tensors are different faults.
@@ -81,9 +95,9 @@ class Checking:
             for error_to_list in listed:
                 self.fault(error_to_list)
 
-    def _read_tensor(self, tensors: TensorSet, name: str, path: str) -> None:
+    def _read_tensor(self, name: str, runs: Iterator[Array], path: str) -> None:
         non_finite = NonFinite()
-        for run in tensors.scan(name):
+        for run in runs:
             self.meter.add(run.nbytes)
             if self.finite:
                 non_finite.add(f"tensor {name!r}", run, path)

@@ -165,10 +165,16 @@ class CheckpointFormat(Format):
 def decisions(weights: Weights) -> Summary:
     """List every tensor with its role and the reason for that. The weights come first, under their own names."""
     rows = []
-    for name, key in (*weights._keys.items(), *((key, key) for key in weights.left_out)):
-        info = weights._tensors.info(key) if key in weights._tensors else None
-        row = {"name": name, "key": key, "type": info.dtype + _shapes.spell(info.shape) if info else ""}
-        rows.append(row | {"role": weights.left_out.get(key, WEIGHT), "reason": weights.reasons[key]})
+    names_and_keys = [*weights._keys.items(), *((key, key) for key in weights.left_out)]
+    for name, key in names_and_keys:
+        described = ""
+        if key in weights._tensors:  # A bare graph's variables are listed too, and have no values.
+            info = weights._tensors.info(key)
+            described = info.dtype + _shapes.spell(info.shape)
+        role = weights.left_out.get(key, WEIGHT)
+        rows.append(
+            {"name": name, "key": key, "type": described, "role": role, "reason": weights.reasons[key]}
+        )
     return {"weights": rows, "parameters": weights.parameter_count}
 
 

@@ -69,34 +69,39 @@ def _faults_of_saved_model(every: list[Model]) -> Iterator[Error]:
         reason = f"this is a {found} in {form}, and TensorFlow takes this name for a SavedModel in {wanted}"
         yield DecodeError(reason, path=file.place)
     for model in every:
-        reasons = [
-            f"{each.node}: {each.message}" for each in ops.check(model) if each.kind in _IN_ANY_RELEASE
-        ]
-        nodes = {"", *(node.name for node in model.graph.node)}
-        for key, signature in model.signatures.items():
-            names = (spec.name for side in (signature.inputs, signature.outputs) for spec in side.values())
-            reasons += [f"signature {key!r} names no node: {n!r}" for n in names if node_name(n) not in nodes]
-        meta_graph = model.meta_graph or MetaGraphDef()
-        called = {
-            name for node in meta_graph.object_graph_def.nodes for name in node.function.concrete_functions
-        }
-        called -= {function.signature.name for function in model.graph.library.function}
-        reasons += [
-            f"an object has the function {name!r}, which the library lacks" for name in sorted(called)
-        ]
-        yield from (DecodeError(reason, path=file.place) for reason in reasons)
-        for name in _assets(meta_graph):
-            if not (asset := file.place.parent / "assets" / name.lstrip("/")).exists():
+        for reason in _reasons_not_to_load(model):
+            yield DecodeError(reason, path=file.place)
+        for name in _assets(model.meta_graph or MetaGraphDef()):
+            asset = file.place.parent / "assets" / name.lstrip("/")
+            if not asset.exists():
                 yield TruncatedError("this asset of the model is missing", path=asset)
 
 
+def _reasons_not_to_load(model: Model) -> Iterator[str]:
+    for problem in ops.check(model):
+        if problem.kind in _IN_ANY_RELEASE:
+            yield f"{problem.node}: {problem.message}"
+
+    nodes = {node.name for node in model.graph.node}
+    for key, signature in model.signatures.items():
+        for spec in (*signature.inputs.values(), *signature.outputs.values()):
+            if node_name(spec.name) and node_name(spec.name) not in nodes:
+                yield f"signature {key!r} names no node: {spec.name!r}"
+
+    called: set[str] = set()
+    for saved_object in (model.meta_graph or MetaGraphDef()).object_graph_def.nodes:
+        called.update(saved_object.function.concrete_functions)
+    defined = {function.signature.name for function in model.graph.library.function}
+    for name in sorted(called - defined):
+        yield f"an object has the function {name!r}, which the library lacks"
+
+
 def _assets(meta_graph: MetaGraphDef) -> list[str]:
-    """TensorFlow 1 lists them in a collection."""
+    if meta_graph.asset_file_def:
+        return [asset.filename for asset in meta_graph.asset_file_def]
+    # TensorFlow 1 lists them in a collection.
     packed = meta_graph.collection_def.get("saved_model_assets", CollectionDef()).any_list.value
-    return [
-        each.filename
-        for each in meta_graph.asset_file_def or [_wire.parse(AssetFileDef, a.value) for a in packed]
-    ]
+    return [_wire.parse(AssetFileDef, each.value).filename for each in packed]
 
 
 def _verify_extras(every: list[Model], found: Found, checking: Checking) -> None:

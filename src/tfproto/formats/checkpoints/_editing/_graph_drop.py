@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from tfproto.formats._protocol._tensor_sets import ATTRIBUTES, VARIABLE
 from tfproto.formats.checkpoints._editing._graph_edit import GraphEdit
@@ -69,6 +70,7 @@ def _drop_matching_keys(edit: GraphEdit, patterns: Patterns, dropped: set[int]) 
 
 
 def _owned(edit: GraphEdit) -> set[int]:
+    """Return the objects that something holds, other than one of Keras's lists of variables."""
     return set(shortest_tree(edit.nodes, lambda parent, name, child: name not in _LISTS))
 
 
@@ -77,9 +79,14 @@ def drop_listed_slots(edit: GraphEdit) -> bool:
 
     Since Keras 2.11 an object graph holds those in plain lists, and not as slots.
     """
-    nodes, new = edit.old.graph.nodes, edit.nodes
-    kept = {each for each in shortest_tree(new) if new[each].attributes or not nodes[each].attributes}
-    found: set[int] = set()
+    nodes = edit.old.graph.nodes
+    kept = set()
+    for number in shortest_tree(edit.nodes):
+        lost_its_value = nodes[number].attributes and not edit.nodes[number].attributes
+        if not lost_its_value:
+            kept.add(number)
+
+    orphans: set[int] = set()
     has_gaps = False
     for number in kept:
         children = children_of(nodes[number])
@@ -87,31 +94,38 @@ def drop_listed_slots(edit: GraphEdit) -> bool:
             continue
         lists = {name: children_of(nodes[child]) for name, child in children.items()}
         state, trained = lists.pop(_STATE), lists.pop(TRAINED, {})
-        if trained:  # Each kind of slot has a list that runs beside that of the variables.
-            gone = [place for place, variable in trained.items() if variable not in kept]
-            beside = {items.get(place) for items in lists.values() for place in gone}
-            found.update(slot for slot in state.values() if slot in beside)
+        if trained:
+            orphans |= _listed_beside_dropped(lists.values(), trained, kept) & set(state.values())
         else:
-            found |= _named_after_dropped(nodes, set(state.values()), kept)
+            orphans |= _named_after_dropped(nodes, set(state.values()), kept)
         for items in (state, trained):
-            stays = [item in kept and item not in found for item in items.values()]
-            has_gaps |= stays != sorted(stays, reverse=True)
-    edit.cut(found)
+            stays = [item in kept and item not in orphans for item in items.values()]
+            has_gaps |= any(later and not earlier for earlier, later in pairwise(stays))
+    edit.cut(orphans)
     return has_gaps
 
 
-def _named_after_dropped(nodes: Sequence[Node], slots: set[int], kept: Collection[int]) -> set[int]:
+def _listed_beside_dropped(
+    lists: Iterable[dict[str, int]], trained: dict[str, int], kept: set[int]
+) -> set[int]:
+    """Keras 3 lists the variables, and has a list for each kind of slot that is in the same order."""
+    positions = [position for position, variable in trained.items() if variable not in kept]
+    return {items[position] for items in lists for position in positions if position in items}
+
+
+def _named_after_dropped(nodes: Sequence[Node], slots: set[int], kept: set[int]) -> set[int]:
     """Keras 2 does not list the variables, but ends a slot's name with its variable's, as in `Adam/m/out/bias`."""
     is_kept: dict[str, bool] = defaultdict(bool)
     for number, node in enumerate(nodes):
         if number not in slots:
             for attribute in node.attributes:
                 is_kept[attribute.full_name] |= number in kept
-    found = set()
+    orphans = set()
     for slot in slots:
         for attribute in nodes[slot].attributes:
             parts = attribute.full_name.split("/")
-            endings = ("/".join(parts[start:]) for start in range(1, len(parts)))
-            if not next((is_kept[ending] for ending in endings if ending in is_kept), True):
-                found.add(slot)
-    return found
+            endings = ["/".join(parts[start:]) for start in range(1, len(parts))]
+            variables = [ending for ending in endings if ending in is_kept]
+            if variables and not is_kept[variables[0]]:  # The longest ending is its variable's name.
+                orphans.add(slot)
+    return orphans

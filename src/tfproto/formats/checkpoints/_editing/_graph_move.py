@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from tfproto.errors import UsageError
 from tfproto.formats._protocol._tensor_sets import ATTRIBUTES, VARIABLE
@@ -11,6 +12,26 @@ from tfproto.formats.checkpoints._editing._graph_edit import GraphEdit
 from tfproto.formats.checkpoints._editing._graph_names import Reference, escape, unescaped_parts
 from tfproto.formats.checkpoints._objects._object_graph import SLOT
 from tfproto.formats.checkpoints._objects._object_paths import children_of, paths_in, shortest_tree
+
+
+class _Move(NamedTuple):
+    """An object's new name, as the caller gave it, and as the names of the steps that lead to it."""
+
+    given: str
+    parts: list[str]
+
+
+def _parts_of(new: str, path: str, old_name: str) -> list[str]:
+    """Split the path of a new name, which is `new` without its attribute."""
+    if ATTRIBUTES in new:
+        parts = unescaped_parts(path)
+    elif path.endswith("/" + old_name):  # The name may hold a slash.
+        parts = [*path.removesuffix("/" + old_name).split("/"), old_name]
+    else:
+        parts = path.split("/")
+    if not all(parts) or SLOT in new:
+        raise UsageError(f"{new!r} cannot be the path of an object")
+    return parts
 
 
 class Mover:
@@ -22,39 +43,42 @@ class Mover:
 
     def rename(self, renames: Mapping[str, str]) -> None:
         """Move objects all at once, so that two can swap places. Each source must be one that the graph `knows`."""
-        moves: dict[Reference, tuple[str, list[str]]] = {}
-        slots = {}
-        alive = self._edit.alive(shortest_tree(self._nodes))
-        for old, new in renames.items():
-            found, target = self._old.source(old), self._old.without_attribute(old, new)
-            number = found if isinstance(found, int) else found.child
-            if number not in alive:
-                raise UsageError(f"{old!r} is both renamed and dropped")
-            if isinstance(found, int):
-                slots[number] = new, target
-                continue
-            if ATTRIBUTES in new:
-                parts = unescaped_parts(target)
-            elif target.endswith("/" + found.name):  # The name may hold a slash.
-                parts = [*target.removesuffix("/" + found.name).split("/"), found.name]
-            else:
-                parts = target.split("/")
-            if not all(parts) or SLOT in new:
-                raise UsageError(f"{new!r} cannot be the path of an object")
-            if moves.setdefault(found, (new, parts))[1] != parts:
-                raise UsageError(f"{old!r} is given two new names: {moves[found][0]!r} and {new!r}")
+        moves, slot_moves = self._resolve(renames)
         self._edit.unlink(lambda *reference: reference in moves)
         holding = self._edit.holding_values()
-        for reference, (new, parts) in sorted(moves.items(), key=lambda move: len(move[1][1])):
-            self._attach(reference, parts, new, holding)
+        # A parent is put in place before anything is moved into it.
+        for reference, move in sorted(moves.items(), key=lambda item: len(item[1].parts)):
+            self._attach(reference, move.parts, move.given, holding)
+
         tree = self._edit.tree()
-        for reference, (new, _) in moves.items():
+        for reference, move in moves.items():
             if reference.child and reference.child not in tree:
-                raise UsageError(f"{new!r} would put an object inside itself")
-        paths, escaped = paths_in(tree), paths_in(tree, escape)
-        for number, (new, target) in slots.items():
+                raise UsageError(f"{move.given!r} would put an object inside itself")
+        paths, key_paths = paths_in(tree), paths_in(tree, escape)
+        for number, (new, target) in slot_moves.items():
             variable = self._edit.slots[number][2]
-            self._move_slot(number, new, target, str((escaped if SLOT in new else paths)[variable]))
+            variable_path = key_paths[variable] if SLOT in new else paths[variable]
+            self._move_slot(number, new, target, str(variable_path))
+
+    def _resolve(
+        self, renames: Mapping[str, str]
+    ) -> tuple[dict[Reference, _Move], dict[int, tuple[str, str]]]:
+        """Return the references to move, and for each slot its new name, as given and without its attribute."""
+        moves: dict[Reference, _Move] = {}
+        slot_moves = {}
+        alive = self._edit.alive(shortest_tree(self._nodes))
+        for old, new in renames.items():
+            source, target = self._old.source(old), self._old.without_attribute(old, new)
+            number = source if isinstance(source, int) else source.child
+            if number not in alive:
+                raise UsageError(f"{old!r} is both renamed and dropped")
+            if isinstance(source, int):
+                slot_moves[number] = new, target
+                continue
+            move = _Move(new, _parts_of(new, target, source.name))
+            if moves.setdefault(source, move).parts != move.parts:
+                raise UsageError(f"{old!r} is given two new names: {moves[source].given!r} and {new!r}")
+        return moves, slot_moves
 
     def _link(self, parent: int, name: str, child: int) -> None:
         children = self._nodes[parent].children
@@ -70,9 +94,10 @@ class Mover:
             step = next(self._old.steps(self._children(number), parts, start), None)
             if step is None:
                 self._nodes.add()
-                step = start + 1, parts[start], len(self._nodes) - 1
-                self._link(number, step[1], step[2])
-            start, _, number = step
+                self._link(number, parts[start], len(self._nodes) - 1)
+                start, number = start + 1, len(self._nodes) - 1
+            else:
+                start, _, number = step
             if any(attribute.name == VARIABLE for attribute in self._nodes[number].attributes):
                 raise UsageError(f"{new!r} would be inside the variable {'/'.join(parts[:start])!r}")
         return number

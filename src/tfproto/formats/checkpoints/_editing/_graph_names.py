@@ -15,6 +15,7 @@ from tfproto.formats.checkpoints._objects._object_paths import children_of
 
 
 def escape(name: str) -> str:
+    """Spell a child's name as TensorFlow does in a key."""
     return name.replace(".", "..").replace("/", ".S")
 
 
@@ -70,19 +71,19 @@ class GraphNames:
 
     def key_at(self, path: str) -> str | None:
         """Return the key of the tensor at a path, which need not be the shortest one."""
-        found = self._find(path)
-        attributes = self.graph.nodes[found.child].attributes if found else []
-        return next(
-            (each.checkpoint_key for each in attributes if each.name == VARIABLE), self.graph.get(path)
-        )
+        if reference := self._find(path):
+            for attribute in self.graph.nodes[reference.child].attributes:
+                if attribute.name == VARIABLE:
+                    return attribute.checkpoint_key
+        return self.graph.get(path)
 
     def knows(self, name: str) -> bool:
         return name in self.owners or name in self.graph or self._find(name) is not None
 
     def source(self, name: str) -> Reference | int:
         """Return the reference that a key or path names, or the node if it is a slot."""
-        if name not in self.owners and (found := self._find(name)):
-            return found
+        if name not in self.owners and (reference := self._find(name)):
+            return reference
         number = self.owners[name if name in self.owners else self.graph[name]][0]
         if number in self.tree:
             return Reference(*self.tree[number], number)
@@ -92,8 +93,11 @@ class GraphNames:
 
     def _find(self, path: str) -> Reference | None:
         """Follow a path through the graph as it was. Names may hold slashes, or be escaped as in keys."""
+        if not self.graph.nodes:
+            return None
         for parts in (path.split("/"), unescaped_parts(path)):
-            pending, tried = [(0, 0)] if self.graph.nodes else [], set()
+            pending = [(0, 0)]  # An object, and how many parts lead to it.
+            tried = set()
             while pending:
                 parent, start = pending.pop()
                 for end, name, child in self.steps(self._children(parent), parts, start):
@@ -123,7 +127,9 @@ class GraphNames:
 
     def matching_objects(self, patterns: Patterns) -> set[int]:
         """Return each object that a pattern matches without matching one above it."""
-        dropped, seen = set(), {(0, False)}
+        dropped = set()
+        seen = {(0, False)}  # A shared object is visited twice at most: beneath a match, and not.
+        # An object, its path, and the patterns that match it or one above it.
         level: list[tuple[int, str, set[str]]] = [(0, "", set())] if self.graph.nodes else []
         while level:
             parents, level = level, []

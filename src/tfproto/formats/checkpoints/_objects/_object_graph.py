@@ -59,44 +59,60 @@ class ObjectGraph(Mapping[str, str]):
         self.proto = proto
         self.nodes = proto.nodes
         self.missing: list[str] = []
+        for node in self.nodes:
+            for child in node.children:
+                if not 0 <= child.node_id < len(self.nodes):
+                    raise DecodeError(f"the object graph refers to a missing node {child.node_id}")
+        self._tree = shortest_tree(self.nodes)
+        self._paths = self._paths_with_slots()
+        # By the fingerprint of each tensor's path, that path and the tensor's key.
         self._entries: dict[tuple[int, int], tuple[ObjectPath, str]] = {}
-        for child in (child.node_id for node in self.nodes for child in node.children):
-            if not 0 <= child < len(self.nodes):
-                raise DecodeError(f"the object graph refers to a missing node {child}")
-        self._tree, stored = shortest_tree(self.nodes), sorted(names)
-        self._paths = paths = paths_in(self._tree)
-        for optimizer in list(paths) if self.nodes else ():
+        # For the key that an attribute gives, the keys that are stored. They differ only for a table.
+        self._keys: dict[str, list[str]] = {}
+        # For a key of either kind, the number of its object, and its attribute.
+        self._owners: dict[str, tuple[int, Attribute]] = {}
+        stored = sorted(names)
+        for number, node in enumerate(self.nodes):
+            for attribute in node.attributes:
+                self._add_attribute(number, attribute, _keys_of(attribute, stored))
+
+    def _paths_with_slots(self) -> dict[int, ObjectPath]:
+        paths = paths_in(self._tree)
+        if not self.nodes:
+            return paths
+        for optimizer in list(paths):
             for slot in self.nodes[optimizer].slot_variables:
                 variable = paths.get(slot.original_variable_node_id, "")
                 paths.setdefault(slot.slot_variable_node_id, paths[optimizer] / slot.slot_name / variable)
-        self._keys: dict[str, list[str]] = {}  # The stored keys for each one that an attribute gives.
-        self._owners: dict[
-            str, tuple[int, Attribute]
-        ] = {}  # The object and attribute of each key of either kind.
-        for number, node in enumerate(self.nodes):
-            for attribute in node.attributes:
-                key, path = attribute.checkpoint_key, paths.get(number)
-                if path is not None and attribute.name != VARIABLE:
-                    path /= attribute.name
-                self._keys[key] = _keys_of(attribute, stored)
-                self._owners |= dict.fromkeys([key, *self._keys[key]], (number, attribute))
-                suffixes = [name.removeprefix(key) for name in self._keys[key]]
-                if not suffixes:
-                    self.missing.append(key)
-                elif len(suffixes) == 1 and suffixes[0] in _TABLE_HALVES:
-                    self.missing.append(key + _TABLE_HALVES[suffixes[0]])
-                for suffix in suffixes:
-                    entry = ObjectPath(path or key, suffix)
-                    # A name may itself hold a slash, so two paths can read alike. Keys cannot.
-                    if entry.fingerprint in self._entries:
-                        entry = ObjectPath(key, suffix)
-                    self._entries[entry.fingerprint] = entry, key + suffix
+        return paths
+
+    def _add_attribute(self, number: int, attribute: Attribute, stored_keys: list[str]) -> None:
+        key = attribute.checkpoint_key
+        self._keys[key] = stored_keys
+        for each in (key, *stored_keys):
+            self._owners[each] = number, attribute
+
+        suffixes = [stored_key.removeprefix(key) for stored_key in stored_keys]
+        if not suffixes:
+            self.missing.append(key)
+        elif len(suffixes) == 1 and suffixes[0] in _TABLE_HALVES:
+            self.missing.append(key + _TABLE_HALVES[suffixes[0]])
+
+        path = self._paths.get(number)
+        if path is not None and attribute.name != VARIABLE:
+            path /= attribute.name
+        for suffix in suffixes:
+            entry = ObjectPath(path or key, suffix)
+            # A name may itself hold a slash, so two paths can read alike. Keys cannot.
+            if entry.fingerprint in self._entries:
+                entry = ObjectPath(key, suffix)
+            self._entries[entry.fingerprint] = entry, key + suffix
 
     def __getitem__(self, path: str) -> str:
-        found = self._entries.get(ObjectPath(path).fingerprint) if isinstance(path, str) else None
-        if found is None or str(found[0]) != path:
+        entry = self._entries.get(ObjectPath(path).fingerprint) if isinstance(path, str) else None
+        if entry is None or str(entry[0]) != path:
             raise KeyError(path)
-        return found[1]
+        return entry[1]
 
     def __iter__(self) -> Iterator[str]:
         return (str(path) for path, _ in self._entries.values())

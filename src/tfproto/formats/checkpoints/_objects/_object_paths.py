@@ -87,8 +87,10 @@ def paths_in(tree: Tree, spell: Callable[[str], str] = str) -> dict[int, ObjectP
 def partners(nodes: Sequence[Node | SavedObject], others: Sequence[Node | SavedObject]) -> dict[int, int]:
     """Pair the objects of two graphs by their paths, as TensorFlow does when it loads a SavedModel."""
     children = functools.cache(lambda number: children_of(others[number]))
-    numbers = {0: 0} if nodes and others else {}
+    partner_of = {0: 0} if nodes and others else {}
     for child, (parent, name) in shortest_tree(nodes).items():
-        if parent in numbers and 0 < (number := children(numbers[parent]).get(name, 0)) < len(others):
-            numbers[child] = number
-    return numbers
+        if parent in partner_of:
+            partner = children(partner_of[parent]).get(name, 0)
+            if 0 < partner < len(others):
+                partner_of[child] = partner
+    return partner_of

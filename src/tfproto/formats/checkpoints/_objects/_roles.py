@@ -50,7 +50,7 @@ def _slot_of(variable: str) -> Role:
 
 
 class Roles:
-    """The one judge of what is a weight.
+    """Decides what each tensor of a checkpoint is, for everything that tells weights from the rest.
 
     Attributes:
         of: The role of every key.
@@ -66,11 +66,13 @@ class Roles:
     ) -> None:
         self._tensors, self._is_by_name = tensors, graph is None
         self._recorded: dict[str, Role] = {}
-        self.names, self.paths = ({key: key for key in tensors} for _ in range(2))
+        self.names = {key: key for key in tensors}
+        self.paths = dict(self.names)
         for meta_graph in meta_graphs:
             self._recorded |= _recorded_roles.in_graph(meta_graph)
         if graph is not None:
             self._read_objects(graph, meta_graphs)
+        # For each scope, the last parts of the names in it: `kernel` and `bias` for `dense`.
         self._scopes: dict[str, set[str]] = defaultdict(set)
         for name in self.names.values():
             scope, _, last = name.rpartition("/")
@@ -80,70 +82,98 @@ class Roles:
         self.of = {key: self._decide(key) for key in tensors}
 
     def _read_objects(self, graph: ObjectGraph, meta_graphs: Sequence[MetaGraphDef]) -> None:
-        owners = [(key, *owner) for key, owner in graph._owners.items() if key in self._tensors]
-        variables = {n: self._tensors[key] for key, n, each in owners if each.name == VARIABLE}
-        roles, tree = _recorded_roles.in_objects(graph.nodes, variables, meta_graphs)
-        paths = graph._paths | paths_in(tree)
+        owners = {key: owner for key, owner in graph._owners.items() if key in self._tensors}
+        variables = {}
+        for key, (number, attribute) in owners.items():
+            if attribute.name == VARIABLE:
+                variables[number] = self._tensors[key]
+        roles, model_tree = _recorded_roles.in_objects(graph.nodes, variables, meta_graphs)
+        paths = graph._paths | paths_in(
+            model_tree
+        )  # A path through the model beats one through an optimizer.
+
         self._recorded[OBJECT_GRAPH] = Role("object graph", "TensorFlow keeps it under this key")
-        for key, number, attribute in owners:
+        for key, (number, attribute) in owners.items():
             if number in roles:
                 self._recorded[key] = roles[number]
             elif attribute.name != VARIABLE:
                 self._recorded[key] = Role("not a variable", f"it is the attribute {attribute.name}")
-            self.names.pop(key, None)  # To put it in the order of the objects.
-            if key not in self._recorded or self._recorded[key].kind == WEIGHT:
-                if 0 < len(paths.get(number, "")) <= len(key) + _LONGEST_DETOUR:
-                    self.paths[key] = str(paths[number])
-                unnamed = _UNNAMED.fullmatch(attribute.full_name)
-                self.names[key] = self.paths[key] if unnamed else attribute.full_name
+            del self.names[key]  # If it is added again, it is in the order of the objects.
+            if key in self._recorded and self._recorded[key].kind != WEIGHT:
+                continue
+            if 0 < len(paths.get(number, "")) <= len(key) + _LONGEST_DETOUR:
+                self.paths[key] = str(paths[number])
+            is_unnamed = _UNNAMED.fullmatch(attribute.full_name)
+            self.names[key] = self.paths[key] if is_unnamed else attribute.full_name
 
     def _decide(self, key: str) -> Role:
         info, recorded = self._tensors[key], self._recorded.get(key)
         if recorded and recorded.kind == OPTIMIZER and self._is_by_name:
-            return recorded._replace(variable=next(self._named_in(key), ""))
+            return recorded._replace(variable=next(self._variables_named_in(key), ""))
         if recorded and recorded.kind != WEIGHT:
             return recorded
         if info.nbytes is None:
             return Role("not numbers", f"its dtype is {info.dtype}")
-        # The mark of a trainable variable is the default, and three kinds are known to have it wrongly: the
-        # slots of Mesh TensorFlow, the optimizers' variables of early Keras, and counters of integers.
-        mesh, name = _MESH_SLOT.fullmatch(key), self.names[key]
-        if recorded in (None, TRAINABLE) and mesh and self._fits(key, mesh[1]):
-            return _slot_of(mesh[1])
-        is_counter = not info.shape and info.dtype in _INTEGERS and _COUNTER.fullmatch(name)
-        if recorded and not (recorded == TRAINABLE and (is_counter or _OPTIMIZER_SCOPE.match(key))):
+        if recorded and recorded != TRAINABLE:
             return recorded
-        slots = (_slot_of(variable) for variable in self._may_be_slot_of(key) if self._fits(key, variable))
-        return next(slots, None) or self._by_name(name, info)
+
+        # Variables are trainable by default, and three kinds are known to have that mark wrongly: the slots of
+        # Mesh TensorFlow, the optimizers' variables of early Keras, and counters of integers.
+        mesh_slot = _MESH_SLOT.fullmatch(key)
+        if mesh_slot and self._has_shape_of_slot(key, mesh_slot[1]):
+            return _slot_of(mesh_slot[1])
+        name = self.names[key]
+        is_counter = not info.shape and info.dtype in _INTEGERS and _COUNTER.fullmatch(name)
+        if recorded and not is_counter and not _OPTIMIZER_SCOPE.match(key):
+            return recorded
+
+        for variable in self._may_be_slot_of(key):
+            if self._has_shape_of_slot(key, variable):
+                return _slot_of(variable)
+        return self._by_name(name, info)
 
     def _may_be_slot_of(self, key: str) -> Iterator[str]:
-        """A slot has a name such as `dense/kernel/Adam` or `train/dense/kernel/m`, or any beneath a trained one."""
+        """Yield the variables whose slot a key may be, going by names alone.
+
+        A slot has a name such as `dense/kernel/Adam` or `train/dense/kernel/m`. In a checkpoint that was saved by
+        name, it may have any name beneath that of a variable which is recorded as a weight.
+        """
         *parts, last = key.split("/")
         if _SLOT.fullmatch(last) and not self._only_looks_like_a_slot(key):
-            yield from self._named_in(key)
-        for scope in ("/".join(parts[start:]) for start in range(len(parts) if self._is_by_name else 0)):
-            if scope in self._recorded and self._recorded[scope].kind == WEIGHT:
-                yield scope
+            yield from self._variables_named_in(key)
+        if self._is_by_name and self._recorded:
+            for start in range(len(parts)):
+                scope = "/".join(parts[start:])
+                if scope in self._recorded and self._recorded[scope].kind == WEIGHT:
+                    yield scope
 
     def _only_looks_like_a_slot(self, key: str) -> bool:
-        """No slot has slots, as `attn/v` does in `attn/v/Adam`. No optimizer has only `v`, without `m` or `vr`."""
+        """Tell a weight such as an attention layer's `v` from the slot that Adam names `v`.
+
+        A slot has no slots of its own, so `attn/v` is a weight if there is an `attn/v/Adam`. And every optimizer
+        that has a slot `v` also has one named `m` or `vr`.
+        """
         has_slots = any(_SLOT.fullmatch(last) and "Average" not in last for last in self._scopes.get(key, ()))
         return has_slots or (key.endswith("/v") and not self._has_moments)
 
-    def _named_in(self, key: str) -> Iterator[str]:
+    def _variables_named_in(self, key: str) -> Iterator[str]:
         """Yield each variable whose name is a run of a key's parts, the last part aside. The longest is first."""
-        parts = key.split("/")
-        for length in range(len(parts) - 1, 0, -1):
-            runs = ("/".join(parts[start : start + length]) for start in range(len(parts) - length))
-            yield from (run for run in runs if run in self._tensors)
+        parts = key.split("/")[:-1]
+        for length in range(len(parts), 0, -1):
+            for start in range(len(parts) - length + 1):
+                name = "/".join(parts[start : start + length])
+                if name in self._tensors:
+                    yield name
 
-    def _fits(self, slot: str, variable: str) -> bool:
+    def _has_shape_of_slot(self, slot: str, variable: str) -> bool:
         """A slot has its variable's shape. Adafactor's may lack one axis."""
         if variable not in self._tensors:
             return False
         shape, whole = self._tensors[slot].shape, self._tensors[variable].shape
-        factored = (whole[:axis] + whole[axis + 1 :] for axis in range(len(whole)))
-        return shape == whole or bool(_FACTORED.search(slot) and shape in factored)
+        if shape == whole:
+            return True
+        without_one_axis = [whole[:axis] + whole[axis + 1 :] for axis in range(len(whole))]
+        return bool(_FACTORED.search(slot)) and shape in without_one_axis
 
     def _by_name(self, name: str, info: TensorInfo) -> Role:
         scope, _, last = name.rpartition("/")

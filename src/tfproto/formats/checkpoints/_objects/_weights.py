@@ -92,13 +92,16 @@ def weights_of(checkpoint: TensorSet, roles: Roles) -> Weights:
 
 def _unique(own_names: dict[str, str], paths: dict[str, str]) -> dict[str, str]:
     """Return each key under its own name if no other has that, or else its path, or else itself."""
-    counts, path_counts = Counter(own_names.values()), Counter(paths[key] for key in own_names)
-    owners = {name: key for key, name in own_names.items() if counts[name] == 1}
+    name_counts = Counter(own_names.values())
+    path_counts = Counter(paths[key] for key in own_names)
+    key_of_unique_name = {name: key for key, name in own_names.items() if name_counts[name] == 1}
     names = dict(own_names)
-    displaced = [key for key, name in own_names.items() if counts[name] > 1]
-    for key in displaced:  # The list grows as it is read: one's path may be another's own name.
+    displaced = [key for key, name in own_names.items() if name_counts[name] > 1]
+    for key in displaced:  # The list grows as it is read.
         path = paths[key]
-        names[key] = path if path_counts[path] == 1 and path not in own_names else key
-        if owners.get(names[key], key) != key:
-            displaced.append(owners.pop(names[key]))
+        is_path_free = path_counts[path] == 1 and path not in own_names
+        names[key] = path if is_path_free else key
+        # This may be another weight's own name. That weight then goes by its path too.
+        if key_of_unique_name.get(names[key], key) != key:
+            displaced.append(key_of_unique_name.pop(names[key]))
     return {name: key for key, name in names.items()}
