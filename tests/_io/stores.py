@@ -10,6 +10,7 @@ import http.server
 import itertools
 import json
 import re
+import sys
 import threading
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -37,6 +38,11 @@ class Store(http.server.ThreadingHTTPServer):
             prefix + name[len(prefix) :].split("/")[0] + "/" for name in below if "/" in name[len(prefix) :]
         }
         return [name for name in below if "/" not in name[len(prefix) :]], sorted(folders)
+
+    def handle_error(self, *request):
+        """A client may leave without reading its answer. Any other error is a fault of the mock."""
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(*request)
 
     def __exit__(self, *exception):
         self.shutdown()

@@ -81,6 +81,12 @@ def test_each_kind_of_thing_is_replaced_and_nothing_else_stays(store):
         assert list(snapshots.open(f"{store.base}/n")) == [{name: 1}]
 
 
+def test_one_file_takes_the_place_of_a_set_of_shards(store):
+    examples.write(f"{store.base}/d/train", {"id": [1, 2]}, shards=2)
+    examples.write(f"{store.base}/d/train", {"id": [3]})
+    assert list(store.files) == ["d/train"]
+
+
 def test_a_failed_write_leaves_the_old_file(store):
     records.write(f"{store.base}/a", [b"old"])
     with pytest.raises(TypeError):
