@@ -49,6 +49,7 @@ CODEGEN = (
         ("grpc", "import tfproto; tfproto.add_PredictionServiceServicer_to_server(None, None)", "serving"),
         ("pyarrow", "from tfproto.formats import examples; examples.read_arrow(RECORDS, {})", "arrow"),
         ("pyarrow", COMMAND.format("['convert', RECORDS, 'a.parquet']"), "arrow"),
+        ("dask", "from tfproto.formats import examples; examples.read_dask(RECORDS)", "dask"),
         ("typer", COMMAND.format(["--help"]), "cli"),
         ("rich", COMMAND.format(["--help"]), "cli"),
         ("grpc_tools", CODEGEN, "codegen"),

@@ -6,7 +6,10 @@ The build runs this file by itself, so it imports nothing of tfproto's.
 import os
 import zlib
 
-PACKAGES: tuple[str, ...] = ("_facade", "_wire",)
+PACKAGES: tuple[str, ...] = (
+    "_facade",
+    "_wire",
+)
 """The folders, under tfproto, in which each `.py` file that has a `.pxd` file beside it is compiled."""
 
 

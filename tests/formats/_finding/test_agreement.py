@@ -285,3 +285,12 @@ def test_a_log_that_cannot_be_read_is_never_left_out(name):
         with pytest.raises(FileNotFoundError):
             call("logs")
     assert not files.verify("logs").ok
+
+
+def test_one_file_replaces_shards_in_a_folder_so_large_that_its_listing_is_kept(monkeypatch):
+    monkeypatch.setattr("tfproto.formats._saving._old_shards._KEPT_FOR", 1e9)
+    for number in range(300):
+        put(f"{number}.txt", "notes")
+    for shards in (None, 2, None):
+        write("train", [1, 2], shards=shards)
+    assert [path.name for path in Path("data").glob("train*")] == ["train"]

@@ -9,6 +9,7 @@ from tfproto.formats import checkpoints, events, examples, files, models, record
 READERS = {
     "records.read": lambda path: list(records.read(path)),
     "records.open": records.open,
+    "checkpoints.open": checkpoints.open,
     "models.open": models.open,
     "events.scalars": events.scalars,
     "snapshots.open": snapshots.open,

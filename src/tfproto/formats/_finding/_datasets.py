@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from tfproto._io._location import Location
-from tfproto.errors import UnsupportedError, UsageError
+from tfproto.errors import TruncatedError, UnsupportedError, UsageError
 from tfproto.formats._finding import _layout, _listing, _other_formats, _recognition, _shard_names
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._listing import File, Listing
@@ -105,10 +105,12 @@ def records_at(walk: Walk) -> Found:
     if not walk.matches:
         raise walk.path.not_found()
 
-    goes_by_name = _is_one_kind_of_name(walk)
+    if _is_one_kind_of_name(walk):
+        return _all_matches(walk)
+
     results: list[Found] = []
     for listing in walk.listings(enter=_shard_names.is_partition):
-        results += _claims(listing, goes_by_name)
+        results += _claims(listing)
     for kind in (RECORDS, EVENTS):
         if any(found.kind == kind for found in results):
             dataset = select(walk, kind, results)
@@ -130,15 +132,25 @@ def _is_one_kind_of_name(walk: Walk) -> bool:
     """Tell whether a pattern such as `*.dat` matches files alone, with no other extension to tell apart."""
     if not walk.picks_by_name or any(map(Location.is_folder, walk.matches)):
         return False
-    files = [file for file in walk.matches if not _listing.is_beside_data(file.name)]
-    extensions = {_extension(file) if _shard_names.has_other_extension(file.name) else "" for file in files}
-    return len(extensions) == 1 and not any(_recognition.has_log_name(file.name) for file in files)
+    names = [name for file in walk.matches if not _listing.is_beside_data(name := file.name)]
+    extensions = {name.rpartition(".")[2] if _shard_names.has_other_extension(name) else "" for name in names}
+    return len(extensions) == 1 and not any(map(_recognition.has_log_name, names))
 
 
-def _claims(listing: Listing, goes_by_name: bool) -> list[Found]:
+def _all_matches(walk: Walk) -> Found:
+    files: list[Location] = []
+    gaps: list[TruncatedError] = []
+    for listing in walk.listings():
+        files += [file.place for file in listing.wanted if not _listing.is_beside_data(file.name)]
+        for first, *_ in listing.grouped(_shard_names.pattern_of, only_wanted=True).values():
+            gaps += () if _listing.is_beside_data(first.name) else listing.gaps(first.name)
+    return with_files(walk.given, sorted(files), kind=RECORDS, faults=tuple(gaps))
+
+
+def _claims(listing: Listing) -> list[Found]:
     """Tell the records in a folder from the rest. Where the names leave no doubt, no file is opened."""
     files = [file for file in listing.wanted if not _listing.is_beside_data(file.name)]
-    if goes_by_name or all(_is_named_as_records(file) for file in files):
+    if all(_is_named_as_records(file) for file in files):
         return [file.claim_set(RECORDS) for file in files if not file.is_claimed]
     sure = [_not_data, _recognition.locate_log, _recognition.locate_records]
     damaged = [_recognition.locate_damaged_log, _recognition.locate_damaged_records, _unrecognised]

@@ -67,11 +67,9 @@ def with_growth(place: Location) -> Location:
     A log grows, even where each longer version is a new file. A shard never does, though a new one may be given
     the inode of the old.
     """
-    if place.listed:
-        if "tfevents" in place.name:
-            return Location(place, place.listed._replace(may_grow=True))
-        if "-of-" in place.name:
-            return Location(place, place.listed._replace(may_grow=False))
+    name = place.name
+    if place.listed and ("tfevents" in name or "-of-" in name):
+        return Location(place, place.listed._replace(may_grow="tfevents" in name))
     return place
 
 
@@ -88,7 +86,10 @@ class File:
     """
 
     def __init__(self, place: Location, listing: Listing) -> None:
-        self.place, self.name, self.listing = with_growth(place), place.name, listing
+        self.name, self.listing = place.name, listing
+        self.place = (
+            with_growth(place) if "tfevents" in self.name else place
+        )  # A live log is looked into too.
         self.given, self.is_named = listing.given, listing.is_named
         self.extension = os.path.splitext(self.name)[1]
         self.is_claimed = False
@@ -241,12 +242,20 @@ class Listing:
         if pattern is None or self.is_named:
             return ()
         if pattern not in self._gaps:
-            names = [file.name for file in self.grouped(_shard_names.pattern_of)[pattern]]
-            missing = islice(_shard_names.missing(names), _MOST_MISSING)
             self._gaps[pattern] = ()
-            if any(filter(self._would_match, missing)):
-                self._gaps[pattern] = (TruncatedError(_shard_names.gap(names), path=self.folder / pattern),)
+            # The neighbours are looked at only if the files that were asked for are not the whole set.
+            if any(self._missing(pattern, only_wanted=True)):
+                missing = islice(self._missing(pattern, only_wanted=False), _MOST_MISSING)
+                if any(filter(self._would_match, missing)):
+                    reason = _shard_names.gap(self._names_in_set(pattern, only_wanted=False))
+                    self._gaps[pattern] = (TruncatedError(reason, path=self.folder / pattern),)
         return self._gaps[pattern]
+
+    def _names_in_set(self, pattern: str, only_wanted: bool) -> list[str]:
+        return [file.name for file in self.grouped(_shard_names.pattern_of, only_wanted=only_wanted)[pattern]]
+
+    def _missing(self, pattern: str, only_wanted: bool) -> Iterator[str]:
+        return _shard_names.missing(self._names_in_set(pattern, only_wanted))
 
     def prefetch(self, work_out: Callable[[File], object]) -> None:
         """On a server, have the files named as records keep some evidence all at once. A shard speaks for its set."""
@@ -279,13 +288,16 @@ def of_matches(
     would_match: Callable[[str], bool] | None = None,
 ) -> list[Listing]:
     """Return a listing for each folder that some paths lie in, in which only those that are files are wanted."""
-    folders: dict[Location, list[Location]] = defaultdict(list)
+    by_folder: dict[object, list[Location]] = defaultdict(list)
     for match in matches:
-        folders[match.parent] += [] if match.is_folder() else [match]
-    return [
-        Listing(folder, given, files, children=children, would_match=would_match)
-        for folder, files in folders.items()
-    ]
+        by_folder[match.parent if match.is_remote else os.path.dirname(match.text)].append(match)
+    listings = []
+    for in_folder in by_folder.values():
+        files = [match for match in in_folder if not match.is_folder()]
+        listings.append(
+            Listing(in_folder[0].parent, given, files, children=children, would_match=would_match)
+        )
+    return listings
 
 
 def rereadable(found: Found) -> Found:

@@ -21,6 +21,7 @@ from tfproto._wire import MAX_SIZE, _text, _unknown, _varint
 from tfproto.errors import DecodeError, LimitError
 from tfproto.formats._finding import _listing, _recognition
 from tfproto.formats._finding._listing import File
+from tfproto.formats._recordio import _scanner
 from tfproto.pb.tensorflow import FingerprintDef, GraphDef, MetaGraphDef, NodeDef, OpList, SavedModel
 
 MODELS: tuple[type[Message], ...] = (SavedModel, MetaGraphDef, GraphDef)
@@ -63,6 +64,8 @@ def format_and_class(
 @_listing.once_per_file
 def class_of(file: File) -> type[Message] | None:
     """Return the class of a model, a list of ops, a fingerprint or a profile."""
+    if _scanner.LENGTHS[file.head[: _scanner.HEADER_SIZE]] >= 0:
+        return None  # It is a record file, whose first length may look like a field's tag.
     head, classes = head_of(file), [*MODELS, OpList]
     format, cls = format_and_class(file.place, head, classes)
     if cls is None and (_listing.is_text(head) or not head.startswith(_FIRST_TAGS)):

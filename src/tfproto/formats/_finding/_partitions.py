@@ -47,6 +47,8 @@ def with_one_type_each(per_file: Sequence[Columns], types: Mapping[str, type]) -
     """Give each column the type that the caller wants. Any other is of strings, if one of its values is a string."""
     strings = {name: str for columns in per_file for name, value in columns if isinstance(value, str)}
     types = {**strings, **types}
+    if not types:
+        return list(per_file)
 
     def converted(name: str, value: Any) -> Any:
         if value is not None and name in types:

@@ -63,5 +63,6 @@ def _of(found: Found) -> list[Shard]:
     # With its version known, a shard that is then replaced is an error, and no part of a mixture.
     files = with_stats(shard.file for shard in shards)
     return [
-        shard._replace(file=_listing.with_growth(file)) for shard, file in zip(shards, files, strict=True)
+        Shard(_listing.with_growth(file), columns=shard.columns)
+        for shard, file in zip(shards, files, strict=True)
     ]

@@ -17,7 +17,7 @@ from tfproto._io._files import Draft
 from tfproto._io._location import Location, is_path
 from tfproto._io._storage import hidden_name, naming
 from tfproto.formats._finding import _journal, _shard_names
-from tfproto.formats._saving import _claims
+from tfproto.formats._saving import _claims, _old_shards
 
 _MOST_OPEN = 64  # A set of more shards than this keeps none of its drafts open.
 
@@ -139,7 +139,10 @@ def writing_shards(prefix: Location, count: int | None) -> Iterator[list[BinaryI
         for draft in drafts:
             draft.finish(sync=False)
         with save.committing() as names:
-            _commit_by_journal(save, prefix, drafts, names, one_file=count is None)
+            try:
+                _commit_by_journal(save, prefix, drafts, names, one_file=count is None)
+            finally:
+                _old_shards.forget_listing()
 
 
 def _commit_by_journal(
@@ -167,22 +170,9 @@ def _commit_by_journal(
 @contextmanager
 def writing_one_file(target: Any) -> Iterator[Any]:
     """Give a stream for a dataset that is one file. It takes the place of an old set of shards of that name."""
-    if is_path(target) and _has_shards(Location(target)):
+    if is_path(target) and _old_shards.are_under(Location(target)):
         with writing_shards(Location(target), None) as (file,):
             yield file
     else:
         with _files.writing(target, compress=False) as file:
             yield file
-
-
-def _has_shards(path: Location) -> bool:
-    # A job that writes its shards one by one would otherwise list their folder once for each.
-    if not path.name or _shard_names.pattern_of(path.name):
-        return False
-    journal = _journal.path_of(path).name
-    try:
-        names = path.parent.names(starting_with=(path.name + "-", journal))
-    except PermissionError:  # A writer may be allowed to add files to a folder that it cannot list.
-        return False
-    has_shards = journal in names or path.name in map(_shard_names.set_of, names)
-    return has_shards and not path.is_folder()

@@ -17,6 +17,7 @@ from tfproto.errors import Error, Remedy, UsageError, located
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
+from tfproto.formats._finding import _other_kinds
 from tfproto.formats._finding._layout import MAX_DEPTH
 from tfproto.formats._protocol._tensor_sets import OBJECT_GRAPH, TensorSet, is_partial
 from tfproto.formats.checkpoints._objects import _model_graphs, _object_graph, _weights
@@ -313,4 +314,5 @@ def open(path: AnyPath, *, max_size: int = MAX_SIZE, max_depth: int = MAX_DEPTH)
         UsageError: The path fits several checkpoints.
         DecodeError: The index is damaged.
     """
-    return Checkpoint(path, max_size=max_size, max_depth=max_depth)
+    with _other_kinds.explained(path, _other_kinds.CHECKPOINT):
+        return Checkpoint(path, max_size=max_size, max_depth=max_depth)
