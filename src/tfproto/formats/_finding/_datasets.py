@@ -17,11 +17,12 @@ from collections.abc import Iterable, Sequence
 
 from tfproto._io._location import Location
 from tfproto.errors import TruncatedError, UnsupportedError, UsageError
-from tfproto.formats._finding import _layout, _listing, _other_formats, _recognition, _shard_names
+from tfproto.formats._finding import _layout, _listing, _recognition, _shard_names
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._listing import File, Listing
 from tfproto.formats._finding._recognition import EVENTS, RECORDS
 from tfproto.formats._finding._walk import Walk
+from tfproto.formats._recordio import _other_formats
 
 _MOST_NAMED = 5
 

@@ -11,10 +11,10 @@ from tfproto._facade import _message_files
 from tfproto._io import _files
 from tfproto._wire import _fit
 from tfproto.errors import DecodeError, UnsupportedError
-from tfproto.formats._finding import _layout, _listing, _other_formats, _shard_names
+from tfproto.formats._finding import _layout, _listing, _shard_names
 from tfproto.formats._finding._found import Found
 from tfproto.formats._finding._listing import File
-from tfproto.formats._recordio import _compression, _scanner
+from tfproto.formats._recordio import _compression, _other_formats, _scanner
 from tfproto.formats._recordio._window import Window
 from tfproto.pb.tensorflow import Event
 

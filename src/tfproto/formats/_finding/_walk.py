@@ -10,9 +10,10 @@ from dataclasses import replace
 
 from tfproto._io._location import Location
 from tfproto._io._prefetch import fetched_once
-from tfproto.formats._finding import _journal, _listing, _other_formats, _patterns, _shard_names
+from tfproto.formats._finding import _journal, _listing, _patterns, _shard_names
 from tfproto.formats._finding._found import Found
 from tfproto.formats._finding._listing import Listing
+from tfproto.formats._recordio import _other_formats
 
 
 def _any_folder(name: str) -> bool:

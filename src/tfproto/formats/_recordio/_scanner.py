@@ -11,8 +11,7 @@ from typing import NamedTuple, TypeVar
 from tfproto import _kernel, _wire
 from tfproto._facade import _message_files
 from tfproto.errors import ChecksumError, DecodeError, Error, LimitError, TruncatedError, UnsupportedError
-from tfproto.formats._finding import _other_formats
-from tfproto.formats._recordio import _compression
+from tfproto.formats._recordio import _compression, _other_formats
 from tfproto.formats._recordio._compression import Report
 from tfproto.formats._recordio._crc import crc, masked
 from tfproto.formats._recordio._window import Window

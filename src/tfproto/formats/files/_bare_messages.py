@@ -19,12 +19,13 @@ from tfproto._io._location import Location
 from tfproto._wire import _fit, _other_framings, _unknown, _varint
 from tfproto.errors import DecodeError, Remedy, UsageError
 from tfproto.formats import tensors
-from tfproto.formats._finding import _listing, _message_classes, _other_formats
+from tfproto.formats._finding import _listing, _message_classes
 from tfproto.formats._finding._found import Found, message_class
 from tfproto.formats._finding._listing import File
 from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._protocol._format import Format, Job, Summary, Writer
+from tfproto.formats._recordio import _other_formats
 from tfproto.formats.examples import _finite
 from tfproto.formats.examples._format import summary_with_features
 

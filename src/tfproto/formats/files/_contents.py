@@ -11,11 +11,11 @@ from tfproto._facade import _message_files
 from tfproto._io._location import Location
 from tfproto._io._prefetch import fetched_once
 from tfproto.errors import Error, UsageError
-from tfproto.formats._finding import _listing, _other_formats
+from tfproto.formats._finding import _listing
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._listing import File, Listing, Locate
 from tfproto.formats._finding._walk import Walk
-from tfproto.formats._recordio import _compression
+from tfproto.formats._recordio import _compression, _other_formats
 from tfproto.formats.files._formats import FORMATS, Kind
 
 COMPANION = "a marker, companion or draft"

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, Error, Remedy, UnsupportedError, UsageError
-from tfproto.formats._finding import _listing, _message_classes, _other_formats, _other_kinds
+from tfproto.formats._finding import _listing, _message_classes, _other_kinds
 from tfproto.formats._finding._layout import graph_file
+from tfproto.formats._recordio import _other_formats
 from tfproto.formats.models._model import Model
 from tfproto.pb.tensorflow import MetaGraphDef, SavedModel
 

@@ -13,7 +13,7 @@ from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
 from tfproto.errors import DecodeError, UnsupportedError, UsageError, located
-from tfproto.formats._finding import _layout, _listing, _other_formats, _patterns
+from tfproto.formats._finding import _layout, _listing, _patterns
 from tfproto.formats._finding._found import Found
 from tfproto.formats._finding._layout import (
     DATA_SUFFIX,
@@ -25,6 +25,7 @@ from tfproto.formats._finding._layout import (
     graph_file,
 )
 from tfproto.formats._finding._listing import File, Listing
+from tfproto.formats._recordio import _other_formats
 from tfproto.formats.checkpoints._storage._v2_reader import index_path, shards_at
 from tfproto.pb.tensorflow import CheckpointState
 
