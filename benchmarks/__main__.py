@@ -15,6 +15,7 @@ GROUPS = [
     "checkpoints",
     "weights",
     "records",
+    "files",
     "events",
     "tfds",
     "models",
