@@ -63,7 +63,7 @@ def predict_request(
     if max(map(len, pieces)) < _HUGE:
         return PredictRequest.FromString(b"".join(pieces))
     joined = np.concatenate([np.frombuffer(piece, np.uint8) for piece in pieces])
-    return PredictRequest.FromString(joined.data)
+    return PredictRequest.FromString(joined.data)  # type: ignore[arg-type]
 
 
 def outputs(response: Message | Builder[Any]) -> dict[str, NDArray[Any]]:

@@ -63,6 +63,13 @@ def test_an_assertion_still_runs(tf, made):
         zoo.run_graph(tf, graphs.freeze(folder, outputs=["same"]), inputs | {"ids": [-1] * 4}, ["same"])
 
 
+def test_a_subset_of_the_outputs_leaves_out_the_branches_of_the_others(tf, made):
+    folder, inputs, expected = made("module_with_nested_control_flow")
+    frozen = graphs.freeze(folder, outputs="again")
+    assert "Case" not in ops.used(frozen)
+    assert_same(zoo.run_graph(tf, frozen, inputs, ["again"]), {"again": expected["again"]})
+
+
 def test_a_meta_file_gives_its_trained_values(tf, tmp_path):
     v1 = tf.compat.v1
     with tf.Graph().as_default(), v1.Session() as session:

@@ -26,8 +26,8 @@ class Node:
     controls: list[Node] = field(default_factory=list)
     function: str | None = None
     """The library function that it comes from."""
-    is_read: bool = False
-    """Whether it used to read a variable."""
+    only_reads: bool = False
+    """Whether its only effect was to read variables. Those are now constants, so nothing need wait for it."""
     custom_outputs: list[str] = field(default_factory=list)
     """For an op without a definition: the outputs that its function names, such as `y:0`, in any order."""
 

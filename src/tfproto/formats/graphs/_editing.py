@@ -263,8 +263,8 @@ def set_constant(graph: Graph, name: str, value: Any) -> GraphDef:
     with about(f"constant {name!r}"):
         tensor = tensors.from_numpy(value, dtype)
 
-    # A value can decide shapes too, as the target of a Reshape or the limit of a Range does.
-    may_be_a_size = not tensor.tensor_shape.dim or dtype in (DT_INT32, DT_INT64)
+    # A value can decide shapes too, as the target of a Reshape does. A float can do so through a Cast or a Range.
+    may_be_a_size = dtype in (DT_INT32, DT_INT64) or not {"Cast", "Range"}.isdisjoint(_graphs.used(result))
     if may_be_a_size or _shapes.partial(tensor.tensor_shape) != _shapes.partial(stored.tensor_shape):
         _forget_shapes(result)
     node.attr["dtype"].type = dtype

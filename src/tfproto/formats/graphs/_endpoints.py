@@ -19,7 +19,11 @@ from tfproto.pb.tensorflow import AttrValue, TensorProto
 Outputs: TypeAlias = str | Iterable[str] | Mapping[str, str] | None
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
-_SAVING_OPS = ("Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSlice")
+# A node that needs one of these serves to save or initialize the variables, and is no result of the model.
+_HOUSEKEEPING_OPS = {
+    *("Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSlice"),
+    *("VarIsInitializedOp", "IsVariableInitialized"),
+}
 
 
 class Endpoints(NamedTuple):
@@ -79,10 +83,10 @@ class EndpointChooser:
         return keys[0] if keys else None
 
     def _only_result(self) -> dict[str, str]:
-        """Return the one node whose result nothing uses, apart from those of a saver."""
+        """Return the one node whose result nothing uses, apart from those that only look after variables."""
         results = []
         for name in self._model.outputs:
-            if not any(node.op in _SAVING_OPS for node in needed_nodes([self._nodes[name]])):
+            if not any(node.op in _HOUSEKEEPING_OPS for node in needed_nodes([self._nodes[name]])):
                 results.append(name)
             if len(results) > 5:
                 break

@@ -72,7 +72,8 @@ def _compute(node: Node, operands: list[Any]) -> Array | None:
         return np.expand_dims(values, axis.item())
     if node.op == "Squeeze":
         axes = node.proto.attr["squeeze_dims"].list.i if "squeeze_dims" in node.proto.attr else []
-        return np.squeeze(*operands, axis=tuple(axes) or None)
+        (values,) = operands
+        return np.asarray(values).squeeze(axis=tuple(axes) or None)
     # For these dtypes NumPy's arithmetic is TensorFlow's, to within rounding.
     if {operand.dtype for operand in operands} not in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
         return None

@@ -205,14 +205,14 @@ def simplify(nodes: Iterable[Node]) -> None:
         node.controls = without_idle_nodes(node.controls)
         for position, tensor in enumerate(node.inputs):
             source = tensor.node
-            if source.op == "Identity" and source.function and not (source.controls or source.is_read):
+            if source.op == "Identity" and source.function and not (source.controls or source.only_reads):
                 node.inputs[position] = source.inputs[0]
 
 
 def without_idle_nodes(controls: Iterable[Node]) -> list[Node]:
-    """Replace each NoOp, and each read of what is now a constant, with the nodes that it waits for."""
+    """Replace each NoOp, and each node that only read variables, with the nodes that it waits for."""
     kept: dict[Node, None] = {}
     for control in controls:
-        is_idle = control.op == "NoOp" or control.is_read
+        is_idle = control.op == "NoOp" or control.only_reads
         kept.update(dict.fromkeys(control.controls if is_idle else [control]))
     return list(kept)

@@ -140,13 +140,13 @@ class Freezer:
             self._mark_outputs(node, handles)
         elif op in ("ReadVariableOp", "DisableCopyOnRead"):
             node.become("Identity", T=dtype)
-            node.is_read = True
+            node.only_reads = True
         elif op == "VariableShape":
             node.become("Shape", T=dtype, out_type=attrs.get("out_type", {"type": DT_INT32}))
-            node.is_read = True
+            node.only_reads = True
         elif op == "ResourceGatherNd":
             node.become("GatherNd", Tparams=dtype, Tindices=attrs.get("Tindices", {}))
-            node.is_read = True
+            node.only_reads = True
         elif op == "ResourceGather":
             self._rewrite_gather(node, variable)
         elif op == "AssignVariableOp" and _KERAS_SEED in variable.name:
@@ -191,7 +191,7 @@ class Freezer:
             Taxis={"type": DT_INT32},
             batch_dims={"i": batch_dims},
         )
-        node.is_read = True
+        node.only_reads = True
 
     def _rewrite_branches(self, node: Node, handles: Handles) -> None:
         passed = handles[1:]  # The first input chooses the branch.
@@ -200,6 +200,7 @@ class Freezer:
         for branch in branches:
             if _dtypes(branch.returned) != _dtypes(returned):
                 raise cannot_freeze(node, "its branches return handles to different kinds of things")
+        node.only_reads = any(passed) and not any(branch.body.effects for branch in branches)
         self._retype(node, "Tin", passed)
         self._retype(node, "Tout", returned)
         # Which variable comes out is decided at run time, so its shape is not known.
@@ -208,7 +209,8 @@ class Freezer:
         self._mark_outputs(node, unshaped)
 
     def _rewrite_loop(self, node: Node, handles: Handles) -> None:
-        self._rewrite_functions(node, handles)
+        functions = self._rewrite_functions(node, handles)
+        node.only_reads = any(handles) and not any(function.body.effects for function in functions)
         self._retype(node, "T", handles)
         self._reshape_outputs(node, handles)
         self._mark_outputs(node, handles)
@@ -269,7 +271,7 @@ class Freezer:
             raise DecodeError(f"attr {attr!r} of {node} lists {len(dtypes)} dtypes, and not {len(handles)}")
         for position, variable in enumerate(handles):
             if variable:
-                dtypes[position] = variable.dtype  # type: ignore[call-overload]
+                dtypes[position] = variable.dtype
         _forget_handle_facts(node)
 
     def _reshape_outputs(self, node: Node, handles: Sequence[Variable | None]) -> None:

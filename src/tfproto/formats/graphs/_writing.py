@@ -73,7 +73,7 @@ def _write_signature(frozen: FrozenFunction, function: FunctionDef) -> None:
     for arguments, handles in ((signature.input_arg, frozen.passed), (signature.output_arg, frozen.returned)):
         for argument, variable in zip(arguments, handles, strict=False):
             if variable:
-                argument.type = variable.dtype  # type: ignore[assignment]
+                argument.type = variable.dtype
                 argument.ClearField("handle_data")
                 argument.ClearField("experimental_full_type")
 

@@ -29,7 +29,6 @@ class Port(NamedTuple):
 _FIRST = Port(None, 0)
 
 
-@functools.lru_cache(maxsize=4096)  # The functions of a model repeat one another's names.
 def parse_edge(edge: str, in_function: bool) -> tuple[str, Port | None]:
     """Split an input into the name of its source and the port. A control input, `^node`, has no port.
 
@@ -37,7 +36,14 @@ def parse_edge(edge: str, in_function: bool) -> tuple[str, Port | None]:
     """
     if edge.startswith("^"):
         return edge[1:], None
-    indexed = _INDEXED.fullmatch(edge) if ":" in edge else None
+    if ":" not in edge and not in_function:
+        return edge, _FIRST
+    return _parse_data_edge(edge, in_function)
+
+
+@functools.lru_cache(maxsize=4096)  # The functions of a model repeat one another's names.
+def _parse_data_edge(edge: str, in_function: bool) -> tuple[str, Port]:
+    indexed = _INDEXED.fullmatch(edge)
     if not in_function:
         return (indexed[1], Port(None, int(indexed[2]))) if indexed else (edge, _FIRST)
     name, _, output = (indexed[1] if indexed else edge).partition(":")
