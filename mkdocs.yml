@@ -72,6 +72,7 @@ nav:
           - checkpoints.md
           - weights.md
           - models.md
+          - graphs.md
           - ops.md
       - Data:
           - records.md
@@ -116,3 +117,4 @@ nav:
       - contributing.md
       - architecture.md
       - regenerating.md
+      - op-lists.md

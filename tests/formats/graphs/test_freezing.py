@@ -145,6 +145,11 @@ def test_a_choice_is_left_to_the_caller(save):
     assert list(ops_by_name(graphs.freeze(path, outputs=["b"]))) == ["x", "z", "b"]
 
 
+def test_a_mistyped_output_key_suggests_the_right_one():
+    with pytest.raises(UsageError, match="did you mean 'output_0'"):
+        graphs.freeze(corpus.FIXTURES / "weights/keras3_export", outputs=["ouput_0"])
+
+
 def test_a_call_is_inlined_with_its_effects(save):
     check = on_floats("check", "CheckNumerics", "a", message="bad")
     body = function(

@@ -35,6 +35,8 @@ class Endpoints(NamedTuple):
 
 
 class EndpointChooser:
+    """Finds the nodes for a caller's `signature` and `outputs`, and adds any that the graph lacks."""
+
     def __init__(self, model: models.Model, nodes: dict[str, Node], definitions: Definitions) -> None:
         self._model = model
         self._nodes = nodes
@@ -76,11 +78,17 @@ class EndpointChooser:
             keys = ["serving_default"]
         if wanted is not None:
             names = set(wanted.values())
-            keys = [each for each in keys if names & self._signatures[each].outputs.keys()]
+            matching = [each for each in keys if names & self._signatures[each].outputs.keys()]
+            # A name that is neither a key nor a node is reported together with the signature's outputs.
+            if matching or len(keys) > 1 or all(map(self._is_node, names)):
+                keys = matching
         if len(keys) > 1:
             remedy = Remedy("signature", ..., f"with one of {', '.join(keys)}")
             raise UsageError("the model has several signatures, and none is the default", remedies=[remedy])
         return keys[0] if keys else None
+
+    def _is_node(self, name: str) -> bool:
+        return _names.parse_edge(name, in_function=False)[0] in self._nodes
 
     def _only_result(self) -> dict[str, str]:
         """Return the one node whose result nothing uses, apart from those that only look after variables."""
@@ -110,11 +118,29 @@ class EndpointChooser:
             fed[tensor] = self._placeholder(tensor, spec, defaults.get(name))
             inputs[fed[tensor]] = _node_name(name)
 
+        outputs: dict[Node, str] = {}
+        for name, spec in _dense_parts(self._output_specs(key, wanted)).items():
+            tensor = self._tensor(spec.name)
+            if name == spec.name and tensor not in fed:
+                outputs[tensor.node] = tensor.node.name  # The tensor already goes by this name.
+            elif tensor in fed and inputs[fed[tensor]] == _node_name(name):
+                outputs[fed[tensor]] = _node_name(name)  # The signature returns an input under the same key.
+            else:
+                outputs[self._named_output(name, tensor, spec)] = _node_name(name)
+
+        # Whatever read a tensor that the signature feeds now reads its placeholder.
+        for node in (*self._nodes.values(), *outputs):
+            node.inputs = [Tensor(fed[tensor]) if tensor in fed else tensor for tensor in node.inputs]
+        return self._checked(Endpoints(inputs, outputs))
+
+    def _output_specs(self, key: str, wanted: Mapping[str, str] | None) -> dict[str, TensorSpec]:
+        """Return the outputs of a signature, or the wanted ones of them and of the nodes, by their new names."""
+        signature = self._signatures[key]
         specs: dict[str, TensorSpec] = {}
         for name, source in (wanted or {each: each for each in signature.outputs}).items():
             if source in signature.outputs:
                 specs[name] = signature.outputs[source]
-            elif _names.parse_edge(source, in_function=False)[0] in self._nodes:
+            elif self._is_node(source):
                 specs[name] = TensorSpec(source, None, None)
             else:
                 advice = _names.suggestion(source, [*signature.outputs, *self._nodes])
@@ -122,19 +148,7 @@ class EndpointChooser:
                     f"{source!r} is neither a node nor among the outputs of signature {key!r}, which are "
                     f"{list(signature.outputs)}{advice}"
                 )
-        outputs: dict[Node, str] = {}
-        for name, spec in _dense_parts(specs).items():
-            tensor = self._tensor(spec.name)
-            if name == spec.name and tensor not in fed:
-                outputs[tensor.node] = tensor.node.name
-            elif tensor in fed and inputs[fed[tensor]] == _node_name(name):
-                outputs[fed[tensor]] = _node_name(name)
-            else:
-                outputs[self._named_output(name, tensor, spec)] = _node_name(name)
-
-        for node in (*self._nodes.values(), *outputs):
-            node.inputs = [Tensor(fed[tensor]) if tensor in fed else tensor for tensor in node.inputs]
-        return self._checked(Endpoints(inputs, outputs))
+        return specs
 
     def _tensor(self, name: str) -> Tensor:
         node, number = find_output(name, self._protos, self._definitions)
@@ -165,6 +179,8 @@ class EndpointChooser:
 
     def _named_output(self, name: str, tensor: Tensor, spec: TensorSpec | None) -> Node:
         dtype = self._dtype(tensor, spec)
+        if not dtype and self._definitions.outputs(tensor.node.proto) != []:
+            raise cannot_freeze(tensor.node, "the model does not tell the dtype of this output")
         if not dtype:  # It is an op without outputs, which a signature may name for its effect.
             node = Node.new(name, "NoOp")
             node.controls.append(tensor.node)

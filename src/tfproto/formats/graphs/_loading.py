@@ -44,16 +44,11 @@ class LoadedState:
         self._restored: dict[str, _Stored] = {}
         for wanted in _saver.restored(meta_graph):
             if wanted.variable in nodes:
-                self._restored[variable_of(nodes[wanted.variable]).name] = _Stored(
-                    wanted.key, _slices(wanted.part)
-                )
+                variable = variable_of(nodes[wanted.variable])
+                self._restored[variable.name] = _Stored(wanted.key, _slices(wanted.part))
 
         initializing = inliner.inline(named(_init_ops(meta_graph)))
-        self._initialized: set[str] = set()
-        for node in initializing:
-            if node.op in ("Assign", "AssignVariableOp"):
-                targets = [tensor.node for tensor in node.inputs[:1] if tensor.node.op in _saver.VARIABLE_OPS]
-                self._initialized.update(variable_of(target).name for target in targets)
+        self._initialized = _assigned_by(initializing)
         self._assets = set(named(_asset_tensors(meta_graph)))
         self._prepared = {*initializing, *needed_nodes(named([meta_graph.saver_def.restore_op_name]))}
 
@@ -83,7 +78,7 @@ class LoadedState:
         return shape
 
     def value(self, variable: Variable) -> Array:
-        self.shape(variable)
+        self.shape(variable)  # For its check.
         stored = self._stored(variable)
         return self._checkpoint(variable).read(stored.key, stored.part or ...)
 
@@ -97,9 +92,8 @@ class LoadedState:
         if variable.name in self._restored:
             stored = self._restored[variable.name]
         elif not self._meta_graph.saver_def.restore_op_name:
-            stored = _Stored(
-                variable.node
-            )  # For a graph without a saver, TensorFlow makes one that goes by name.
+            # For a graph without a saver, TensorFlow makes one that goes by the nodes' names.
+            stored = _Stored(variable.node)
         elif variable.node in self._keys_of_captured:
             stored = _Stored(self._keys_of_captured[variable.node])
         else:
@@ -144,6 +138,21 @@ class LoadedState:
                 "freeze a SavedModel, or a .meta file that is beside its checkpoint"
             )
         return checkpoint
+
+
+def _assigned_by(nodes: Iterable[Node]) -> set[str]:
+    """Return the names of the variables that some nodes assign. The nodes are in order."""
+    variables: dict[Node, str] = {}
+    assigned = set()
+    for node in nodes:
+        target = variables.get(node.inputs[0].node) if node.inputs else None
+        if node.op in _saver.VARIABLE_OPS:
+            variables[node] = variable_of(node).name
+        elif target and node.op == "Identity":
+            variables[node] = target
+        elif target and node.op.startswith(("Assign", "Scatter", "ResourceScatter")):
+            assigned.add(target)
+    return assigned
 
 
 def _slices(text: str) -> tuple[slice, ...]:
