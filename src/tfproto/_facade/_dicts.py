@@ -92,7 +92,8 @@ class Slot:
         """Return the scalar to store for a value, or raise TypeError or ValueError."""
         if type(value) is self.exact_type:
             if type(value) is int:
-                if self._least <= value <= self._most:
+                # The first test is much the faster, and every integer type holds that range.
+                if 0 <= value <= 0x3FFFFFFF or self._least <= value <= self._most:
                     return value
             elif type(value) is not str or value.isascii():
                 return value
@@ -338,6 +339,8 @@ def _write_item(encoding: Encoding, slot: Slot, place: Any, value: Any, depth: i
     first_apart = len(encoding.set_apart)
     if slot.holds_messages:
         _write_message(encoding, slot, value, depth + 1)
+    elif type(value) is str and slot.exact_type is str:
+        _write_text(encoding.data, slot, value)
     else:
         value = slot.checked(value)
         if type(value) is bytes and len(value) >= _LARGE and not slot.descriptor.is_extension:
@@ -393,9 +396,22 @@ def _write_scalar(data: bytearray, slot: Slot, value: Any) -> None:
     elif slot.array_code is not None:
         _write_fixed(data, slot.array_code, [value])
     else:
-        payload = value.encode() if type(value) is str else value
-        _write_varint(data, len(payload))
-        data += payload
+        _write_payload(data, value.encode() if type(value) is str else value)
+
+
+def _write_text(data: bytearray, slot: Slot, text: str) -> None:
+    """Write a str, which needs no check but that it can be encoded."""
+    try:
+        payload = text.encode()
+    except UnicodeError:
+        payload = slot.checked(text)  # This raises, and words the error.
+    _write_tag(data, slot.item_number, _LENGTH_DELIMITED)
+    _write_payload(data, payload)
+
+
+def _write_payload(data: bytearray, payload: bytes) -> None:
+    _write_varint(data, len(payload))
+    data.extend(payload)
 
 
 def _write_integer(data: bytearray, slot: Slot, value: Any) -> None:
