@@ -24,7 +24,7 @@ def run(folder: Path) -> Iterator[Row]:
         tf.gradients(tf.reduce_sum(x), tf.compat.v1.trainable_variables())
     nodes = graph.as_graph_def(add_shapes=True).SerializeToString()
     graph_def = tfproto.GraphDef.parse_from(nodes)
-    yield from both_ways("a training graph", [graph_def])
+    yield from both_ways("a training graph", [graph_def], 1)
     ops = tfproto.OpList.parse_from(session.TF_GetBuffer(session.TF_GetAllOpList())).op
     yield from both_ways("real OpDefs", list(ops))
     random = Random(0)
@@ -43,7 +43,7 @@ def example(random: Random) -> tfproto.Example:
     return tfproto.Example.from_dict({"features": {"feature": features}})
 
 
-def both_ways(label: str, messages: list) -> Iterator[Row]:
+def both_ways(label: str, messages: list, from_dict_target: float | None = None) -> Iterator[Row]:
     """`MessageToDict` is quickest with the schema's own names. The constructor reads the same dicts as we do."""
     cls = type(messages[0])
 
@@ -63,7 +63,7 @@ def both_ways(label: str, messages: list) -> Iterator[Row]:
         return [cls(**each) for each in dicts]
 
     assert from_dicts() == constructed() == messages
-    yield Row(f"`from_dict`, {label}", "The constructor", *race(from_dicts, constructed), 1)
+    yield Row(f"`from_dict`, {label}", "The constructor", *race(from_dicts, constructed), from_dict_target)
 
 
 def per_call(ours: Callable[[], object], peer: Callable[[], object]) -> tuple[list[float], list[float]]:

@@ -92,6 +92,10 @@ def test_docstring_examples():
     names = [name for name in found if not re.search(r"\.(pb|compat|_pyinstaller|_loops|__main__)\b", name)]
     runner = doctest.DocTestRunner(optionflags=OPTIONS)
     for module in map(importlib.import_module, ["tfproto", *names]):
+        if not module.__file__.endswith(
+            ".py"
+        ):  # A compiled module has no source. TFPROTO_NO_KERNEL=1 covers it.
+            continue
         for test in WhereDefined().find(module):
             runner.run(test)
     assert runner.tries > 20 and not runner.failures

@@ -149,9 +149,8 @@ class Reading:
         self._resources.close()
         if isinstance(error, (StopIteration, StopAsyncIteration)):  # The caller's own would pass for the end.
             raise self._fault from error
-        if isinstance(
-            error, (Error, OSError)
-        ):  # These say what is wrong. A library's timeout would invite a retry.
+        # These say what is wrong. A library's own timeout, raised again, would invite one retry after another.
+        if isinstance(error, (Error, OSError)):
             self._fault = error
 
     def _enter(self) -> None:

@@ -111,8 +111,8 @@ class _Leftover(NamedTuple):
     expander: Expander | None
     failure: str
     """The name of the exception after which the stream cannot go on, if there was one."""
-    holder: object
-    """Keeps the stream's id from being reused while this is stored."""
+    owner: Callable[[], object]
+    """Returns the stream, or None once that is gone and another may have its id."""
 
 
 leftovers: dict[int, _Leftover] = {}
@@ -123,11 +123,12 @@ def put_back(stream: Any, arrived: bytearray, expander: Expander | None = None, 
     """Keep the start of an unfinished message, and the state of its gzip, for whoever reads a stream next."""
     if arrived or expander or failure:
         key, forget = id(stream), leftovers.pop
+        owner: Callable[[], object]
         try:
-            holder = weakref.ref(stream, lambda _: forget(key, None))
-        except TypeError:
-            holder = stream
-        leftovers[key] = _Leftover(position(stream), arrived, expander, failure, holder)
+            owner = weakref.ref(stream, lambda _: forget(key, None))
+        except TypeError:  # It has no weak references, so it is kept alive.
+            owner = lambda: stream  # noqa: E731
+        leftovers[key] = _Leftover(position(stream), arrived, expander, failure, owner)
 
 
 def take_back(stream: Any) -> tuple[bytearray, Expander | None]:
@@ -135,7 +136,7 @@ def take_back(stream: Any) -> tuple[bytearray, Expander | None]:
     leftover = leftovers.get(id(stream))
     if leftover is None:
         return bytearray(), None
-    is_current = leftover.position == position(stream)
+    is_current = leftover.owner() is stream and leftover.position == position(stream)
     if is_current and leftover.failure:
         raise cannot_go_on(leftover.failure, name_of(stream))
     del leftovers[id(stream)]
