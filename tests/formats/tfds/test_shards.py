@@ -43,7 +43,8 @@ def test_the_examples_before_a_damaged_record_come_first(tmp_path):
 
 
 def as_array_record(source, folder):
-    writers = pytest.importorskip("array_record.python.array_record_module")
+    from array_record.python import array_record_module as writers  # TFDS brings it, so these tests are live.
+
     shutil.copytree(source, folder)
     edit(folder / "dataset_info.json", lambda stored: stored.update(fileFormat="array_record"))
     for shard in list(folder.glob("*.tfrecord-*")):
@@ -61,6 +62,7 @@ def digits(tmp_path):
     return as_array_record(DIGITS, tmp_path / "digits/1.0.0")
 
 
+@pytest.mark.live
 def test_array_record_shards_are_read(digits, tmp_path):
     wanted = ids(tfds.open(DIGITS, "train[1:-1]+test"))
     fsspec.filesystem("memory").put(str(digits), "/array-record/1.0.0", recursive=True)
@@ -77,6 +79,7 @@ def test_array_record_shards_are_read(digits, tmp_path):
     assert ids(tfds.open(tmp_path / "copy", "train")) == wanted
 
 
+@pytest.mark.live
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_threads_and_forks_share_array_record_shards(digits):
@@ -95,6 +98,7 @@ def test_threads_and_forks_share_array_record_shards(digits):
     assert child.exitcode == 0
 
 
+@pytest.mark.live
 @pytest.mark.parametrize("damage", [lambda data: data[:1000], lambda data: data[:130] + b"xx" + data[132:]])
 def test_a_damaged_array_record_shard_is_named(damage, digits):
     shard = min(digits.glob("*train*"))

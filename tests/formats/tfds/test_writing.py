@@ -15,6 +15,8 @@ import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests import corpus
 from tests.formats.tfds.test_reading import DIGITS, check, handmade, ids, node
@@ -22,6 +24,7 @@ from tests.formats.tfds.test_selecting import EPISODES
 from tests.make_tfds import described, offline_tfds
 from tfproto.errors import ExistsError, UsageError
 from tfproto.formats import examples, files, records, tfds
+from tfproto.formats.tfds._encoding import Encoder
 
 FEATURES = {
     "task": tfds.text(),
@@ -228,6 +231,27 @@ def test_values_may_be_given_in_several_forms(folder):
     for example in stored(folder):
         values = {key: array.tolist() for key, array in example.items()}
         assert values == {"label": [1], "steps/x/n": [1, 2.5], "steps/name": ["é".encode(), b"z"]}
+
+
+VALUES = st.sampled_from([st.integers(-300, 2**33), st.floats(), st.booleans(), st.text(max_size=2)])
+
+
+@settings(deadline=None, derandomize=True, max_examples=150)
+@given(
+    st.sampled_from(["uint8", "int32", "int64", "float32", "bool", "string"]),
+    VALUES.flatmap(lambda kind: st.lists(kind, min_size=1, max_size=3)),
+)
+def test_a_list_is_stored_as_a_tuple_is(dtype, values):
+    """Lists of Python values take a shorter way than anything else."""
+
+    def outcome(value):
+        try:
+            record = Encoder({"x": tfds.Feature("Tensor", ("x",), (), dtype, (None,))}).encode({"x": value})
+        except (TypeError, ValueError) as error:
+            return str(error)
+        return repr(examples.to_dict(record))
+
+    assert outcome(values) == outcome(tuple(values))
 
 
 def test_the_images_of_steps_are_copied_without_being_decoded(tmp_path, monkeypatch):

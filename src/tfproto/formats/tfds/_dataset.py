@@ -83,7 +83,7 @@ class Dataset(Sequence[Any]):
 
     def _examples(self, records: list[bytes], positions: Sequence[int]) -> Iterator[Any]:
         rows = Rows(self._parser.parse(records), range(len(records)), 0, self._decode, self._max_pixels)
-        for group in rows.groups(self._features):
+        for group in rows.groups(self._features) if len(rows) > 1 else [rows]:
             origins = [(self._name, positions[number]) for number in group.positions]
             yield from values_of(self._features, group, origins)
 

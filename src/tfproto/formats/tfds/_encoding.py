@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfproto.errors import DecodeError, UnsupportedError
-from tfproto.formats import examples
 from tfproto.formats._arrays import _raw, _shapes
 from tfproto.formats._arrays._coercion import about, as_array, require_same, uncast
 from tfproto.formats._arrays._dtypes import BY_NAME, Array
+from tfproto.formats.examples._features import serialize
 from tfproto.formats.tfds import _audio, _images, _layout
 from tfproto.formats.tfds._features import Feature, is_dataset, is_image, leaves
 from tfproto.formats.tfds._layout import Field
@@ -20,6 +20,13 @@ from tfproto.formats.tfds._steps import Columns, Steps
 
 _BYTES = (bytes, bytearray, memoryview)
 _EXACT_IN_FLOAT32 = 1 << 24  # Past this, float32 skips whole numbers.
+_INTEGER_RANGES = {
+    name: range(np.iinfo(name).min, np.iinfo(name).max + 1)
+    for name in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
+}
+
+_Containers: TypeAlias = dict[tuple[str, int], tuple[str, list[int]]]
+"""For each Sequence or Dataset of an example, by its key and depth: its first feature, and the lengths of that."""
 
 
 class Encoder:
@@ -34,23 +41,34 @@ class Encoder:
                 self._class_numbers[leaf.key] = {name: number for number, name in enumerate(leaf.names or ())}
 
     def encode(self, example: Any) -> bytes:
-        stored: dict[str, Array] = {}
-        # For each Sequence or Dataset, by its key and depth: its first feature, and the lengths that that had.
-        containers: dict[tuple[str, int], tuple[str, list[int]]] = {}
+        stored: dict[str, Any] = {}
+        containers: _Containers = {}
         for leaf, value in _leaf_values(self._features, example, ()):
-            if value is None and leaf.optional and not leaf.lengths:
-                continue
-            with about(f"feature {leaf.key!r}"):
-                rows, lengths_by_level = _innermost_rows(leaf, value)
-                _require_same_lengths(leaf, lengths_by_level, containers)
-                arrays = self._stored_values(leaf, _layout.concatenate(rows))
-            for field, array in zip(self._fields[leaf.key], arrays, strict=True):
-                stored[field.key] = array
+            try:
+                self._store(leaf, value, stored, containers)
+            except (TypeError, ValueError):
+                with about(f"feature {leaf.key!r}"):
+                    raise
+        return serialize(stored)
+
+    def _store(self, leaf: Feature, value: Any, stored: dict[str, Any], containers: _Containers) -> None:
+        """Add what an Example holds of one feature to `stored`."""
+        fields = self._fields[leaf.key]
+        if leaf.lengths:
+            rows, lengths_by_level = _innermost_rows(leaf, value)
+            _require_same_lengths(leaf, lengths_by_level, containers)
+            items = _layout.concatenate(rows)
+            for field in fields:
                 for key, lengths in zip(field.length_keys, lengths_by_level[1:], strict=True):
                     stored[key] = np.array(lengths, np.int64)
-        return bytes(examples.from_dict(stored).SerializeToString())
+        elif value is None and leaf.optional:
+            return
+        else:
+            items = [value]
+        for field, values in zip(fields, self._stored_values(leaf, items), strict=True):
+            stored[field.key] = values
 
-    def _stored_values(self, feature: Feature, items: Any) -> list[Array]:
+    def _stored_values(self, feature: Feature, items: Any) -> list[Any]:
         """Return what each of a feature's fields holds for some items."""
         fields = self._fields[feature.key]
         if not len(items):
@@ -68,7 +86,7 @@ class Encoder:
             return [self._class_labels(items, feature)]
         return [_plain_values(items, fields[0])]
 
-    def _class_labels(self, items: Any, feature: Feature) -> Array:
+    def _class_labels(self, items: Any, feature: Feature) -> Any:
         numbers = []
         for item in items:
             if isinstance(item, (str, bytes)):
@@ -79,7 +97,7 @@ class Encoder:
             else:
                 numbers.append(item)
         labels = _plain_values(numbers, self._fields[feature.key][0])
-        for label in (labels.min(), labels.max()):
+        for label in (min(labels), max(labels)):
             if feature.num_classes and not -1 <= label < feature.num_classes:
                 raise ValueError(f"it has {feature.num_classes:,} classes, so none has the number {label}")
         return labels
@@ -159,7 +177,7 @@ def _as_row(value: Any, feature: Feature) -> Any:
 def _require_same_lengths(
     feature: Feature,
     lengths_by_level: list[list[int]],
-    containers: dict[tuple[str, int], tuple[str, list[int]]],
+    containers: _Containers,
 ) -> None:
     for level, (_, key) in enumerate(feature._containers or ()):
         lengths = lengths_by_level[level]
@@ -176,8 +194,31 @@ def _require_shape(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> 
         raise ValueError(f"its shape is {_shapes.spell(shape)}, not {_shapes.spell(declared)}")
 
 
-def _plain_values(items: Any, field: Field) -> Array:
-    """Return items as one flat array of a type that an Example holds."""
+def _are_stored_as_they_are(values: Any, dtype: str) -> bool:
+    """Tell whether a list has only Python values that fit a dtype. This is much quicker than NumPy for a few."""
+    if type(values) is not list:
+        return False
+    types = set(map(type, values))
+    if types == {int}:
+        return (
+            dtype in _INTEGER_RANGES
+            and min(values) in _INTEGER_RANGES[dtype]
+            and max(values) in _INTEGER_RANGES[dtype]
+        )
+    if types == {float}:
+        return dtype == "float32" and sum(map(abs, values)) <= _EXACT_IN_FLOAT32
+    if types == {bool}:
+        return dtype == "bool"
+    return dtype == "string" and types in ({str}, {bytes})
+
+
+def _plain_values(items: Any, field: Field) -> Any:
+    """Return items as one flat list or array, of a type that an Example holds."""
+    if not field.shape and _are_stored_as_they_are(items, field.dtype):
+        return items
+    if len(items) == len(field.shape) == 1 and _are_stored_as_they_are(items[0], field.dtype):
+        _require_shape((len(items[0]),), field.shape)
+        return items[0]
     array = as_array(items[0], field.dtype)[0][None] if len(items) == 1 else as_array(items, field.dtype)[0]
     _require_shape(array.shape[1:], field.shape)
     if field.dtype == "uint64":

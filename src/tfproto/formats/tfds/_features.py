@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tfproto._io._prefetch import fetched_once
 from tfproto.errors import Remedy, UnsupportedError, UsageError
 from tfproto.formats._arrays import _shapes
 
@@ -44,7 +45,7 @@ class Feature:
     # For each of `lengths`: whether it is a "Sequence" or a "Dataset", and the key of that.
     _containers: tuple[tuple[str, str], ...] | None = field(default=None, compare=False)
 
-    @property
+    @fetched_once
     def key(self) -> str:
         """Its path, joined by "/"."""
         return "/".join(self.path)

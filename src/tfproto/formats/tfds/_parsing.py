@@ -11,7 +11,7 @@ import numpy as np
 from tfproto.errors import DecodeError
 from tfproto.formats import examples
 from tfproto.formats._arrays._coercion import as_array
-from tfproto.formats._arrays._dtypes import Array
+from tfproto.formats._arrays._dtypes import BY_NAME, Array
 from tfproto.formats.tfds import _layout
 from tfproto.formats.tfds._features import Feature, is_dataset, leaves, outermost
 from tfproto.formats.tfds._layout import Field
@@ -79,6 +79,10 @@ def _as_declared(values: Array, field: Field) -> Array:
         return values
     if field.dtype == "uint64":  # Its bits are stored as an int64.
         return values.view(np.uint64)
+    if field.stored_dtype == "int64":
+        narrowed = values.astype(BY_NAME[field.dtype].numpy)
+        if (narrowed == values).all():
+            return narrowed
     return as_array(values, field.dtype)[0]  # This refuses a value that the dtype cannot hold.
 
 

@@ -212,8 +212,11 @@ def _write_split(
             drafts.append(save.draft(folder / split))
             lengths.append(0)
             sizes.append(0)
-        with about(f"example {number} of split {split!r}"):
+        try:
             record = encoder.encode(example)
+        except (TypeError, ValueError):
+            with about(f"example {number} of split {split!r}"):
+                raise
         drafts[-1].file.write(_scanner.frame(record))
         lengths[-1] += 1
         sizes[-1] += len(record)
