@@ -19,6 +19,7 @@ BLACK = imagecodecs.png_encode(np.zeros((1000, 1000, 3), np.uint8))
 JPEG = imagecodecs.jpeg8_encode(np.zeros((8, 8, 3), np.uint8))
 SIDES = JPEG.index(b"\xff\xc0") + 5
 HUGE_JPEG = JPEG[:SIDES] + struct.pack(">HH", 11_000, 11_000) + JPEG[SIDES + 4 :]
+BMP = bytes(imagecodecs.bmp_encode(np.zeros((8, 8, 3), np.uint8)))
 GIF = bytes(imagecodecs.gif_encode(np.uint8([[[0, 9], [200, 255]]])))
 HUGE_FRAME = b"," + struct.pack("<HHHHB", 0, 0, 40_000, 40_000, 0) + b"\x08\x01\x00\x00"
 
@@ -41,6 +42,9 @@ def image(*shape):
     [
         (image(32, 32, 3), BLACK, DecodeError),
         (IMAGE, HUGE_JPEG, DecodeError),
+        (IMAGE, BMP[:18] + struct.pack("<ii", 11_000, 11_000) + BMP[26:], DecodeError),
+        (IMAGE, BMP[:-1], DecodeError),
+        (IMAGE, GIF[:6] + struct.pack("<HH", 11_000, 11_000) + GIF[10:], DecodeError),
         (image(None, None, 100_000), BLACK, DecodeError),
         (IMAGE, GIF[: GIF.rindex(b",\0\0\0\0")] + HUGE_FRAME + b";", DecodeError),
         (node("Video", shape=[None, None, None, 3]), [BLACK] * 200, LimitError),
@@ -51,7 +55,7 @@ def image(*shape):
             LimitError,
         ),
     ],
-    ids=["size", "jpeg", "channels", "gif", "video", "sequence", "zlib"],
+    ids=["size", "jpeg", "bmp", "cut bmp", "gif screen", "channels", "gif", "video", "sequence", "zlib"],
 )
 def test_a_tiny_file_is_refused_before_it_is_decoded(feature, stored, error, tmp_path):
     dataset = tfds.open(handmade(tmp_path, feature, [{"x": stored}]), "train")
@@ -103,6 +107,15 @@ def test_a_huge_count_of_classes_is_not_listed(tmp_path):
         _ = tfds.info(tmp_path).labels
     assert "too many" in files.describe(tmp_path)["note"]
     assert files.verify(tmp_path).ok and tfds.open(tmp_path, "train")[0] == {"x": 5}
+
+
+def test_a_huge_count_of_empty_rows_is_refused(tmp_path):
+    assert tfds.open(handmade(tmp_path, node("Tensor", shape=[3, 0], dtype="int8"), [{}]), "train")[0][
+        "x"
+    ].shape == (3, 0)
+    handmade(tmp_path, node("Dataset", feature=node("Tensor", shape=[0], dtype="int8"), length=10**9), [{}])
+    with pytest.raises(DecodeError, match="empty rows"):
+        tfds.read_arrow(tmp_path, "train").read_all()
 
 
 def test_a_huge_count_of_examples_takes_no_memory(tmp_path):

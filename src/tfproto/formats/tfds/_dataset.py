@@ -24,9 +24,7 @@ class Dataset(Sequence[Any]):
     def __init__(
         self, info: Info, split: str, decode: bool, max_pixels: int, features: Iterable[str] | None = None
     ) -> None:
-        self._paths = (
-            None if features is None else [features] if isinstance(features, str) else list(features)
-        )
+        self._paths = None if features is None else _features.as_paths(features)
         self._info, self._split, self._decode, self._max_pixels = info, split, decode, max_pixels
         self._name = f"{info.name}:{info.version} {split}"
         self._records = ShardReader(info, _splits.spans_of(info, split))

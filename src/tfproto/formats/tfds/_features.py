@@ -109,10 +109,15 @@ def outermost(node: Any) -> Iterator[Feature]:
         yield node
 
 
+def as_paths(paths: Iterable[str]) -> list[str]:
+    """Return a caller's paths as a list. One path may be given alone."""
+    return [paths] if isinstance(paths, str) else list(paths)
+
+
 def select(features: Any, paths: Iterable[str] | None) -> Any:
     """Return the features at some paths or under them, or all for None. Refuse any that cannot be read."""
     if paths is not None:
-        paths = [paths] if isinstance(paths, str) else list(paths)
+        paths = as_paths(paths)
         _require_paths(features, paths)
         features = _pruned(features, paths)
     for leaf in leaves(features):

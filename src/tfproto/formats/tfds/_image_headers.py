@@ -16,9 +16,12 @@ AS_BYTES = Remedy("decode", False, "to get its bytes")
 _JPEG_MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _JPEG_FRAME_MARKERS = b"\xc0\xc1\xc2\xc3\xc5\xc6\xc7\xc9\xca\xcb\xcd\xce\xcf"
 _JPEG_END = b"\xff\xd9"
-# A block of 64 pixels takes at least one bit, and subsampling saves less than half of that.
-_JPEG_MAX_PIXELS_PER_BYTE = 1024
+# The most that each format can compress. A JPEG takes at least one bit for a block of 64 pixels, which subsampling
+# may halve. A PNG may have one bit for a pixel, and zlib saves a factor of 1,032. A GIF has codes of 12 bits for
+# runs of up to 4,096 pixels.
+_MAX_PIXELS_PER_BYTE = {"jpeg": 1024, "png": 8 * 1032, "gif": 4096, "bmp": 8}
 _PNG_END = b"IEND"
+_BMP_HEADER_SIZE = 54
 _GIF_EXTENSION, _GIF_FRAME, _GIF_END = b"!", b",", b";"
 
 
@@ -70,10 +73,21 @@ def check(files: Iterable[bytes], headers: list[Header], feature: Feature) -> No
 
 
 def _is_cut_short(data: bytes, header: Header) -> bool:
+    if header.height * header.width > len(data) * _MAX_PIXELS_PER_BYTE[header.format]:
+        return True
     if header.format == "jpeg":  # libjpeg would fill in what is missing with grey.
-        has_end = data.rfind(_JPEG_END) >= len(header.prefix)
-        return not has_end or header.height * header.width > len(data) * _JPEG_MAX_PIXELS_PER_BYTE
+        return data.rfind(_JPEG_END) < len(header.prefix)
+    if header.format == "bmp":  # Its codec would read past the end of the data.
+        return len(data) < _BMP_HEADER_SIZE or len(data) < _bmp_size(header)
     return header.format == "png" and data.rfind(_PNG_END) < 0
+
+
+def _bmp_size(header: Header) -> int:
+    """Return how many bytes a BMP needs for the palette and the pixels that its header claims."""
+    pixels_start, header_size, bits, colours = struct.unpack_from("<10xII10xH16xI", header.prefix)
+    palette_end = 14 + header_size + (4 * (colours or 1 << bits) if bits <= 8 else 0)
+    row_size = (header.width * bits + 31) // 32 * 4
+    return int(max(palette_end, pixels_start + row_size * header.height))
 
 
 def _read_header(data: bytes) -> Header:
@@ -83,8 +97,8 @@ def _read_header(data: bytes) -> Header:
         width, height = struct.unpack_from(">II", data, 16)
         return Header("png", height, width, data[:26])  # The last two bytes are the depth and colour type.
     if data.startswith(b"BM"):
-        width, height = struct.unpack_from("<ii", data, 18)  # The height's sign gives the order of rows.
-        return Header("bmp", abs(height), abs(width), data[:26])
+        width, height = struct.unpack_from("<Ii", data, 18)  # The height's sign gives the order of rows.
+        return Header("bmp", abs(height), width, data[:_BMP_HEADER_SIZE])
     if data.startswith(b"GIF8"):
         width, height = struct.unpack_from("<HH", data, 6)
         return Header("gif", height, width, data[:10])

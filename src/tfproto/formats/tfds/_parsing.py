@@ -16,6 +16,8 @@ from tfproto.formats.tfds import _layout
 from tfproto.formats.tfds._features import Feature, is_dataset, leaves, outermost
 from tfproto.formats.tfds._layout import Field
 
+_MAX_EMPTY_ROWS = 1 << 20  # They take no room in a file, but they do in a table or a list.
+
 
 class Parser:
     """Reads some features from Examples, and passes over the others."""
@@ -58,7 +60,7 @@ def _rows_of(feature: Feature, field: Field, columns: dict[str, Any]) -> Any:
     values = _as_declared(column.values, field)
     bounds = column.splits[0].tolist()
     sizes = [bounds[number + 1] - bounds[number] for number in range(len(bounds) - 1)]
-    known = [size for size in field.shape if size is not None]
+    known = [size for size in field.shape if size]
     if not feature.lengths and len(known) == len(field.shape) and set(sizes) == {math.prod(known)}:
         return values.reshape(len(sizes), *known)  # The usual case, in which all rows make one array.
 
@@ -87,6 +89,8 @@ def _as_declared(values: Array, field: Field) -> Array:
 
 
 def _shaped(flat: Array, shape: tuple[int | None, ...]) -> Array:
+    if 0 in shape and math.prod(size or 1 for size in shape[: shape.index(0)]) > _MAX_EMPTY_ROWS:
+        raise ValueError(f"it has no values, and the shape {list(shape)} claims too many empty rows")
     try:
         return _layout.reshape(flat, shape)
     except ValueError:
