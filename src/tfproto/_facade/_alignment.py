@@ -80,7 +80,8 @@ def pairs_by_name(a: Sequence[str], b: Sequence[str]) -> tuple[list[Pair], set[P
     index_in_b = {name: index for index, name in enumerate(b)}
     shared = [(index, index_in_b[name]) for index, name in enumerate(a) if name in index_in_b]
     in_order = _longest_in_order(shared)
-    moved: set[Pair] = {*shared} - {*in_order}
+    moved: set[Pair] = set(shared)
+    moved.difference_update(in_order)
     names_in_a = set(a)
 
     pairs: list[Pair] = []
