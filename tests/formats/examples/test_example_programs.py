@@ -54,7 +54,8 @@ for rank, epoch, start in [(0, 0, 0), (1, 0, 0), (0, 0, 3), (0, 1, 0)]:
     check_epoch(first, second)
     assert resumed == first[3:] and next_epoch != first
     options = ["--world-size=2", "--batch-size=8", "--start=3"]
-    assert json.loads(run(ROOT / "examples/torch_loader.py", dataset, *options).stdout) == first[3]
+    printed = run(ROOT / "examples/torch_loader.py", dataset, *options, "--epochs=2").stdout
+    assert list(map(json.loads, printed.splitlines())) == [first[3], *next_epoch]
 
 
 def test_grain_is_shuffled_sharded_and_resumed(dataset, tmp_path):
@@ -69,7 +70,31 @@ def test_grain_is_shuffled_sharded_and_resumed(dataset, tmp_path):
 
     before, after = batches(0, "--steps=3"), batches(0)
     assert len(before) == 3
-    check_epoch(before + after, batches(1))
+    other = batches(1, "--epochs=2")
+    check_epoch(before + after, other[:4])
+    second_epoch = batches(0, "--epochs=2")
+    check_epoch(second_epoch, other[4:])
+    assert second_epoch != before + after
+
+
+def test_every_rank_streams_equally_many_batches_from_uneven_shards(tmp_path):
+    for number, ids in enumerate([range(3), range(3, 3), range(3, 50)]):
+        columns = {"id": ids, "tokens": [[1]] * len(ids)}
+        examples.write(tmp_path / f"train-0000{number}-of-00003", columns, compression="GZIP")
+    program = f"""
+import sys
+sys.path.append({str(ROOT / "examples")!r})
+from torch_stream import DataLoader, Stream
+for epoch in range(2):
+    for rank in range(4):
+        loader = DataLoader(Stream(sys.argv[1], 4, epoch, rank, 4), batch_size=None, num_workers=rank % 3)
+        print([batch["id"].tolist() for batch in loader])
+"""
+    printed = list(map(json.loads, run("-c", program, tmp_path).stdout.splitlines()))
+    for ranks in (printed[:4], printed[4:]):
+        assert [sorted(map(len, batches)) for batches in ranks] == [[1, 4, 4, 4]] * 4
+        assert {each for batches in ranks for batch in batches for each in batch} == set(range(50))
+    assert printed[:4] != printed[4:]
 
 
 def test_gzip_shards_are_streamed_whole_and_train_a_model(tmp_path):
