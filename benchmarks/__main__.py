@@ -16,6 +16,7 @@ GROUPS = [
     "weights",
     "records",
     "files",
+    "datasets",
     "events",
     "tfds",
     "models",

@@ -82,6 +82,13 @@ def test_no_number_is_split_on_a_narrow_terminal(terminal):
     assert [float(word) for word in re.findall(r"[\d.e+-]+", " ".join(lines))] == values.tolist()
 
 
+@pytest.mark.parametrize("shape", [(1200,), (40, 30), (3, 2, 4, 50), (1100, 1)])
+def test_a_large_tensor_is_laid_out_as_numpy_does(command, shape):
+    values = np.arange(np.prod(shape)).reshape(shape) - 7
+    checkpoints.save("model", {"w": values})
+    assert command("cat model w").partition("\n")[2] == np.array2string(values, threshold=values.size) + "\n"
+
+
 @pytest.mark.parametrize("shape", [(70_000,), (2, 70_000), (300, 300), (3, 0)])
 def test_a_tensor_as_json(command, shape):
     values = np.arange(np.prod(shape)).reshape(shape)

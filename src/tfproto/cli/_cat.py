@@ -104,10 +104,15 @@ class Printer:
             print("}")
             return
         say(f"{info.name}: {info.dtype}{spelled(info.shape)}")
-        self._has_cut |= self._is_short and values.size > _MOST_ELEMENTS
+        values, is_large = _widened(values), values.size > _MOST_ELEMENTS
+        line_width = width() - 1 if sys.stdout.isatty() else 75
+        if is_large and not self._is_short and values.dtype != object:
+            sys.stdout.writelines(_lines_of_numbers(values, line_width))
+            return
+        self._has_cut |= self._is_short and is_large
         text = np.array2string(
-            _widened(values),
-            max_line_width=width() - 1 if sys.stdout.isatty() else 75,
+            values,
+            max_line_width=line_width,
             threshold=_MOST_ELEMENTS if self._is_short else sys.maxsize,
             floatmode="unique",
             formatter={"object": self._object},
@@ -139,17 +144,47 @@ def write_csv(columns: dict[str, npt.NDArray[Any]], limit: int | None) -> None:
         writer.writerow([csv_text(run), csv_text(tag), *numbers])
 
 
+def _lines_of_numbers(array: npt.NDArray[Any], line_width: int) -> Iterator[str]:
+    """Yield all of an array in NumPy's layout. NumPy itself takes ten times as long, and holds the whole text."""
+    flat, row_length = array.reshape(-1), array.shape[-1]
+    block_sizes = [math.prod(array.shape[axis:]) for axis in range(array.ndim)]
+    for run_start in range(0, len(flat), _RUN):
+        numbers = flat[run_start : run_start + _RUN].astype(str).tolist()
+        longest = max(map(len, numbers))
+        cells = [number.rjust(longest) for number in numbers]
+        per_line = max(1, (line_width - 2 * array.ndim + 1) // (longest + 1))
+        start = 0
+        while start < len(cells):
+            column = (run_start + start) % row_length
+            stop = min(start + per_line, start + row_length - column, len(cells))
+            opened = 0 if column else sum((run_start + start) % size == 0 for size in block_sizes)
+            line = ("[" * opened).rjust(array.ndim) + " ".join(cells[start:stop])
+            if (run_start + stop) % row_length == 0:
+                closed = sum((run_start + stop) % size == 0 for size in block_sizes)
+                line += "]" * closed
+                if closed < array.ndim:
+                    line += "\n" * (closed - 1)
+            yield line + "\n"
+            start = stop
+
+
+def _json_array(array: npt.NDArray[Any]) -> str:
+    array = _widened(array)
+    is_plain = (
+        array.dtype.kind in "biuf" and np.isfinite(array).all()
+    )  # Then no value needs another spelling.
+    return json.dumps(jsonable(array)) if is_plain else json_text(jsonable(array))
+
+
 def _json_pieces(array: npt.NDArray[Any]) -> Iterator[str]:
     """Yield an array as JSON, a part at a time: as Python's lists it would take ten times its size."""
     if array.size <= _RUN:
-        yield json_text(jsonable(array))
+        yield _json_array(array)
         return
     step = _RUN * len(array) // array.size
     for first in range(0, len(array), max(step, 1)):
         yield ", " if first else "["
-        yield from (
-            [json_text(jsonable(array[first : first + step]))[1:-1]] if step else _json_pieces(array[first])
-        )
+        yield from ([_json_array(array[first : first + step])[1:-1]] if step else _json_pieces(array[first]))
     yield "]"
 
 

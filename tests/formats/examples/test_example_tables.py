@@ -405,3 +405,14 @@ def test_a_shuffled_series_is_refused_and_both_remedies_work():
 def test_a_frame_is_no_column(tmp_path):
     with pytest.raises(ColumnError, match="'x': it is a whole table"):
         examples.write(tmp_path / "a", {"x": pytest.importorskip("pandas").DataFrame({"a": [1]})})
+
+
+@given(
+    st.lists(st.integers(-5, 5) | st.floats(width=32), min_size=1, max_size=4)
+    | st.lists(st.text(max_size=2) | st.binary(max_size=2), min_size=1, max_size=4)
+    | st.lists(
+        st.integers(0, 2).map(lambda size: np.arange(size * 2).reshape(2, size).T), min_size=1, max_size=4
+    )
+)
+def test_a_column_of_like_values_is_written_as_one_with_a_gap_is(values):
+    assert same(written({"x": values}), written({"x": [*values, None]})[:-1])

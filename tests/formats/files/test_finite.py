@@ -11,7 +11,7 @@ import pytest
 
 import tfproto
 from tests.formats.events.test_event_values import tensor
-from tfproto.formats import events, examples, files, records, snapshots, tensors
+from tfproto.formats import events, examples, files, records, snapshots, tensors, tfds
 
 
 def example(*values):
@@ -74,6 +74,14 @@ def test_tables_streams_and_single_messages(tmp_path):
     for name, message in classes.items():
         (fault,) = files.verify(tmp_path / name, message=message, finite=True).faults
         assert "is not finite" in fault.reason
+
+
+def test_a_tfds_dataset(tmp_path):
+    tfds.write(
+        tmp_path / "robot/1.0.0", {"train": [{"x": 0.5}, {"x": nan}]}, features={"x": tfds.tensor("float32")}
+    )
+    (fault,) = files.verify(tmp_path / "robot/1.0.0", finite=True).faults
+    assert "'x' is not finite" in fault.reason and fault.index == 1
 
 
 def test_damage_hides_no_nan(tmp_path):

@@ -50,8 +50,7 @@ def _entries(batches: Iterator[tuple[str, Location, Batch]], tags: TagFilter) ->
     for name, file, batch in batches:
         run = runs.setdefault(name, Run(name))
         for position, event in events_in(batch, run):
-            values = [(series, value) for series, value in run.values_in(event) if tags.takes(series)]
-            yield Entry(file, position, event, values)
+            yield Entry(file, position, event, tags.chosen(run.values_in(event)))
 
 
 def _followed(

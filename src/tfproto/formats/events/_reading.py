@@ -87,9 +87,7 @@ class Reading:
         for log in self.logs:
             of_run = restarts.get(log.run)
             for position, event in self._events(log):
-                values = log.run.values_in(event)
-                if not self.tags.takes_all:
-                    values = [(series, value) for series, value in values if self.tags.takes(series)]
+                values = self.tags.chosen(log.run.values_in(event))
                 if of_run:
                     place = log.number, position
                     values = [each for each in values if event.step < of_run.lowest_purged(each[0], place)]

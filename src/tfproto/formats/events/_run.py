@@ -55,19 +55,29 @@ class Run:
         self.name = name
         self._first_kinds: dict[str, str] = {}  # In the log that is being read.
         self._earlier_kinds: dict[str, str] = {}
+        self._plain_scalars: dict[str, Series] = {}  # By tag, in the log that is being read.
         self._is_tensorflows = False
 
     def start_log(self, first: Event) -> None:
         # A restarted program may log another kind under a tag, and then says so once in its new log.
         self._earlier_kinds |= self._first_kinds
         self._first_kinds = {}
+        self._plain_scalars = {}
         # Before TensorFlow gave its name here, it alone used a whole second.
         writer = first.source_metadata.writer
         self._is_tensorflows = writer.startswith("tensorflow.") if writer else first.wall_time.is_integer()
 
     def values_in(self, event: Event) -> list[tuple[Series, Any]]:
         """Return each summary value of the next event, with its series."""
-        return [(self.series(label_of(value), value), value) for value in event.summary.value]
+        found = []
+        for value in event.summary.value:
+            # Most values are plain numbers, whose series follows from their tag alone.
+            tag = value.tag if value.HasField("simple_value") else ""
+            series = self._plain_scalars.get(tag) or self.series(label_of(value), value)
+            if tag:
+                self._plain_scalars[tag] = series
+            found.append((series, value))
+        return found
 
     def series(self, label: Label, value: Any) -> Series:
         stored_tag, field, kind = label

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tfproto._io._location import AnyPath, Location, is_path
 from tfproto.formats._finding._logs import logs_at
@@ -73,6 +73,11 @@ class TagFilter:
 
     def takes(self, series: Series) -> bool:
         return self.takes_all or self._matches(series.tag) or self._matches(series.stored_tag)
+
+    def chosen(self, values: list[tuple[Series, Any]]) -> list[tuple[Series, Any]]:
+        return (
+            values if self.takes_all else [(series, value) for series, value in values if self.takes(series)]
+        )
 
     def _matches(self, tag: str) -> bool:
         if tag not in self._answers:

@@ -164,7 +164,7 @@ def from_dict(mapping: Mapping[str, Any]) -> Any:
 def serialize(mapping: Mapping[str, Any]) -> bytes:
     """Return what `from_dict` gives, in serialized form."""
     record = _compiled_sequence(mapping) if is_sequence(mapping) else _compiled_example(mapping)
-    return from_dict(mapping).SerializeToString(deterministic=True) if record is None else record  # type: ignore[no-any-return]
+    return from_dict(mapping).SerializeToString(deterministic=True) if record is None else record
 
 
 def is_sequence(mapping: Mapping[str, Any]) -> bool:

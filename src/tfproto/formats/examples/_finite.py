@@ -35,11 +35,11 @@ def check_files(files: Iterable[Location], cls: Any, max_size: int, checking: Ch
     for file in files:
         with suppress(Error, OSError):
             for batch in _record_runs.batches([file], report=lambda damage: None, max_size=max_size):
-                _add_records(found, batch.records, cls, file, batch.first)
+                add_records(found, batch.records, cls, file, batch.first)
     checking.report(found)
 
 
-def _add_records(found: NonFinite, records: list[bytes], cls: Any, path: object, first: int) -> None:
+def add_records(found: NonFinite, records: list[bytes], cls: Any, path: object, first: int) -> None:
     # The class was told from the first records, and later ones may have feature lists too.
     cls = SequenceExample if cls is Example else cls
     for start in range(0, len(records), _RUN):

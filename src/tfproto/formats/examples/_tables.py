@@ -256,10 +256,20 @@ def _from_array(array: Array, splits: Array | None) -> Column:
 
 
 def _from_rows(rows: Sequence[Any]) -> Column:
+    types = set(map(type, rows))
+    if types and (types <= {int, float} or types <= {str, bytes}):
+        return arrow_form(*stored_values(list(rows)), np.arange(len(rows) + 1, dtype=np.int64), None)
+    if types == {np.ndarray} and len({row.dtype for row in rows}) == 1 and rows[0].dtype.kind in "biuf":
+        values = np.concatenate(rows, axis=None)
+        return arrow_form(*stored_values(values), splits_of([row.size for row in rows]), None)
     # pandas marks a gap with NaN, even among strings or lists, where it cannot be a value.
-    nan_is_missing = any(
-        issubclass(kind, (*_STRINGS, list, tuple, np.ndarray)) for kind in set(map(type, rows))
+    return _from_mixed_rows(
+        rows, any(issubclass(each, (*_STRINGS, list, tuple, np.ndarray)) for each in types)
     )
+
+
+def _from_mixed_rows(rows: Sequence[Any], nan_is_missing: bool) -> Column:
+    """Take rows of any form. Those that are all numbers, all strings or all like arrays have no need of this loop."""
     flat: list[Any] = []
     counts, present = np.zeros(len(rows), np.int64), np.ones(len(rows), bool)
     no_values = None  # An empty array, whose dtype decides if no row has any values.

@@ -10,6 +10,8 @@ from tfproto._io._location import Location
 from tfproto._io._prefetch import overlapped
 from tfproto.errors import UnsupportedError
 from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._finite import NonFinite
+from tfproto.formats.examples import _finite
 from tfproto.formats.tfds import _decoding
 from tfproto.formats.tfds._batches import in_batches, locating_faults
 from tfproto.formats.tfds._features import UNKNOWN, leaves, select
@@ -17,6 +19,7 @@ from tfproto.formats.tfds._info import FEATURES_FILE, Info
 from tfproto.formats.tfds._parsing import Parser
 from tfproto.formats.tfds._shards import ShardReader, require_readable
 from tfproto.formats.tfds._splits import Span
+from tfproto.pb.tensorflow import Example
 
 
 def missing_shards(info: Info) -> dict[str, list[Location]]:
@@ -56,7 +59,7 @@ def verify(info: Info, checking: Checking, max_size: int) -> None:
         )
         checking.fault(files[0].not_found(reason))
 
-    checker = _RecordChecker(features)
+    checker, non_finite = _RecordChecker(features), NonFinite()
     for split, shards in info._shards.items():
         absent = set(missing.get(split, ()))
         for shard in shards:
@@ -67,7 +70,10 @@ def verify(info: Info, checking: Checking, max_size: int) -> None:
                 for records, positions in in_batches(reader):
                     for _ in locating_faults(checker.check, records, positions, str(shard.file)):
                         pass
+                    if checking.finite:
+                        _finite.add_records(non_finite, records, Example, shard.file, positions[0])
                 checking.meter.add(shard.file.size())
+    checking.report(non_finite)
 
 
 def _known_features(info: Info) -> Any:
