@@ -22,7 +22,9 @@ from tfproto.codegen import __main__ as codegen
 PAGES = [corpus.ROOT / "README.md", *sorted((corpus.ROOT / "docs").rglob("*.md"))]
 S3_RECIPE = corpus.ROOT / "docs/recipes/s3.md"  # It needs a server, so test_object_stores.py runs it.
 BLOCK = re.compile(r"^```(python|pycon|console|protobuf title=\S+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-LIVE_IMPORT = re.compile(r"(import|from) (tensorflow|tensorboard|keras|torch|safetensors\.torch|ptars|grain)")
+LIVE_IMPORT = re.compile(
+    r"(import|from) (tensorflow|tensorboard|keras|torch|safetensors\.torch|ptars|grain|matplotlib)"
+)
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
