@@ -276,9 +276,12 @@ class Listing:
         self.prefetch(_HEAD)
         for functions in rounds:
             for file in self.wanted:
-                offers = () if file.is_claimed else (locate(file) for locate in functions)
-                if found := next(filter(None, offers), None):
-                    yield found
+                if file.is_claimed:
+                    continue
+                for locate in functions:
+                    if found := locate(file):
+                        yield found
+                        break
 
 
 def of_matches(

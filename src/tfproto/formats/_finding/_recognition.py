@@ -126,28 +126,36 @@ def locate_records(file: File) -> Found | None:
 
 def locate_damaged_records(file: File) -> Found | None:
     """Claim what is named as records, is empty, or may be a destroyed shard among sound ones."""
+    return file.claim_set(RECORDS) if _may_be_records(file) else None
+
+
+def _may_be_records(file: File) -> bool:
     name, start = file.name, start_of(file)
     if _shard_names.has_record_name(name):
-        return file.claim_set(RECORDS)
+        return True
     is_like_the_others = file.extension and file.extension in file.listing.kinds.get(RECORDS, ())
-    has_other_name = _shard_names.has_other_extension(name) and not is_like_the_others
-    if has_other_name or name == _layout.STATE or _layout.DATA_SUFFIX.search(name):
-        return None
-    if not start.data:  # An empty shard of text is no shard of records.
-        is_shard = file.head or _shard_names.is_shard_name(name)
-        is_first = file is file.shards[0]
-        fits = is_shard and is_first and not any(start_of(each).data for each in file.shards)
-        return file.claim_set(RECORDS) if fits else None
+    if _shard_names.has_other_extension(name) and not is_like_the_others:
+        return False
+    if name == _layout.STATE or _layout.DATA_SUFFIX.search(name):  # It is a checkpoint's.
+        return False
+    if not start.data:
+        return _is_set_of_empty_shards(file)
     if start.is_broken:
-        return file.claim_set(RECORDS)
-    is_among_records = not file.is_named and (
-        RECORDS in file.listing.kinds or _shard_names.is_partition(file.listing.folder.name)
-    )
-    if not is_among_records or file.tail.endswith(_layout.TABLE_MAGIC):
-        return None
-    is_other = _other_formats.of_file(start.data) or _compression.foreign(file.head)
+        return True
+
+    # Nothing about the file itself says that it is records, so only its neighbours can.
+    is_among_records = RECORDS in file.listing.kinds or _shard_names.is_partition(file.listing.folder.name)
+    if file.is_named or not is_among_records or file.tail.endswith(_layout.TABLE_MAGIC):
+        return False
     if _listing.is_text(start.data):
-        fits = bool(_message_files.placeholder(file.head))
-    else:
-        fits = _shard_names.is_shard_name(name) or not is_other
-    return file.claim_set(RECORDS) if fits else None
+        return bool(_message_files.placeholder(file.head))
+    is_other_format = _other_formats.of_file(start.data) or _compression.foreign(file.head)
+    return _shard_names.is_shard_name(name) or not is_other_format
+
+
+def _is_set_of_empty_shards(file: File) -> bool:
+    """An empty shard in a set of text files is no shard of records, so the whole set must be empty."""
+    is_compressed = bool(file.head)  # It has bytes, which expand to none.
+    if not (is_compressed or _shard_names.is_shard_name(file.name)):
+        return False
+    return file is file.shards[0] and not any(start_of(each).data for each in file.shards)

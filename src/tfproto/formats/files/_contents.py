@@ -57,10 +57,11 @@ def claims(listing: Listing) -> list[Found]:
     """Return what the wanted files of a listing are. Each is in exactly one result."""
     sure = [_not_data, *(format.locate for format in FORMATS)]
     by_name = [_of_another_tool, _damaged, _unrecognised]
+    rounds = [[functools.partial(_offer, locate) for locate in functions] for functions in (sure, by_name)]
+
+    # One thing may be claimed in several goes, as a checkpoint is by its index and then by its state file.
     merged: dict[tuple[str | None, str], Found] = {}
-    for found in listing.claims(
-        *([functools.partial(_offer, each) for each in turn] for turn in (sure, by_name))
-    ):
+    for found in listing.claims(*rounds):
         earlier = merged.get((found.kind, found.path))
         files = places(earlier, found) if earlier else places(found)
         merged[found.kind, found.path] = with_files(found, files, kind=found.kind and Kind(found.kind))
@@ -112,10 +113,7 @@ def _damaged(file: File) -> Found | None:
 
 def _unrecognised(file: File) -> Found:
     if _listing.is_text(file.head):
-        return file.claim(
-            None,
-            note=_message_files.placeholder(file.head)
-            or ("text, but of no model" if file.is_named else "text"),
-        )
+        plain_text = "text, but of no model" if file.is_named else "text"
+        return file.claim(None, note=_message_files.placeholder(file.head) or plain_text)
     note = "its content is not recognised" if file.head else "the file is empty"
     return file.claim(None, note=note, may_be_data=bool(file.head))

@@ -119,18 +119,25 @@ def identify_all(
         raise TypeError("expected a list of paths; for one, use identify")
     given = [as_given(path, message, ignore_unknown, max_size) for path in paths]
     named = with_stats(dict.fromkeys(Location(each.path) for each in given))
-    plain = [file for file in named if file.is_file()]
-    listings = _listing.of_matches(plain, given[0]) if kind is None and len(plain) > 1 else []
-    groups = [found for listing in listings for found in _contents.claims(listing)]
-    # As with a pattern, a caller who names only some shards of a set may mean to.
-    sets = [replace(found, faults=()) for found in groups if found.kind and len(found.files) > 1]
-    together = {file: found for found in sets for file in found.files}
-    for file in plain if listings else ():
+    plain_files = [place for place in named if place.is_file()]
+    by_file = _sets_and_companions(plain_files, given[0]) if kind is None and len(plain_files) > 1 else {}
+    return list(dict.fromkeys(by_file.get(each.path) or look_at(each, kind) for each in given))
+
+
+def _sets_and_companions(plain_files: list[Location], given: Found) -> dict[str, Found]:
+    """Return the result for each of some files that is not to be identified by itself."""
+    by_file: dict[str, Found] = {}
+    for listing in _listing.of_matches(plain_files, given):
+        for found in _contents.claims(listing):
+            if found.kind and len(found.files) > 1:
+                # A caller who names only some shards of a set may mean to, so a gap is no fault.
+                by_file |= dict.fromkeys(found.files, replace(found, faults=()))
+    for file in plain_files:
         if _listing.is_beside_data(file.name):
-            together[file.text] = with_files(
-                given[0], [file], path=file.text, message=None, note=_contents.COMPANION
+            by_file[file.text] = with_files(
+                given, [file], path=file.text, message=None, note=_contents.COMPANION
             )
-    return list(dict.fromkeys(together.get(each.path) or look_at(each, kind) for each in given))
+    return by_file
 
 
 def missing_shards(paths: Iterable[AnyPath]) -> list[TruncatedError]:
@@ -220,9 +227,8 @@ def _chief_in(contents: _contents.Contents, formats: list[Format]) -> Found:
     given = replace(given, message=None, contents=tuple(contents.all))
     if not formats or any(found.kind or found.faults for found in contents.all):
         return with_files(given, places(*contents.all), kind=FOLDER)
-    others = sorted({found.note for found in contents.all if found.other_format})
     where = "is under this folder" if contents.is_folder else "matches this pattern"
-    note = "; it has ".join(
-        [f"no model, checkpoint, record file, snapshot or event log {where}", *others[:1]]
-    )
+    note = f"no model, checkpoint, record file, snapshot or event log {where}"
+    if others := [found.note for found in contents.all if found.other_format]:
+        note += f"; it has {min(others)}"
     return replace(given, note=note, may_be_data=any(found.may_be_data for found in contents.all))

@@ -124,32 +124,42 @@ class RecordFormat(ShardedFormat):
         return summary_of(records_of(found, job.meter), found)
 
     def verify(self, found: Found, checking: Checking) -> None:
-        """Salvage would expand all of a record that is past the limit, so it is used only after damage."""
-        pending = places(found)
-        while pending:
-            at, reached = 0, None
-            try:
-                if not pending[0].is_file():
-                    raise DecodeError  # A pipe can be read only once.
-                for batch in _batches(pending, found.max_size, checking.meter):
-                    reached = batch.path
-                    if found.message:
-                        deque(_record_runs.parsed(batch, found.message), 0)
-                return
-            except LimitError as error:
-                error.reason += "; the rest of the file was not read"
-                checking.fault(error)
-                at = _position(error, pending)
-            except (Error, OSError) as error:
-                at = _position(error, pending)
-                with checking.caught(pending[at].text):
-                    salvage = _reader.read(
-                        pending[at], found.message, on_error=checking.fault, max_size=found.max_size
-                    )
-                    deque(salvage, 0)
-            # Remote files are all asked for first, so one can fail before those ahead of it are read.
-            done = next((number + 1 for number, file in enumerate(pending) if file.text == reached), 0)
-            pending = pending[done:at] + pending[at + 1 :]
+        files = places(found)
+        # Remote files are read in one call, so that the next ones are fetched meanwhile.
+        groups = [files] if any(file.is_remote for file in files) else [[file] for file in files]
+        for pending in groups:
+            while pending:
+                pending = _verify_up_to_fault(pending, found, checking)
+
+
+def _verify_up_to_fault(files: list[Location], found: Found, checking: Checking) -> list[Location]:
+    """Read files until one has a fault, report all of that file's faults, and return the files still to read."""
+    if not files[0].is_file():  # A pipe can be read only once.
+        _list_faults(files[0], found, checking)
+        return files[1:]
+
+    reached = None
+    try:
+        for batch in _batches(files, found.max_size, checking.meter):
+            reached = batch.path
+            if found.message:
+                deque(_record_runs.parsed(batch, found.message), 0)
+        return []
+    except LimitError as error:  # Going on would mean expanding all of a record that is past the limit.
+        error.reason += "; the rest of the file was not read"
+        checking.fault(error)
+        faulty = _position(error, files)
+    except (Error, OSError) as error:
+        faulty = _position(error, files)
+        _list_faults(files[faulty], found, checking)
+    # Remote files are all asked for first, so one can fail before those ahead of it are read.
+    done = next((number + 1 for number, file in enumerate(files) if file.text == reached), 0)
+    return files[done:faulty] + files[faulty + 1 :]
+
+
+def _list_faults(file: Location, found: Found, checking: Checking) -> None:
+    with checking.caught(file.text):
+        deque(_reader.read(file, found.message, on_error=checking.fault, max_size=found.max_size), 0)
 
 
 def _position(error: Error | OSError, files: list[Location]) -> int:

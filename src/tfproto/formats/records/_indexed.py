@@ -9,7 +9,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import accumulate, chain, count, groupby, pairwise, product
+from itertools import accumulate, chain, count, groupby
 from typing import Any, TypeVar, overload
 
 from tfproto import _kernel, _wire
@@ -38,24 +38,27 @@ def _compression_of(file: RandomFile) -> str | None:
 def _index(file: RandomFile) -> tuple[array[int], array[int]]:
     """Return the offsets around the records, and their stored checksums. Headers are checked, but not the data."""
     offsets, checksums, size = array("q", [0]), array("I"), file.size
-    data, base, offset = file.read(0, min(size, 64)), 0, 0  # Enough to tell a Git LFS pointer.
-    last = 0  # The last offset whose header is in `data`.
+    data = file.read(0, min(size, 64))  # That is enough to tell a Git LFS pointer.
+    data_start = 0  # Where `data` lies in the file.
+    last_in_data = 0  # The last offset whose header is within `data`.
+    offset = 0
     while offset < size:
-        length = LENGTHS[data[offset - base : offset - base + HEADER_SIZE]]
-        if length < 0 or offset + length + OVERHEAD > size:
-            fault = (
-                _scanner.header_fault(data[offset - base :], offset)
-                if length < 0
-                else _scanner.cut_record(length)
-            )
-            raise fault.at(file.path, index=len(checksums), offset=offset)
+        at = offset - data_start
+        length = LENGTHS[data[at : at + HEADER_SIZE]]
+        if length < 0:
+            raise _scanner.header_fault(data[at:], offset).at(file.path, index=len(checksums), offset=offset)
+        if offset + length + OVERHEAD > size:
+            raise _scanner.cut_record(length).at(file.path, index=len(checksums), offset=offset)
         offset += length + OVERHEAD
-        if offset > last:
-            base = offset - _CHECKSUM.size
-            data = file.read(base, min(file.run_size if length < file.long_gap else OVERHEAD, size - base))
-            last = base + len(data) - HEADER_SIZE
+
+        if offset > last_in_data:
+            # After a large record, read only its checksum and the next header. Small ones are read in bulk.
+            data_start = offset - _CHECKSUM.size
+            wanted = file.run_size if length < file.long_gap else OVERHEAD
+            data = file.read(data_start, min(wanted, size - data_start))
+            last_in_data = data_start + len(data) - HEADER_SIZE
         offsets.append(offset)
-        checksums.append(_CHECKSUM.unpack_from(data, offset - base - _CHECKSUM.size)[0])
+        checksums.append(_CHECKSUM.unpack_from(data, offset - data_start - _CHECKSUM.size)[0])
     return offsets, checksums
 
 
@@ -76,32 +79,18 @@ class RecordFiles(Sequence[T]):
     is replaced, it gives the records that it indexed or a ChecksumError, and never the new ones.
     """
 
-    def __init__(self, paths: Iterable[Location], cls: Any, max_size: int, sizes: Sequence[int] = ()) -> None:
+    def __init__(self, paths: Iterable[Location], cls: Any, max_size: int) -> None:
         self._paths = [path.absolute() for path in paths]
         self._cls = cls
         self._max_size = max_size
-        # Given how many records each file has, it indexes none until that is needed.
-        self._offsets: list[array[int]] = [array("q") for _ in sizes]
-        self._checksums: list[array[int]] = [array("I") for _ in sizes]
-        for offsets, checksums in overlapped(_index_of, self._paths[len(sizes) :], Location, _HELD_BY_A_WALK):
+        # For each file, the offsets around its records and their checksums.
+        self._offsets: list[array[int]] = []
+        self._checksums: list[array[int]] = []
+        for offsets, checksums in overlapped(_index_of, self._paths, Location, _HELD_BY_A_WALK):
             self._offsets.append(offsets)
             self._checksums.append(checksums)
-        self._firsts = list(accumulate(sizes or map(len, self._checksums), initial=0))
-
-    def _offsets_of(self, number: int) -> array[int]:
-        if not self._offsets[number]:
-            offsets, checksums = _index_of(path := self._paths[number])
-            if len(checksums) != (size := self._firsts[number + 1] - self._firsts[number]):
-                raise DecodeError(f"it has {len(checksums):,} records, and should have {size:,}", path=path)
-            self._checksums[number], self._offsets[number] = checksums, offsets
-        return self._offsets[number]
-
-    def _parts(self, spans: Iterable[range]) -> Iterator[Part]:
-        """Yield the parts of files that hold some ranges of consecutive positions."""
-        for span, (number, (first, last)) in product(spans, enumerate(pairwise(self._firsts))):
-            if (start := max(span.start, first) - first) < (stop := min(span.stop, last) - first):
-                offsets = self._offsets_of(number)
-                yield to_part(Shard(self._paths[number], offsets[start], offsets[stop], start))
+        # The position of each file's first record, and last of all the total.
+        self._firsts = list(accumulate(map(len, self._checksums), initial=0))
 
     @functools.cached_property
     def _open_files(self) -> OpenFiles:
@@ -145,25 +134,29 @@ class RecordFiles(Sequence[T]):
 
     def _region(self, position: int) -> tuple[int, int]:
         number = bisect_right(self._firsts, position) - 1
-        return number, self._offsets_of(number)[position - self._firsts[number]] // _NEAR
+        return number, self._offsets[number][position - self._firsts[number]] // _NEAR
 
     def _file_with(self, position: int) -> tuple[RandomFile, int, array[int], array[int]]:
         """Return the file that has a record, the position of its first one, and its index. The kernel calls this."""
         number = bisect_right(self._firsts, position) - 1
         file = self._open_files.get(self._paths[number])
-        return file, self._firsts[number], self._offsets_of(number), self._checksums[number]
+        return file, self._firsts[number], self._offsets[number], self._checksums[number]
 
     def _fetch(self, positions: list[int]) -> list[Any]:
         """The twin of the kernel's `records_at`, which also overlaps the requests to a server."""
 
-        def fetch(near: list[int]) -> list[tuple[int, bytes]]:
-            return [(position, self._run(position)[0]) for position in near]
+        def fetch(neighbours: list[int]) -> dict[int, bytes]:
+            return {position: self._run(position)[0] for position in neighbours}
 
         if len(positions) == 1:
             return self._run(positions[0])
-        runs = [[], *(list(near) for _, near in groupby(sorted(set(positions)), self._region))]
-        found = dict(chain.from_iterable(overlapped(fetch, runs, lambda near: near and self._paths[0])))
-        return [found[position] for position in positions]
+        groups: list[list[int]] = [[]]  # `overlapped` does its first item alone, so that one is empty.
+        for _, neighbours in groupby(sorted(set(positions)), self._region):
+            groups.append(list(neighbours))
+        by_position: dict[int, bytes] = {}
+        for fetched in overlapped(fetch, groups, lambda group: self._paths[0] if group else None):
+            by_position |= fetched
+        return [by_position[position] for position in positions]
 
     def _run(self, position: int, reach: int = 0) -> list[bytes]:
         """Return a record, and the next ones within `reach` bytes for as long as they are what was indexed."""
