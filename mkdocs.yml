@@ -56,7 +56,13 @@ nav:
   - Tutorial: tutorial.md
   - Recipes:
       - recipes/index.md
+      - recipes/serving.md
+      - recipes/pytorch-weights.md
+      - recipes/freeze.md
+      - recipes/train-on-tfrecords.md
       - recipes/filter-rlds.md
+      - recipes/plot-runs.md
+      - recipes/s3.md
       - recipes/arrow.md
   - Topics:
       - Messages:

@@ -16,7 +16,7 @@ import pytest
 import tfproto
 from tests import corpus
 from tests.programs import run
-from tfproto import cli
+from tfproto import cli, formats
 from tfproto.codegen import __main__ as codegen
 
 PAGES = [corpus.ROOT / "README.md", *sorted((corpus.ROOT / "docs").rglob("*.md"))]
@@ -94,9 +94,8 @@ def test_docstring_examples():
     names = [name for name in found if not re.search(r"\.(pb|compat|_pyinstaller|_loops|__main__)\b", name)]
     runner = doctest.DocTestRunner(optionflags=OPTIONS)
     for module in map(importlib.import_module, ["tfproto", *names]):
-        if not module.__file__.endswith(
-            ".py"
-        ):  # A compiled module has no source. TFPROTO_NO_KERNEL=1 covers it.
+        # A compiled module has no source. A run with TFPROTO_NO_KERNEL=1 covers it.
+        if not module.__file__.endswith(".py"):
             continue
         for test in WhereDefined().find(module):
             runner.run(test)
@@ -112,6 +111,27 @@ def test_links_lead_somewhere():
             if page.parent.name == "reference" and anchor.startswith("tfproto."):
                 continue  # A name in a docstring's page, which the build of the site checks.
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], page.name
+
+
+def test_every_page_is_in_the_sites_navigation():
+    listed = re.findall(r"[\w./-]+\.md$", (corpus.ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+    written = [page.relative_to(corpus.ROOT / "docs").as_posix() for page in PAGES[1:]]
+    assert sorted(listed) == sorted([*written, "changelog.md", "contributing.md"])
+
+
+def test_the_reference_has_every_public_module_and_every_name_of_the_core():
+    reference = corpus.ROOT / "docs/reference"
+    for module in pkgutil.iter_modules(formats.__path__, "tfproto.formats."):
+        assert "._" in module.name or (reference / f"{module.name}.md").exists()
+    listed = re.findall(r"^ +- (\w+)$", (reference / "tfproto.md").read_text(), re.MULTILINE)
+    assert set(tfproto._HAND_WRITTEN) <= {*listed, *tfproto.errors.__all__}
+
+
+def test_the_page_of_errors_has_every_error_and_warning():
+    page = (corpus.ROOT / "docs/errors.md").read_text(encoding="utf-8")
+    for name in tfproto.errors.__all__:
+        if re.fullmatch(r"\w+(Error|Warning)", name):
+            assert f"## {name}\n" in page or f"| `{name}` |" in page, name
 
 
 def test_the_quickstart(tmp_path):

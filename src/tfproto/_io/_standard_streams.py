@@ -12,7 +12,8 @@ from tfproto._io._address import Address
 from tfproto._io._local import LocalStorage
 from tfproto._io._storage import Stat
 
-STDIN, STDOUT = "<stdin>", "<stdout>"
+STDIN = "<stdin>"
+STDOUT = "<stdout>"
 
 
 class StandardStreams(LocalStorage):
