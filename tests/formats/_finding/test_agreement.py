@@ -294,3 +294,19 @@ def test_one_file_replaces_shards_in_a_folder_so_large_that_its_listing_is_kept(
     for shards in (None, 2, None):
         write("train", [1, 2], shards=shards)
     assert [path.name for path in Path("data").glob("train*")] == ["train"]
+
+
+def test_a_datasets_name_may_have_brackets():
+    write("run[1]/train", [1, 2], shards=2)
+    assert [outcome(way, "data/run[1]/train") for way in WAYS.values()] == [rows([1, 2])] * len(WAYS)
+
+
+def test_a_folder_that_a_pattern_reaches_by_two_links_is_read_once():
+    write("v3/train", [1])
+    os.symlink("v3", "data/latest")
+    assert [outcome(way, "data/*") for way in WAYS.values()] == [rows([1])] * len(WAYS)
+
+
+def test_specs_can_be_read_on_purpose():
+    specs_of_tf_agents()
+    assert len(list(records.read("data/*.spec"))) == 2

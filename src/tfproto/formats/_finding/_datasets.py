@@ -120,7 +120,7 @@ def records_at(walk: Walk) -> Found:
                 return dataset
 
     # Whatever a pattern matches is read, so that the error says what it is, and `on_error` can salvage it.
-    matched = [file for file in walk.matches if not file.is_folder() and _may_be_in_dataset(walk, file)]
+    matched = [file for file in walk.matches if not (file.is_folder() or _listing.is_companion(file.name))]
     if matched:
         return with_files(walk.given, matched, kind=RECORDS)
     folders = [
@@ -182,9 +182,10 @@ def _require_data_in_folders(walk: Walk, dataset: Found) -> None:
     with_data = {walk.match_for(file) for file in places(dataset)}
     if any(match and (not match.is_folder() or _shard_names.is_partition(match.name)) for match in with_data):
         return  # It matches the files of one folder, and other things lie beside them.
+    read = {match.resolved() for match in with_data if match}  # Two links to one folder are read once.
     for match in walk.matches:
         is_tools_own = _listing.is_draft_folder(match.name) or _shard_names.is_partition(match.name)
-        if match.is_folder() and not is_tools_own and match not in with_data:
+        if match.is_folder() and not is_tools_own and match.resolved() not in read:
             raise _nothing_in(match)
 
 

@@ -46,6 +46,10 @@ Children: TypeAlias = Callable[[Location], list[Location]]
 Locate: TypeAlias = Callable[["File"], Found | None]
 
 
+def any_name(name: str) -> bool:
+    return True
+
+
 def is_companion(name: str) -> bool:
     """Tell whether a file is one that Hadoop, an operating system or a write of ours leaves beside the data."""
     return bool(_COMPANION.fullmatch(name))
@@ -187,7 +191,7 @@ class Listing:
         *,
         is_named: bool = False,
         children: Children = _journal.children,
-        would_match: Callable[[str], bool] | None = None,
+        would_match: Callable[[str], bool] = any_name,
     ) -> None:
         self._list, self._would_match = children, would_match
         self.folder, self.given, self.is_named = folder, given or Found(folder.text, None), is_named
@@ -246,7 +250,7 @@ class Listing:
             # The neighbours are looked at only if the files that were asked for are not the whole set.
             if any(self._missing(pattern, only_wanted=True)):
                 missing = islice(self._missing(pattern, only_wanted=False), _MOST_MISSING)
-                if any(filter(self._would_match, missing)):
+                if any(map(self._would_match, missing)):
                     reason = _shard_names.gap(self._names_in_set(pattern, only_wanted=False))
                     self._gaps[pattern] = (TruncatedError(reason, path=self.folder / pattern),)
         return self._gaps[pattern]
@@ -288,7 +292,7 @@ def of_matches(
     matches: Iterable[Location],
     given: Found | None = None,
     children: Children = _journal.children,
-    would_match: Callable[[str], bool] | None = None,
+    would_match: Callable[[str], bool] = any_name,
 ) -> list[Listing]:
     """Return a listing for each folder that some paths lie in, in which only those that are files are wanted."""
     by_folder: dict[object, list[Location]] = defaultdict(list)

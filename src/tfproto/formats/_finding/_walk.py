@@ -16,10 +16,6 @@ from tfproto.formats._finding._listing import Listing
 from tfproto.formats._recordio import _other_formats
 
 
-def _any_folder(name: str) -> bool:
-    return True
-
-
 class Walk:
     """One look at a file, a folder, a pattern or a dataset's name. Each folder is listed once, when it is reached.
 
@@ -54,8 +50,12 @@ class Walk:
             return [self.path]
         if self.is_pattern:
             spelled = self.path.bare.split("/")
-            matches = _patterns.matches(self.path, self._children)
-            return [match for match in matches if not _is_among_drafts(match, spelled)]
+            if matches := _patterns.matches(self.path, self._children):
+                return [match for match in matches if not _is_among_drafts(match, spelled)]
+            if (
+                "*" in self.path.bare or "?" in self.path.bare
+            ):  # With only brackets, it may be a dataset's name.
+                return []
         return self._files_of_dataset()
 
     def _children(self, folder: Location) -> list[Location]:
@@ -71,7 +71,7 @@ class Walk:
             return []
         return [file for file in neighbours if _journal.belongs_to(file, self.path.name)]
 
-    def steps(self, enter: Callable[[str], bool] = _any_folder) -> Iterator[Listing | Found]:
+    def steps(self, enter: Callable[[str], bool] = _listing.any_name) -> Iterator[Listing | Found]:
         """Yield the matched files, folder by folder, and then each folder at or under the matches.
 
         A folder that is not looked into is yielded as a `Found`, which says why.
@@ -103,7 +103,7 @@ class Walk:
             yield listing
             listing.let_go_of_folders()
 
-    def listings(self, enter: Callable[[str], bool] = _any_folder) -> Iterator[Listing]:
+    def listings(self, enter: Callable[[str], bool] = _listing.any_name) -> Iterator[Listing]:
         """Like `steps`, for a reader, which must not go on without a folder that cannot be listed."""
         for step in self.steps(enter):
             if isinstance(step, Listing):
