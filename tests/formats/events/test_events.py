@@ -63,7 +63,7 @@ def test_scalars_of_several_runs_go_straight_into_pandas(tmp_path):
             ("tf2", "loss"): 1.0,
         }
     assert set(events.scalars(logs / "tf1")["run"]) == {"."}
-    with pytest.raises(FileNotFoundError, match="tfevents"):
+    with pytest.raises(FileNotFoundError, match="No event log"):
         events.scalars(corpus.FIXTURES / "records")
 
 

@@ -83,7 +83,7 @@ COLUMNS = {
     "ints": st.none() | st.integers(-5, 5),
     "numbers": st.none() | st.integers(-5, 5) | st.sampled_from([0.5, NAN]),
     "words": st.sampled_from([None, NAN, pd.NA, "a", b"b"]),
-    "lists": st.sampled_from([None, NAN, [], [1, 2], [0.5], [NAN], np.arange(2)]),
+    "lists": st.sampled_from([None, NAN, [], [1, 2], [0.5], [NAN], np.arange(2), np.array([])]),
 }
 
 
@@ -91,6 +91,18 @@ COLUMNS = {
 def test_rows_give_what_their_columns_give(rows):
     columns = {name: [row[name] for row in rows] for name in COLUMNS}
     assert same(written(rows, write_rows), written(columns))
+
+
+def test_an_empty_array_does_not_turn_ids_into_floats(any_runs):
+    ids = [np.array([]), np.array([2**40 + 1])]
+    assert written([{"x": each} for each in ids], write_rows) == [{"x": []}, {"x": [2**40 + 1]}]
+    steps = examples.to_dict(examples.from_dict({"feature_lists": {"x": ids}}))["feature_lists"]["x"]
+    assert [step.dtype for step in steps] == [np.int64] * 2
+
+
+def test_a_name_that_is_no_string_is_refused():
+    with pytest.raises(ColumnError, match="feature 0: its name must be a str"):
+        write_rows(io.BytesIO(), [{0: 1}])
 
 
 def test_a_generator_may_reuse_its_row():

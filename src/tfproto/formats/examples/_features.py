@@ -63,7 +63,7 @@ def is_null(value: object) -> bool:
 
 
 def change_kind(feature: Feature, name: str, kind: int) -> None:
-    """Give a kind to a feature that has none, or turn its integers into floats."""
+    """Give a kind to a feature that has no values, or turn its integers into floats."""
     if kind in (NO_KIND, kind_of(feature)):
         return
     integers = feature.int64_list.value[:]
@@ -190,36 +190,41 @@ def _compiled_sequence(mapping: Mapping[str, Any]) -> bytes | None:
 def _example_of(mapping: Mapping[str, Any]) -> Example:
     example = Example(features={})
     for name, value in mapping.items():
-        _fill(example.features.feature[name], name, value)
+        _fill(example.features.feature[_checked_name(name)], name, value)
     return example
 
 
 def _sequence_of(mapping: Mapping[str, Any]) -> SequenceExample:
     sequence = SequenceExample()
     for name, value in mapping.get("context", {}).items():
-        _fill(sequence.context.feature[name], name, value)
+        _fill(sequence.context.feature[_checked_name(name)], name, value)
     for name, steps in mapping.get("feature_lists", {}).items():
         if isinstance(steps, (str, bytes, Mapping)) or not isinstance(steps, Iterable):
             raise ColumnError(
                 f"feature list {name!r}: expected a list with a value for each step", column=name
             )
-        features = sequence.feature_lists.feature_list[name].feature
+        features = sequence.feature_lists.feature_list[_checked_name(name)].feature
         for value in steps:
             _fill(features.add(), name, value)
         _give_one_kind(features, name)
     return sequence
 
 
+def _checked_name(name: Any) -> Any:
+    if not isinstance(name, (str, bytes)):
+        raise ColumnError(f"feature {name!r}: its name must be a str", column=str(name))
+    return name
+
+
 def _give_one_kind(steps: Iterable[Feature], name: str) -> None:
     """No reader parses a feature list whose steps differ in kind."""
-    kinds = set(map(kind_of, steps)) - {NO_KIND}
-    if len(kinds) < 2:
-        return
-    if BYTES in kinds:
+    typed = [step for step in steps if kind_of(step)]
+    kinds = {kind_of(step) for step in typed if getattr(step, FIELDS[kind_of(step)]).value}
+    if BYTES in kinds and len(kinds) > 1:
         raise ColumnError(f"feature list {name!r}: some steps are numbers, and others strings", column=name)
-    for step in steps:
-        if kind_of(step) == INTS:
-            change_kind(step, name, FLOATS)
+    common_kind = FLOATS if FLOATS in kinds else next(iter(kinds), NO_KIND)
+    for step in typed:
+        change_kind(step, name, common_kind)
 
 
 def _fill(feature: Feature, name: str, value: Any) -> None:

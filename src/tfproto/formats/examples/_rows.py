@@ -64,6 +64,8 @@ class _Types:
 
     def __init__(self) -> None:
         self._kinds: dict[_Key, int] = {}
+        # np.array([]) is of floats, so an empty array's dtype counts only if no row has any values.
+        self._kinds_when_empty: dict[_Key, int] = {}
         # pandas marks a gap with NaN, even among strings or lists, where it cannot be a value.
         self._strings_or_lists: set[str] = set()
         self._with_nan: set[str] = set()
@@ -107,8 +109,11 @@ class _Types:
     def _counted(self, run: _Run) -> _Run:
         census = Census()
         census.add(run.records)
-        for name, layout, kind in census:
+        for (name, layout, kind), (_, _, longest) in census.items():
             run.kinds.setdefault((name, layout), set()).add(kind)
+            if not longest:
+                self._kinds_when_empty[name, layout] = self._kinds_when_empty.get((name, layout)) or kind
+                continue
             known = self._kinds.get((name, layout), NO_KIND)
             if {known, kind} in ({BYTES, INTS}, {BYTES, FLOATS}):
                 reason = "it has numbers in some rows and strings in others; convert them all to one of those"
@@ -122,7 +127,7 @@ class _Types:
         name, layout = key
         if layout == FEATURES and name in self._with_nan and name not in self._strings_or_lists:
             return FLOATS
-        return self._kinds[key]
+        return self._kinds.get(key) or self._kinds_when_empty.get(key, NO_KIND)
 
     def mended(self, run: _Run) -> list[bytes]:
         """Return a run's records, with each feature in the type that all the rows together give it."""
