@@ -64,6 +64,7 @@ nav:
       - recipes/plot-runs.md
       - recipes/s3.md
       - recipes/arrow.md
+      - recipes/dask.md
   - Topics:
       - Messages:
           - builders.md
