@@ -160,6 +160,8 @@ class Address:
     @property
     def name(self) -> str:
         """The last part of the path."""
+        if os.sep == "/":  # `basename` takes several times as long, and a walk asks for every file's name.
+            return self.bare.rpartition("/")[2]
         return str(self._path_module.basename(self.bare))
 
     def with_name(self, name: str) -> Self:

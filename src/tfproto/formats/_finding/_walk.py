@@ -5,8 +5,8 @@ Datasets, event logs and `files.walk` all go through `Walk`, so they cannot disa
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from tfproto._io._location import Location
 from tfproto._io._prefetch import fetched_once
@@ -49,9 +49,8 @@ class Walk:
         if self.path.listed:
             return [self.path]
         if self.is_pattern:
-            spelled = self.path.bare.split("/")
             if matches := _patterns.matches(self.path, self._children):
-                return [match for match in matches if not _is_among_drafts(match, spelled)]
+                return _without_drafts(matches, self.path)
             if (
                 "*" in self.path.bare or "?" in self.path.bare
             ):  # With only brackets, it may be a dataset's name.
@@ -128,14 +127,15 @@ class Walk:
 
     def _passed_over(self, listing: Listing) -> Found | None:
         folder = listing.folder
-        whole = Found(folder.text, None, files=(folder.text,))
         if folder != self.path and (folder.name == ".git" or _listing.is_draft_folder(folder.name)):
-            return replace(whole, note="another tool's own folder")
+            return Found(folder.text, None, files=(folder.text,), note="another tool's own folder")
         try:
             other = _other_formats.of_folder(listing.files)
         except OSError as error:
-            return replace(whole, files=(), note="it cannot be read", faults=(error,))
-        return replace(whole, **_other_formats.facts(other)) if other else None
+            return Found(folder.text, None, note="it cannot be read", faults=(error,))
+        return (
+            Found(folder.text, None, files=(folder.text,), **_other_formats.facts(other)) if other else None
+        )
 
     @fetched_once
     def _matched(self) -> dict[Location, Location]:
@@ -155,7 +155,12 @@ class Walk:
         return self._matched.get(folder)
 
 
-def _is_among_drafts(match: Location, spelled: list[str]) -> bool:
-    """Tell whether a wildcard has led into a job's folder of drafts, as that of `data/**` may."""
-    folders = match.bare.split("/")[:-1]
-    return any(_listing.is_draft_folder(folder) and folder not in spelled for folder in folders)
+def _without_drafts(matches: list[Location], pattern: Location) -> list[Location]:
+    """Leave out what a wildcard has reached within a job's folder of drafts, as that of `data/**` may."""
+    spelled = pattern.bare.split("/")
+
+    @functools.cache
+    def is_among_drafts(folder: str) -> bool:
+        return any(_listing.is_draft_folder(step) and step not in spelled for step in folder.split("/"))
+
+    return [match for match in matches if not is_among_drafts(match.bare.rpartition("/")[0])]
