@@ -188,6 +188,12 @@ HANDLE = variable("w", "VarHandleOp")
 UPDATE = node("update", "AssignAddVariableOp", "w", "x", dtype=DT_FLOAT)
 ASSET = {"asset_file_def": [{"tensor_info": {"name": "path:0"}, "filename": "a.txt"}]}
 INIT = {"collection_def": {"legacy_init_op": {"node_list": {"value": ["init"]}}}}
+RESTORE = {"saver_def": {"restore_op_name": "init"}}
+
+
+def filled(op):
+    """A resource with no attr `shared_name`, a node that fills it, and one that reads it."""
+    return [node("state", op), node("init", "Fill", "state"), node("y", "Read", "state")]
 
 
 @pytest.mark.parametrize(
@@ -197,6 +203,10 @@ INIT = {"collection_def": {"legacy_init_op": {"node_list": {"value": ["init"]}}}
         ([HANDLE, UPDATE, on_floats("y", "Neg", "x", "^update")], {}, "node 'update'.*assigns variable 'w'"),
         ([HANDLE, node("y", "OwnOp", "w")], {}, "node 'y'.*cannot take a constant"),
         ([TABLE, node("y", "LookupTableSizeV2", "table")], {}, "node 'table'.*needs initializing"),
+        (filled("AnonymousMutableHashTable"), INIT, "node 'state'.*needs initializing"),
+        (filled("AnonymousMutableHashTable"), RESTORE, "node 'state'.*needs initializing"),
+        (filled("BoostedTreesEnsembleResourceHandleOp"), INIT, "node 'state'.*needs initializing"),
+        (filled("FIFOQueue"), INIT, "node 'state'.*needs initializing"),
         ([const("path", "a.txt", "string"), node("y", "ReadFile", "path")], ASSET, "node 'path'.*asset"),
         ([*LINEAR[1:], on_floats("init", "Assign", "w", "x")], INIT, "variable 'w'.*init op"),
         ([node("y", "PyFunc", "x")], {}, "node 'y'.*Python code"),

@@ -93,7 +93,7 @@ def _freeze(model: models.Model, signature: str | None, outputs: Outputs) -> Gra
     freezer = Freezer(definitions, inliner)
     needed = freezer.freeze(list(names))
     freezer.refuse_used_seeds(needed)
-    state.refuse_other_state(node for node in needed if node not in (endpoints.inputs or ()))
+    state.refuse_other_state([node for node in needed if node not in (endpoints.inputs or ())], definitions)
     close_other_placeholders(needed, endpoints)
     _folding.fold_constants(needed, functools.partial(_small_value, freezer.constants, state))
 

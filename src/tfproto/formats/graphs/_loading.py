@@ -16,8 +16,9 @@ from tfproto.formats._protocol._tensor_sets import VARIABLE
 from tfproto.formats.checkpoints._objects import _object_paths, _saver
 from tfproto.formats.graphs._dataflow import Node, Variable, cannot_freeze, needed_nodes, variable_of
 from tfproto.formats.graphs._inlining import Inliner
+from tfproto.formats.graphs._library import Definitions
 from tfproto.formats.ops._graphs import CALLS
-from tfproto.pb.tensorflow import AssetFileDef, MetaGraphDef
+from tfproto.pb.tensorflow import DT_RESOURCE, AssetFileDef, MetaGraphDef
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
@@ -52,14 +53,14 @@ class LoadedState:
         self._assets = set(named(_asset_tensors(meta_graph)))
         self._prepared = {*initializing, *needed_nodes(named([meta_graph.saver_def.restore_op_name]))}
 
-    def refuse_other_state(self, nodes: Iterable[Node]) -> None:
+    def refuse_other_state(self, nodes: Iterable[Node], definitions: Definitions) -> None:
         """Refuse a node that works only once the model has been loaded. The variables are constants by now."""
         for node in nodes:
             if node in self._assets:
                 raise cannot_freeze(
                     node, "it is the path of an asset, a file that a frozen graph cannot hold"
                 )
-            if node in self._prepared and "shared_name" in node.proto.attr:
+            if node in self._prepared and _is_resource(node, definitions):
                 raise cannot_freeze(node, "it is a resource that needs initializing when the model is loaded")
 
     def shape(self, variable: Variable) -> tuple[int, ...]:
@@ -138,6 +139,17 @@ class LoadedState:
                 "freeze a SavedModel, or a .meta file that is beside its checkpoint"
             )
         return checkpoint
+
+
+def _is_resource(node: Node, definitions: Definitions) -> bool:
+    """Tell whether a node stands for state, such as a table. An anonymous one has no shared name, only a handle."""
+    if "shared_name" in node.proto.attr:
+        return True
+    op = definitions.op(node.op)
+    if op is None:
+        return False
+    may_be_shared = any(attr.name == "shared_name" for attr in op.attr)
+    return may_be_shared or any(output.type == DT_RESOURCE for output in op.output_arg)
 
 
 def _assigned_by(nodes: Iterable[Node]) -> set[str]:
