@@ -39,7 +39,7 @@ for name, source, directives in modules:
         name,
         [source],
         define_macros=[("TFPROTO_FINGERPRINT", f"{fingerprint}UL")] if source.endswith(".pyx") else [],
-        extra_compile_args=flags if sys.platform == "win32" else ["-O2" if directives else "-O3", "-g0", *flags],
+        extra_compile_args=flags if sys.platform == "win32" else ["-O3", "-g0", *flags],
         extra_link_args=flags,
     )
     extensions += cythonize(extension, quiet=True, compiler_directives=directives)
