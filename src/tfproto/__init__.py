@@ -17,6 +17,7 @@ Messages
 Reading and writing
     load, save                        One message in a file: binary, text or JSON.
     read_delimited, write_delimited   A stream of messages, as protobuf-java writes it.
+    read_jsonl, write_jsonl           A stream of messages as JSON Lines.
     tfproto.formats                   Tensors, TFRecords, checkpoints, SavedModels and event logs.
     tfproto.serving                   Requests to TensorFlow Serving, from NumPy arrays.
 
@@ -53,6 +54,8 @@ from tfproto._facade._delimited_readers import AsyncDelimitedReader as AsyncDeli
 from tfproto._facade._delimited_readers import DelimitedReader as DelimitedReader
 from tfproto._facade._diff import Difference as Difference
 from tfproto._facade._diff import diff as diff
+from tfproto._facade._json_lines import read_jsonl as read_jsonl
+from tfproto._facade._json_lines import write_jsonl as write_jsonl
 from tfproto._facade._message import Message as Message
 from tfproto._facade._message_files import load as load
 from tfproto._facade._message_files import save as save

@@ -8,7 +8,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescrip
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
-from tfproto._facade import _accessors, _fields, _methods
+from tfproto._facade import _accessors, _fields, _methods, _text
 from tfproto._facade._parser import Parser
 from tfproto._facade._reflection import MessageOrBuilder, Self, find_field, find_oneof, public_names
 from tfproto._io import _streams
@@ -158,9 +158,8 @@ class Builder(MessageOrBuilder, Generic[M]):
         return operator.methodcaller(_name_on(self._class, "to_builder")), (copy(self._message),)
 
     def __repr__(self) -> str:
-        from google.protobuf.text_format import MessageToString
-
-        text = MessageToString(self._message, as_one_line=True, as_utf8=True, print_unknown_fields=True)
+        lines = _text.printing().to_text(self._message, show_unknown=True)[: 100 * _LONGEST_REPR]
+        text = " ".join(line.strip(" ") for line in lines.decode(errors="ignore").split("\n")).rstrip(" ")
         if len(text) > _LONGEST_REPR:
             text = text[:_LONGEST_REPR] + "..."
         return f"<{type(self).__qualname__} {text}".rstrip() + ">"

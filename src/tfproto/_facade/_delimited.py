@@ -158,11 +158,13 @@ class DelimitedDecoder(Generic[M]):
         messages: list[M] = []
         if not self._fault:
             try:
-                messages.extend(map(self._cls.FromString, self._framer.feed(piece)))
+                payloads = self._framer.feed(piece)
+                messages.extend(map(self._cls.FromString, payloads))
             except DecodeError as error:
                 self._fault = error
             except _wire.PARSE_ERRORS as error:
-                self._fault = self._framer.locate(_wire.parse_error(self._cls, error), len(messages))
+                fault = _wire.parse_error(self._cls, error, payloads[len(messages)])
+                self._fault = self._framer.locate(fault, len(messages))
         if self._fault and not messages:
             raise self._fault
         return messages

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from google.protobuf.message import Message
 
@@ -12,7 +12,7 @@ from tfproto import _wire
 from tfproto._facade import _views
 from tfproto._facade._reading import Reading
 from tfproto._facade._reflection import Self
-from tfproto._wire._framing import PayloadIterator
+from tfproto._wire._framing import Framer, PayloadIterator
 
 _Item = TypeVar("_Item", covariant=True)
 
@@ -71,7 +71,7 @@ class BatchReader(DelimitedReader[Sequence[Any]]):
             try:
                 return self._list_class.FromString(b"".join(pieces)).item  # type: ignore[no-any-return]
             except _wire.PARSE_ERRORS:
-                pieces = reading.hold(reading.framer.payloads())
+                pieces = reading.hold(cast(Framer, reading.framer).payloads())
         batch = []
         for payload in pieces:
             try:

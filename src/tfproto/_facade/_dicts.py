@@ -202,7 +202,7 @@ def _merge_bytes(message: Any, data: bytes) -> None:
     try:
         message.MergeFromString(data)
     except _wire.PARSE_ERRORS as error:
-        raise _wire.parse_error(type(message), error) from None
+        raise _wire.parse_error(type(message), error, data) from None
 
 
 def _value_at(message: Any, slot: Slot, place: Any) -> Any:

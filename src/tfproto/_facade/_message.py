@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from google.protobuf import message
 
 from tfproto import _pool, _wire
-from tfproto._facade import _builder, _dicts, _fields, _message_files
+from tfproto._facade import _builder, _dicts, _fields, _text
 from tfproto._facade._parser import Parser, parse_delimited
 from tfproto._facade._reflection import MessageOrBuilder, Self, public_names
 from tfproto._io import _streams
@@ -170,23 +170,82 @@ class Message(MessageOrBuilder, message.Message):
 
     __replace__ = replace
 
-    def to_text(self, *, ignore_unknown: bool = False) -> str:
-        """Return this message in protobuf's text format. Unknown fields are a UsageError, unless ignored."""
-        return _message_files.as_text(self, "text", ignore_unknown)
+    def to_text(self, *, ignore_unknown: bool = False, show_unknown: bool = False) -> str:
+        """Return this message in protobuf's text format.
+
+        Args:
+            ignore_unknown: Leave out the fields that the schema lacks.
+            show_unknown: Print those fields by number. That is for people to read, and does not parse again.
+
+        Raises:
+            UsageError: The message has unknown fields, and neither option is set.
+        """
+        text = _text.printing().to_text(self, ignore_unknown=ignore_unknown, show_unknown=show_unknown)
+        return str(text, "utf-8")
 
     @classmethod
-    def from_text(cls, text: str, *, ignore_unknown: bool = False) -> Self:
-        """Parse protobuf's text format. A field that the schema lacks is a DecodeError, unless ignored."""
-        return _message_files.parse_text(cls, text, "text", ignore_unknown)
+    def from_text(cls, text: str | bytes | bytearray | memoryview, *, ignore_unknown: bool = False) -> Self:
+        """Parse protobuf's text format, by the rules of its C++ parser.
 
-    def to_json(self, *, indent: int | None = 2, ignore_unknown: bool = False) -> str:
-        """Return JSON, on one line if `indent` is None. Unknown fields are a UsageError, unless ignored."""
-        return _message_files.as_text(self, "json", ignore_unknown, indent)
+        Args:
+            text: A string, or bytes in UTF-8.
+            ignore_unknown: Skip the fields that the schema lacks.
+
+        Raises:
+            DecodeError: The text is not valid. The error gives the line, the column and the field's path.
+        """
+        parsed: Self = _text.parsing().parse(cls, text, "text", ignore_unknown=ignore_unknown)
+        return parsed
+
+    def to_json(
+        self,
+        *,
+        indent: int | None = 2,
+        ignore_unknown: bool = False,
+        proto_names: bool = False,
+        defaults: bool = False,
+        enums_as_ints: bool = False,
+    ) -> str:
+        """Return this message in protobuf's JSON form.
+
+        Args:
+            indent: The spaces for each level, or None for one line.
+            ignore_unknown: Leave out the fields that the schema lacks.
+            proto_names: Use the schema's own names for fields, and not their camelCase forms.
+            defaults: Also write the fields that have no presence and hold their defaults, such as empty lists.
+            enums_as_ints: Write the values of enums as numbers.
+
+        Raises:
+            UsageError: JSON cannot hold all of the message, which has unknown fields or an Any of an unknown type.
+
+        Example:
+            >>> from tfproto import OpDef
+            >>> OpDef.ArgDef(type="DT_FLOAT", is_ref=True).to_json(indent=None, proto_names=True)
+            '{"type": "DT_FLOAT", "is_ref": true}'
+        """
+        text = _text.printing().to_json(
+            self,
+            indent=indent,
+            ignore_unknown=ignore_unknown,
+            proto_names=proto_names,
+            defaults=defaults,
+            enums_as_ints=enums_as_ints,
+        )
+        return str(text, "ascii")
 
     @classmethod
-    def from_json(cls, text: str, *, ignore_unknown: bool = False) -> Self:
-        """Parse JSON. A field that the schema lacks is a DecodeError, unless ignored."""
-        return _message_files.parse_text(cls, text, "json", ignore_unknown)
+    def from_json(cls, text: str | bytes | bytearray | memoryview, *, ignore_unknown: bool = False) -> Self:
+        """Parse protobuf's JSON form, which here may have comments.
+
+        Args:
+            text: A string, or bytes in UTF-8.
+            ignore_unknown: Skip the fields that the schema lacks.
+
+        Raises:
+            DecodeError: The text is not valid. The error gives the line, the column and the field's path.
+        """
+        parsed: Self = _text.parsing().parse(cls, text, "json", ignore_unknown=ignore_unknown)
+        return parsed
 
     def hash_code(self) -> int:
         """Return a hash of the contents. Equal messages agree, in every process."""

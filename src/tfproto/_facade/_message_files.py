@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import re
 from contextlib import suppress
 from typing import Any, Literal, TypeAlias, cast, get_args
@@ -10,6 +9,7 @@ from typing import Any, Literal, TypeAlias, cast, get_args
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
+from tfproto._facade import _text
 from tfproto._facade._builder import Builder
 from tfproto._io import _files, _names, _streams
 from tfproto._io._location import AnyPath, Location
@@ -141,7 +141,7 @@ def parse_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool =
 def parse_as(cls: type[M], data: bytes, format: Format, ignore_unknown: bool = False) -> M:
     """Parse a file's contents. Those that are plainly of another class are a DecodeError too."""
     if format != "binary":
-        return parse_text(cls, decode_text(data), format, ignore_unknown)
+        return _parse_text_file(cls, data, format, ignore_unknown)
     message = _wire.parse(cls, data)
     if misfit := _fit.misfit(message):
         raise DecodeError(f"not a valid {cls.DESCRIPTOR.full_name}: {misfit}")
@@ -150,7 +150,7 @@ def parse_as(cls: type[M], data: bytes, format: Format, ignore_unknown: bool = F
 
 def _explain(error: DecodeError, cls: type[Message], data: bytes, format: Format) -> bool:
     """Add to an error the format or the class that the data does have. Tell whether one was found."""
-    actual = _format_by_start(cls, data) or (_reads_whole(cls, data, "binary") and "binary")
+    actual = format_by_start(cls, data) or (_reads_whole(cls, data, "binary") and "binary")
     if actual == format:
         return False
     if actual:
@@ -164,12 +164,10 @@ def _explain(error: DecodeError, cls: type[Message], data: bytes, format: Format
     return False
 
 
-def _format_by_start(cls: type[Message], data: bytes) -> Format | None:
+def format_by_start(cls: type[Message], data: bytes) -> Format | None:
     """Return "text" or "json" if the data starts with a field of the class in that format."""
-    with _pool.LOCK:
-        from tfproto._wire import _text
-
-    return cast("Format | None", _text.format_by_start(cls, data[:_HEAD_SIZE].decode("utf-8-sig", "replace")))
+    head = data[:_HEAD_SIZE].decode("utf-8-sig", "replace")
+    return cast("Format | None", _text.parsing().format_by_start(cls, head))
 
 
 def _reads_whole(cls: type[Message], data: bytes, format: Format) -> bool:
@@ -179,18 +177,37 @@ def _reads_whole(cls: type[Message], data: bytes, format: Format) -> bool:
     return False
 
 
-def decode_text(data: bytes) -> str:
+def with_line_feeds(data: bytes) -> bytes:
+    """A file whose lines end in carriage returns alone would be one line, and so one comment, to the parsers."""
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
+
+
+def _parse_text_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool) -> M:
+    """Parse text or JSON, but do not let the skipping of unknown fields turn another kind of file into nothing."""
+    parse, data = _text.parsing().parse, with_line_feeds(data)
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        raise DecodeError("not UTF-8 text; save it as UTF-8", offset=error.start) from None
+        return cast(M, parse(cls, data, format))
+    except DecodeError as error:
+        if not (ignore_unknown or error.remedies):
+            raise
+        strict_error = error
+    message: M = parse(cls, data, format, ignore_unknown=True)
+    if _is_empty(message) and (message.ListFields() or not format_by_start(cls, data)):
+        strict_error.reason += "; it seems to be of another type"
+        strict_error.remedies = ()
+    elif ignore_unknown:
+        return message
+    raise strict_error
 
 
-def parse_text(cls: type[M], text: str, format: Format, ignore_unknown: bool) -> M:
-    with _pool.LOCK:
-        from tfproto._wire import _text
-
-    return _text.read(cls, text, format, ignore_unknown)
+def _is_empty(message: Message) -> bool:
+    """Tell whether a message has nothing, or only lists of messages that have nothing."""
+    for field, value in message.ListFields():
+        if isinstance(value, Message) or not field.message_type:
+            return False
+        if not all(isinstance(item, Message) and not item.ListFields() for item in value):
+            return False
+    return True
 
 
 def save(
@@ -247,7 +264,7 @@ def _format_of_old_file(path: Location, cls: type[Message]) -> Format:
         head = file.read(_HEAD_SIZE)
     if head.startswith(_gzip.MAGIC):
         head = next(_gzip.Expander().feed(head), b"")
-    if format := _format_by_start(cls, head):
+    if format := format_by_start(cls, head):
         return format
     if _CONTROL_CHARACTER.search(head):
         return "binary"
@@ -279,17 +296,12 @@ def _holds_saved_model(path: Location) -> bool:
     return False
 
 
-def serialize_as(message: Message, format: Format, ignore_unknown: bool = False) -> bytes:
+def serialize_as(message: Message, format: Format, ignore_unknown: bool = False) -> bytes | bytearray:
     """Return a file's contents. Raise UsageError if the format cannot hold all of the message."""
     if format == "binary":
         return message.SerializeToString(deterministic=True)
-    return (as_text(message, format, ignore_unknown) + ("\n" if format == "json" else "")).encode()
-
-
-def as_text(message: Message, format: Format, ignore_unknown: bool, indent: int | None = 2) -> str:
-    with _pool.LOCK:
-        from tfproto._wire import _text
-
     if format == "text":
-        return _text.to_text(message, ignore_unknown)
-    return _text.to_json(message, indent, ignore_unknown)
+        return cast(bytearray, _text.printing().to_text(message, ignore_unknown=ignore_unknown))
+    json: bytearray = _text.printing().to_json(message, ignore_unknown=ignore_unknown)
+    json += b"\n"
+    return json

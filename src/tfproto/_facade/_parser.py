@@ -89,7 +89,7 @@ def parse_delimited(cls: type[M], stream: Any, max_size: int) -> M | None:
                     try:
                         return cls.FromString(payload)
                     except _wire.PARSE_ERRORS as error:
-                        raise _wire.parse_error(cls, error) from None
+                        raise _wire.parse_error(cls, error, payload) from None
     except BaseException as error:
         _stop(stream, bytearray(prefix + payload), error)
         raise

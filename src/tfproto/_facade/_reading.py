@@ -20,6 +20,7 @@ from tfproto._io import _files, _streams
 from tfproto._io._location import Location, is_path
 from tfproto._wire import _gzip
 from tfproto._wire._framing import Framer
+from tfproto._wire._lines import LineFramer
 from tfproto.errors import DecodeError, Error
 
 OnError: TypeAlias = Callable[[DecodeError], object] | None
@@ -43,8 +44,8 @@ class Reading:
         self,
         source: Any,
         cls: type[Message],
-        framer: Framer,
-        parse: Callable[[bytes], Any],
+        framer: Framer | LineFramer,
+        parse: Callable[[Any], Any],
         on_error: OnError = None,
         *,
         check_head: Callable[[bytes], None] | None = None,
@@ -124,7 +125,10 @@ class Reading:
             if not isinstance(error, _wire.PARSE_ERRORS):
                 raise error
             taken = len(self._payloads) - length_hint(self._unparsed)
-            fault = error if isinstance(error, DecodeError) else _wire.parse_error(self._cls, error)
+            if isinstance(error, DecodeError):
+                fault = error
+            else:
+                fault = _wire.parse_error(self._cls, error, self._payloads[taken - 1])
             self.framer.locate(fault, taken - 1).at(self._name)
             if self._on_error is None:
                 raise fault from None
@@ -204,7 +208,10 @@ class Reading:
         except DecodeError:  # The stream may yet grow, for another reader.
             _streams.put_back(self._stream, self.framer.unfinished, self._expander)
             raise
-        self.close()
+        if ending := self.framer.implied_ending():
+            self._pieces = iter([ending])
+        else:
+            self.close()
 
     def _frame_next_piece(self, tagged: bool) -> bool:
         """Split some more of what has been read into payloads. Return False if that takes another read."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any, TypeVar
 
-from google.protobuf import message
 from google.protobuf.message import Message
 
 from tfproto import _kernel
+from tfproto._wire import _places
 from tfproto.errors import DecodeError, LimitError, Remedy
 
 _kernel.prefer_compiled(__path__)
@@ -18,23 +18,23 @@ M = TypeVar("M", bound=Message)
 MAX_SIZE = 2**31 - 1
 """protobuf's own limit on the size of a message."""
 
-# The pure-Python back end lets the last two escape, where upb raises the first.
-PARSE_ERRORS = (message.DecodeError, UnicodeDecodeError, RecursionError)
+PARSE_ERRORS = _places.PARSE_ERRORS
 
 
-def parse(cls: type[M], data: bytes) -> M:
+def parse(cls: type[M], data: bytes | memoryview) -> M:
     try:
-        return cls.FromString(data)
+        return cls.FromString(data)  # type: ignore[arg-type]
     except PARSE_ERRORS as error:
-        raise parse_error(cls, error) from None
+        raise parse_error(cls, error, data) from None
 
 
-def parse_error(cls: type[Message], cause: Exception) -> DecodeError:
-    """Translate one of PARSE_ERRORS."""
+def parse_error(cls: type[Message], cause: Exception, data: bytes | memoryview) -> DecodeError:
+    """Translate one of PARSE_ERRORS, and add the field and the byte of `data` at which the fault is."""
     name = cls.DESCRIPTOR.full_name
     if isinstance(cause, RecursionError) or any(word in str(cause) for word in ("MaxDepth", "nesting")):
         return LimitError(f"a {name} is nested more deeply than protobuf allows")
-    detail = re.sub(r" with type '[^']*'", "", str(cause))  # That may be a private view of the message.
+    # protobuf's own words may name a private view of the message.
+    detail = _places.first_fault(cls.DESCRIPTOR, data) or re.sub(r" with type '[^']*'", "", str(cause))
     return DecodeError(f"not a valid {name}: {detail}")
 
 

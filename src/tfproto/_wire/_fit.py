@@ -10,6 +10,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from tfproto._wire import _unknown
+from tfproto._wire._spans import LENGTH_DELIMITED, VARINT
 
 # Another class shows in the first few parts, so a large message costs no more than a small one.
 _PER_FIELD, _IN_ALL = 8, 100
@@ -33,8 +34,8 @@ def misfit(message: Message) -> str | None:
             field = part.DESCRIPTOR.fields_by_number.get(number)
             # protobuf also sets aside a closed enum's new value, and a map entry that has a new field.
             if field and not (
-                (field.enum_type and wire_type == _unknown.VARINT)
-                or (field.message_type and wire_type == _unknown.LENGTH_DELIMITED)
+                (field.enum_type and wire_type == VARINT)
+                or (field.message_type and wire_type == LENGTH_DELIMITED)
             ):
                 return f"{field.full_name} holds a value of another type"
         for field, value in part.ListFields():

@@ -58,6 +58,10 @@ class Framer:
         """Return the payloads of the frames last returned."""
         return _split(self._scanned, self.max_size, False)[0]
 
+    def implied_ending(self) -> bytes:
+        """Return what the input may leave out at its end, which for frames is nothing."""
+        return b""
+
     def close(self) -> None:
         """Raise unless the input ended between frames."""
         self.needed()

@@ -10,8 +10,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfproto._wire import _varint
 from tfproto._wire._descriptors import parts
-
-VARINT, _FIXED64, LENGTH_DELIMITED, _START_GROUP, _END_GROUP, _FIXED32 = range(6)
+from tfproto._wire._spans import END_GROUP, FIXED64, LENGTH_DELIMITED, START_GROUP, VARINT
 
 
 class UnknownField(NamedTuple):
@@ -48,7 +47,7 @@ def _frozen(field: Any) -> UnknownField:
     if not hasattr(field, "wire_type"):
         raise TypeError(f"expected unknown fields, not {type(field).__name__} items")
     data = field.data
-    if field.wire_type == _START_GROUP:
+    if field.wire_type == START_GROUP:
         data = UnknownFields(data)
     elif field.wire_type == LENGTH_DELIMITED:
         data = bytes(data)
@@ -61,10 +60,10 @@ def _encode(field: UnknownField) -> bytes:
         body = _varint.encode(data)
     elif wire_type == LENGTH_DELIMITED:
         body = _varint.encode(len(data)) + data
-    elif wire_type == _START_GROUP:
-        body = data.to_bytes() + _varint.encode(number << 3 | _END_GROUP)
+    elif wire_type == START_GROUP:
+        body = data.to_bytes() + _varint.encode(number << 3 | END_GROUP)
     else:
-        body = data.to_bytes(8 if wire_type == _FIXED64 else 4, "little")
+        body = data.to_bytes(8 if wire_type == FIXED64 else 4, "little")
     return _varint.encode(number << 3 | wire_type) + body
 
 

@@ -13,11 +13,11 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto import _wire
-from tfproto._facade import _message_files
+from tfproto._facade import _message_files, _text
 from tfproto._facade._message_files import Format
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto._wire import MAX_SIZE, _text, _unknown, _varint
+from tfproto._wire import MAX_SIZE, _unknown, _varint
 from tfproto.errors import DecodeError, LimitError
 from tfproto.formats._finding import _listing, _recognition
 from tfproto.formats._finding._listing import File
@@ -53,10 +53,9 @@ def format_and_class(
 ) -> tuple[Format, type[Message] | None]:
     """Return a message file's format and, for text and JSON, the first class that has its first field."""
     head = head[:_LONG_HEAD]
-    text = head.decode("utf-8-sig", errors="replace")
     for cls in classes:
-        if format := _text.format_by_start(cls, text):
-            return "text" if format == "text" else "json", cls
+        if format := _message_files.format_by_start(cls, head):
+            return format, cls
     may_be_text = not head or _listing.is_text(head) or head.startswith(_UTF_16)
     return _message_files.format_of(path) if may_be_text else "binary", None
 
@@ -158,7 +157,7 @@ def load_any(
         _message_files.refuse_placeholder(data)
         format, cls = format_and_class(path, data, classes)
         if format != "binary" and data.startswith(_UTF_16):
-            _message_files.decode_text(data)  # This says how to save the file.
+            _text.parsing().as_utf8(data)  # This says how to save the file.
         return _parse_any(data, format if cls else "binary", [cls] if cls else classes, ignore_unknown)
 
 

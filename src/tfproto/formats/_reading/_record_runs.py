@@ -34,7 +34,7 @@ def parsed(batch: Batch, cls: type[M], report: Report = _compression.throw) -> I
         try:
             message = cls.FromString(record)
         except _wire.PARSE_ERRORS as error:
-            report(batch.locate(_wire.parse_error(cls, error), number))
+            report(batch.locate(_wire.parse_error(cls, error, record), number))
         else:
             yield message
 

@@ -119,7 +119,7 @@ class Table:
                     self.event(number)
         except _wire.PARSE_ERRORS as error:
             list(_record_runs.parsed(batch, Event))  # This tells which record it was.
-            raise _wire.parse_error(Event, error).at(log.file) from None
+            raise _wire.parse_error(Event, error, b"").at(log.file) from None
 
     def event(self, number: int) -> None:
         """Add a record of the batch. This is the plain twin of the kernel's loop."""

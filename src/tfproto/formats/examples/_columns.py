@@ -232,7 +232,7 @@ def _decode_plainly(records: Sequence[bytes], decoder: Decoder) -> dict[str, Col
                 gathered[key].add(row, found)
         except _wire.PARSE_ERRORS as error:
             cls = Example if layout <= FEATURES else SequenceExample
-            raise RowError(row, _wire.parse_error(cls, error)) from None
+            raise RowError(row, _wire.parse_error(cls, error, records[row])) from None
     return {each.name: each.column(len(records), arrow) for each in gathered.values()}
 
 

@@ -6,9 +6,7 @@ import ntpath
 import re
 from contextlib import closing
 
-from google.protobuf import text_format
-
-from tfproto._facade import _message_files
+from tfproto._facade import _message_files, _text
 from tfproto._io import _files
 from tfproto._io._location import AnyPath, Location
 from tfproto._wire import MAX_SIZE
@@ -199,12 +197,11 @@ def from_state(state: Location) -> Location | None:
             raise DecodeError(f"not a valid state file: it has {file.size:,} bytes")
         data = file.read(0, file.size)
         _message_files.refuse_placeholder(data)
+        data = _message_files.with_line_feeds(data)
         try:  # TensorFlow merges, so a field that is given twice takes its last value.
-            parsed = text_format.Merge(
-                _message_files.decode_text(data), CheckpointState(), allow_unknown_field=True
-            )
-        except (text_format.ParseError, ValueError, RecursionError) as error:
-            raise DecodeError(f"not a valid state file: {str(error)[:400]}") from None
+            parsed = _text.parsing().parse(CheckpointState, data, "text", ignore_unknown=True, last_wins=True)
+        except DecodeError as error:
+            raise DecodeError(f"not a valid state file: {error.reason}") from None
     named = parsed.model_checkpoint_path
     if not named:
         raise DecodeError("the state file names no checkpoint", path=state)

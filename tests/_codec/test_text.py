@@ -88,9 +88,9 @@ def test_a_block_holds_its_lines_as_they_are(body, tag):
 
 
 def test_errors_after_a_block_give_the_files_line():
-    with pytest.raises(DecodeError, match="form: 5:"):
+    with pytest.raises(DecodeError, match="line 5, column 7"):
         OpDef.from_text("summary: <<END\na\nb\nEND\nname: 3")
-    with pytest.raises(DecodeError, match="line 1: no line starts with END"):
+    with pytest.raises(DecodeError, match="line 1, column 10, summary: no line starts with END"):
         OpDef.from_text("summary: <<END\na\n")
 
 
@@ -100,13 +100,14 @@ def test_any_string_survives_both_forms(data, text):
     assert NodeDef.from_text(node.to_text()) == node == NodeDef.from_json(node.to_json())
 
 
-@given(st.binary())
-def test_base64_may_have_either_alphabet_and_no_padding(data):
+@given(st.binary(max_size=200))
+def test_base64_may_have_either_alphabet_no_padding_and_line_breaks(data):
     forms = [base64.b64encode(data).decode(), base64.urlsafe_b64encode(data).decode().rstrip("=")]
-    assert BytesList.from_json(json.dumps({"value": forms})).value == [data, data]
+    forms += [base64.encodebytes(data).decode(), base64.encodebytes(data).decode().replace("\n", "\r\n")]
+    assert BytesList.from_json(json.dumps({"value": forms})).value == [data] * 4
 
 
-@pytest.mark.parametrize("text", ["cat 01.jpg", "東京", "?", "a", "YQ==YQ==", "Y2F0\n", 3])
+@pytest.mark.parametrize("text", ["cat 01.jpg", "東京", "?", "a", "YQ==YQ==", "cat", "Y2F0 Y2F0", 3])
 def test_what_is_not_base64_is_refused(text):
     for cls, value in [
         (BytesList, {"value": [text]}),
@@ -164,9 +165,10 @@ def test_a_list_of_enums_is_never_shortened(form, text, ignore):
     ],
 )
 @pytest.mark.parametrize("ignore", [False, True])
-def test_another_kind_of_file_is_never_an_empty_message(form, text, ignore):
+def test_another_kind_of_file_is_never_an_empty_message(tmp_path, form, text, ignore):
+    (tmp_path / "file").write_text(text)
     with pytest.raises(DecodeError) as caught:
-        getattr(OpList, f"from_{form}")(text, ignore_unknown=ignore)
+        tfproto.load(tmp_path / "file", OpList, format=form, ignore_unknown=ignore)
     assert not caught.value.remedies
 
 
@@ -228,7 +230,7 @@ def test_deep_anys_are_refused_on_reading():
 )
 @pytest.mark.parametrize("ignore_unknown", [False, True])
 def test_json_that_would_be_read_as_something_else_is_refused(text, ignore_unknown):
-    with pytest.raises(tfproto.DecodeError, match=r"cannot hold|both its names"):
+    with pytest.raises(tfproto.DecodeError, match=r"cannot hold|given twice|not 'true"):
         tfproto.TensorProto.from_json(text, ignore_unknown=ignore_unknown)
 
 
