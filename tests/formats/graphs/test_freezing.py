@@ -183,6 +183,13 @@ def test_small_constants_are_folded_and_large_ones_are_not(save):
     assert value(frozen, "small").tolist() == [0.5, 1]
 
 
+def test_a_checkpoints_prefix_stands_for_its_meta_file(save, tmp_path):
+    path = save(graph(*LINEAR))
+    assert graphs.freeze(tmp_path / "model") == graphs.freeze(path)
+    with pytest.raises(FileNotFoundError, match="other'"):
+        graphs.freeze(tmp_path / "other")
+
+
 TABLE = node("table", "HashTableV2", key_dtype=DT_STRING, value_dtype=DT_INT64)
 HANDLE = variable("w", "VarHandleOp")
 UPDATE = node("update", "AssignAddVariableOp", "w", "x", dtype=DT_FLOAT)

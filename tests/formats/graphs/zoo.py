@@ -40,7 +40,7 @@ def keras_cnn(tf, folder):
     stack = [
         layers.Conv2D(4, 3, padding="same", activation="relu"),
         layers.MaxPooling2D(),
-        layers.Conv2D(6, 3),
+        layers.Conv2D(6, 3, activation="swish"),
         layers.BatchNormalization(),
         layers.ReLU(),
         layers.Dropout(0.5),

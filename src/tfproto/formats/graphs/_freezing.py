@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 
 from tfproto import _wire
-from tfproto._io._location import AnyPath
+from tfproto._io._location import AnyPath, Location
 from tfproto.errors import LimitError, Remedy, UsageError, located
 from tfproto.formats import models, ops
 from tfproto.formats._arrays import _dtypes, _shapes
@@ -36,7 +36,8 @@ def freeze(
 
     Args:
         model: The path or URL of a SavedModel, or of a .meta file beside its checkpoint, or an opened model.
-            Of several tag sets, "serve" is taken. To take another, open the model with `models.open`.
+            The checkpoint's prefix also stands for its .meta file. Of several tag sets, "serve" is taken.
+            To take another, open the model with `models.open`.
         signature: The signature to freeze. By default "serving_default", or the only one.
         outputs: Some of the signature's output keys, or else names of nodes or tensors, which a model without
             a signature needs. A mapping from new names to those also renames them.
@@ -70,7 +71,14 @@ def freeze(
 
 
 def _open(path: AnyPath) -> models.Model:
-    every = models.open_all(path)
+    try:
+        every = models.open_all(path)
+    except FileNotFoundError:
+        prefix = Location(path)  # As in "model.ckpt-500", which is how TensorFlow 1 names a checkpoint.
+        meta_file = prefix.parent / f"{prefix.name}.meta"
+        if not meta_file.is_file():
+            raise
+        every = models.open_all(meta_file)
     serving = [model for model in every if len(every) == 1 or model.tags == ["serve"]]
     if not serving:
         choices = ", ".join(str(model.tags) for model in every)

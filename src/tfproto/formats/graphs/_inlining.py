@@ -205,8 +205,10 @@ def simplify(nodes: Iterable[Node]) -> None:
         node.controls = without_idle_nodes(node.controls)
         for position, tensor in enumerate(node.inputs):
             source = tensor.node
-            if source.op == "Identity" and source.function and not (source.controls or source.only_reads):
-                node.inputs[position] = source.inputs[0]
+            # An IdentityN marks a custom gradient, such as that of swish, and a frozen graph is not trained.
+            passes_on = source.op in ("Identity", "IdentityN") and tensor.number < len(source.inputs)
+            if passes_on and source.function and not (source.controls or source.only_reads):
+                node.inputs[position] = source.inputs[tensor.number]
 
 
 def without_idle_nodes(controls: Iterable[Node]) -> list[Node]:
