@@ -19,7 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import corpus
-from tests.formats.tfds.test_reading import DIGITS, check, handmade, ids, node
+from tests.formats.tfds.test_reading import DIGITS, IMAGE, check, handmade, ids, node
 from tests.formats.tfds.test_selecting import EPISODES
 from tests.make_tfds import described, offline_tfds
 from tfproto.errors import ExistsError, UsageError
@@ -495,6 +495,33 @@ def test_until_the_end_there_is_no_folder_for_the_version(folder):
     with pytest.raises(KeyboardInterrupt):
         tfds.write(folder, {"train": rows()}, features=PAIR, shard_size=1)
     assert not folder.parent.exists()
+
+
+def test_a_gif_which_tfds_cannot_read_is_taken_only_as_an_array(tmp_path, folder):
+    gif = bytes(imagecodecs.gif_encode(np.uint8([[[0, 9], [200, 255]]])))
+    features = {"x": tfds.image()}
+    with pytest.raises(ValueError, match=r"GIF.*as an array"):
+        tfds.write(folder, {"train": [{"x": gif}]}, features=features)
+    source = tfds.open(handmade(tmp_path, IMAGE, [{"x": gif}]), "train")
+    tfds.write(folder, {"train": source}, features=features)
+    assert tfds.open(folder, "train", decode=False)[0]["x"].startswith(b"\x89PNG")
+    assert np.array_equal(tfds.open(folder, "train")[0]["x"], source[0]["x"])
+
+
+@pytest.mark.live
+def test_a_copy_with_all_the_features_can_be_read_as_supervised(tmp_path):
+    source = shutil.copytree(DIGITS, tmp_path / "source")
+    description = json.loads((source / "dataset_info.json").read_text())
+    keys = {"tuple": {"items": [{"featureKey": "image"}, {"featureKey": "label"}]}}
+    (source / "dataset_info.json").write_text(json.dumps(description | {"supervisedKeys": keys}))
+    for name, paths in (("all", None), ("some", ["id"])):
+        splits = {"train": tfds.open(source, "train", features=paths)}
+        tfds.write(tmp_path / name / "1.0.0", splits, like=tfds.info(source), features=paths)
+
+    builder, _ = read_by_tfds(tmp_path / "all/1.0.0")
+    image, label = next(iter(builder.as_dataset(split="train", as_supervised=True)))
+    assert (image.shape, label.shape) == ((8, 8, 1), ())
+    assert read_by_tfds(tmp_path / "some/1.0.0")[0].info.supervised_keys is None
 
 
 def test_the_description_counts_the_bytes_and_keeps_the_citation(tmp_path, folder):

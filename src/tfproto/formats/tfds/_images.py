@@ -146,7 +146,10 @@ def encode(images: Sequence[Any], feature: Feature) -> list[bytes]:
             files[number] = bytes(image)
         else:
             arrays[number] = _checked_array(image, feature)
-    _image_headers.check(files.values(), _image_headers.read_headers(files.values()), feature)
+    headers = _image_headers.read_headers(files.values())
+    _image_headers.check(files.values(), headers, feature)
+    if any(header.format == "gif" for header in headers):
+        raise ValueError("TFDS cannot read a GIF as an image; give one frame of it as an array")
     if arrays:
         require_extra("tfds", "imagecodecs")
         files |= _original_files(arrays, feature)
@@ -158,12 +161,12 @@ def encode(images: Sequence[Any], feature: Feature) -> list[bytes]:
 
 
 def _original_files(arrays: dict[int, Array], feature: Feature) -> dict[int, bytes]:
-    """Return the files that arrays were decoded from, for those that still have exactly their files' pixels."""
+    """Return the files that arrays were decoded from, for those that have the same pixels. GIFs are left out."""
     originals = {number: file for number, array in arrays.items() if (file := _originals.file_of(array))}
     decoded = decode(list(originals.values()), feature, sys.maxsize)
     unchanged = {}
     for (number, file), pixels in zip(originals.items(), decoded, strict=True):
-        if pixels.tobytes() == arrays[number].tobytes():
+        if pixels.tobytes() == arrays[number].tobytes() and not file.startswith(b"GIF"):
             unchanged[number] = file
     return unchanged
 

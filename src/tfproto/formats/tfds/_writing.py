@@ -73,6 +73,8 @@ def write(
     _check_splits(splits)
     description = _describe(path, name, like)
     features_json, features = _chosen_features(features, like)
+    if like is not None and "supervisedKeys" in like._stored and _has_features_of(like, features):
+        description["supervisedKeys"] = like._stored["supervisedKeys"]  # For TFDS's `as_supervised=True`.
     files = _label_files(features) | {FEATURES_FILE: json_bytes(features_json)}
     encoder = Encoder(features)
 
@@ -164,6 +166,10 @@ def _chosen_features(given: Any, like: Info | None) -> tuple[Json, Any]:
         if keys.count(key) > 1:
             raise UsageError(f"two features have the path {key!r}; rename one")
     return features_json, features
+
+
+def _has_features_of(like: Info, features: Any) -> bool:
+    return {leaf.key for leaf in leaves(like._parse_features())} <= {leaf.key for leaf in leaves(features)}
 
 
 def _names_in(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], tuple[str, ...] | None]]:
