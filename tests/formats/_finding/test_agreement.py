@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -209,6 +210,53 @@ def test_a_folder_of_several_datasets_is_refused_and_the_remedies_work(other):
         assert outcome(way, "data/train-?????-of-00002") == rows([1, 2])
         assert outcome(way, "data/*") == rows([1, 2, 9])
     assert files.verify("data").ok
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("cats-00000.tfrecord", "cats-00001.tfrecord", "dogs-00000.tfrecord"),
+        ("test00-687.tfrec", "test01-687.tfrec", "train00-2071.tfrec"),
+        ("coco_train_0.record", "coco_train_1.record", "coco_val.record"),
+    ],
+)
+def test_sets_without_a_count_and_files_of_different_splits_are_several_datasets(names):
+    for number, name in enumerate(names):
+        write(name, [number])
+    with pytest.raises(files.UsageError, match="several datasets") as raised:
+        records.read("data")
+    advised = re.search(r"such as (\S+),", str(raised.value))[1]
+    for way in WAYS.values():
+        assert outcome(way, "data") is None
+        assert outcome(way, advised) == rows([0, 1])
+        assert outcome(way, "data/*") == rows([0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("trainA0.tfrecord", "trainb1.tfrecord"),
+        ("latest.tfrecord", "train.tfrecord"),
+        ("part-m-00000", "part-r-00000"),
+        ("host1-00000.tfrecord", "host2-00000.tfrecord.gz"),
+        ("AAPL_2020.tfrecord", "MSFT_2020.tfrecord"),
+    ],
+)
+def test_other_files_in_a_folder_are_one_dataset(names):
+    for number, name in enumerate(names):
+        write(name, [number])
+    assert [outcome(way, "data") for way in WAYS.values()] == [rows([0, 1])] * len(WAYS)
+
+
+def test_a_name_under_which_another_tool_has_left_two_sets_is_refused():
+    write("train", [1, 2], shards=2)
+    write("scratch", [9])
+    os.rename("data/scratch", "data/train-00000-of-00001")
+    with pytest.raises(files.UsageError, match=r"^data/train: .*several datasets.* pass data/train-\* to"):
+        records.read("data/train")
+    for way in WAYS.values():
+        assert outcome(way, "data/train") is None
+        assert outcome(way, "data/train-*") == rows([1, 2, 9])
 
 
 @pytest.mark.parametrize("shards", [None, 1, 3])

@@ -2,7 +2,7 @@
 
 | The path | Means |
 |---|---|
-| A folder | Its one dataset, with its partition folders. Several numbered sets are refused. |
+| A folder | Its one dataset, with its partition folders. Several numbered sets or splits are refused. |
 | `folder/*` | The same files, except that it may choose several sets. |
 | Another pattern | What it matches, without companions. It is an error if it would match a missing shard. |
 | The name that a writer was given | That file, or the shards of that name. |
@@ -11,12 +11,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from tfproto._io._location import Location
-from tfproto.errors import TruncatedError, UnsupportedError, UsageError
+from tfproto.errors import UnsupportedError, UsageError
 from tfproto.formats._finding import _layout, _listing, _recognition, _shard_names
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._listing import File, Listing
@@ -35,7 +34,7 @@ def select(walk: Walk, kind: str, results: Sequence[Found]) -> Found:
     """
     results = [found for found in results if found.files and _may_be_in_dataset(walk, places(found)[0])]
     own = [found for found in results if found.kind == kind]
-    _refuse_several(walk, own)
+    _refuse_several(walk, [places(found)[0] for found in own])
     extensions = {_extension(places(found)[0]) for found in own}
     suspects = [found for found in results if not found.kind and _may_be_destroyed(walk, found, extensions)]
     gaps = tuple(fault for found in own for fault in found.faults)
@@ -61,32 +60,30 @@ def _may_be_destroyed(walk: Walk, found: Found, extensions: set[str]) -> bool:
     return bool(found.may_be_data or found.other_format) and _shard_names.is_shard_name(file.name)
 
 
-def _refuse_several(walk: Walk, own: Sequence[Found]) -> None:
-    """Refuse a folder in which a numbered set, which is whole by its own count, has other data beside it."""
+def _refuse_several(walk: Walk, first_files: Sequence[Location]) -> None:
+    """Refuse a folder or a dataset's name that stands for several datasets.
+
+    Args:
+        walk: The caller's path.
+        first_files: The first file of each set of shards, and each file that is in no set.
+    """
     by_folder: dict[Location, list[str]] = defaultdict(list)
-    for found in own:
-        first = places(found)[0]
-        if walk.match_for(first) != first:  # A pattern may choose several sets on purpose.
+    for first in first_files:
+        is_chosen_by_pattern = walk.is_pattern and walk.match_for(first) == first
+        if not is_chosen_by_pattern:
             by_folder[first.parent].append(first.name)
+
     for folder, names in by_folder.items():
-        if _are_several(names):
-            patterns = [_shard_names.pattern_of(name) or name for name in names]
-            reason = (
-                f"it holds several datasets ({some_of(patterns)}); name one, such as {folder / patterns[0]}"
-            )
-            reason += f", or pass {folder / '*'} to read them all as one"
-            if (folder / _layout.TFDS_INFO).exists():
-                reason += ", or use tfds.open for its several splits"
-            raise UsageError(reason, path=folder)
-
-
-def _are_several(first_files: Sequence[str]) -> bool:
-    """Tell whether sets and single files are different datasets. Those of day1 and day2 are instalments of one."""
-    if all(_shard_names.dataset_of(name) is None for name in first_files):
-        return False
-    datasets = [_shard_names.dataset_of(name) or name for name in first_files]
-    without_numbers = {re.sub(r"[0-9]+", "0", name) for name in datasets}
-    return len(without_numbers) > 1 or len(set(datasets)) < len(datasets)
+        patterns = _shard_names.several_datasets(names)
+        if not patterns:
+            continue
+        is_name = not (walk.is_folder or walk.is_pattern)
+        everything = folder / (f"{walk.path.name}-*" if is_name else "*")
+        reason = f"it holds several datasets ({some_of(patterns)}); name one, such as {folder / patterns[0]}"
+        reason += f", or pass {everything} to read them all as one"
+        if (folder / _layout.TFDS_INFO).exists():
+            reason += ", or use tfds.open for its several splits"
+        raise UsageError(reason, path=walk.path if is_name else folder)
 
 
 def some_of(names: Iterable[str]) -> str:
@@ -139,13 +136,17 @@ def _is_one_kind_of_name(walk: Walk) -> bool:
 
 
 def _all_matches(walk: Walk) -> Found:
+    """Take every file that the path matches for records, without opening any."""
     files: list[Location] = []
-    gaps: list[TruncatedError] = []
+    first_shards: list[File] = []
     for listing in walk.listings():
         files += [file.place for file in listing.wanted if not _listing.is_beside_data(file.name)]
-        for first, *_ in listing.grouped(_shard_names.pattern_of, only_wanted=True).values():
-            gaps += () if _listing.is_beside_data(first.name) else listing.gaps(first.name)
-    return with_files(walk.given, sorted(files), kind=RECORDS, faults=tuple(gaps))
+        for shards in listing.grouped(_shard_names.pattern_of, only_wanted=True).values():
+            if not _listing.is_beside_data(shards[0].name):
+                first_shards.append(shards[0])
+    _refuse_several(walk, [first.place for first in first_shards])
+    gaps = tuple(gap for first in first_shards for gap in first.listing.gaps(first.name))
+    return with_files(walk.given, sorted(files), kind=RECORDS, faults=gaps)
 
 
 def _claims(listing: Listing) -> list[Found]:

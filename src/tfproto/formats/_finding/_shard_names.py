@@ -8,6 +8,13 @@ from itertools import islice
 
 _COUNTED = re.compile(r"(?P<stem>.*[-_.]|)(?P<number>[0-9]+)(?P<of>-of-(?P<count>[0-9]+))(?P<rest>.*)")
 _HADOOP_PART = re.compile(r"(?P<stem>part-(?:[mr]-)?)(?P<number>[0-9]+)(?P<of>)(?P<rest>.*)")
+_UNCOUNTED = re.compile(r"(?P<stem>.+)[-_.]0[0-9]{4}(?:\.[A-Za-z.]+)?")  # Such as train-00007.tfrecord
+_NUMBER = re.compile(r"[0-9]+")
+_SPLIT = re.compile(
+    r"(?<![a-z])(?:(?P<train>train|training)|(?P<validation>val|valid|validation|eval|dev)|(?P<test>test|testing))"
+    r"(?![a-z])",
+    re.IGNORECASE,
+)
 _OURS = re.compile(r"(.+)-[0-9]{5,}-of-[0-9]{5,}", re.DOTALL)
 _HASH = re.compile(r"^-[0-9a-f]{8,}(?=\.|$)")
 _CODEC = r"\.(?:gz|gzip|zz|zlib|deflate|snappy|bz2)"
@@ -57,10 +64,35 @@ def pattern_of(name: str) -> str | None:
     return match["stem"] + number + match["of"] + _HASH.sub("-*", match["rest"])
 
 
-def dataset_of(name: str) -> str | None:
-    """Return what is left of a `-0000i-of-0000N` name without those numbers, or None for another name."""
+def several_datasets(first_files: Sequence[str]) -> list[str]:
+    """Return a pattern for each dataset in a folder if the names show that it has several, and otherwise nothing.
+
+    Args:
+        first_files: The first name in each set of shards, and each name that is in no set.
+    """
+    if any(map(_COUNTED.fullmatch, first_files)):
+        # Such a set is whole by its own count, so anything beside it is another dataset. The exception is
+        # sets whose names differ only in a number, such as day1 and day2, which are instalments of one.
+        datasets = [_without_count(name) for name in first_files]
+        are_instalments = len(set(datasets)) == len(datasets) and _differ_only_in_numbers(datasets)
+        return [] if are_instalments else [pattern_of(name) or name for name in first_files]
+
+    splits = {match.lastgroup for match in map(_SPLIT.search, first_files) if match}
+    shards = [match for match in map(_UNCOUNTED.fullmatch, first_files) if match]
+    stems = [shard["stem"] for shard in shards if not _HADOOP_PART.fullmatch(shard.string)]
+    if len(splits) > 1 or not _differ_only_in_numbers(stems):
+        return list(dict.fromkeys(_NUMBER.sub("*", name) for name in first_files))
+    return []
+
+
+def _without_count(name: str) -> str:
+    """Return a name without its `-0000i-of-0000N`, if it has that."""
     match = _COUNTED.fullmatch(name)
-    return match["stem"][:-1] + _HASH.sub("", match["rest"]) if match else None
+    return match["stem"][:-1] + _HASH.sub("", match["rest"]) if match else name
+
+
+def _differ_only_in_numbers(names: Sequence[str]) -> bool:
+    return len({_NUMBER.sub("0", name) for name in names}) <= 1
 
 
 def missing(names: Sequence[str]) -> Iterator[str]:
