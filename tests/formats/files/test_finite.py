@@ -100,3 +100,14 @@ def test_a_pipe(tmp_path):
     threading.Thread(target=Path.write_bytes, args=(tmp_path / "pipe", (tmp_path / "a").read_bytes())).start()
     (fault,) = files.verify(tmp_path / "pipe", kind="records", finite=True).faults
     assert "1 NaN" in fault.reason
+
+
+def test_records_that_are_tensors_are_checked(tmp_path):
+    path = tmp_path / "a.tfrecord"
+    records.write(path, map(tensors.from_numpy, [[0.5], [b"text"], [nan, inf]]))
+    (fault,) = files.verify(path, message="TensorProto", finite=True).faults
+    assert "1 NaN and 1 infinite" in fault.reason and fault.index == 2
+
+    records.write(path, [tfproto.TensorProto(dtype="DT_FLOAT", double_val=[nan])])
+    (fault,) = files.verify(path, message="TensorProto", finite=True).faults
+    assert "values in double_val" in fault.reason

@@ -234,3 +234,13 @@ def test_pickled_results_and_errors_hold_no_keys(tmp_path):
     assert not [each for each in (*results, missing.value) if b"DUMMY-SECRET" in pickle.dumps(each)]
     assert found.path.options == {"secret": "DUMMY-SECRET"}
     assert b"DUMMY-SECRET" in pickle.dumps(records.split(folder / "run/a-00000-of-00002"))
+
+
+@pytest.mark.parametrize("name", ["frozen.pb", "graph.pbtxt", "model.meta"])
+@pytest.mark.parametrize("content", [bytes(5000), b"<html>Not found</html>"], ids=["zeros", "page"])
+def test_what_a_failed_download_left_under_a_messages_name_is_a_fault(tmp_path, name, content):
+    records.write(tmp_path / "a.tfrecord", [b"x"])
+    (tmp_path / name).write_bytes(content)
+    (tmp_path / "index.html").write_bytes(content)
+    (fault,) = files.verify(tmp_path).faults
+    assert fault.path == str(tmp_path / name)

@@ -1,4 +1,4 @@
-"""Look for NaN and infinity in the features of Examples, and of the messages that hold some."""
+"""Look for NaN and infinity in messages: Examples, those that hold some, and TensorProtos."""
 
 from __future__ import annotations
 
@@ -15,28 +15,36 @@ from tfproto.errors import Error
 from tfproto.formats._protocol._checking import Checking
 from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._reading import _record_runs
+from tfproto.formats._recordio._scanner import Batch
 from tfproto.formats.examples._columns import ONLY_FEATURES, Decoder, RowError
 from tfproto.formats.examples._features import FLOATS
-from tfproto.pb.tensorflow import Example, SequenceExample
+from tfproto.formats.tensors import to_numpy
+from tfproto.pb.tensorflow import Example, SequenceExample, TensorProto
 
 _RANKING_LIST = "tensorflow.serving.ExampleListWithContext"
 _RUN = 1024
 
 
-def has_features(cls: Any) -> bool:
-    return cls in (Example, SequenceExample) or (
-        cls is not None and cls.DESCRIPTOR.full_name == _RANKING_LIST
-    )
+def can_check(cls: Any) -> bool:
+    if cls is None:
+        return False
+    return cls in (Example, SequenceExample, TensorProto) or cls.DESCRIPTOR.full_name == _RANKING_LIST
 
 
 def check_files(files: Iterable[Location], cls: Any, max_size: int, checking: Checking) -> None:
-    """Report each feature of a dataset's TFRecord files once. Damage is for the check of the records to report."""
+    """Report each feature of a dataset's TFRecord files once."""
     found = NonFinite()
     for file in files:
-        with suppress(Error, OSError):
-            for batch in _record_runs.batches([file], report=lambda damage: None, max_size=max_size):
+        with checking.caught(file.text):  # A record may parse as a tensor whose values cannot be read.
+            for batch in _readable_batches(file, max_size):
                 add_records(found, batch.records, cls, file, batch.first)
     checking.report(found)
+
+
+def _readable_batches(file: Location, max_size: int) -> Iterator[Batch]:
+    """Damage is for the check of the records to report."""
+    with suppress(Error, OSError):
+        yield from _record_runs.batches([file], report=lambda damage: None, max_size=max_size)
 
 
 def add_records(found: NonFinite, records: list[bytes], cls: Any, path: object, first: int) -> None:
@@ -47,11 +55,19 @@ def add_records(found: NonFinite, records: list[bytes], cls: Any, path: object, 
         if cls is SequenceExample and _are_finite_examples(run):
             continue
         for index, record in enumerate(run, first + start):
-            with suppress(*_wire.PARSE_ERRORS):
-                add_message(found, cls.FromString(record), path, index)
+            try:
+                message = cls.FromString(record)
+            except _wire.PARSE_ERRORS:
+                continue
+            add_message(found, message, path, index)
 
 
-def add_message(found: NonFinite, message: Any, path: object, index: int | None = None) -> None:
+def add_message(
+    found: NonFinite, message: Any, path: object, index: int | None = None, max_size: int = _wire.MAX_SIZE
+) -> None:
+    if isinstance(message, TensorProto):
+        found.add("the tensor", to_numpy(message, max_size=max_size), path, index=index)
+        return
     for subject, feature in _features_of(message):
         values = feature.float_list.value
         if not math.isfinite(sum(values)):  # No sum of finite float32s overflows a float64.

@@ -46,9 +46,7 @@ def _write(rows: Any, target: Location, job: Job) -> int:
     count = _shard_writer.write(target, groups, compression_for(target, job), job.options.get("shards"))
     for field in rows.schema:
         if re.search(r"(^|[ =])double", str(field.type)) and field.name not in rounded:
-            job.changed.append(
-                f"column {field.name!r} was rounded to float32, since an Example has no float64"
-            )
+            job.notes.append(f"column {field.name!r} was rounded to float32, since an Example has no float64")
     return count
 
 
@@ -78,7 +76,7 @@ class ExampleFormat(RecordFormat):
         found = _listing.rereadable(found)
         super().verify(found, checking)
         # A record that is not known to be anything else has features if it parses as an Example.
-        if found.message is None or _finite.has_features(found.message):
+        if found.message is None or _finite.can_check(found.message):
             _finite.check_files(places(found), found.message or tfproto.Example, found.max_size, checking)
 
 

@@ -18,7 +18,6 @@ from tfproto._io import _files
 from tfproto._io._location import Location
 from tfproto._wire import _fit, _other_framings, _unknown, _varint
 from tfproto.errors import DecodeError, Remedy, UsageError
-from tfproto.formats import tensors
 from tfproto.formats._finding import _listing, _message_classes
 from tfproto.formats._finding._found import Found, message_class
 from tfproto.formats._finding._listing import File
@@ -93,10 +92,8 @@ class MessageFormat(Format):
 
     def verify(self, found: Found, checking: Checking) -> None:
         message, non_finite = self.message(found, Job()), NonFinite()
-        if checking.finite and isinstance(message, tfproto.TensorProto):
-            non_finite.add("the tensor", tensors.to_numpy(message, max_size=found.max_size), found.path)
-        elif checking.finite and _finite.has_features(type(message)):
-            _finite.add_message(non_finite, message, found.path)
+        if checking.finite and _finite.can_check(type(message)):
+            _finite.add_message(non_finite, message, found.path, max_size=found.max_size)
         checking.report(non_finite)
 
 
@@ -131,12 +128,12 @@ class DelimitedFormat(Format):
         return summary_with_features(self.messages(found, job), found)
 
     def verify(self, found: Found, checking: Checking) -> None:
-        non_finite, is_watched = NonFinite(), checking.finite and _finite.has_features(found.message)
+        non_finite, is_watched = NonFinite(), checking.finite and _finite.can_check(found.message)
         with checking.meter.reading(Location(found.path)) as source:
             messages = tfproto.read_delimited(source, found.message or Empty, max_size=found.max_size)
             for index, message in enumerate(messages):
                 if is_watched:
-                    _finite.add_message(non_finite, message, found.path, index)
+                    _finite.add_message(non_finite, message, found.path, index, found.max_size)
         checking.report(non_finite)
 
 

@@ -10,7 +10,7 @@ from itertools import chain
 from tfproto._facade import _message_files
 from tfproto._io._location import Location
 from tfproto._io._prefetch import fetched_once
-from tfproto.errors import Error, UsageError
+from tfproto.errors import DecodeError, Error, UsageError
 from tfproto.formats._finding import _listing
 from tfproto.formats._finding._found import Found, places, with_files
 from tfproto.formats._finding._listing import File, Listing, Locate
@@ -19,6 +19,7 @@ from tfproto.formats._recordio import _compression, _other_formats
 from tfproto.formats.files._formats import FORMATS, Kind
 
 COMPANION = "a marker, companion or draft"
+_PROTOBUF_EXTENSIONS = (".pb", ".binpb", ".meta", ".pbtxt", ".txtpb", ".textproto")
 
 
 class Contents:
@@ -112,6 +113,12 @@ def _damaged(file: File) -> Found | None:
 
 
 def _unrecognised(file: File) -> Found:
+    if file.extension.lower() in _PROTOBUF_EXTENSIONS:
+        # It may be a message of any class, but none is an error page or a run of zeros.
+        _message_files.refuse_placeholder(file.head, file.place)
+        if file.head and not any(file.head):
+            reason = "it starts with nothing but zeros, as a write or download that failed may leave"
+            raise DecodeError(reason, path=file.place)
     if _listing.is_text(file.head):
         plain_text = "text, but of no model" if file.is_named else "text"
         return file.claim(None, note=_message_files.placeholder(file.head) or plain_text)
