@@ -8,7 +8,7 @@ import pytest
 import tfproto
 from tests import corpus
 from tfproto import TrackableObjectGraph
-from tfproto.errors import ExistsError, UsageError
+from tfproto.errors import DecodeError, ExistsError, UsageError
 from tfproto.formats import checkpoints, files, models, tensors
 
 GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -162,6 +162,26 @@ def test_a_weight_that_the_graph_has_a_copy_of_is_not_changed_in_vain(tmp_path, 
     assert contents(folder) == before
     checkpoints.edit(folder, folder, values=values, strict=False)
     assert checkpoints.diff(folder, apart) == []
+
+
+@pytest.mark.parametrize("has_graph", [True, False])
+def test_such_a_weight_is_not_changed_in_a_new_models_folder(tmp_path, has_graph):
+    source, target = TRAINED / "keras3_export", tmp_path / "variables/variables"
+    if has_graph:
+        shutil.copy(source / "saved_model.pb", tmp_path)
+    weights = models.open(source).weights()
+    with pytest.raises(UsageError, match="changing 'scale/mean' would not change"):
+        checkpoints.edit(source, target, values={"scale/mean": weights["scale/mean"] + 1})
+    assert not list(tmp_path.glob("variables/*"))
+    checkpoints.edit(source, target, values={"sequential/out/bias": weights["sequential/out/bias"] + 1})
+    assert len(checkpoints.diff(source, target)) == 1
+
+
+def test_an_edit_or_diff_of_a_safetensors_file_says_what_it_is(tmp_path):
+    path = checkpoints.save(tmp_path / "w.safetensors", {"w": [1.0]})
+    for call in (checkpoints.edit, checkpoints.diff):
+        with pytest.raises(DecodeError, match="this is a safetensors file, not a checkpoint"):
+            call(path, path)
 
 
 @pytest.mark.parametrize("source", ["keras3_export", "keras2_saved"])

@@ -15,7 +15,7 @@ from tfproto.formats._arrays import _dtypes
 from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._protocol._tensor_sets import TensorSet, scan_each, value_shape
-from tfproto.formats.checkpoints._checkpoint import Checkpoint
+from tfproto.formats.checkpoints import _checkpoint
 from tfproto.formats.tensors import from_numpy
 
 _RUN = 1 << 16  # Elements that are compared at once, which bounds the temporary arrays.
@@ -70,7 +70,7 @@ def _as_tensor_set(side: AnyPath | Mapping[str, Any], opened: ExitStack) -> Tens
         return side
     if isinstance(side, Mapping):
         return TensorSet(side)
-    return opened.enter_context(Checkpoint(side))
+    return opened.enter_context(_checkpoint.open(side))
 
 
 def _differences(first: TensorSet, second: TensorSet) -> list[Difference]:

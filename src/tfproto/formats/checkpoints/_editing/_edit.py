@@ -15,6 +15,7 @@ from tfproto.formats._arrays._dtypes import Array
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._finding._layout import VARIABLES, graph_file
 from tfproto.formats._protocol._tensor_sets import OBJECT_GRAPH, TensorSet, read_each, value_shape
+from tfproto.formats.checkpoints import _checkpoint
 from tfproto.formats.checkpoints._checkpoint import Checkpoint
 from tfproto.formats.checkpoints._editing import _save
 from tfproto.formats.checkpoints._editing._graph_names import Patterns
@@ -76,7 +77,9 @@ def edit(
         raise TypeError("the names in values and rename, and the patterns in drop must be str")
 
     with ExitStack() as opened:
-        checkpoint = source if isinstance(source, Checkpoint) else opened.enter_context(Checkpoint(source))
+        checkpoint = (
+            source if isinstance(source, Checkpoint) else opened.enter_context(_checkpoint.open(source))
+        )
         place, format = _place_and_format(source, checkpoint, Location(target), version, max_shard_size)
         names = TensorNames(checkpoint)
         plan = plan_edit(names, renames, patterns)
@@ -93,7 +96,9 @@ def edit(
 
         partitions = {name: info for name, info in infos.items() if info.slices}
         version = checkpoint.version if version is None else version
-        return _save.write_checkpoint(place, tensors(), version, max_shard_size, partitions, strict=strict)
+        return _save.write_checkpoint(
+            place, tensors(), version, max_shard_size, partitions, strict=strict, source=checkpoint._place
+        )
 
 
 def _place_and_format(

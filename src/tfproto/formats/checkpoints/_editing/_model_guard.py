@@ -15,6 +15,7 @@ from tfproto.formats._finding._layout import STATE, VARIABLES, graph_file, model
 from tfproto.formats._protocol._tensor_sets import OBJECT_GRAPH
 from tfproto.formats.checkpoints._checkpoint import Checkpoint
 from tfproto.formats.checkpoints._objects import _graph_constants, _model_graphs, _object_graph
+from tfproto.formats.checkpoints._storage import _locate
 from tfproto.pb.tensorflow import MetaGraphDef
 
 
@@ -46,6 +47,7 @@ def guarded(
     tensors: Iterable[tuple[str, Any]],
     partitions: Partitions,
     strict: bool | None,
+    source: Location | None = None,
 ) -> Iterator[tuple[str, Array, DType]]:
     """Check the prefix, and return the tensors as arrays, to be taken one at a time.
 
@@ -57,9 +59,10 @@ def guarded(
         tensors: The caller's names and values.
         partitions: Those that will be stored in slices.
         strict: False lets a weight change although the graph has a copy of it. None if the caller cannot choose.
+        source: The checkpoint that the tensors are an edit of.
     """
     meta_graphs = _model_graphs.graphs_of(prefix) if check_prefix(prefix, version) else []
-    copied = _copied_weights(prefix, meta_graphs) if meta_graphs and strict is not False else {}
+    copied = {} if strict is False else _copied_weights(prefix, meta_graphs, source)
 
     def checked() -> Iterator[tuple[str, Array, DType]]:
         infos: dict[str, TensorInfo] = {}
@@ -104,9 +107,22 @@ def _check_restorable(
         )
 
 
-def _copied_weights(prefix: Location, meta_graphs: list[MetaGraphDef]) -> dict[str, _CopiedWeight]:
-    """Return, by key, the weights of a SavedModel's present variables that its graphs have copies of."""
-    copied = {}
+def _copied_weights(
+    prefix: Location, meta_graphs: list[MetaGraphDef], source: Location | None
+) -> dict[str, _CopiedWeight]:
+    """Return, by key, the weights of a SavedModel that its graphs have copies of.
+
+    They are found among its present variables. A new model's folder has none yet, and perhaps no graph either,
+    so there the model that is being edited stands in for it.
+    """
+    copied: dict[str, _CopiedWeight] = {}
+    is_models_prefix = f"{prefix.parent.name}/{prefix.name}" == VARIABLES
+    if source and is_models_prefix and not (meta_graphs and _locate.is_bundle(prefix)):
+        prefix = source
+        if not meta_graphs and model_around(source)[0]:
+            meta_graphs = _model_graphs.graphs_of(source)
+    if not meta_graphs:
+        return copied
     # A save may be what mends variables that are missing or damaged.
     with suppress(FileNotFoundError, DecodeError), Checkpoint(prefix) as present:
         for meta_graph in meta_graphs:

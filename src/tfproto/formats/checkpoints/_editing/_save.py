@@ -99,17 +99,18 @@ def write_checkpoint(
     partitions: Partitions,
     *,
     strict: bool | None = None,
+    source: Location | None = None,
 ) -> str:
     """Write a checkpoint, whatever its name says, and return its prefix. A V1 file holds its tensors whole.
 
-    Every checkpoint is written here. `partitions` and `strict` are as for `_model_guard.guarded`.
+    Every checkpoint is written here. `partitions`, `strict` and `source` are as for `_model_guard.guarded`.
     """
     prefix = _locate.prefix_to_write(target)
     if version not in (1, 2):
         raise ValueError(f"version must be 1 or 2, not {version!r}")
     if max_shard_size is not None and (version == 1 or max_shard_size < 1):
         raise ValueError("max_shard_size must be positive, and is for version 2 only")
-    arrays = _model_guard.guarded(prefix, version, tensors, partitions, strict)
+    arrays = _model_guard.guarded(prefix, version, tensors, partitions, strict, source)
     if version == 2:
         _v2_writer.write(prefix, arrays, max_shard_size, partitions)
         return prefix.text
