@@ -74,7 +74,8 @@ def test_large_constants_are_exported_with_the_weights_unless_they_add_nothing()
     graph = {"node": nodes, "library": {"function": traces}}
     tfproto.save(tfproto.SavedModel(meta_graphs=[{"graph_def": graph}]), "model/saved_model.pb")
 
-    assert files.convert("model", "weights.safetensors", weights=True).lost == []
+    (note,) = files.convert("model", "weights.safetensors", weights=True).lost
+    assert note == "'words' has 2,000 strings, which are no weights and stay in the graph"
     expected = {"kernel": kernel, "table": table, "ids": np.arange(2000), "f/inner": inner}
     np.testing.assert_equal(safetensors.numpy.load_file("weights.safetensors"), expected)
     assert files.diff("model", "weights.safetensors", weights=True).same

@@ -196,7 +196,7 @@ def write(source: TensorSet, target: Location, job: Job) -> int:
             dtype, written_as = _dtypes.BY_NAME[infos[name].dtype], _member_name(name)
             if written_as != name:
                 why = "since its name leads out of the archive's folder"
-                job.changed.append(f"{name!r} was written as {written_as!r}, {why}")
+                job.notes.append(f"{name!r} was written as {written_as!r}, {why}")
             with archive.open(f"{written_as}.npy", "w", force_zip64=True) as member:
                 if dtype is _dtypes.STRING:
                     npy.write_array(member, source[name].astype("S"), allow_pickle=False)

@@ -37,7 +37,7 @@ class Job:
         tensor: The one tensor that is wanted, so that a model can choose between its variables and constants.
         options: The arguments that only some formats and writers take, such as `compression`.
         lost: A sentence about each thing that was left out.
-        changed: A sentence about each thing that has another form, with every value kept.
+        notes: A sentence about each thing that is worth knowing but is no loss, such as a change of form.
     """
 
     meter: Meter = field(default_factory=Meter)
@@ -47,7 +47,7 @@ class Job:
     tensor: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     lost: list[str] = field(default_factory=list)
-    changed: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def lose(self, what: str, how: str, *remedies: Remedy) -> None:
         """Report what cannot be carried over. This is the one place that decides whether that is an error."""

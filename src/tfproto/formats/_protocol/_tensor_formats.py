@@ -72,9 +72,9 @@ def writable_tensors(
                 change = "as the one slice that the checkpoint has of it"
             else:
                 change = f"whole, and is no longer partitioned into {len(info.slices):,} slices"
-            job.changed.append(f"{name!r} was written {change}")
+            job.notes.append(f"{name!r} was written {change}")
         if info.dtype.startswith("q") and not has_quantized:
-            job.changed.append(
+            job.notes.append(
                 f"{name!r} was written as plain {info.dtype[1:]}, since {target} has no {info.dtype}"
             )
 

@@ -136,7 +136,7 @@ def convert(
         raise error.at(found.path) from error.__cause__
     for loss in job.lost:
         warnings.warn(loss, LossWarning, stacklevel=2)
-    lost = job.changed + job.lost
+    lost = job.notes + job.lost
     return Conversion(place.text, writer.name, count, job.options.get("compression"), lost, writer.unit)
 
 

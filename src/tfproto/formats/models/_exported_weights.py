@@ -17,11 +17,19 @@ from tfproto.formats.tensors import Decoder
 
 
 class ExportedWeights(TensorSet):
-    """A model's weights under their own names, and then its large numeric constants under their nodes' names."""
+    """A model's weights under their own names, and then its large numeric constants under their nodes' names.
+
+    Attributes:
+        string_constants: The large constants that are not exported, such as a vocabulary.
+    """
 
     def __init__(self, model: Model, max_size: int) -> None:
+        in_use = computed_with(model.graph)
+        large = {name: info for name, info in model.constants_left_out().items() if name in in_use}
+        numeric = {name: info for name, info in large.items() if info.nbytes}
+        self.string_constants = [info for info in large.values() if info.dtype == "string"]
         self._weights = model.weights()
-        self._constants = TensorSet(_large_constants(model, self._weights, max_size))
+        self._constants = TensorSet(_without_repeats(numeric, model, self._weights, max_size))
         super().__init__(dict.fromkeys([*self._weights, *self._constants]))
 
     def _holder(self, name: str) -> TensorSet:
@@ -45,16 +53,14 @@ class ExportedWeights(TensorSet):
         self._weights.close()
 
 
-def _large_constants(model: Model, weights: TensorSet, max_size: int) -> dict[str, Array]:
-    """Return the large arrays of numbers that a graph computes with, apart from those that only repeat others.
+def _without_repeats(
+    large: dict[str, TensorInfo], model: Model, weights: TensorSet, max_size: int
+) -> dict[str, Array]:
+    """Read some constants of a model's graph, apart from those that only repeat others.
 
     A constant may repeat a weight, as that of Keras's Normalization layer does. And TensorFlow traces a
     function several times, each time with its own copy of the function's constants.
     """
-    in_use = computed_with(model.graph)
-    large = {
-        name: info for name, info in model.constants_left_out().items() if name in in_use and info.nbytes
-    }
     sizes = {_dtype_and_size(info) for info in large.values()}
     of_weights = set()
     for name in weights:

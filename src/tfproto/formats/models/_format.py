@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -112,7 +113,13 @@ class ModelFormat(Format):
         if job.tensor and any(node.name == job.tensor and node.op == "Const" for node in model.graph.node):
             return TensorSet(model.constants([job.tensor], max_size=found.max_size))
         if job.weights:
-            return ExportedWeights(model, found.max_size)
+            exported = ExportedWeights(model, found.max_size)
+            for info in exported.string_constants:
+                # The caller asked for weights, so this is no loss. But another runtime may need the vocabulary.
+                job.notes.append(
+                    f"{info.name!r} has {math.prod(info.shape):,} strings, which are no weights and stay in the graph"
+                )
+            return exported
         if isinstance(model.variables, checkpoints.Checkpoint) and (job.tensor or _has_variables(model)):
             return model.variables
         return TensorSet(model.constants(max_size=found.max_size))

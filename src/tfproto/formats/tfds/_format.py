@@ -90,7 +90,7 @@ class TfdsFormat(Format):
         def batches() -> Iterator[Any]:
             yield from table.batches()
             if table.empty_episodes:
-                job.changed.append(
+                job.notes.append(
                     f"episodes with no steps have no rows, and there were {table.empty_episodes:,}"
                 )
 
