@@ -33,6 +33,16 @@ class HidePrivateFields(griffe.Extension):
             constructor.parameters = griffe.Parameters(*public)
 
 
+class ShowFetchedOnceAsProperty(griffe.Extension):
+    """`fetched_once` makes a cached property. Griffe does not know that decorator, and would show a method."""
+
+    def on_function(self, *, func: griffe.Function, **details: object) -> None:
+        if func.parent and any(each.callable_path.endswith(".fetched_once") for each in func.decorators):
+            attribute = griffe.Attribute(func.name, annotation=func.returns, docstring=func.docstring)
+            attribute.labels.add("property")
+            func.parent.set_member(func.name, attribute)
+
+
 class HidePackageDocstring(griffe.Extension):
     """The docstring of `tfproto` is laid out in columns for help(). Its page has an introduction instead."""
 

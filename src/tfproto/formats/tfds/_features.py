@@ -24,10 +24,11 @@ class Feature:
     Attributes:
         kind: TFDS's class, such as "Image".
         path: The names that lead to it from the top of an example.
-        lengths: Those of the Sequences and Datasets around it, outermost first.
-        shape: That of one item, with None for an unknown size.
+        lengths: The lengths of the Sequences and Datasets around it, outermost first.
+        shape: The shape of one item, with None for an unknown size.
         encoding: "none", "bytes" or "zlib" for a tensor, and "file" for an image or audio file.
-        names: Those of a label's classes, if it has any.
+        step: For a Dataset, such as RLDS's steps, the features of each step as nested dicts.
+        names: The names of a label's classes, if it has any.
         details: What else features.json says of it, such as "description" or "encodingFormat".
     """
 
