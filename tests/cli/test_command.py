@@ -93,7 +93,7 @@ def test_json_lines_and_csv(command):
         ("verify absent", 2, "No such file"),
         ("show streams/OpDef.bin", 2, "--type"),
         ("show streams/OpDef.bin --type Nope", 2, "no message"),
-        ("convert records/examples.tfrecord a.jsonl", 2, "--to"),
+        ("convert records/examples.tfrecord a.csv", 2, "--to"),
         ("convert records/examples.tfrecord a.tfrecord.json", 2, "--to"),
         ("convert checkpoints/v2_dtypes a.h5", 2, "--to"),
         ("convert checkpoints/v2_dtypes models", 2, "is a folder"),

@@ -237,7 +237,7 @@ def write_delimited(
 
 
 def writing(
-    target: Any, format: str, append: bool, check: Callable[[Any], object]
+    target: Any, format: str, append: bool, check: Callable[[Any], bytes | None]
 ) -> AbstractContextManager[Any]:
     """Give the stream to which messages are written in some format: the caller's own, or one for a path.
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import IO, Any
 
 from google.protobuf.message import Message
 
-from tfproto import _wire
+from tfproto import _pool, _wire
 from tfproto._facade import _delimited, _text
 from tfproto._facade._builder import Builder
 from tfproto._facade._delimited_readers import DelimitedReader
@@ -16,10 +16,11 @@ from tfproto._facade._reading import OnError, Reading
 from tfproto._io import _streams
 from tfproto._io._location import UPath
 from tfproto._io._streams import Readable, Socket, Writable
-from tfproto._wire import MAX_SIZE, M, _gzip, _other_framings
+from tfproto._wire import MAX_SIZE, M, _gzip, _lines, _other_framings
 from tfproto._wire._foreign import unwrap
-from tfproto._wire._lines import LineFramer
-from tfproto.errors import Error, TruncatedError
+from tfproto.errors import DecodeError, Error, TruncatedError
+
+_NEVER_IN_JSON = bytes(byte for byte in range(0x20) if byte not in b"\t\n\r")
 
 
 def read_jsonl(
@@ -55,7 +56,18 @@ def read_jsonl(
         number, line = numbered_line
         return parse(cls, line, "json", ignore_unknown=ignore_unknown, first_line=number)
 
-    framer = LineFramer(max_size)
+    return _reader(source, cls, parse_line, max_size, on_error)
+
+
+def unparsed(source: Any, max_size: int) -> DelimitedReader[tuple[int, bytes]]:
+    """Iterate over the number and the bytes of each line that is not blank."""
+    return _reader(source, _pool.class_named("google.protobuf.Empty"), tuple, max_size, None)
+
+
+def _reader(
+    source: Any, cls: type[Message], parse_line: Callable[[Any], Any], max_size: int, on_error: OnError
+) -> DelimitedReader[Any]:
+    framer = _lines.LineFramer(max_size)
     return DelimitedReader(
         Reading(source, cls, framer, parse_line, on_error, check_head=_other_framings.refuse_tfrecord)
     )
@@ -87,7 +99,7 @@ def write_jsonl(
     Raises:
         TypeError: An item is not a message, or the stream is in text mode.
         UsageError: JSON cannot hold all of a message, or the name means another format.
-        DecodeError: The file to append to does not end with a line break.
+        DecodeError: The file to append to ends inside a message.
 
     Example:
         >>> from tfproto import OpDef, write_jsonl
@@ -96,7 +108,7 @@ def write_jsonl(
     """
     to_json = _text.printing().to_json
     count = 0
-    with _delimited.writing(target, "jsonl", append, _check_ends_with_line_break) as stream:
+    with _delimited.writing(target, "jsonl", append, _check_last_line) as stream:
         for message in messages:
             try:
                 line = to_json(
@@ -114,16 +126,29 @@ def write_jsonl(
     return count
 
 
-def _check_ends_with_line_break(file: IO[bytes]) -> None:
-    """A line that is added to an unfinished one would spoil both."""
-    last_byte = b"\n"
+def _check_last_line(file: IO[bytes]) -> bytes:
+    """Return the line break that a file lacks, if any. Raise if its last line is unfinished."""
+    last_line = bytearray()
     data = file.read(_streams.CHUNK)
     expander = _gzip.Expander() if data.startswith(_gzip.MAGIC) else None
     while data:
         for piece in expander.feed(data) if expander else [data]:
-            last_byte = piece[-1:] or last_byte
+            if len(piece.translate(None, _NEVER_IN_JSON)) != len(piece):
+                raise DecodeError("this is binary data, not JSON Lines in UTF-8; choose another file")
+            _, line_break, rest = piece.rpartition(b"\n")
+            if line_break:
+                last_line.clear()
+            last_line += rest
         data = file.read(_streams.CHUNK)
     if expander:
         expander.close()
-    if last_byte != b"\n":
-        raise TruncatedError("the last line has no line break; if that line is whole, add one after it")
+    if not (_lines.is_blank(bytes(last_line)) or _is_whole_object(last_line)):
+        raise TruncatedError("the last line is not a whole JSON object; finish it or remove it")
+    return b"\n" if last_line else b""
+
+
+def _is_whole_object(line: bytearray) -> bool:
+    try:
+        return isinstance(_pool.imported("json").loads(line), dict)
+    except (ValueError, RecursionError):
+        return False

@@ -13,7 +13,7 @@ from tfproto._facade import _text
 from tfproto._facade._builder import Builder
 from tfproto._io import _files, _names, _streams
 from tfproto._io._location import AnyPath, Location
-from tfproto._wire import MAX_SIZE, M, _fit, _gzip, _other_framings, _unknown
+from tfproto._wire import MAX_SIZE, M, _fit, _gzip, _lines, _other_framings, _unknown
 from tfproto._wire._foreign import canonical_name, unwrap
 from tfproto.errors import DecodeError, ExistsError, LimitError, Remedy
 
@@ -127,6 +127,7 @@ def parse_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool =
         message = parse_as(cls, data, format, ignore_unknown)
     except DecodeError as error:
         _other_framings.refuse_tfrecord(data)
+        _lines.refuse_json_lines(data)
         if not isinstance(error, LimitError):
             _explain(error, cls, data, format)
         raise

@@ -20,10 +20,13 @@ from tfproto._io import _files, _locks
 from tfproto._io._location import Location, is_path
 from tfproto._io._storage import hidden_name, naming
 from tfproto._wire import _gzip
-from tfproto.errors import DecodeError, UsageError
+from tfproto.errors import DecodeError, UsageError, located
 
-Check = Callable[[IO[bytes]], object]
-"""Reads a file from where it stands to its end, and raises a DecodeError unless that is whole messages."""
+Check = Callable[[IO[bytes]], bytes | None]
+"""Reads a file from where it stands to its end, and raises a DecodeError unless that is whole messages.
+
+It returns any separator that has to come before another message, such as a last line's missing line break.
+"""
 
 _HELD_IN_MEMORY = 1 << 22
 _BLOCK = 1 << 20
@@ -79,8 +82,8 @@ def appending(target: Any, check: Check) -> Iterator[Any]:
         added.seek(0)
         with _lock(path):
             if path.exists():
-                _make_sound(path, check)
-                _extend(path, added, check)
+                separator = _make_sound(path, check)
+                _extend(path, separator, added, check)
             else:
                 with _files.writing(path) as file:
                     shutil.copyfileobj(added, file)
@@ -101,34 +104,35 @@ def _open(path: Location, mode: str) -> IO[bytes]:
     return open(path.native, mode)
 
 
-def _make_sound(path: Location, check: Check) -> None:
-    """Raise unless a file ends with a whole message, once the torn end of a killed append has been cut off."""
-    with _open(path, "r+b") as file:
+def _make_sound(path: Location, check: Check) -> bytes | None:
+    """Cut off the torn end of a killed append, check the file, and return the separator that it lacks."""
+    with located(path), _open(path, "r+b") as file:
         try:
-            _check_new_part(file, check)
+            separator = _check_new_part(file, check)
         except DecodeError:
             good_length = _length_before_torn_append(file, _journal_of(path))
             if good_length is None:
                 raise
             file.truncate(good_length)
             file.seek(0)
-            check(file)
-        _remember(file, check)
+            separator = check(file)
+        if not separator:  # A file that is remembered is not checked again, and so gets no separator.
+            _remember(file, check)
+    return separator
 
 
-def _check_new_part(file: IO[bytes], check: Check) -> None:
+def _check_new_part(file: IO[bytes], check: Check) -> bytes | None:
     """Check what this process has not checked before, so that a loop of appends takes linear time."""
     status = os.fstat(file.fileno())
     mark, changed = _checked.get((status.st_dev, status.st_ino, check), (None, 0))
     if mark and mark.fits(file):
         if status.st_size == mark.length and status.st_ctime_ns == changed:
-            return
+            return None
         if status.st_size > mark.length:  # Another process has appended.
             with suppress(DecodeError):  # Only a check from the start can tell the fault's place.
-                check(file)
-                return
+                return check(file)
     file.seek(0)
-    check(file)
+    return check(file)
 
 
 def _remember(file: IO[bytes], check: Check) -> None:
@@ -153,7 +157,7 @@ def _length_before_torn_append(file: IO[bytes], journal_path: Location) -> int |
         return None
 
 
-def _extend(path: Location, added: IO[bytes], check: Check) -> None:
+def _extend(path: Location, separator: bytes | None, added: IO[bytes], check: Check) -> None:
     """Write at a file's end, as another member if it holds gzip, and cut that off again on a failure."""
     with _open(path, "rb") as file:
         start = file.read(len(_gzip.MAGIC))
@@ -166,6 +170,7 @@ def _extend(path: Location, added: IO[bytes], check: Check) -> None:
         with naming(path), path.storage.create(journal_path, path) as journal:
             journal.write(b"%d %d\n" % mark)
             with gzip.GzipFile("", "wb", 6, journal, mtime=0) if is_gzip else nullcontext(journal) as stream:
+                stream.write(separator or b"")
                 shutil.copyfileobj(added, stream)
         with _open(journal_path, "rb") as source, _open(path, "a+b") as file:
             source.readline()

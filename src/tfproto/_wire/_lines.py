@@ -2,10 +2,30 @@
 
 from __future__ import annotations
 
+import codecs
+import re
 from typing import Any
 
 from tfproto._wire import check_limit, too_large
 from tfproto.errors import DecodeError
+
+# One message in JSON never has an object straight after another, with no comma between them.
+_TWO_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{ *(?:"[^\x00\n]*)?\}[ \t\r]*\n\s*\{ *["}]')
+
+
+def is_json_lines(head: bytes) -> bool:
+    """Tell whether data starts with a line that is one JSON object, and then with another object."""
+    return bool(_TWO_LINES.match(head))
+
+
+def refuse_json_lines(head: bytes) -> None:
+    if is_json_lines(head):
+        raise DecodeError("this is JSON Lines, with a message on each line; read it with tfproto.read_jsonl")
+
+
+def is_blank(line: bytes) -> bool:
+    """An editor may put a byte order mark before a first line that is otherwise empty."""
+    return not line.removeprefix(codecs.BOM_UTF8).strip()
 
 
 class LineFramer:
@@ -27,7 +47,9 @@ class LineFramer:
     def needed(self) -> int:
         """Return how many more bytes, at the least, complete the next line. Raise if it is too long."""
         if len(self.unfinished) > self.max_size:
-            raise self.locate_next(too_large(self.max_size + 1, self.max_size, "line"))
+            error = too_large(self.max_size + 1, self.max_size, "line")
+            error.reason = f"line {self._line_count + 1}: {error.reason}"
+            raise self.locate_next(error)
         return 1
 
     def feed(self, data: bytes, *, tagged: bool = False) -> list[Any]:
@@ -40,7 +62,7 @@ class LineFramer:
             if len(line) > self.max_size:
                 break  # It stays unfinished, for `needed` to refuse after the lines before it.
             self._line_count += 1
-            if line and not line.isspace():
+            if not is_blank(line):
                 numbered_lines.append((self._line_count, line))
                 self._offsets.append(self.offset + position)
             position += len(line) + 1

@@ -7,7 +7,7 @@ from typing import Literal
 from google.protobuf.message import Message
 
 from tfproto import _wire
-from tfproto._wire import _fit
+from tfproto._wire import _fit, _lines
 from tfproto.errors import DecodeError
 
 _CRC32C_POLYNOMIAL = 0x82F63B78
@@ -87,6 +87,7 @@ def _sizes_of_frames(
 def refuse(head: bytes, cls: type[Message]) -> None:
     """Raise if what is being read as a delimited stream of `cls` is framed in another way."""
     refuse_tfrecord(head)
+    _lines.refuse_json_lines(head)
     if other := fixed_prefix(head, cls):
         raise DecodeError(
             f"this is {other}, where a delimited stream has varints; read each length yourself, and give"

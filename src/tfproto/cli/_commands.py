@@ -314,9 +314,9 @@ def convert(
     from tfproto.cli import _inputs, _verdicts
     from tfproto.formats import files
 
-    if destination == "-" and sys.stdout.isatty() and to not in ("text", "json"):
+    if destination == "-" and sys.stdout.isatty() and to not in ("text", "json", "jsonl"):
         raise UsageError(
-            "binary data is not written to a terminal; redirect it, or pass --to text or --to json"
+            "binary data is not written to a terminal; redirect it, or pass --to text, json or jsonl"
         )
     with progress("Converting") as bar:
         written = files.convert(

@@ -27,11 +27,24 @@ KINDS = (
     "safetensors",
     "npz",
     "parquet",
-    "message",
     "delimited",
+    "jsonl",
+    "message",
     "folder",
 )
-TARGETS = ("binary", "text", "json", "v2", "v1", "safetensors", "npz", "tfrecord", "delimited", "parquet")
+TARGETS = (
+    "binary",
+    "text",
+    "json",
+    "v2",
+    "v1",
+    "safetensors",
+    "npz",
+    "tfrecord",
+    "delimited",
+    "jsonl",
+    "parquet",
+)
 
 
 def _parse_size(size: object) -> int:
@@ -65,7 +78,7 @@ Type = Annotated[
     typer.Option(
         "--type",
         metavar="MESSAGE",
-        help="The message in a bare protobuf file: OpDef, or your module:Message.",
+        help="The message in bare protobuf or JSON Lines: OpDef, or your module:Message.",
     ),
 ]
 As = Annotated[

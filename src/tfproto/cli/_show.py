@@ -14,6 +14,7 @@ from tfproto.cli._terminal import counted, heading, say, say_wrapped, span, spel
 Summary = dict[str, Any]
 
 _MOST_UNREAD = 8
+_UNITS = {"records": "record", "delimited": "message", "jsonl": "line"}
 
 
 def write(summary: Summary, is_first: bool) -> None:
@@ -99,9 +100,10 @@ def _model(summary: Summary) -> None:
 
 
 def _records(summary: Summary) -> None:
-    count = counted(summary["count"], "record" if summary["kind"] == "records" else "message")
+    count = counted(summary["count"], _UNITS[summary["kind"]])
     heading(
         summary["path"],
+        "JSON Lines" if summary["kind"] == "jsonl" else None,
         f"{count} of {summary['type']}" if summary["type"] else count,
         decimal(summary["bytes"]),
         _in_files(summary),
@@ -214,6 +216,7 @@ _PRINTERS: dict[str, Callable[[Summary], None]] = {
     "tfds": _dataset,
     "records": _records,
     "delimited": _records,
+    "jsonl": _records,
     "parquet": _parquet,
     "events": _show_logs.write,
     "snapshot": _snapshot,

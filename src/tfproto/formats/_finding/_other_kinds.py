@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tfproto._io._location import AnyPath, Location
+from tfproto._wire import _lines
 from tfproto.errors import DecodeError, Error, LimitError, UnsupportedError
 from tfproto.formats._finding import _layout, _listing, _message_classes, _recognition, _shard_names
 from tfproto.formats._finding._listing import File, Listing
@@ -24,6 +25,7 @@ RECORDS = Kind("TFRecord data", "records.read")
 EVENTS = Kind("an event log", "events.scalars or events.read")
 SNAPSHOT = Kind("a saved tf.data dataset", "snapshots.open")
 TFDS = Kind("a TFDS dataset", "tfds.open")
+JSON_LINES = Kind("JSON Lines", "tfproto.read_jsonl")
 OF_RECORDS = (RECORDS, EVENTS)
 """What the readers of records read."""
 
@@ -99,4 +101,6 @@ def _of_file(file: File) -> Kind | None:
     for magic, kind in _BY_START.items():
         if re.match(magic, file.head, re.DOTALL):
             return kind
+    if _lines.is_json_lines(_message_classes.head_of(file)):
+        return JSON_LINES
     return MODEL if _message_classes.class_of(file) in _message_classes.MODELS else None

@@ -36,6 +36,7 @@ class Job:
         strict: False if the caller accepts losses, and None if the call has no way to.
         tensor: The one tensor that is wanted, so that a model can choose between its variables and constants.
         options: The arguments that only some formats and writers take, such as `compression`.
+        source: What is being converted, for a writer that needs the class of its messages.
         lost: A sentence about each thing that was left out.
         notes: A sentence about each thing that is worth knowing but is no loss, such as a change of form.
     """
@@ -46,6 +47,7 @@ class Job:
     weights: bool = False
     tensor: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    source: Found | None = None
     lost: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

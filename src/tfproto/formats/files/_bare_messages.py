@@ -37,20 +37,27 @@ _BY_ENDING = {
 }
 
 
-def _write_one(format: Any, message: Message, target: Location, job: Job) -> int:
-    parts = () if format == "binary" else (message, *_unknown.descendants(message))
+def lose_unknown_fields(message: Message, format: str, job: Job, reported: set[str]) -> None:
+    """Tell the job of each field that the schema lacks, unless it is in `reported`, to which it is added."""
+    parts = (message, *_unknown.descendants(message))
     fields = {
         f"{part.DESCRIPTOR.full_name}.{each.field_number}" for part in parts for each in _unknown.of(part)
     }
-    for name in sorted(fields):
+    for name in sorted(fields - reported):
+        reported.add(name)
         job.lose(repr(name), f"left out, since {format} cannot hold a field that the schema lacks")
+
+
+def _write_one(format: Any, message: Message, target: Location, job: Job) -> int:
+    if format != "binary":
+        lose_unknown_fields(message, format, job, set())
     tfproto.save(message, target, format=format, ignore_unknown=True)
     return 1
 
 
 class MessageFormat(Format):
     kind = ONE
-    reads = ("message",)
+    reads = ("message", "messages")
     writers = tuple(
         Writer(each, "message", functools.partial(_write_one, each), "message")
         for each in get_args(_message_files.Format)
@@ -84,6 +91,11 @@ class MessageFormat(Format):
         return tfproto.load(
             found.path, cls, format=format, ignore_unknown=found.ignore_unknown, max_size=found.max_size
         )
+
+    def messages(self, found: Found, job: Job) -> Iterator[bytes]:
+        """A stream of one line of JSON is taken for one message, and so is an empty file, which has none."""
+        if _message_classes.head_of(_listing.named_file(Location(found.path))):
+            yield self.message(found, job).SerializeToString(deterministic=True)
 
     def describe(self, found: Found, job: Job) -> Summary:
         message = self.message(found, job)

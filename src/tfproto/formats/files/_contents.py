@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain
 
 from tfproto._facade import _message_files
+from tfproto._io import _names
 from tfproto._io._location import Location
 from tfproto._io._prefetch import fetched_once
 from tfproto.errors import DecodeError, Error, UsageError
@@ -17,6 +18,7 @@ from tfproto.formats._finding._listing import File, Listing, Locate
 from tfproto.formats._finding._walk import Walk
 from tfproto.formats._recordio import _compression, _other_formats
 from tfproto.formats.files._formats import FORMATS, Kind
+from tfproto.formats.files._json_lines import JSON_LINES
 
 COMPANION = "a marker, companion or draft"
 _PROTOBUF_EXTENSIONS = (".pb", ".binpb", ".meta", ".pbtxt", ".txtpb", ".textproto")
@@ -119,6 +121,8 @@ def _unrecognised(file: File) -> Found:
         if file.head and not any(file.head):
             reason = "it starts with nothing but zeros, as a write or download that failed may leave"
             raise DecodeError(reason, path=file.place)
+    if _names.format_of(file.place) == JSON_LINES:
+        return file.claim(None, note="JSON Lines, which is read only if the file itself is named")
     if _listing.is_text(file.head):
         plain_text = "text, but of no model" if file.is_named else "text"
         return file.claim(None, note=_message_files.placeholder(file.head) or plain_text)

@@ -122,7 +122,7 @@ def convert(
     options = {name: value for name, value in chosen.items() if value is not None}
     for name in options.keys() - {*format.options, *writer.options}:
         raise UsageError(f"{name} does not apply when {found.kind} are written as {writer.name}")
-    job = Job(Meter(progress, places(found)), strict, tags, weights, options=options)
+    job = Job(Meter(progress, places(found)), strict, tags, weights, options=options, source=found)
     place = _checked_target(place, writer, job, force)
     for each in FORMATS:
         each.protect(place, writer, found)

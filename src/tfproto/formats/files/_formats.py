@@ -13,6 +13,7 @@ from tfproto.formats.checkpoints._format import CheckpointFormat
 from tfproto.formats.events._format import EventFormat
 from tfproto.formats.examples._format import ExampleFormat
 from tfproto.formats.files._bare_messages import DelimitedFormat, MessageFormat
+from tfproto.formats.files._json_lines import JsonLinesFormat
 from tfproto.formats.models._format import ModelFormat
 from tfproto.formats.snapshots._format import SnapshotFormat
 from tfproto.formats.tfds._format import TfdsFormat
@@ -29,8 +30,9 @@ FORMATS: list[Format] = [
     SafetensorsFormat(),
     NpzFormat(),
     ParquetFormat(),
-    MessageFormat(),
     DelimitedFormat(),
+    JsonLinesFormat(),
+    MessageFormat(),
 ]
 
 FOLDER = "folder"
@@ -63,7 +65,7 @@ def targets(kind: str | None = None) -> list[str]:
 
         >>> from tfproto.formats import files
         >>> files.targets("records")
-        ['tfrecord', 'delimited', 'parquet']
+        ['tfrecord', 'delimited', 'jsonl', 'parquet']
 
     Args:
         kind: The kind of the source. By default, any.

@@ -39,7 +39,7 @@ def identify(
 
     Args:
         path: A file, folder, checkpoint prefix, pattern or URL. A pipe is first copied to a temporary file,
-            unless `kind` is "records" or "delimited".
+            unless `kind` is "records", "delimited" or "jsonl".
         kind: What it holds, in place of working that out.
         message: The class of its messages, or the name of that. Most bare protobuf needs it.
         ignore_unknown: Skip the fields in text or JSON that the schema lacks.
