@@ -110,7 +110,7 @@ class JsonLinesFormat(Format):
         return summary | {"bytes": size_of(places(found)) or summary["bytes"]}
 
     def verify(self, found: Found, checking: Checking) -> None:
-        non_finite, is_watched = NonFinite(), checking.finite and _finite.has_features(found.message)
+        non_finite, is_watched = NonFinite(), checking.finite and _finite.can_check(found.message)
         bad_lines = 0
         with checking.meter.reading(Location(found.path)) as source:
             for index, (number, line) in enumerate(_json_lines.unparsed(source, found.max_size)):
@@ -122,7 +122,7 @@ class JsonLinesFormat(Format):
                         checking.fault(error.at(found.path, index=index))
                     continue
                 if is_watched:
-                    _finite.add_message(non_finite, message, found.path, index)
+                    _finite.add_message(non_finite, message, found.path, index, found.max_size)
         if bad_lines > _MOST_NAMED:
             checking.fault(DecodeError(f"{bad_lines:,} lines in all do not parse", path=found.path))
         checking.report(non_finite)
