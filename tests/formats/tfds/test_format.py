@@ -9,7 +9,7 @@ import pytest
 from tests import corpus
 from tests.formats.tfds.test_reading import DIGITS, edit, ids, node
 from tfproto import cli
-from tfproto.errors import UsageError
+from tfproto.errors import DecodeError, UsageError
 from tfproto.formats import examples, files, records, tfds
 
 
@@ -126,6 +126,18 @@ def test_another_tools_description_is_passed_over(tmp_path):
     (tmp_path / "dataset_info.json").write_text('{"splits": {"train": {}}}')
     records.write(tmp_path / "a.tfrecord", [b"x"])
     assert files.identify(tmp_path).kind == "records"
+
+
+@pytest.mark.parametrize(("name", "path"), [("action", "steps/other"), ("steps", "other/action")])
+def test_a_feature_that_no_step_has_is_not_taken_for_empty_episodes(name, path, tmp_path):
+    folder = shutil.copytree(corpus.FIXTURES / "tfds/episodes/1.0.0", tmp_path / "1.0.0")
+    features = folder / "features.json"
+    features.write_text(features.read_text().replace(f'"{name}"', '"other"'))
+    assert "is missing" in str(files.verify(folder).faults[0])
+    with pytest.raises(DecodeError, match=f"{path}.*is missing"):
+        tfds.open(folder, "train", features=[path])[0]
+    with pytest.raises(DecodeError, match=f"{path}.*is missing"):
+        tfds.read_arrow(folder, "train", features=[path]).read_all()
 
 
 def test_missing_shards_are_counted_by_show_and_are_one_fault(digits, command):

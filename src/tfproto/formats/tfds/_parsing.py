@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfproto import _wire
 from tfproto.errors import DecodeError
 from tfproto.formats import examples
 from tfproto.formats._arrays._coercion import as_array
@@ -15,6 +16,7 @@ from tfproto.formats._arrays._dtypes import BY_NAME, Array
 from tfproto.formats.tfds import _layout
 from tfproto.formats.tfds._features import Feature, is_dataset, leaves, outermost
 from tfproto.formats.tfds._layout import Field
+from tfproto.pb.tensorflow import Example
 
 _MAX_EMPTY_ROWS = 1 << 20  # They take no room in a file, but they do in a table or a list.
 
@@ -25,6 +27,7 @@ class Parser:
     def __init__(self, features: Any) -> None:
         self._leaves = [(leaf, _layout.fields_of(leaf)) for leaf in leaves(features)]
         self._datasets = list(_datasets_in(features))
+        self._step_keys = {key for _, keys in self._datasets for key in keys}
         self._wanted = {}
         for _, fields in self._leaves:
             for field in fields:
@@ -39,6 +42,8 @@ class Parser:
         for leaf, fields in self._leaves:
             try:
                 parts = [_rows_of(leaf, field, columns) for field in fields]
+                if leaf.key in self._step_keys and not leaf.optional:
+                    _require_key(fields[0].key, columns, records)
                 rows[leaf.key] = parts[0] if len(parts) == 1 else _paired(*parts, depth=len(leaf.lengths))
             except ValueError as error:
                 raise DecodeError(f"feature {leaf.key!r} does not fit features.json: {error}") from None
@@ -53,6 +58,15 @@ def _datasets_in(node: Any) -> Iterator[tuple[Feature, list[str]]]:
         if is_dataset(feature):
             yield feature, [leaf.key for leaf in leaves(feature)]
             yield from _datasets_in(feature.step)
+
+
+def _require_key(key: str, columns: dict[str, Any], records: list[bytes]) -> None:
+    """Tell an episode without steps, for which TFDS stores empty lists, from one that lacks a feature."""
+    bounds = columns[key].splits[0].tolist()
+    for number, record in enumerate(records):
+        is_empty = bounds[number] == bounds[number + 1]
+        if is_empty and key not in _wire.parse(Example, record).features.feature:
+            raise ValueError("it is missing")
 
 
 def _rows_of(feature: Feature, field: Field, columns: dict[str, Any]) -> Any:
