@@ -1,4 +1,4 @@
-"""Compare what tfproto.formats.ops predicts with what TensorFlow's releases do, and print the table in docs/op-lists.md.
+"""Compare the predictions of tfproto.formats.ops with TensorFlow's releases, and print the table in docs/op-lists.md.
 
     python -m tests.confirm_releases [RELEASE ...]
 
