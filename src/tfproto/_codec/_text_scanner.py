@@ -44,8 +44,9 @@ _NAMES_AND_VALUES: Final = dict(zip(b"abfnrtv\\?'\"", b"\a\b\f\n\r\t\v\\?'\"", s
 _NAMED_ESCAPES: Final = bytes([_NAMES_AND_VALUES.get(byte, 0) for byte in range(256)])
 _ESCAPE: Final = re.compile(
     rb"""\\(?: (?P<named> [abfnrtv\\?'"] ) | (?P<octal> [0-7]{1,3} ) | [xX](?P<hex> [0-9a-fA-F]{1,2} )
-    | (?:u|U0000)(?P<high> [dD][89abAB][0-9a-fA-F]{2} ) \\u(?P<low> [dD][c-fC-F][0-9a-fA-F]{2} )
-    | (?P<unicode> u[0-9a-fA-F]{4} | U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4} ) )""",
+    | u(?P<high> [dD][89abAB][0-9a-fA-F]{2} ) \\u(?P<low> [dD][c-fC-F][0-9a-fA-F]{2} )
+    | (?!U0000[dD][89abAB]..\\u[dD][c-fC-F])  # A pair with one half in each form is refused, as the standard advises.
+      (?P<unicode> u[0-9a-fA-F]{4} | U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4} ) )""",
     re.VERBOSE,
 )
 _USUAL_ESCAPES: Final = re.compile(rb"""(?:\\[0-3][0-7][0-7]|[^"'\\\n\0]{1,4096}|\\[nrt"'\\]){0,1024}""")
