@@ -28,6 +28,8 @@ if "TFPROTO_FUZZ_TARGET" in os.environ:
         sys.path.insert(0, sanitized)
     else:  # The kernel's own coverage guides its targets.
         with atheris.instrument_imports(include=["tfproto"]):
+            import tfproto._codec._parsing
+            import tfproto._codec._printing
             import tfproto.formats.checkpoints
             import tfproto.formats.events
             import tfproto.formats.examples
@@ -35,6 +37,7 @@ if "TFPROTO_FUZZ_TARGET" in os.environ:
 import numpy as np
 
 import tfproto
+from tests._codec import fuzzing
 from tests._kernel.both_paths import agree
 from tests.formats import handmade
 from tfproto import _kernel
@@ -233,6 +236,14 @@ def kernel_scalars(data):
     agree(read)
 
 
+def codec(data):
+    fuzzing.parse_and_print(data)
+
+
+def kernel_codec(data):
+    fuzzing.parse_and_print(data)
+
+
 KERNEL_TARGETS = (
     kernel_records,
     kernel_shuffled,
@@ -242,6 +253,7 @@ KERNEL_TARGETS = (
     kernel_decode,
     kernel_encode,
     kernel_scalars,
+    kernel_codec,
 )
 
 
@@ -260,6 +272,7 @@ TARGETS = {
         string_payload,
         variant_payload,
         stream_framing,
+        codec,
         *KERNEL_TARGETS,
         kernel,
     )
@@ -282,6 +295,8 @@ def seeds(target):
         return blocks if target == "table" else [block[1:] for block in blocks]
     if target == "kernel":
         return [bytes([n]) + seed for n, each in enumerate(KERNEL_TARGETS) for seed in seeds(each.__name__)]
+    if target in ("codec", "kernel_codec"):
+        return fuzzing.seeds()
     if target == "kernel_records":
         return [b"r|record|" + b"r" * 500, b"r1|junk|r2|" + handmade.record(b"cut")[:-1]]
     if target == "kernel_shuffled":
@@ -380,6 +395,8 @@ def main(arguments):
             if name.startswith("kernel"):
                 sanitizers = sanitizers or sanitized_environment(Path(folder))
                 environment |= sanitizers
+            elif name == "codec":  # Its twin, `kernel_codec`, runs the same source compiled.
+                environment["TFPROTO_NO_KERNEL"] = "1"
             defaults = [f"-artifact_prefix={INPUTS / name}-", "-timeout=10", "-max_total_time=60"]
             command = [sys.executable, "-m", "tests.fuzz", *defaults, *options, corpus]
             if subprocess.run(command, env=environment).returncode:

@@ -78,6 +78,13 @@ def test_decimals_are_read_as_python_reads_them():
     assert TensorProto.from_json(f'{{"doubleVal": [{", ".join(numbers)}]}}').double_val == expected
 
 
+def test_entries_that_repeat_in_a_large_graph_print_alike_at_every_depth():
+    attr = {"T": {"type": "DT_FLOAT"}, "f": {"func": {"attr": {"T": {"type": "DT_FLOAT"}}}}}
+    nodes = [{"name": f"n{number}", "attr": attr | {"N": {"i": number}}} for number in range(2500)]
+    graph = tfproto.GraphDef(node=nodes, library={"function": [{"node_def": nodes[:2], "attr": attr}]})
+    assert graph.to_text() == text_format.MessageToString(graph)
+
+
 def test_a_long_string_of_every_byte_survives():
     message = tfproto.BytesList(value=[random.Random(0).randbytes(40_000)])
     assert message.to_text() == text_format.MessageToString(message)

@@ -34,7 +34,7 @@ cdef class JsonPrinter:
     cdef int print_field(self, WireReader reader, Schema schema, Field field, Py_ssize_t end) except -1
     cdef int print_default(self, Field field) except -1
     cdef int print_list(self, WireReader reader, Schema schema, Field field, Py_ssize_t end) except -1
-    @cython.locals(value_position=Py_ssize_t)
+    @cython.locals(start=Py_ssize_t)
     cdef int print_map(self, WireReader reader, Schema schema, Field field, Py_ssize_t end) except -1
     cdef int print_key(self, Field field, key) except -1
     cdef int print_value(self, WireReader reader, Field field) except -1

@@ -170,13 +170,15 @@ class JsonPrinter:
         end_of_map = reader.position
         self.descend()
         self.open(OPENING_BRACE)
-        for key, _, value_position in entries:
+        for key, start, _ in entries:
+            reader.position = start
+            reader.scan_entry(field.schema)
             self.start_item()
             self.print_key(field.schema.fields[0], key)
-            if value_position == ABSENT:
+            if reader.value_position == ABSENT:
                 self.print_default(field.schema.fields[1])
             else:
-                reader.position = value_position
+                reader.position = reader.value_position
                 self.print_value(reader, field.schema.fields[1])
         self.close(CLOSING_BRACE)
         self.depth -= 1

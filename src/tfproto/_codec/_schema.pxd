@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-cdef uint64_t _LOW_NUMBERS
+cdef int GUESSES
 cdef dict _SCHEMAS
 
 cdef class Schema
@@ -24,11 +24,12 @@ cdef class Schema:
     cdef readonly str name
     cdef readonly int kind
     cdef readonly bint is_extendable, is_loaded
-    cdef readonly list fields, required, by_low_number
+    cdef readonly list fields, required, by_short_tag, guesses
     cdef readonly dict by_text_name, by_json_name, by_number
     cdef object reserved_names
 
     cpdef Schema load(self)
+    cdef int slot_of_guess(self, int first_byte, int second_byte) except -1
     @cython.locals(field=Field)
     cpdef Field field_numbered(self, uint64_t number)
 

@@ -58,7 +58,11 @@ _TYPES = {
     FieldDescriptor.TYPE_MESSAGE: (MESSAGE, LENGTH_DELIMITED, 0),
     FieldDescriptor.TYPE_GROUP: (MESSAGE, START_GROUP, 0),
 }
-_LOW_NUMBERS: Final = 128  # Fields with numbers below this are found in a list, and the others in a dict.
+
+SHORT_TAGS: Final = 128
+"""The tags below this take one byte. Most fields have one, and a list finds those faster than a dict."""
+GUESSES: Final = 128
+"""The size of the table that guesses a field of text from its first two bytes."""
 
 
 class Field:
@@ -133,7 +137,8 @@ class Schema:
         self.by_text_name: dict[bytes, Field] = {}
         self.by_json_name: dict[bytes, Field] = {}
         self.by_number: dict[int, Field] = {}
-        self.by_low_number: list[Field | None] = []
+        self.by_short_tag: list[Field | None] = []
+        self.guesses: list[Field | None] = [None] * GUESSES
         self.reserved_names: Any = None
 
     def load(self) -> Schema:
@@ -152,14 +157,18 @@ class Schema:
                 self.by_text_name[field.text_name] = self.by_text_name[field.name.encode()] = field
                 self.by_json_name.setdefault(field.name.encode(), field)
                 self.by_json_name[field.json_name] = field
-            self.by_low_number = [self.by_number.get(number) for number in range(_LOW_NUMBERS)]
+            self.by_short_tag = [self.by_number.get(tag >> 3) for tag in range(SHORT_TAGS)]
+            for field in reversed(self.fields):
+                first, second = field.text_headings[0][:2]
+                self.guesses[self.slot_of_guess(first, second)] = field
             self.is_loaded = True
+
+    def slot_of_guess(self, first_byte: int, second_byte: int) -> int:
+        return (first_byte * 11 + second_byte) & (GUESSES - 1)
 
     def field_numbered(self, number: int) -> Field | None:
         """Return a field or an extension, or None if there is none."""
-        field = self.by_low_number[number] if number < _LOW_NUMBERS else None
-        if field is None:
-            field = self.by_number.get(number)
+        field = self.by_number.get(number)
         if field is None and self.is_extendable:
             with suppress(KeyError):
                 found = self.descriptor.file.pool.FindExtensionByNumber(self.descriptor, number)

@@ -62,7 +62,11 @@ class TextParser:
             if byte == closer:
                 break
             start = scanner.position
-            if scanner.is_at_name():
+            # Checking a guess at the field is quicker than cutting out its name and looking that up.
+            field = schema.guesses[schema.slot_of_guess(byte, scanner.byte_at(start + 1))]
+            if field is not None and scanner.accept_name(field.text_name):
+                self.parse_field(field, first, start)
+            elif scanner.is_at_name():
                 name = scanner.read_name()
                 field = schema.by_text_name.get(name)
                 if field is not None:

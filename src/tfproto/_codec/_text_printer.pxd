@@ -8,6 +8,7 @@ from tfproto._codec._wire_reader cimport WireReader
 
 cdef int ANY, BOOL, BYTES, ENUM, INTEGER, MAX_ANYS, MAX_DEPTH, MESSAGE, STRING, ABSENT
 cdef unsigned char NEWLINE
+cdef Py_ssize_t _LEAST_SIZE_FOR_KEEPING, _LARGEST_KEPT_ENTRY, _MOST_KEPT_ENTRIES
 cdef list _CLOSING_BRACES
 cdef ByteSet NEEDS_NO_ESCAPE
 
@@ -15,22 +16,33 @@ cdef ByteSet NEEDS_NO_ESCAPE
 cpdef bytearray print_text(Schema schema, bytes data, bint ignore_unknown, bint show_unknown)
 
 @cython.final
+cdef class PrintedEntry:
+    cdef Field field
+    cdef int depth
+    cdef bytes lines
+
+@cython.final
 cdef class TextPrinter:
     cdef bint ignore_unknown, show_unknown
     cdef bytearray out
     cdef NumberPrinter numbers
     cdef int open_anys
+    cdef dict printed_entries
 
     cdef int print_message(self, WireReader reader, Schema schema, Py_ssize_t end, int depth) except -1
     cdef int print_field(self, WireReader reader, Field field, int depth) except -1
-    @cython.locals(heading=bytes)
+    @cython.locals(headings=list, heading=bytes)
     cdef inline int print_heading(self, Field field, int depth) except -1
     @cython.locals(line=bytes)
     cdef inline int print_closing_brace(self, int depth) except -1
     cdef int print_string(self, WireReader reader, Field field) except -1
     @cython.locals(name=bytes)
     cdef int print_number(self, Field field, uint64_t bits) except -1
+    @cython.locals(keeps_entries=bint, start=Py_ssize_t, end_of_entry=Py_ssize_t)
     cdef int print_map(self, WireReader reader, Schema schema, Field field, Py_ssize_t end, int depth) except -1
+    @cython.locals(known=PrintedEntry)
+    cdef print_entry_once(self, WireReader reader, Field field, Py_ssize_t end, int depth)
+    cdef int print_entry(self, WireReader reader, Field field, int depth) except -1
     cdef int print_part_of_entry(self, WireReader reader, Field field, Py_ssize_t position, int depth) except -1
     cdef expand_any(self, WireReader reader, Schema schema, Py_ssize_t end, int depth)
     cdef int print_unknown_fields(self, Schema schema, bytes fields, int depth) except -1

@@ -24,12 +24,24 @@ from tfproto._codec._symbols import NEWLINE
 from tfproto._codec._wire_reader import ABSENT, WireReader, reader_of_defaults
 
 _CLOSING_BRACES: Final = [b"  " * depth + b"}\n" for depth in range(MAX_DEPTH + 2)]
+_LEAST_SIZE_FOR_KEEPING: Final = 1 << 14  # A smaller message seldom repeats an entry.
+_LARGEST_KEPT_ENTRY: Final = 200
+_MOST_KEPT_ENTRIES: Final = 2000
 
 
 def print_text(schema: Schema, data: bytes, ignore_unknown: bool, show_unknown: bool) -> bytearray:
     printer = TextPrinter(ignore_unknown, show_unknown)
     printer.print_message(WireReader(data), schema, len(data), 0)
     return printer.out
+
+
+class PrintedEntry:
+    """The lines that an entry of a map gave, and where it stood."""
+
+    def __init__(self, field: Field, depth: int, lines: bytes) -> None:
+        self.field = field
+        self.depth = depth
+        self.lines = lines
 
 
 class TextPrinter:
@@ -41,6 +53,7 @@ class TextPrinter:
         self.out = bytearray()
         self.numbers = NumberPrinter(self.out)
         self.open_anys = 0
+        self.printed_entries: dict[bytes, PrintedEntry] = {}
 
     def print_message(self, reader: WireReader, schema: Schema, end: int, depth: int) -> None:
         """Print the fields of a message, without braces around them."""
@@ -119,12 +132,36 @@ class TextPrinter:
             raise _faults.too_deep()
         entries = reader.read_map(schema, field, end)
         end_of_map = reader.position
-        for _, key_position, value_position in entries:
-            self.print_heading(field, depth)
-            self.print_part_of_entry(reader, field.schema.fields[0], key_position, depth + 1)
-            self.print_part_of_entry(reader, field.schema.fields[1], value_position, depth + 1)
-            self.print_closing_brace(depth)
+        keeps_entries = len(reader.data) > _LEAST_SIZE_FOR_KEEPING
+        for _, start, end_of_entry in entries:
+            reader.position = start
+            if keeps_entries and end_of_entry - start <= _LARGEST_KEPT_ENTRY:
+                self.print_entry_once(reader, field, end_of_entry, depth)
+            else:
+                self.print_entry(reader, field, depth)
         reader.position = end_of_map
+
+    def print_entry_once(self, reader: WireReader, field: Field, end: int, depth: int) -> None:
+        """A graph has the same few attrs in thousands of nodes, so an entry's lines are kept for the next time."""
+        start = reader.position
+        entry = reader.read_until(end)
+        known = self.printed_entries.get(entry)
+        if known is not None and known.field is field and known.depth == depth:
+            self.out.extend(known.lines)
+            return
+        start_of_lines = len(self.out)
+        reader.position = start
+        self.print_entry(reader, field, depth)
+        if len(self.printed_entries) < _MOST_KEPT_ENTRIES:
+            self.printed_entries[entry] = PrintedEntry(field, depth, bytes(self.out[start_of_lines:]))
+
+    def print_entry(self, reader: WireReader, field: Field, depth: int) -> None:
+        reader.scan_entry(field.schema)
+        key_position, value_position = reader.key_position, reader.value_position
+        self.print_heading(field, depth)
+        self.print_part_of_entry(reader, field.schema.fields[0], key_position, depth + 1)
+        self.print_part_of_entry(reader, field.schema.fields[1], value_position, depth + 1)
+        self.print_closing_brace(depth)
 
     def print_part_of_entry(self, reader: WireReader, field: Field, position: int, depth: int) -> None:
         """Print a key or a value. As in any other message, a default is left out if the field has no presence."""

@@ -27,6 +27,8 @@ cdef class TextScanner:
     cdef bint accept(self, int symbol) except -1
     cdef object unexpected(self, str expected)
     cdef bint is_at_name(self) except -1
+    @cython.locals(end=Py_ssize_t)
+    cdef bint accept_name(self, bytes name) except -1
     cdef bytes read_name(self)
     cdef bytes read_name_in_brackets(self)
     cdef bint skip_debug_marker(self, Py_ssize_t start) except -1

@@ -106,6 +106,18 @@ class TextScanner:
     def is_at_name(self) -> bool:
         return self.position < self.size and bool(_STARTS_A_NAME.contains[self.data[self.position]])
 
+    def accept_name(self, name: bytes) -> bool:
+        """Pass over a name if it is next, and tell whether it was."""
+        end = self.position + len(name)
+        if (
+            end >= self.size
+            or _IN_A_NAME.contains[self.data[end]]
+            or not self.data.startswith(name, self.position)
+        ):
+            return False
+        self.position = end
+        return True
+
     def read_name(self) -> bytes:
         start = self.position
         self.position = _IN_A_NAME.skip(self.data, start, self.size)

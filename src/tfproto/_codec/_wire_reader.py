@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any, Final
 
 from tfproto import _pool, _wire
-from tfproto._codec._schema import MESSAGE, Field, Schema
+from tfproto._codec._schema import MESSAGE, SHORT_TAGS, Field, Schema
 from tfproto._wire import _spans, _varint
 from tfproto._wire._spans import FIXED64, LENGTH_DELIMITED, START_GROUP, VARINT
 
@@ -25,6 +25,7 @@ class WireReader:
 
     Attributes:
         is_packed: Whether the field that `next_field` last gave is a packed run of numbers.
+        key_position, value_position: Those of the entry that `scan_entry` last passed over.
     """
 
     def __init__(self, data: bytes) -> None:
@@ -32,7 +33,7 @@ class WireReader:
         self.start_of_data = data  # Compiled, this is a pointer, which slices faster but checks no bounds.
         self.position = 0
         self.is_packed = False
-        self.key_position = self.value_position = ABSENT
+        self.start_of_entry = self.key_position = self.value_position = ABSENT
 
     def read_varint(self) -> int:
         byte = self.data[self.position]
@@ -102,14 +103,16 @@ class WireReader:
         if start >= end:
             return None
         tag = self.read_varint()
-        field = schema.field_numbered(tag >> 3)
+        field = schema.by_short_tag[tag] if tag < SHORT_TAGS else None
+        if field is None:
+            field = schema.field_numbered(tag >> 3)
         if field is not None:
             self.is_packed = tag != field.tag
             if self.is_packed:
                 if tag & 7 == LENGTH_DELIMITED and field.is_repeated and field.kind != MESSAGE:
                     return field
             elif field.is_map:
-                if self._scan_entry(field.schema.load()):
+                if self.scan_entry(field.schema.load()):
                     return field
             elif not field.is_closed_enum or self._holds_known_enum(field):
                 return field
@@ -131,11 +134,12 @@ class WireReader:
         self.position = position
         return bits in field.enum_names
 
-    def _scan_entry(self, entry: Schema) -> bool:
+    def scan_entry(self, entry: Schema) -> bool:
         """Pass over a map's entry, and note where its key and value are.
 
         Tell whether those are all that it has. protobuf keeps any other entry among the unknown fields.
         """
+        self.start_of_entry = self.position
         end = self.read_length()
         self.key_position = self._skip_part_of_entry(entry.fields[0], end)
         self.value_position = self._skip_part_of_entry(entry.fields[1], end)
@@ -155,7 +159,7 @@ class WireReader:
     def read_map(self, schema: Schema, field: Field, end: int) -> list[tuple[Any, int, int]]:
         """Read the map that `next_field` has just given.
 
-        Return each entry's key, with the positions of the key and the value, in the order of the keys.
+        Return each entry's key, its start for `scan_entry`, and its end, in the order of the keys.
         """
         key_field: Field = field.schema.fields[0]
         entries = []
@@ -166,7 +170,7 @@ class WireReader:
             else:
                 self.position = self.key_position
                 key = self._read_plain_value(key_field)
-            entries.append((key, self.key_position, self.value_position))
+            entries.append((key, self.start_of_entry, end_of_entry))
             self.position = end_of_entry
             if not self.continues(schema, field, end):
                 break

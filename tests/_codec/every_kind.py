@@ -1,0 +1,21 @@
+import functools
+import importlib
+import sys
+import tempfile
+from pathlib import Path
+
+from tfproto.codegen.__main__ import main
+
+HERE = Path(__file__).parent
+
+
+@functools.cache
+def module():
+    """Compile every_kind.proto, and return its module."""
+    with tempfile.TemporaryDirectory() as folder:
+        assert main([str(HERE / "every_kind.proto"), "-I", str(HERE), "--out", folder]) == 0
+        sys.path.append(folder)
+        try:
+            return importlib.import_module("every_kind_pb2")
+        finally:
+            sys.path.remove(folder)
