@@ -142,3 +142,20 @@ def test_pruning_keeps_the_nodes_that_tensorflow_keeps(tf):
         tfproto.convert(example(), tf.compat.v1.GraphDef), ["y"]
     )
     assert graphs.prune(example(), ["y"]).node[:] == tfproto.convert(theirs, tfproto.GraphDef).node[:]
+
+
+@pytest.mark.live
+def test_a_new_shape_passes_through_a_branch_and_a_loop(tf):
+    @tf.function
+    def doubled(x):
+        constant = tf.constant([1.0, 2.0], name="c")
+        chosen = tf.cond(x > 0, lambda: constant, lambda: -constant)
+        _, looped = tf.while_loop(lambda i, _: i < 2, lambda i, v: (i + 1, v * 2), (0, chosen))
+        return tf.identity(chosen, "chosen"), tf.identity(looped, "looped")
+
+    original = doubled.get_concrete_function(tf.TensorSpec([])).graph.as_graph_def()
+    changed = graphs.set_constant(original, "c", [1, 2, 3]).to_bytes()
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(changed), name="")
+        sizes = [tf.size(session.graph.get_tensor_by_name(name)) for name in ("chosen:0", "looped:0")]
+        assert session.run(sizes, {"x:0": 1}) == [3, 3]

@@ -12,6 +12,8 @@ from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._shapes import PartialShape
 from tfproto.pb.tensorflow import NodeDef
 
+BRANCHING_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
+LOOP_OPS = ("While", "StatelessWhile")
 LOOP_BACK_EDGES = ("NextIteration", "RefNextIteration")
 
 

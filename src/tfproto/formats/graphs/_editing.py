@@ -14,6 +14,7 @@ from tfproto.formats import tensors
 from tfproto.formats._arrays import _shapes
 from tfproto.formats._arrays._coercion import about
 from tfproto.formats._finding._layout import node_name
+from tfproto.formats.graphs._dataflow import BRANCHING_OPS, LOOP_OPS
 from tfproto.formats.graphs._library import Definitions, copy_needed_functions, function_references
 from tfproto.formats.ops import _arguments, _graphs, _names, _releases
 from tfproto.formats.ops._graphs import Graph
@@ -273,10 +274,14 @@ def set_constant(graph: Graph, name: str, value: Any) -> GraphDef:
 
 
 def _forget_shapes(graph: GraphDef) -> None:
-    """TensorFlow refuses a graph whose recorded shapes contradict those that it infers."""
+    """TensorFlow refuses a recorded shape that contradicts its own, and trusts one of a branch or a loop."""
     for node in _graphs.nodes(graph):
         if "_output_shapes" in node.attr:
             del node.attr["_output_shapes"]
+        if node.op in (*BRANCHING_OPS, *LOOP_OPS) and "output_shapes" in node.attr:
+            # The attr stays, since without it TensorFlow assumes that a loop keeps the shapes of its inputs.
+            for shape in node.attr["output_shapes"].list.shape:
+                shape.CopyFrom(_shapes.to_proto(None))
     for function in graph.library.function:
         if "_input_shapes" in function.attr:
             del function.attr["_input_shapes"]

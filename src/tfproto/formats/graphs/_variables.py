@@ -15,6 +15,8 @@ from tfproto.formats._arrays import _shapes
 from tfproto.formats.checkpoints._objects._saver import VARIABLE_OPS
 from tfproto.formats.graphs import _inlining
 from tfproto.formats.graphs._dataflow import (
+    BRANCHING_OPS,
+    LOOP_OPS,
     Body,
     Node,
     Tensor,
@@ -39,8 +41,6 @@ _FORWARDING = {
     **dict.fromkeys(["Identity", "StopGradient", "Snapshot", "Enter", "Exit", "NextIteration", "Merge"], 1),
     "Switch": 2,
 }
-_BRANCHING = ("If", "StatelessIf", "Case", "StatelessCase")
-_LOOPS = ("While", "StatelessWhile")
 _WRITING = ("Assign", "Apply", "Scatter", "CountUpTo", "Rng", "Stateful", "Destroy")  # Parts of ops' names.
 # Even in inference, a recurrent layer of Keras 3 advances this variable to draw a dropout mask that it never uses.
 _KERAS_SEED = "seed_generator_state"
@@ -95,9 +95,9 @@ class Freezer:
             node.become("Const", dtype={"type": variable.dtype})
         elif op == _RETURN:
             pass
-        elif op in _BRANCHING:
+        elif op in BRANCHING_OPS:
             self._rewrite_branches(node, _resources(handles))
-        elif op in _LOOPS:
+        elif op in LOOP_OPS:
             self._rewrite_loop(node, _resources(handles))
         else:
             if any(handles):
