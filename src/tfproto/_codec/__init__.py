@@ -4,6 +4,7 @@
     _schema.py                       Tables made from the descriptors.
     _wire_reader.py                  Feeds _text_printer.py and _json_printer.py.
     _wire_writer.py                  Is fed by _text_parser.py and _json_parser.py, each of which has a scanner.
+    _fit.py, _hashing.py             Two other walks of wire bytes: whether they fit a class, and `hash_code`.
 
 A module with a `.pxd` file is compiled where there is a compiler, and otherwise runs as it is. No number in one ever
 leaves the range of its C type, so both ways give the same results.

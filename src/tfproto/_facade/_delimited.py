@@ -13,13 +13,14 @@ from typing import Any, Generic
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
+from tfproto._facade import _other_framings
 from tfproto._facade._builder import Builder
 from tfproto._facade._delimited_readers import AsyncDelimitedReader, BatchReader, DelimitedReader
 from tfproto._facade._reading import OnError, Reading
 from tfproto._io import _files, _names, _streams
 from tfproto._io._location import UPath, is_path
 from tfproto._io._streams import AsyncReadable, AsyncWritable, Readable, Socket, Writable
-from tfproto._wire import MAX_SIZE, M, _other_framings, _varint
+from tfproto._wire import MAX_SIZE, M, _varint
 from tfproto._wire._foreign import unwrap
 from tfproto._wire._framing import Framer
 from tfproto.errors import DecodeError

@@ -9,14 +9,14 @@ from typing import IO, Any
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
-from tfproto._facade import _delimited, _text
+from tfproto._facade import _delimited, _other_framings, _text
 from tfproto._facade._builder import Builder
 from tfproto._facade._delimited_readers import DelimitedReader
 from tfproto._facade._reading import OnError, Reading
 from tfproto._io import _streams
 from tfproto._io._location import UPath
 from tfproto._io._streams import Readable, Socket, Writable
-from tfproto._wire import MAX_SIZE, M, _gzip, _lines, _other_framings
+from tfproto._wire import MAX_SIZE, M, _gzip, _lines
 from tfproto._wire._foreign import unwrap
 from tfproto.errors import DecodeError, Error, TruncatedError
 

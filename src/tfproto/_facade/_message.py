@@ -1,6 +1,5 @@
 """The base class that gives every message the facade's methods."""
 
-import zlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -248,8 +247,8 @@ class Message(MessageOrBuilder, message.Message):
         return parsed
 
     def hash_code(self) -> int:
-        """Return a hash of the contents. Equal messages agree, in every process."""
-        return _hash(self)
+        """Return a hash of the known fields. Equal messages agree, in every process and on every back end."""
+        return _text.hashing().hash_code(self)  # type: ignore[no-any-return]
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
@@ -307,17 +306,3 @@ def unpack(packed: Any) -> Message:
             " .proto file with `python -m tfproto.codegen`, and import that first"
         )
     return _wire.parse(cls, packed.value)  # type: ignore[no-any-return]
-
-
-def _hash(value: Any) -> int:
-    """Hash by value, not by bytes: equality ignores the order of maps, and may ignore the sign of zero."""
-    if isinstance(value, message.Message):
-        parts = ((field.number, _hash(item)) for field, item in value.ListFields())
-        return hash(tuple(part for part in parts if part[1]))
-    if isinstance(value, (str, bytes)):
-        return zlib.crc32(value.encode() if isinstance(value, str) else value)
-    if isinstance(value, (int, float)):
-        return hash(value) if value == value else 0
-    if hasattr(value, "items"):
-        return hash(frozenset((_hash(key), _hash(item)) for key, item in value.items()))
-    return hash(tuple(map(_hash, value)))

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias, cast, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast, get_args
 
 from google.protobuf.message import Message
 
 from tfproto import _pool, _wire
-from tfproto._facade import _text
+from tfproto._facade import _other_framings, _text
 from tfproto._facade._builder import Builder
 from tfproto._io import _files, _names, _streams
 from tfproto._io._location import AnyPath, Location
-from tfproto._wire import MAX_SIZE, M, _fit, _gzip, _lines, _other_framings, _unknown
+from tfproto._wire import MAX_SIZE, M, _gzip, _lines
 from tfproto._wire._foreign import canonical_name, unwrap
-from tfproto.errors import DecodeError, ExistsError, LimitError, Remedy
+from tfproto.errors import DecodeError, Error, ExistsError, LimitError, Remedy
+
+if TYPE_CHECKING:
+    from tfproto._codec._fit import Fit
 
 Format: TypeAlias = Literal["binary", "text", "json"]
 
@@ -24,10 +27,9 @@ _SAVED_MODEL = "tensorflow.SavedModel"
 _HEAD_SIZE = 1 << 16
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 LFS_POINTER = "a Git LFS pointer"
-_PLACEHOLDERS = {
-    LFS_POINTER: rb"version https://git-lfs",
-    "an HTML page": rb"(?:\xef\xbb\xbf)?(?:\s*<!doctype html|<html[\s>])",
-}
+_PLACEHOLDER = re.compile(
+    rb"(?P<lfs>version https://git-lfs)|(?:\xef\xbb\xbf)?(?:\s*<!doctype html|<html[\s>])", re.IGNORECASE
+)
 # What people keep in files of their own, and so mistake for one another. Much reads as the last.
 _USUAL_CLASSES = (
     *("tensorflow.SavedModel", "tensorflow.GraphDef", "tensorflow.MetaGraphDef", "tensorflow.OpList"),
@@ -49,7 +51,10 @@ def _check_format(format: object) -> None:
 
 def placeholder(head: bytes) -> str | None:
     """Name what a failed download or checkout leaves in place of a file, if that is how a file starts."""
-    return next((name for name, start in _PLACEHOLDERS.items() if re.match(start, head, re.IGNORECASE)), None)
+    match = _PLACEHOLDER.match(head)
+    if match is None:
+        return None
+    return LFS_POINTER if match["lfs"] else "an HTML page"
 
 
 def refuse_placeholder(head: bytes, path: object = None) -> None:
@@ -102,15 +107,26 @@ def load(
     _wire.check_class(cls)
     _wire.check_limit(max_size)
     _check_format(format)
-    with _files.reading(path) as file:
-        data = read_contents(file, max_size)
-        try:
-            return parse_file(cls, data, format or format_of(path), ignore_unknown)
-        except DecodeError as error:
-            actual = next((each.value for each in error.remedies if each.argument == "format"), None)
-            if format or not actual or not _contents_decide(path, data):
-                raise
-        return parse_file(cls, data, cast(Format, actual), ignore_unknown)
+    place = Location(path)
+    try:
+        with place.storage.stream(place, at_once=True) as file:
+            data = read_contents(file, max_size)
+        return _parse_named_file(cls, data, place, format, ignore_unknown)
+    except Error as error:
+        error.at(place)
+        raise
+
+
+def _parse_named_file(
+    cls: type[M], data: bytes, path: Location, format: Format | None, ignore_unknown: bool
+) -> M:
+    try:
+        return parse_file(cls, data, format or format_of(path), ignore_unknown)
+    except DecodeError as error:
+        actual = next((each.value for each in error.remedies if each.argument == "format"), None)
+        if format or not actual or not _contents_decide(path, data):
+            raise
+    return parse_file(cls, data, cast(Format, actual), ignore_unknown)
 
 
 def _contents_decide(path: AnyPath, data: bytes) -> bool:
@@ -124,7 +140,9 @@ def parse_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool =
     """As `parse_as`, but an error also tells which format or class the contents do have."""
     refuse_placeholder(data)
     try:
-        message = parse_as(cls, data, format, ignore_unknown)
+        if format != "binary":
+            return _parse_text_file(cls, data, format, ignore_unknown)
+        message, fit = _parse_binary(cls, data)
     except DecodeError as error:
         _other_framings.refuse_tfrecord(data)
         _lines.refuse_json_lines(data)
@@ -132,7 +150,7 @@ def parse_file(cls: type[M], data: bytes, format: Format, ignore_unknown: bool =
             _explain(error, cls, data, format)
         raise
     # What is odd may be a newer TensorFlow's, unless another class explains the file better.
-    if format == "binary" and _fit.is_doubtful(message):
+    if fit.is_doubtful:
         doubt = DecodeError(f"not a valid {cls.DESCRIPTOR.full_name}: its fields are those of another type")
         if _explain(doubt, cls, data, format):
             raise doubt
@@ -143,10 +161,15 @@ def parse_as(cls: type[M], data: bytes, format: Format, ignore_unknown: bool = F
     """Parse a file's contents. Those that are plainly of another class are a DecodeError too."""
     if format != "binary":
         return _parse_text_file(cls, data, format, ignore_unknown)
+    return _parse_binary(cls, data)[0]
+
+
+def _parse_binary(cls: type[M], data: bytes) -> tuple[M, Fit]:
     message = _wire.parse(cls, data)
-    if misfit := _fit.misfit(message):
-        raise DecodeError(f"not a valid {cls.DESCRIPTOR.full_name}: {misfit}")
-    return message
+    fit = _text.fit(cls, data)
+    if fit.misfit:
+        raise DecodeError(f"not a valid {cls.DESCRIPTOR.full_name}: {fit.misfit}")
+    return message, fit
 
 
 def _explain(error: DecodeError, cls: type[Message], data: bytes, format: Format) -> bool:
@@ -174,7 +197,8 @@ def format_by_start(cls: type[Message], data: bytes) -> Format | None:
 def _reads_whole(cls: type[Message], data: bytes, format: Format) -> bool:
     with suppress(DecodeError):
         message = parse_as(cls, data, format)
-        return bool(data) and not (_fit.is_doubtful(message) or any(map(_unknown.of, _fit.sample(message))))
+        fit = _text.fit(cls, data if format == "binary" else message.SerializePartialToString())
+        return bool(data) and not (fit.is_doubtful or fit.has_unknown_fields)
     return False
 
 

@@ -31,6 +31,7 @@ class Stream(io.RawIOBase):
         self._position = 0
         self.name = path.text
         self.stored_size = handle.stat.size
+        self.is_local = not path.is_remote
 
     def readable(self) -> bool:
         return True
@@ -70,8 +71,11 @@ class Storage(Protocol):
     def open(self, path: Address, known: Stat | None = None, *, pinned: bool = True) -> Handle:
         """Open a file, perhaps again. If `pinned`, fail rather than read a version other than the `known` or first."""
 
-    def stream(self, path: Address) -> BinaryIO:
-        """Open a file to read it in order. It must be the version that was `listed`, or have grown from it."""
+    def stream(self, path: Address, *, at_once: bool = False) -> BinaryIO:
+        """Open a file to read it in order. It must be the version that was `listed`, or have grown from it.
+
+        `at_once` promises that it is read and closed straight away, so it need not be safe across a fork.
+        """
 
     def in_place(self, path: Address) -> AbstractContextManager[BinaryIO] | None:
         """Open for writing what needs no draft, or else return None.

@@ -226,9 +226,9 @@ class LocalStorage:
             raise _storage.changed(path)
         return file
 
-    def stream(self, path: Address) -> BinaryIO:
+    def stream(self, path: Address, *, at_once: bool = False) -> BinaryIO:
         raw = io.FileIO(path.stored.os_path)
-        if not raw.seekable():
+        if (at_once and not path.listed) or not raw.seekable():
             return io.BufferedReader(raw)
         file = _OpenFile(path, raw)
         if path.listed and not _is_same_or_grown(path.listed, file.stat):

@@ -6,6 +6,7 @@ otherwise it refuses and names the call that can. A name that states nothing get
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -91,7 +92,7 @@ _CHECKPOINT_STATE = "checkpoint"
 
 def _split(path: AnyPath) -> tuple[str, str | None]:
     """Return a file's name, in lower case and without the extension of a compression, and that compression."""
-    name = Location(path).name.lower()
+    name = (path if isinstance(path, Location) else Location(path)).name.lower()
     stem, dot, extension = name.rpartition(".")
     if dot and extension in _COMPRESSIONS:
         return stem, _COMPRESSIONS[extension]
@@ -105,7 +106,11 @@ def compression_of(path: AnyPath) -> str | None:
 
 def format_of(path: AnyPath) -> str | None:
     """Return the key in `FORMATS` of the format that a name states, or None if it states nothing."""
-    name = _split(path)[0]
+    return _format_named(_split(path)[0])
+
+
+@functools.lru_cache(256)
+def _format_named(name: str) -> str | None:
     if name == _CHECKPOINT_STATE:
         return "text"
     if _CHECKPOINT_DATA.search(name):

@@ -22,7 +22,7 @@ class StandardStreams(LocalStorage):
     def stat(self, path: Address) -> Stat:
         return Stat("other", 0)
 
-    def stream(self, path: Address) -> BinaryIO:
+    def stream(self, path: Address, *, at_once: bool = False) -> BinaryIO:
         return io.BufferedReader(_Borrowed(sys.stdin, path.text))
 
     def in_place(self, path: Address) -> BinaryIO:

@@ -220,8 +220,10 @@ class Reader:
         size = needed or 1
         if ahead > size and (self._read1 or _gives_what_it_has(self._stream)):
             size = ahead
-        if size > _LARGEST_READ:
-            size = _LARGEST_READ
+        return self.up_to(size if size < _LARGEST_READ else _LARGEST_READ)
+
+    def up_to(self, size: int) -> bytes:
+        """Make one read. It may take memory for all `size` bytes, however few there are."""
         try:
             # read() drops what it has gathered if it times out, so it is asked for one byte at most.
             # But only it fills the stream's buffer for so little, and tells "no data yet" from the end.
@@ -256,6 +258,10 @@ def _bytes_left(stream: Any) -> int:
     return int(raw.stored_size - stream.tell()) if raw and hasattr(raw, "stored_size") else 0
 
 
+def _is_local_file(stream: Any) -> bool:
+    return isinstance(stream.raw, io.FileIO) or stream.raw.is_local
+
+
 def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
     """Return all the bytes of a bytes-like object or stream."""
     data = None if hasattr(source, "read") else as_bytes(source)
@@ -264,15 +270,21 @@ def read_whole(source: BytesLike | Input, max_size: int) -> bytes:
         raise _wire.too_large(size, max_size)
     if data is not None:
         return data
-    reader, (arrived, _) = Reader(source), take_back(source)
+    reader, (leftover, _) = Reader(source), take_back(source)
+    # A BytesIO copies neither the bytes that it starts with, nor its value at the end.
+    arrived = io.BytesIO(leftover)
     try:
-        while len(arrived) <= max_size:
-            if not (data := reader.some(int(min(max_size - len(arrived), _LARGEST_READ)) + 1, 0)):
-                return bytes(arrived)
-            arrived += data
-        raise _wire.too_large(len(arrived), max_size)
+        if size and not leftover and _is_local_file(source):  # A server's word for a size may be false.
+            arrived = io.BytesIO(reader.up_to(size))
+        total = arrived.seek(0, os.SEEK_END)
+        while total <= max_size:
+            wanted = CHUNK if total == size else _LARGEST_READ
+            if not (data := reader.up_to(int(min(wanted, max_size - total + 1)))):
+                return arrived.getvalue()
+            total += arrived.write(data)
+        raise _wire.too_large(total, max_size)
     except BaseException as error:
-        stop_reading(source, error, arrived)
+        stop_reading(source, error, bytearray(arrived.getbuffer()))
         raise
 
 

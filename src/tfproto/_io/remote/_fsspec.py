@@ -67,7 +67,7 @@ class RemoteStorage:
             raise UnsupportedError(_downloads.NO_SIZE, path=path)
         return file
 
-    def stream(self, path: Address) -> BinaryIO:
+    def stream(self, path: Address, *, at_once: bool = False) -> BinaryIO:
         return io.BufferedReader(Stream(_downloads.Download(path), path), _BUFFER_SIZE)
 
     def in_place(self, path: Address) -> AbstractContextManager[BinaryIO] | None:

@@ -7,9 +7,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tfproto import _wire
-from tfproto._facade import _message_files
+from tfproto._facade import _message_files, _text
 from tfproto._io import _files
-from tfproto._wire import _fit
 from tfproto.errors import DecodeError, UnsupportedError
 from tfproto.formats._finding import _layout, _listing, _shard_names
 from tfproto.formats._finding._found import Found
@@ -105,7 +104,9 @@ def locate_log(file: File) -> Found | None:
         return None
     # The debugger's files lie beside logs, and parse as Events with a time, but never with a summary.
     is_likely = has_log_name(file.name) or (event.wall_time and event.HasField("summary"))
-    is_log = event.file_version.startswith("brain.Event:") or (is_likely and not _fit.misfit(event))
+    is_log = event.file_version.startswith("brain.Event:") or (
+        is_likely and not _text.fit(Event, bytes(first[0])).misfit
+    )
     return file.claim(EVENTS, Event) if is_log else None
 
 

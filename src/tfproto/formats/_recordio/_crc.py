@@ -6,7 +6,7 @@ from typing import Any
 
 from fastcrc import crc32
 
-from tfproto._wire._other_framings import mask as mask
+from tfproto._facade._other_framings import mask as mask
 
 crc: Any = crc32.iscsi
 """`crc(data)` is the plain CRC32C of a buffer, and `crc(more, so_far)` continues one."""

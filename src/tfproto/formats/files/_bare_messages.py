@@ -13,10 +13,10 @@ from google.protobuf.message import Message
 
 import tfproto
 from tfproto import _wire
-from tfproto._facade import _delimited, _message_files
+from tfproto._facade import _delimited, _message_files, _other_framings, _text
 from tfproto._io import _files
 from tfproto._io._location import Location
-from tfproto._wire import _fit, _other_framings, _unknown, _varint
+from tfproto._wire import _unknown, _varint
 from tfproto.errors import DecodeError, Remedy, UsageError
 from tfproto.formats._finding import _listing, _message_classes
 from tfproto.formats._finding._found import Found, message_class
@@ -168,7 +168,9 @@ def _one_or_stream(file: File) -> tuple[str, bool]:
     with suppress(DecodeError):
         sample.extend(islice(tfproto.read_delimited(file.place, cls, max_size=max_size), _SAMPLE))
         is_intact = True
-    fits_stream = bool(sample) and not any(map(_fit.misfit, sample))
+    fits_stream = bool(sample) and not any(
+        _text.fit(cls, each.SerializePartialToString()).misfit for each in sample
+    )
     if fits_stream and len(sample) == _SAMPLE:
         return STREAM, True
     whole, is_well_formed = None, False

@@ -7,7 +7,8 @@ from typing import Literal
 from google.protobuf.message import Message
 
 from tfproto import _wire
-from tfproto._wire import _fit, _lines
+from tfproto._facade import _text
+from tfproto._wire import _lines
 from tfproto.errors import DecodeError
 
 _CRC32C_POLYNOMIAL = 0x82F63B78
@@ -75,10 +76,12 @@ def _sizes_of_frames(
         if position > len(head):
             break
         if size:
+            payload = head[start:position]
             try:
-                if _fit.misfit(_wire.parse(cls, head[start:position])):
-                    return []
+                _wire.parse(cls, payload)
             except DecodeError:
+                return []
+            if _text.fit(cls, payload).misfit:
                 return []
             sizes.append(size)
     return sizes
