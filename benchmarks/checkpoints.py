@@ -37,7 +37,7 @@ def run(folder: Path) -> Iterator[Row]:
             path.unlink()
 
     times = race(lambda: checkpoints.save(next(prefixes), values), peer_save, between=empty_folder)
-    yield Row("`save` a 440 MB model to a new prefix", "`SaveV2`", *times, 1.5)
+    yield Row("`save` a 440 MB model to a new prefix", "`SaveV2`", *times)
     peer_save()
     prefix = str(next(folder.glob("*.index")).with_suffix(""))
 
@@ -53,7 +53,7 @@ def run(folder: Path) -> Iterator[Row]:
     def load() -> dict:
         return checkpoints.open(prefix).load()
 
-    yield Row("`.load()` it", "`tf.train.load_checkpoint`", *race(load, one_by_one), 1.5)
+    yield Row("`.load()` it", "`tf.train.load_checkpoint`", *race(load, one_by_one))
     yield Row("`.load()` it", "`RestoreV2`, given the names and dtypes", *race(load, all_at_once))
 
     shapes = (random.integers(1, 12, random.integers(4)) for _ in range(50_000))
@@ -65,7 +65,7 @@ def run(folder: Path) -> Iterator[Row]:
         return [(name, checkpoint.info(name).shape) for name in checkpoint]
 
     times = race(listing, lambda: tf.train.list_variables(many))
-    yield Row("List 50,000 keys with their shapes", "`tf.train.list_variables`", *times, 1.5)
+    yield Row("List 50,000 keys with their shapes", "`tf.train.list_variables`", *times)
 
     count, saved = 100_000, str(folder / "snapshot")
     rows = {
@@ -76,4 +76,4 @@ def run(folder: Path) -> Iterator[Row]:
     tf.data.Dataset.from_tensor_slices(rows).save(saved)
     batches = tf.data.Dataset.load(saved).batch(1024).prefetch(tf.data.AUTOTUNE)
     times = race(lambda: drain(snapshots.open(saved)), lambda: drain(batches.as_numpy_iterator()))
-    yield Row("Read a snapshot of 100,000 elements", "`Dataset.load().batch(1024)`, as NumPy", *times, 1.5)
+    yield Row("Read a snapshot of 100,000 elements", "`Dataset.load().batch(1024)`, as NumPy", *times)

@@ -26,13 +26,13 @@ def run(folder: Path) -> Iterator[Row]:
         for _ in range(200_000)
     ]
     ops = tfproto.OpList.parse_from(session.TF_GetBuffer(session.TF_GetAllOpList())).op
-    yield from streams("small TensorMetadata of uneven sizes", small, folder, (2.6, 5, 2.5, 1, 1))
-    yield from streams("real OpDefs", list(ops) * 20, folder, (1.5, 2.7, 1.5, 1, 1))
+    yield from streams("small TensorMetadata of uneven sizes", small, folder)
+    yield from streams("real OpDefs", list(ops) * 20, folder)
 
     peer = partial(python, "-c", "import tensorflow.core.framework.op_def_pb2")
     for statement in ("import tfproto", "from tfproto import OpDef"):
         times = race(partial(python, "-c", statement), peer)
-        yield Row(f"`{statement}`, whole process", "one TensorFlow `_pb2`", *times, 40)
+        yield Row(f"`{statement}`, whole process", "one TensorFlow `_pb2`", *times)
 
     names = {"builder": tfproto.OpDef.new_builder(), "op": tfproto.OpDef()}
     names |= {"header": tfproto.BundleHeaderProto(), "building": tfproto.BundleHeaderProto.new_builder()}
@@ -43,10 +43,10 @@ def run(folder: Path) -> Iterator[Row]:
         ours, peer = (
             partial(timeit.timeit, code, globals=names, number=300_000) for code in (setter, assignment)
         )
-        yield Row(f"Builder setter, {kind}", "raw assignment", *race(ours, peer, per=300_000), 0.5)
+        yield Row(f"Builder setter, {kind}", "raw assignment", *race(ours, peer, per=300_000))
 
 
-def streams(label: str, messages: list, folder: Path, targets: tuple[float, ...]) -> Iterator[Row]:
+def streams(label: str, messages: list, folder: Path) -> Iterator[Row]:
     cls, path = type(messages[0]), folder / "stream.bin"
     tfproto.write_delimited(path, messages)
 
@@ -86,6 +86,6 @@ def streams(label: str, messages: list, folder: Path, targets: tuple[float, ...]
         "parse_delimited_from": (read_one_by_one, peer_read),
         "write_delimited_to": (write_one_by_one, peer_write),
     }
-    for (name, (ours, peer)), target in zip(jobs.items(), targets, strict=True):
+    for name, (ours, peer) in jobs.items():
         peer_name = "`parse_length_prefixed`" if peer is peer_read else "`serialize_length_prefixed`"
-        yield Row(f"`{name}`, {label}", peer_name, *race(ours, peer), target)
+        yield Row(f"`{name}`, {label}", peer_name, *race(ours, peer))

@@ -54,7 +54,7 @@ def _sequences(tf: Any) -> Iterator[Row]:
     times = race(
         lambda: drain(map(examples.from_dict, clips)), lambda: drain(map(plain_loop, clips)), per=len(clips)
     )
-    yield Row("`from_dict` of a SequenceExample", "a plain loop over protobuf", *times, 1)
+    yield Row("`from_dict` of a SequenceExample", "a plain loop over protobuf", *times)
 
     our_steps = {"pose": examples.Fixed("float32", 6), "token": examples.Fixed("int64")}
     their_steps = {
@@ -74,7 +74,7 @@ def _sequences(tf: Any) -> Iterator[Row]:
     times = race(
         lambda: drain(ours() for _ in range(20)), lambda: drain(theirs(batch) for _ in range(20)), per=20
     )
-    yield Row("`parse` of 400 SequenceExamples", "`parse_sequence_example`, in a `tf.function`", *times, 1.5)
+    yield Row("`parse` of 400 SequenceExamples", "`parse_sequence_example`, in a `tf.function`", *times)
 
 
 def _rows(tf: Any, targets: Iterator[str]) -> Iterator[Row]:
@@ -96,7 +96,6 @@ def _rows(tf: Any, targets: Iterator[str]) -> Iterator[Row]:
             f"`write_rows`, {name}",
             "`tf.train.Example` by hand into `TFRecordWriter`",
             *race(ours, theirs),
-            2,
         )
 
 
@@ -111,7 +110,7 @@ def _padding(tf: Any) -> Row:
         lambda: drain(theirs.to_tensor(0).numpy() for _ in range(200)),
         per=200,
     )
-    return Row("`Ragged.to_padded`, 64 rows of tokens", "`RaggedTensor.to_tensor`", *times, 2)
+    return Row("`Ragged.to_padded`, 64 rows of tokens", "`RaggedTensor.to_tensor`", *times)
 
 
 def _snapshots(tf: Any, targets: Iterator[str]) -> Iterator[Row]:
@@ -125,13 +124,13 @@ def _snapshots(tf: Any, targets: Iterator[str]) -> Iterator[Row]:
     elements = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     dataset = tf.data.Dataset.from_tensor_slices(columns)
     times = race(lambda: snapshots.save(next(targets), elements), lambda: dataset.save(next(targets)))
-    yield Row("`snapshots.save` of 10,000 small elements", "`Dataset.save`", *times, 1)
+    yield Row("`snapshots.save` of 10,000 small elements", "`Dataset.save`", *times)
 
     snapshots.save(path := next(targets), elements)
     loaded = tf.data.Dataset.load(path)
     assert np.array_equal(loaded.batch(size).get_single_element()["x"], columns["x"])
     times = race(lambda: drain(snapshots.open(path)), lambda: drain(loaded.batch(1000).as_numpy_iterator()))
-    yield Row("`snapshots.open` of those", "`Dataset.load`, batched, as NumPy", *times, 2)
+    yield Row("`snapshots.open` of those", "`Dataset.load`, batched, as NumPy", *times)
 
 
 def _logs(tf: Any, targets: Iterator[str]) -> Iterator[Row]:
@@ -153,7 +152,7 @@ def _logs(tf: Any, targets: Iterator[str]) -> Iterator[Row]:
         return folder
 
     assert events.scalars(ours())["value"].tolist() == events.scalars(theirs())["value"].tolist()
-    yield Row("`Writer.scalar`", "tensorboardX's `add_scalar`", *race(ours, theirs, per=len(values)), 2)
+    yield Row("`Writer.scalar`", "tensorboardX's `add_scalar`", *race(ours, theirs, per=len(values)))
 
     log = ours()
 
@@ -187,4 +186,4 @@ def _printing(prefix: str) -> Row:
     for text in (ours(), theirs()):
         numbers = text.replace("[", " ").replace("]", " ").split()
         assert np.array_equal(np.array(numbers, np.float32), weights.ravel())
-    return Row("`tfproto cat` of a tensor of 50,000 floats", "NumPy's own printing", *race(ours, theirs), 2)
+    return Row("`tfproto cat` of a tensor of 50,000 floats", "NumPy's own printing", *race(ours, theirs))

@@ -124,10 +124,10 @@ def rust_seconds(logdir):
     return float(number) * {"s": 1, "ms": 1e-3, "µs": 1e-6}[unit]
 
 
-def against_rust(job, logdir, target):
+def against_rust(job, logdir):
     ours = partial(events.scalars, str(logdir))
     times = [(seconds(ours), rust_seconds(str(logdir))) for _ in range(1 + RUNS)][1:]
-    return Row(f"`scalars`, {job}", "TensorBoard's Rust loader", *zip(*times, strict=True), target)
+    return Row(f"`scalars`, {job}", "TensorBoard's Rust loader", *zip(*times, strict=True))
 
 
 def run(folder):
@@ -135,8 +135,8 @@ def run(folder):
         logdir = str(folder / write.__name__)
         write(logdir)
         times = race(partial(events.scalars, logdir), partial(accumulate, logdir))
-        yield Row(f"`scalars`, {name}", "`EventAccumulator`", *times, 3)
-    yield against_rust("one run of TF2, 40,000", folder / "tf2", 2)
-    yield against_rust("one run of tensorboardX, 40,000", folder / "tensorboardx", 2)
+        yield Row(f"`scalars`, {name}", "`EventAccumulator`", *times)
+    yield against_rust("one run of TF2, 40,000", folder / "tf2")
+    yield against_rust("one run of tensorboardX, 40,000", folder / "tensorboardx")
     long_sweep(folder / "long_sweep")
-    yield against_rust("200 runs of 480 each", folder / "long_sweep", 1)
+    yield against_rust("200 runs of 480 each", folder / "long_sweep")

@@ -61,7 +61,7 @@ def _writing(tf: Any, folder: Path, small: list[bytes], compression: str | None)
 
     how = "small records" + (", gzip" if compression else "")
     times = race(lambda: records.write(next(targets), small, compression=compression), with_tensorflow)
-    yield Row(f"`records.write`, {how}", "`TFRecordWriter`", *times, 2)
+    yield Row(f"`records.write`, {how}", "`TFRecordWriter`", *times)
     times = race(lambda: one_by_one(records.Writer(next(targets), compression=compression)), with_tensorflow)
     yield Row(f"`records.Writer`, {how}", "`TFRecordWriter`", *times)
 

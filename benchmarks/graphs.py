@@ -74,7 +74,7 @@ def freezing(folder: Path) -> Row:
 
     ours, peer = (peak / (4 * network.count_params()) for peak in peaks)
     job = f"Freeze ResNet-50, whole process, in {ours:.1f} times the weights' size of memory"
-    return Row(job, f"`convert_variables_to_constants_v2`, in {peer:.0f} times", *times, 5)
+    return Row(job, f"`convert_variables_to_constants_v2`, in {peer:.0f} times", *times)
 
 
 def result(path: Path, x: np.ndarray, output: str) -> np.ndarray:

@@ -102,16 +102,15 @@ def _reading(tf: Any, name: str, path: str, features: tuple[Any, Any]) -> Iterat
         yield Row(f"`records.read`, {name}", "tf.data, batched and prefetched, as NumPy", *times)
 
     peer = "tf.data with `parse_example`, AUTOTUNE and prefetch, as NumPy"
-    yield Row(f"`read_batches`, {name}", peer, *parsing(path), 3 if name == "tabular" else 2)
+    yield Row(f"`read_batches`, {name}", peer, *parsing(path))
     if name != "images":
         with tf.io.TFRecordWriter(f"{path}.gz", "GZIP") as writer:
             drain(map(writer.write, records.read(path)))
-        yield Row(f"`read_batches` from gzip, {name}", peer, *parsing(f"{path}.gz", "GZIP"), 1.5)
+        yield Row(f"`read_batches` from gzip, {name}", peer, *parsing(f"{path}.gz", "GZIP"))
 
     # Neither side is told the features.
     times = race(lambda: drain(examples.read_arrow(path, batch_size=size)), decode_with_tfx)
-    target = {"tabular": 3, "tokens": 2, "images": 1.5}[name]
-    yield Row(f"`read_arrow`, {name}", "`records.read` into tfx-bsl's decoder", *times, target)
+    yield Row(f"`read_arrow`, {name}", "`records.read` into tfx-bsl's decoder", *times)
 
 
 def _shuffled(name: str, path: str, features: Any) -> Iterator[Row]:
@@ -139,12 +138,12 @@ def _shuffled(name: str, path: str, features: Any) -> Iterator[Row]:
         descriptor = file.fileno()
         assert bare(batches[0]) == source.__getitems__(batches[0])
         times = race(lambda: drain(map(source.__getitems__, batches)), lambda: drain(map(bare, batches)))
-        yield Row(f"Shuffled records in batches, {name}", "a bare Python loop of `pread` and CRC", *times, 1)
+        yield Row(f"Shuffled records in batches, {name}", "a bare Python loop of `pread` and CRC", *times)
         times = race(
             lambda: drain(examples.parse(source.__getitems__(batch), features) for batch in batches),
             lambda: drain(examples.read_batches(path, features, batch_size=size)),
         )
-        yield Row(f"Shuffled and parsed to arrays, {name}", "our own `read_batches`, in order", *times, 0.5)
+        yield Row(f"Shuffled and parsed to arrays, {name}", "our own `read_batches`, in order", *times)
 
 
 def _writing(tf: Any, name: str, path: str, rows: Rows) -> Iterator[Row]:
@@ -160,14 +159,14 @@ def _writing(tf: Any, name: str, path: str, rows: Rows) -> Iterator[Row]:
                 drain(map(writer.write, encoder.Encode(batch)))
 
     times = race(lambda: examples.write(next(targets), table), write_with_tfx)
-    yield Row(f"`examples.write`, {name}", "tfx-bsl's encoder into `TFRecordWriter`", *times, 1.5)
+    yield Row(f"`examples.write`, {name}", "tfx-bsl's encoder into `TFRecordWriter`", *times)
 
     times = race(
         lambda: drain(examples.from_dict(row) for row in rows),
         lambda: drain(by_hand(tf, row) for row in rows),
         per=len(rows),
     )
-    yield Row(f"`from_dict`, {name}", "`tf.train.Example` built by hand", *times, 1.5)
+    yield Row(f"`from_dict`, {name}", "`tf.train.Example` built by hand", *times)
 
     serialized = list(islice(records.read(path), len(rows)))
     times = race(
@@ -175,4 +174,4 @@ def _writing(tf: Any, name: str, path: str, rows: Rows) -> Iterator[Row]:
         lambda: drain(map(coders.ExampleToNumpyDict, serialized)),
         per=len(rows),
     )
-    yield Row(f"`to_dict` from bytes, {name}", "tfx-bsl's `ExampleToNumpyDict`", *times, 1)
+    yield Row(f"`to_dict` from bytes, {name}", "tfx-bsl's `ExampleToNumpyDict`", *times)

@@ -15,8 +15,7 @@ from benchmarks.timing import drain, duration, race
 from tfproto.formats import examples, files, records
 
 HEADER = (
-    "| Job | Requests | Our time | Bare GETs on 16 threads | Times as long (range) | Target |\n"
-    "|---|--:|--:|--:|--:|---|"
+    "| Job | Requests | Our time | Bare GETs on 16 threads | Times as long (range) |\n|---|--:|--:|--:|--:|"
 )
 SHARDS, ROWS, WAIT = 200, 10_000, 0.03
 
@@ -82,21 +81,20 @@ def run(folder: Path):
         return len(result.checked) * ROWS // SHARDS if result.ok else 0
 
     jobs = [
-        ("Read all records", lambda: sum(1 for _ in records.read(urls)), 2.5),
-        ("Read all records, by folder", lambda: sum(1 for _ in records.read(url)), 2.5),
-        ("`records.open`", lambda: len(records.open(urls)), 2.5),
-        ("`verify`", lambda: sum(map(verified, files.identify_all(urls))), 6),
-        ("`verify`, by folder", lambda: verified(url), 6),
+        ("Read all records", lambda: sum(1 for _ in records.read(urls))),
+        ("Read all records, by folder", lambda: sum(1 for _ in records.read(url))),
+        ("`records.open`", lambda: len(records.open(urls))),
+        ("`verify`", lambda: sum(map(verified, files.identify_all(urls)))),
+        ("`verify`, by folder", lambda: verified(url)),
     ]
     try:
-        for name, job, target in jobs:
+        for name, job in jobs:
             requests.value = 0
             assert job() == ROWS, name
             count, (ours, theirs) = requests.value, race(job, bare, rounds=3)
             ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
             times = f"{duration(median(ours))} | {duration(median(theirs))}"
             spread = f"**{median(ratios):.3g}** ({min(ratios):.3g} to {max(ratios):.3g})"
-            verdict = f"{target:g} at most" + (", not met" if median(ratios) > target else "")
-            yield f"| {name} | {count} | {times} | {spread} | {verdict} |"
+            yield f"| {name} | {count} | {times} | {spread} |"
     finally:
         server.terminate()

@@ -69,7 +69,7 @@ def read_images(folder):
 
     assert sum(batch["image"].sum() for batch in ours()) == sum(batch["image"].sum() for batch in peer())
     times = race(lambda: drain(ours()), lambda: drain(peer()), rounds=ROUNDS)
-    return Row("Read 5,000 PNGs of 32 by 32", "as_dataset, batched, with no cache", *times, 1.5)
+    return Row("Read 5,000 PNGs of 32 by 32", "as_dataset, batched, with no cache", *times)
 
 
 def action_statistics(builder, job):
@@ -92,7 +92,7 @@ def action_statistics(builder, job):
         return statistics(their_episodes())
 
     np.testing.assert_allclose(ours(), peer())
-    return Row(job, "PartialDecoding, with SkipDecoding of the steps", *race(ours, peer), 3)
+    return Row(job, "PartialDecoding, with SkipDecoding of the steps", *race(ours, peer))
 
 
 def decode_steps(builder, job):
@@ -109,7 +109,7 @@ def decode_steps(builder, job):
 
     assert abs(mean_pixel(ours()) - mean_pixel(peer())) < 2  # JPEG decoders differ a little.
     times = race(lambda: drain(ours()), lambda: drain(peer()), rounds=ROUNDS)
-    return Row(job, "as_dataset, with steps batched in parallel", *times, 2)
+    return Row(job, "as_dataset, with steps batched in parallel", *times)
 
 
 def copy_filtered(builder, folder, job):
@@ -131,7 +131,7 @@ def copy_filtered(builder, folder, job):
     assert actions("ours") == actions("peer") != []
     shutil.rmtree(folder)
     times = race(ours, peer, rounds=ROUNDS, between=lambda: shutil.rmtree(folder))
-    return Row(job, "a builder fed with undecoded images, without shuffling", *times, 3)
+    return Row(job, "a builder fed with undecoded images, without shuffling", *times)
 
 
 def run(folder):

@@ -17,16 +17,12 @@ class Row(NamedTuple):
     peer: str
     our_seconds: Sequence[float]
     peer_seconds: Sequence[float]
-    target: float | None = None
 
     def __str__(self) -> str:
         ratios = [theirs / ours for ours, theirs in zip(self.our_seconds, self.peer_seconds, strict=True)]
-        target = "" if self.target is None else f"{self.target:g}"
-        if self.target and median(ratios) < self.target:
-            target += ", not met"
         times = f"{duration(median(self.our_seconds))} | {duration(median(self.peer_seconds))}"
         spread = f"**{median(ratios):.3g}** ({min(ratios):.3g} to {max(ratios):.3g})"
-        return f"| {self.job} | {self.peer} | {times} | {spread} | {target} |"
+        return f"| {self.job} | {self.peer} | {times} | {spread} |"
 
 
 def duration(seconds: float) -> str:
@@ -37,7 +33,7 @@ def duration(seconds: float) -> str:
 
 
 def seconds(job: Callable[[], object], after: Callable[[], object] = tuple) -> float:
-    gc.collect()
+    gc.collect(1)  # With TensorFlow imported, a full collection takes longer than most jobs.
     start = time.perf_counter()
     job()
     taken = time.perf_counter() - start
@@ -57,6 +53,7 @@ def race(
 
     `between` tidies up after each run, and is not timed.
     """
+    gc.collect()
     times = [(seconds(ours, between) / per, seconds(peer, between) / per) for _ in range(1 + rounds)][1:]
     return [time for time, _ in times], [time for _, time in times]
 

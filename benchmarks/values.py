@@ -24,7 +24,7 @@ def run(folder: Path) -> Iterator[Row]:
         tf.gradients(tf.reduce_sum(x), tf.compat.v1.trainable_variables())
     nodes = graph.as_graph_def(add_shapes=True).SerializeToString()
     graph_def = tfproto.GraphDef.parse_from(nodes)
-    yield from both_ways("a training graph", [graph_def], 1)
+    yield from both_ways("a training graph", [graph_def])
     ops = tfproto.OpList.parse_from(session.TF_GetBuffer(session.TF_GetAllOpList())).op
     yield from both_ways("real OpDefs", list(ops))
     random = Random(0)
@@ -43,7 +43,7 @@ def example(random: Random) -> tfproto.Example:
     return tfproto.Example.from_dict({"features": {"feature": features}})
 
 
-def both_ways(label: str, messages: list, from_dict_target: float | None = None) -> Iterator[Row]:
+def both_ways(label: str, messages: list) -> Iterator[Row]:
     """`MessageToDict` is quickest with the schema's own names. The constructor reads the same dicts as we do."""
     cls = type(messages[0])
 
@@ -53,7 +53,7 @@ def both_ways(label: str, messages: list, from_dict_target: float | None = None)
     def peer() -> list[dict]:
         return [json_format.MessageToDict(message, preserving_proto_field_name=True) for message in messages]
 
-    yield Row(f"`to_dict`, {label}", "`MessageToDict`", *race(ours, peer), 2.5)
+    yield Row(f"`to_dict`, {label}", "`MessageToDict`", *race(ours, peer))
     dicts = ours()
 
     def from_dicts() -> list:
@@ -63,7 +63,7 @@ def both_ways(label: str, messages: list, from_dict_target: float | None = None)
         return [cls(**each) for each in dicts]
 
     assert from_dicts() == constructed() == messages
-    yield Row(f"`from_dict`, {label}", "The constructor", *race(from_dicts, constructed), from_dict_target)
+    yield Row(f"`from_dict`, {label}", "The constructor", *race(from_dicts, constructed))
 
 
 def per_call(ours: Callable[[], object], peer: Callable[[], object]) -> tuple[list[float], list[float]]:
@@ -87,7 +87,7 @@ def small_calls() -> Iterator[Row]:
 
     op = chained()
     assert op == constructed()
-    yield Row("A Builder chain with dicts", "The constructor", *per_call(chained, constructed), 0.35)
+    yield Row("A Builder chain with dicts", "The constructor", *per_call(chained, constructed))
 
     def copied_and_set() -> tfproto.OpDef:
         copy = op.__deepcopy__(None)

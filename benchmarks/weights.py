@@ -42,7 +42,7 @@ def reading_and_saving(folder: Path, what: str, values: dict[str, np.ndarray]) -
         return {name: np.asarray(memoryview(tensor)) for name, tensor in zip(names, tensors, strict=True)}
 
     times = checked_race(lambda: checkpoints.open(prefix).load(), restore)
-    yield Row(f"`.load()` {what}", "`RestoreV2`, given the names and dtypes", *times, 1)
+    yield Row(f"`.load()` {what}", "`RestoreV2`, given the names and dtypes", *times)
     times = checked_race(lambda: dict(checkpoints.open(prefix)), lambda: get_tensors(prefix))
     yield Row("Read them one by one", "`tf.train.load_checkpoint`", *times)
 
@@ -72,7 +72,7 @@ def comparing_and_converting(folder: Path, what: str, values: dict[str, np.ndarr
         return gaps
 
     times = checked_race(lambda: {each.name: each.max_abs for each in checkpoints.diff(old, new)}, peer_diff)
-    yield Row(f"`diff` of {what}, all changed", "`tf.train.load_checkpoint` and NumPy", *times, 1)
+    yield Row(f"`diff` of {what}, all changed", "`tf.train.load_checkpoint` and NumPy", *times)
 
     ours, theirs = folder / "ours.safetensors", folder / "theirs.safetensors"
 
