@@ -291,7 +291,7 @@ def test_a_stream_may_start_with_empty_messages(empty, rest):
     assert list(read_delimited(stream.getvalue(), OpDef)) == ops
 
 
-@pytest.mark.parametrize("compression", [None, "GZIP"])
+@pytest.mark.parametrize("compression", [None, "GZIP", "ZLIB"])
 @pytest.mark.parametrize("size", [0, 8, 254, 100_000])
 def test_a_tfrecord_file_is_named_with_the_call_that_reads_it(tmp_path, compression, size):
     records.write(path := tmp_path / "data", [OpDef(name="n" * size)] * 2, compression=compression)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import Literal
 
 from google.protobuf.message import Message
@@ -13,6 +14,7 @@ from tfproto.errors import DecodeError
 
 _CRC32C_POLYNOMIAL = 0x82F63B78
 _RECORD_HEADER = 12  # A length of 8 bytes, and its checksum.
+_ZLIB_HEAD = 1024  # Enough for a block's code tables and a record's header.
 _FIXED_PREFIXES: tuple[tuple[int, Literal["big", "little"]], ...] = (
     (8, "big"),  # It comes first, since it would pass for 4-byte lengths with every other message empty.
     (4, "big"),
@@ -42,8 +44,16 @@ def is_tfrecord(head: bytes) -> bool:
     return mask(crc ^ 0xFFFFFFFF) == int.from_bytes(head[8:_RECORD_HEADER], "little")
 
 
+def _inflated_header(head: bytes) -> bytes:
+    """Return the first bytes of a zlib stream, which TensorFlow writes for ZLIB, or nothing if it is not one."""
+    try:
+        return zlib.decompressobj().decompress(head[:_ZLIB_HEAD], _RECORD_HEADER)
+    except zlib.error:
+        return b""
+
+
 def refuse_tfrecord(head: bytes) -> None:
-    if is_tfrecord(head):
+    if is_tfrecord(head) or is_tfrecord(_inflated_header(head)):
         raise DecodeError("this is a TFRecord file; read it with tfproto.formats.records.read")
 
 
