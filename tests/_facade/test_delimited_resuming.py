@@ -4,6 +4,7 @@ import asyncio
 import errno
 import gc
 import gzip
+import http.client
 import io
 import itertools
 import mmap
@@ -225,6 +226,32 @@ def test_so_is_a_bad_message_or_a_broken_stream(start, failure, error):
         with pytest.raises(error):
             gather(step, seen)
     assert seen == OPS[:1]
+
+
+def response_of(body, length):
+    """What `urlopen` gives for a server that promises some length, sends a body and hangs up."""
+    server, client = socket.socketpair()
+    with server, client:
+        server.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (length, body))
+        response = http.client.HTTPResponse(client)
+        response.begin()
+    return response
+
+
+@pytest.mark.parametrize("start", [plain, batched, single])
+@pytest.mark.parametrize("wrap", [lambda response: response, io.BufferedReader])
+def test_a_response_that_is_cut_between_two_messages_does_not_end_cleanly(start, wrap):
+    assert gather(start(wrap(response_of(A, len(A)))), []) == OPS[:1]
+    step, seen = start(wrap(response_of(A, 2 * len(A)))), []
+    for _ in range(2):
+        with pytest.raises(tfproto.TruncatedError, match="closed 4 bytes before"):
+            gather(step, seen)
+    assert seen == OPS[:1]
+
+
+def test_a_response_that_is_cut_between_two_fields_is_not_a_message():
+    with pytest.raises(tfproto.TruncatedError):
+        OpDef.parse_from(response_of(A[1:], 100))
 
 
 class LibraryTimeoutError(Exception):

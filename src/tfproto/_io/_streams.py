@@ -228,8 +228,9 @@ class Reader:
             # read() drops what it has gathered if it times out, so it is asked for one byte at most.
             # But only it fills the stream's buffer for so little, and tells "no data yet" from the end.
             if self._read1 and size > 1:
-                return received(self._read1(size) or self._read(1))
-            return received(self._read(size))
+                data = received(self._read1(size) or self._read(1))
+            else:
+                data = received(self._read(size))
         except EOFError as error:  # gzip, bz2 and lzma streams that were cut.
             raise TruncatedError(str(error)) from None
         except Exception as error:
@@ -237,11 +238,22 @@ class Reader:
                 raise
             kind = ChecksumError if "CRC" in str(error) else DecodeError
             raise kind(f"the compressed data is damaged: {error}") from None
+        if not data:
+            _refuse_cut_response(self._stream)
+        return data
 
     def chunks(self, needed: Callable[[], int], ahead: Callable[[], int] = lambda: CHUNK) -> Iterator[bytes]:
         """Yield data as it arrives."""
         while data := self.some(needed(), ahead()):
             yield data
+
+
+def _refuse_cut_response(stream: Any) -> None:
+    """When its connection drops, a response of `urlopen` just ends. Only its `length` tells that more was due."""
+    http = sys.modules.get("http.client")
+    response = stream.raw if isinstance(stream, io.BufferedReader) else stream
+    if http and isinstance(response, http.HTTPResponse) and response.length:
+        raise TruncatedError(f"the connection closed {response.length:,} bytes before the response's end")
 
 
 def _gives_what_it_has(stream: Any) -> bool:
