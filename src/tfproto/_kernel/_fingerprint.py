@@ -6,7 +6,7 @@ The build runs this file by itself, so it imports nothing of tfproto's.
 import os
 import zlib
 
-PACKAGES = ("_codec", "_facade", "_wire")
+PACKAGES = ("_codec", "_facade", "_wire", "formats/checkpoints/_storage")
 """The folders, under tfproto, in which each `.py` file that has a `.pxd` file beside it is compiled."""
 
 

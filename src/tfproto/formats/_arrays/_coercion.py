@@ -78,6 +78,15 @@ def about(subject: str) -> Iterator[None]:
         raise ValueError(f"{subject}: {error}") from None
 
 
+def as_named_array(name: str, value: Any) -> tuple[Array, DType]:
+    """Like `as_array`, with a tensor's name in its errors."""
+    try:
+        return as_array(value)
+    except (TypeError, ValueError):
+        with about(f"tensor {name!r}"):  # Entering this for each of many small tensors would double the time.
+            raise
+
+
 def require_same(large: Array, dtype: type) -> None:
     """Refuse numbers that a float type would change, where it skips whole ones."""
     if len(changed := large[large != large.astype(dtype)]):

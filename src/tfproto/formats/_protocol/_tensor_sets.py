@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from tfproto.errors import DecodeError, Remedy, UnsupportedError
-from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._coercion import as_named_array
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import TensorInfo
 from tfproto.formats._arrays._shapes import Shape
@@ -62,8 +62,7 @@ class TensorSet(Mapping[str, Array]):
         return self._converted(name)[0]
 
     def _converted(self, name: str) -> tuple[Array, DType]:
-        with about(f"tensor {name!r}"):
-            return as_array(self._index[name])
+        return as_named_array(name, self._index[name])
 
     def scan(self, name: str) -> Iterator[Array]:
         """Yield a tensor's values as flat runs, in row-major order. Damage may be raised after the last."""

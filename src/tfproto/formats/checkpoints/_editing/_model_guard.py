@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tfproto._io._location import Location
 from tfproto.errors import DecodeError, ExistsError, Remedy, UsageError
-from tfproto.formats._arrays._coercion import about, as_array
+from tfproto.formats._arrays._coercion import as_named_array
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._arrays._info import Partitions, TensorInfo
 from tfproto.formats._finding._layout import STATE, VARIABLES, graph_file, model_around
@@ -69,8 +69,7 @@ def guarded(
         graph = None
         for name, value in tensors:
             _check_name(name, infos)
-            with about(f"tensor {name!r}"):
-                array, dtype = as_array(value)
+            array, dtype = as_named_array(name, value)
             infos[name] = partitions.get(name) or TensorInfo(name, dtype.name, array.shape, None, ())
             if name == OBJECT_GRAPH:
                 graph = array

@@ -108,7 +108,8 @@ def _edit_plain_keys(
         """Return None for a tensor that is dropped. A slot follows its variable."""
         variable = roles.of[key].variable
         new_variable = new_key(variable) if variable else variable
-        if patterns.matching(*with_scopes(key)) or new_variable is None:
+        is_dropped = patterns.given and patterns.matching(*with_scopes(key))
+        if is_dropped or new_variable is None:
             if key in renames:
                 raise UsageError(f"{key!r} is both renamed and dropped")
             return None

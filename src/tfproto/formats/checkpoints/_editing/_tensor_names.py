@@ -117,8 +117,11 @@ class TensorNames:
 
 def scopes_of(name: str) -> list[str]:
     """Return the scopes of a name, innermost first: `a/b` and `a` for `a/b/c`."""
-    parts = name.split("/")
-    return ["/".join(parts[:length]) for length in range(len(parts) - 1, 0, -1)]
+    scopes = []
+    while "/" in name:
+        name = name.rpartition("/")[0]
+        scopes.append(name)
+    return scopes
 
 
 def renamed(name_and_scopes: list[str], renames: Mapping[str, str]) -> str:

@@ -1,12 +1,14 @@
-"""The sorted table (LevelDB's format) that holds a V2 index, or a whole V1 checkpoint."""
+"""The sorted table (LevelDB's format) that holds a V2 index, or a whole V1 checkpoint.
+
+`_table_writer` writes it.
+"""
 
 from __future__ import annotations
 
 import operator
 import struct
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
-from typing import BinaryIO
+from collections.abc import Callable
 
 from tfproto import _kernel, _wire
 from tfproto._io._files import RandomFile
@@ -17,11 +19,10 @@ from tfproto.formats._finding._layout import TABLE_MAGIC as MAGIC
 from tfproto.formats._recordio import _crc, _snappy
 from tfproto.formats.checkpoints._storage import _entries
 
-_FOOTER_SIZE = 48
+FOOTER_SIZE = 48
 _TRAILER = struct.Struct("<BI")
-_PLAIN, _SNAPPY = 0, 1
-_BLOCK_SIZE = 262_144
-_RESTART_INTERVAL = 16
+PLAIN, _SNAPPY = 0, 1
+BLOCK_SIZE = 262_144
 # Keys share prefixes, so a block's keys can be longer than the block. TensorFlow's are at most 16 times so.
 _MAX_KEY_EXPANSION = 256
 
@@ -46,20 +47,20 @@ class Table:
     def _footer(self) -> tuple[Handle, Handle]:
         file = self._opener(self.path)
         size = file.size
-        footer = file.read(max(0, size - _FOOTER_SIZE), min(size, _FOOTER_SIZE))
-        if len(footer) < _FOOTER_SIZE or not footer.endswith(MAGIC):
+        footer = file.read(max(0, size - FOOTER_SIZE), min(size, FOOTER_SIZE))
+        if len(footer) < FOOTER_SIZE or not footer.endswith(MAGIC):
             _entries.refuse_lfs_file(file)
-            if len(footer) == _FOOTER_SIZE and sum(map(operator.ne, footer[-8:], MAGIC)) == 1:
+            if len(footer) == FOOTER_SIZE and sum(map(operator.ne, footer[-8:], MAGIC)) == 1:
                 raise ChecksumError("the table's magic number is damaged", offset=size - len(MAGIC))
             raise TruncatedError("no table footer: the file is cut short, or is not part of a checkpoint")
         # The footer has no checksum, but all of it follows from the layout.
-        damaged = ChecksumError("the table's footer is damaged", offset=size - _FOOTER_SIZE)
+        damaged = ChecksumError("the table's footer is damaged", offset=size - FOOTER_SIZE)
         try:
             metaindex, position = _decode_handle(footer, 0)
             index, position = _decode_handle(footer, position)
         except DecodeError:
             raise damaged from None
-        end = size - _FOOTER_SIZE - _TRAILER.size
+        end = size - FOOTER_SIZE - _TRAILER.size
         if max(sum(metaindex), sum(index)) > end or any(footer[position : -len(MAGIC)]):
             raise damaged
         return metaindex, index
@@ -77,7 +78,7 @@ class Table:
         cached_number, entries = self._cached
         if cached_number != number:
             entries = self._data_block(number)
-            if self._handles[number][1] < 4 * _BLOCK_SIZE:
+            if self._handles[number][1] < 4 * BLOCK_SIZE:
                 self._cached = number, entries
         return entries.get(key, b"")
 
@@ -101,7 +102,7 @@ class Table:
         if kind == _SNAPPY:
             stored = _snappy.expand(stored[:size], self._max_size)
             size = len(stored)
-        elif kind != _PLAIN:
+        elif kind != PLAIN:
             raise DecodeError(f"a table block has the unknown compression {kind}")
         return parse_block(stored, size)
 
@@ -141,81 +142,3 @@ def _decode_handle(data: bytes, position: int) -> tuple[Handle, int]:
     offset, position = _varint.decode(data, position)
     size, position = _varint.decode(data, position)
     return (offset, size), position
-
-
-class _Block:
-    """Gathers the entries of one block."""
-
-    def __init__(self, restart_interval: int) -> None:
-        self.count = 0
-        self.last_key = b""
-        self._interval = restart_interval
-        self._data = bytearray()
-        self._restarts = [0]
-
-    @property
-    def size(self) -> int:
-        return len(self._data) + 4 * len(self._restarts) + 4
-
-    def add(self, key: bytes, value: bytes) -> None:
-        if self.count % self._interval:
-            shared = _shared_length(self.last_key, key)
-        else:  # A restart point has its whole key.
-            shared = 0
-            if self.count:
-                self._restarts.append(len(self._data))
-        sizes = shared, len(key) - shared, len(value)
-        self._data += bytes(sizes) if max(sizes) < 0x80 else b"".join(map(_varint.encode, sizes))
-        self._data += key[shared:]
-        self._data += value
-        self.count += 1
-        self.last_key = key
-
-    def finish(self) -> bytearray:
-        """Return the block with its trailer."""
-        self._data += struct.pack(
-            f"<{len(self._restarts) + 1}IB", *self._restarts, len(self._restarts), _PLAIN
-        )
-        self._data += struct.pack("<I", _crc.masked(self._data))
-        return self._data
-
-
-def write(file: BinaryIO, entries: Iterable[tuple[bytes, bytes]]) -> None:
-    """Write entries, which are in ascending order of key, as the same bytes that TensorFlow would."""
-    offset = 0
-
-    def emit(block: _Block) -> bytes:
-        nonlocal offset
-        handle = _varint.encode(offset) + _varint.encode(block.size)
-        data = block.finish()
-        file.write(data)
-        offset += len(data)
-        return handle
-
-    index, block = _Block(1), _Block(_RESTART_INTERVAL)
-    for key, value in entries:
-        if block.count and (block.size >= _BLOCK_SIZE or len(key) + len(value) >= 2 * _BLOCK_SIZE):
-            index.add(_separator(block.last_key, key), emit(block))
-            block = _Block(_RESTART_INTERVAL)
-        block.add(key, value)
-    if block.count:
-        index.add(_successor(block.last_key), emit(block))
-    file.write((emit(_Block(1)) + emit(index)).ljust(_FOOTER_SIZE - len(MAGIC), b"\0") + MAGIC)
-
-
-def _shared_length(one: bytes, other: bytes) -> int:
-    size = min(len(one), len(other))
-    differing = int.from_bytes(one[:size], "big") ^ int.from_bytes(other[:size], "big")
-    return size - (differing.bit_length() + 7) // 8
-
-
-def _separator(last: bytes, following: bytes) -> bytes:
-    common = _shared_length(last, following)
-    if common < len(last) and last[common] + 1 < following[common]:
-        return last[:common] + bytes([last[common] + 1])
-    return last
-
-
-def _successor(last: bytes) -> bytes:
-    start = len(last) - len(last.lstrip(b"\xff"))
-    return last[:start] + bytes([last[start] + 1]) if start < len(last) else last

@@ -15,7 +15,7 @@ from tfproto.formats._arrays import _dtypes, _raw, _shapes, _typed_fields
 from tfproto.formats._arrays._dtypes import Array, DType
 from tfproto.formats._finding._layout import V1_DTYPES
 from tfproto.formats._recordio import _snappy
-from tfproto.formats.checkpoints._storage import _entries, _ordered_code, _slices, _table
+from tfproto.formats.checkpoints._storage import _entries, _ordered_code, _slices, _table, _table_writer
 from tfproto.formats.checkpoints._storage._entries import Entry, Piece
 from tfproto.formats.checkpoints._storage._slices import Box
 from tfproto.formats.tensors import from_numpy
@@ -112,7 +112,7 @@ def write(path: Location, tensors: Iterable[tuple[str, Array, DType]]) -> None:
                 yield key, spool.read(size)
 
         with _files.atomic_write(path, follow_links=False) as file:
-            _table.write(file, entries())
+            _table_writer.write(file, entries())
 
 
 def _data_record(listed: SavedSliceMeta, array: Array) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 from tfproto._io._files import Draft
 from tfproto._io._location import Location
@@ -24,7 +24,7 @@ from tfproto.formats.checkpoints._storage import (
     _ordered_code,
     _slices,
     _strings_and_variants,
-    _table,
+    _table_writer,
 )
 from tfproto.formats.checkpoints._storage._v2_reader import index_path, shard_path, shards_at
 from tfproto.formats.tensors import from_numpy
@@ -32,6 +32,9 @@ from tfproto.pb.tensorflow import BundleEntryProto, BundleHeaderProto, VersionDe
 
 _RUN = 1 << 22  # Bytes that are written at a time. They are copied only if the array is not contiguous.
 _WORTH_A_THREAD = 1 << 19
+
+_Parts: TypeAlias = Iterable[tuple[Any, int]]
+"""A tensor's stored bytes in parts. The number beside the last part is the tensor's CRC."""
 
 
 def write(
@@ -42,26 +45,55 @@ def write(
 ) -> None:
     prefix = prefix.absolute()  # The caller's iterator may change the working directory.
     entries: dict[bytes, bytes] = {}
-    old = shards_at(prefix) or [index_path(prefix)]
     with _commit.saving(prefix) as save, ThreadPoolExecutor(1) as helper:
-        shards, offset = [save.draft(prefix, like=old[0])], 0
+        data_files = _DataFiles(prefix, save, max_shard_size)
         for name, key, array, dtype in _pieces(tensors, partitions, entries):
-            parts: Iterable[tuple[Any, int]] = _payload(name, array, dtype, helper)
-            if max_shard_size is not None:
-                parts = parts if dtype.is_numeric else list(parts)
-                size = array.nbytes if dtype.is_numeric else sum(len(part) for part, _ in parts)
-                if offset and size and offset + size > max_shard_size:
-                    shards[-1].file.close()
-                    shards.append(save.draft(prefix, like=old[min(len(shards), len(old) - 1)]))
-                    offset = 0
-            size, checksum = _write_parts(shards[-1], parts)
-            place = BundleEntryProto(shard_id=len(shards) - 1, offset=offset, size=size, crc32c=checksum)
-            entries[key] = _entry_start(dtype.number, array.shape) + place.SerializeToString()
-            offset += size
-            del array, parts  # Before the caller's iterator makes the next one.
-        shards[-1].file.close()
+            if dtype.is_numeric and array.nbytes < _WORTH_A_THREAD:
+                data = _raw.to_bytes(array)
+                place = data_files.append([(data, crc(data))], len(data))
+            elif dtype.is_numeric:
+                place = data_files.append(_large_parts(array, helper), array.nbytes)
+            else:
+                place = data_files.append(_object_parts(name, array, dtype), None)
+            entries[key] = _entry_start(dtype.number, array.shape) + place
+            del array  # Before the caller's iterator makes the next one.
+        data_files.drafts[-1].file.close()
         with save.committing():
-            _commit_shards(prefix, shards, sorted(entries.items()), save)
+            _commit_shards(prefix, data_files.drafts, sorted(entries.items()), save)
+
+
+class _DataFiles:
+    """The drafts of a checkpoint's data files. Each is made like the old file that it will replace."""
+
+    def __init__(self, prefix: Location, save: _commit.Save, max_size: int | None) -> None:
+        self._prefix, self._save, self._max_size = prefix, save, max_size
+        self._old_files = shards_at(prefix) or [index_path(prefix)]
+        self.drafts: list[Draft] = []
+        self._start_file()
+
+    def _start_file(self) -> None:
+        like = self._old_files[min(len(self.drafts), len(self._old_files) - 1)]
+        self.drafts.append(self._save.draft(self._prefix, like=like))
+        self._offset = 0
+
+    def append(self, parts: _Parts, size: int | None) -> bytes:
+        """Write one tensor, whose size may not be known yet, and return the fields of its entry that say where."""
+        if self._max_size is not None:
+            if size is None:
+                parts = list(parts)
+                size = sum(len(data) for data, _ in parts)
+            if self._offset and size and self._offset + size > self._max_size:
+                self.drafts[-1].file.close()
+                self._start_file()
+
+        file, start, checksum = self.drafts[-1].file, self._offset, 0
+        for data, checksum in parts:  # noqa: B007
+            file.write(data)
+            self._offset += len(data)
+        place = BundleEntryProto(
+            shard_id=len(self.drafts) - 1, offset=start, size=self._offset - start, crc32c=mask(checksum)
+        )
+        return place.SerializeToString()
 
 
 @functools.lru_cache(1 << 14)
@@ -99,7 +131,7 @@ def _commit_shards(
     def index_for(total: int) -> Draft:
         header = BundleHeaderProto(num_shards=total, version=VersionDef(producer=_entries.FORMAT_VERSION))
         draft = save.draft(index)
-        _table.write(draft.file, [(b"", header.SerializeToString()), *entries])
+        _table_writer.write(draft.file, [(b"", header.SerializeToString()), *entries])
         draft.file.close()
         return draft
 
@@ -129,35 +161,24 @@ def remove_shards(prefix: Location, keep: Iterable[Location] = ()) -> None:
         path.remove()
 
 
-def _payload(name: str, array: Array, dtype: DType, helper: ThreadPoolExecutor) -> Iterator[tuple[Any, int]]:
-    """Yield a tensor's bytes in parts, and with the last its CRC."""
+def _large_parts(array: Array, helper: ThreadPoolExecutor) -> _Parts:
+    checksum = 0
+    for part in _slices.runs(_slices.whole(array.shape), _RUN // array.itemsize):
+        data = _raw.stored_bytes(array[_slices.index_of(part)]).data
+        pending = None
+        if len(data) >= _WORTH_A_THREAD:
+            with suppress(RuntimeError):  # No thread starts once Python is exiting.
+                pending = helper.submit(crc, data, checksum)
+        yield data, 0  # It is written while its checksum is worked out.
+        checksum = pending.result() if pending else crc(data, checksum)
+    yield b"", checksum
+
+
+def _object_parts(name: str, array: Array, dtype: DType) -> _Parts:
     if dtype is _dtypes.STRING:
-        yield from _strings_and_variants.encode_strings(array.reshape(-1).tolist())
-    elif dtype is _dtypes.VARIANT:
-        yield from _strings_and_variants.encode_variants(
+        return _strings_and_variants.encode_strings(array.reshape(-1).tolist())
+    if dtype is _dtypes.VARIANT:
+        return _strings_and_variants.encode_variants(
             from_numpy(item).variant_val[0].SerializeToString() for item in array.flat
         )
-    elif dtype.is_numeric and array.nbytes < _WORTH_A_THREAD:
-        whole = _raw.to_bytes(array)
-        yield whole, crc(whole)
-    elif dtype.is_numeric:
-        running = 0
-        for part in _slices.runs(_slices.whole(array.shape), _RUN // array.itemsize):
-            data = _raw.stored_bytes(array[_slices.index_of(part)]).data
-            pending = None
-            if len(data) >= _WORTH_A_THREAD:
-                with suppress(RuntimeError):  # No thread starts once Python is exiting.
-                    pending = helper.submit(crc, data, running)
-            yield data, 0  # It is written while its checksum is worked out.
-            running = pending.result() if pending else crc(data, running)
-        yield b"", running
-    else:
-        raise UnsupportedError(f"tensor {name!r}: a checkpoint cannot hold {dtype.name} values")
-
-
-def _write_parts(shard: Draft, parts: Iterable[tuple[Any, int]]) -> tuple[int, int]:
-    size = running = 0
-    for part, running in parts:  # noqa: B007
-        shard.file.write(part)
-        size += len(part)
-    return size, mask(running)
+    raise UnsupportedError(f"tensor {name!r}: a checkpoint cannot hold {dtype.name} values")
