@@ -244,3 +244,9 @@ def test_what_a_failed_download_left_under_a_messages_name_is_a_fault(tmp_path, 
     (tmp_path / "index.html").write_bytes(content)
     (fault,) = files.verify(tmp_path).faults
     assert fault.path == str(tmp_path / name)
+
+
+def test_the_missing_last_file_of_a_model_in_safetensors_is_named(tmp_path):
+    checkpoints.save(tmp_path / "model-00001-of-00002.safetensors", {"w": 1.0})
+    (fault,) = files.verify(tmp_path).faults
+    assert fault.reason.endswith("missing: model-00002-of-00002.safetensors")

@@ -118,5 +118,7 @@ def gap(names: Sequence[str]) -> str:
 def _numbers(matches: Sequence[re.Match[str]]) -> tuple[range, set[int]]:
     """Return the numbers that a set should have, and those that it has."""
     count, present = int(matches[0]["count"]), {int(match["number"]) for match in matches}
-    first = 1 if count in present and 0 not in present else 0  # Some tools count from 1.
+    # Some tools count from 1, as Hugging Face's do for every model's safetensors files.
+    counts_from_one = 0 not in present and (count in present or matches[0]["rest"] == ".safetensors")
+    first = 1 if counts_from_one else 0
     return range(first, first + count), present
