@@ -109,16 +109,29 @@ def uncast(value: Any) -> Array:
         # Left to itself, NumPy would drop trailing NULs, pad to the longest, and take a buffer for numbers.
         return np.array(_python_values(value), object)
     array = np.asarray(value)
-    if isinstance(leaf, np.ndarray) or (array.dtype == float and leaf is not value and np.isnan(array).any()):
-        _python_values(value)  # This refuses a mask, which NumPy has dropped or taken for NaN.
     if not isinstance(value, (list, tuple)):
-        declared = getattr(value, "dtype", getattr(value, "type", ""))
-        if array.dtype.kind == "f" and array.ndim and str(declared).lower().startswith(("int", "uint")):
-            raise ValueError("a tensor has no nulls, and these would make floats of integers; fill them")
+        _refuse_nulls(value, array)
         return array
-    # It would also write numbers as text beside a string, and round integers that fit no one type.
-    rounded = array.dtype == float and (isinstance(leaf, numbers.Integral) or (abs(array) >= 2**53).any())
-    return np.array(_python_values(value), object) if rounded or array.dtype.kind in "SU" else array
+
+    is_float = array.dtype == float
+    if isinstance(leaf, np.ndarray) or (is_float and leaf is not value and np.isnan(array).any()):
+        _python_values(value)  # This refuses a mask, which NumPy has dropped or taken for NaN.
+    # NumPy also writes numbers as text beside a string, and rounds integers that fit no one integer type.
+    has_text = array.dtype.kind in "SU"
+    may_be_rounded = is_float and (isinstance(leaf, numbers.Integral) or (abs(array) >= 2**53).any())
+    if has_text or may_be_rounded:
+        return np.array(_python_values(value), object)
+    return array
+
+
+def _refuse_nulls(value: Any, array: Array) -> None:
+    """Refuse a masked array, or a column of pandas or Arrow whose nulls have made floats of its integers."""
+    if isinstance(value, np.ndarray):
+        _python_values(value)
+    if array.dtype.kind == "f" and array.ndim:
+        declared = getattr(value, "dtype", getattr(value, "type", ""))
+        if str(declared).lower().startswith(("int", "uint")):
+            raise ValueError("a tensor has no nulls, and these would make floats of integers; fill them")
 
 
 def _python_values(value: Any) -> Any:
@@ -163,25 +176,36 @@ def _whole(number: Any) -> Any:
 
 
 def _numbers(items: list[Any], wanted: DType | None) -> Array:
-    to_integers = wanted and wanted.is_integer
-    if to_integers:
+    """Return Python's numbers as an array of 64-bit integers or floats, whichever loses nothing."""
+    if wanted and not wanted.is_integer:
+        return _floats(items)
+    if wanted:
         items = list(map(_whole, items))
-    if not all(isinstance(item, numbers.Integral) for item in items) or (wanted and not to_integers):
-        try:
-            floats = np.array(items, complex if any(map(np.iscomplexobj, items)) else float)
-        except OverflowError:
-            raise ValueError("a number is too large for any float") from None
-        if not wanted and floats.dtype == float:
-            large = [_whole(items[n]) for n in np.flatnonzero(abs(floats) >= 2**53)]
-            require_same(_raw.objects(large), np.float64)
-        return floats
+    if all(isinstance(item, numbers.Integral) for item in items):
+        return _integers(items)
+    floats = _floats(items)
+    if not wanted and floats.dtype == float:
+        large = [_whole(items[position]) for position in np.flatnonzero(abs(floats) >= 2**53)]
+        require_same(_raw.objects(large), np.float64)
+    return floats
+
+
+def _floats(items: list[Any]) -> Array:
+    try:
+        return np.array(items, complex if any(map(np.iscomplexobj, items)) else float)
+    except OverflowError:
+        raise ValueError("a number is too large for any float") from None
+
+
+def _integers(items: list[Any]) -> Array:
     if all(isinstance(item, bool) for item in items):
         return np.array(items)
     least, most = int(min(items)), int(max(items))
     for dtype in (np.int64, np.uint64):
         if np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max:
             return np.array(items, dtype)
-    raise ValueError(f"no integer dtype holds both {least} and {most}")
+    extremes = str(least) if least == most else f"both {least} and {most}"
+    raise ValueError(f"no integer dtype holds {extremes}")
 
 
 def _limits(dtype: DType) -> Any:
@@ -191,30 +215,41 @@ def _limits(dtype: DType) -> Any:
 
 def _cast(array: Array, found: DType, wanted: DType) -> Array:
     """Cast, allowing floats to round and nothing else to change."""
-
-    def refuse(what: str) -> ValueError:
-        return ValueError(f"cannot cast {found.name} to {wanted.name}: {what}")
-
     # NumPy does little with the narrow types.
     if array.dtype.kind not in "biuc" and array.dtype.itemsize < 4:
         array = array.astype(np.int8 if found.is_integer else np.float32)
-    if array.dtype.kind == "c" and wanted.numpy.kind != "c":
-        if array.imag.any():
-            raise refuse("the imaginary parts would be lost")
-        array = array.real
-    with np.errstate(all="ignore"):
+    with about(f"cannot cast {found.name} to {wanted.name}"), np.errstate(all="ignore"):
+        if array.dtype.kind == "c" and wanted.numpy.kind != "c":
+            if array.imag.any():
+                raise ValueError("the imaginary parts would be lost")
+            array = array.real
         if wanted.is_integer or wanted is _dtypes.BOOL:
-            if array.dtype.kind == "f" and not (np.isfinite(array) & (np.trunc(array) == array)).all():
-                raise refuse("a value is not a whole number")
-            limits = _limits(wanted) if wanted.is_integer else None
-            for value in (int(array.min()), int(array.max())):
-                if not (int(limits.min) <= value <= int(limits.max) if limits else 0 <= value <= 1):
-                    raise refuse(f"{value} is out of range")
-            return (array.astype(np.int8) if wanted.bits else array).astype(wanted.numpy)
-        result = array.astype(wanted.numpy)
-        back = result.astype(np.float32) if result.dtype.itemsize < 4 else result
-        # float4 has no infinity, so it saturates.
-        saturates = wanted.bits and (np.abs(array.astype(float)) > float(_limits(wanted).max)).any()
-        if saturates or any((test(back) != test(array)).any() for test in (np.isfinite, np.isnan)):
-            raise refuse("a value is out of range")
-        return result
+            return _cast_to_integers(array, wanted)
+        return _cast_to_floats(array, wanted)
+
+
+def _cast_to_integers(array: Array, wanted: DType) -> Array:
+    if array.dtype.kind == "f" and not (np.isfinite(array) & (np.trunc(array) == array)).all():
+        raise ValueError("a value is not a whole number")
+    if wanted is _dtypes.BOOL:
+        lowest, highest = 0, 1
+    else:
+        limits = _limits(wanted)
+        lowest, highest = int(limits.min), int(limits.max)
+    for value in (int(array.min()), int(array.max())):
+        if not lowest <= value <= highest:
+            raise ValueError(f"{value} is out of range")
+    if wanted.bits:
+        array = array.astype(np.int8)
+    return array.astype(wanted.numpy)
+
+
+def _cast_to_floats(array: Array, wanted: DType) -> Array:
+    result = array.astype(wanted.numpy)
+    # A number that is out of range becomes infinite or NaN. float4 has neither, so it saturates.
+    widened = result.astype(np.float32) if result.dtype.itemsize < 4 else result
+    overflows = any((test(widened) != test(array)).any() for test in (np.isfinite, np.isnan))
+    saturates = wanted.bits and (np.abs(array.astype(float)) > float(_limits(wanted).max)).any()
+    if overflows or saturates:
+        raise ValueError("a value is out of range")
+    return result

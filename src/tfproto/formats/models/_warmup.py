@@ -11,11 +11,12 @@ from tfproto.formats.tensors import to_numpy
 from tfproto.pb.tensorflow import MetaGraphDef, SignatureDef
 
 if TYPE_CHECKING:  # Their schemas are loaded only for a model that has warmup requests.
-    from tfproto.pb.tensorflow.serving import PredictionLog, PredictRequest
+    from tfproto.pb.tensorflow.serving import InferenceTask, ModelSpec, PredictionLog, PredictRequest
 
 FILE = "assets.extra/tf_serving_warmup_requests"
 _MOST = 1000
 _CLASSIFY, _REGRESS = "tensorflow/serving/classify", "tensorflow/serving/regress"
+_METHODS = {"classify_log": _CLASSIFY, "regress_log": _REGRESS}
 _OUTPUTS = {_CLASSIFY: {"classes", "scores"}, _REGRESS: {"outputs"}}
 
 
@@ -38,28 +39,45 @@ def _problems(log: PredictionLog, meta_graph: MetaGraphDef | None) -> Iterator[s
         if len(request) != 1:
             yield f"a predict_streamed_log has {len(request)} requests, and not one"
         request = request[0]
+
+    # Each call is a ModelSpec and a method, which is None for Predict.
     if kind == "multi_inference_log":
+        yield from _of_tasks(request.tasks)
         calls = [(task.model_spec, task.method_name) for task in request.tasks]
-        models = {spec.name for spec, _ in calls}
-        if len(models) != 1 or "" in models or not all(method in _OUTPUTS for _, method in calls):
-            yield f"the tasks of a MultiInferenceRequest must name one model, and {_CLASSIFY} or {_REGRESS}"
     else:
-        calls = [(request.model_spec, {"classify_log": _CLASSIFY, "regress_log": _REGRESS}.get(str(kind)))]
-    names = [spec.signature_name or "serving_default" for spec, _ in calls]
-    if len(set(names)) < len(names):
-        yield "two tasks have the same signature"
-    for name, (_, method) in zip(names, calls, strict=True):
-        if meta_graph is not None and name not in meta_graph.signature_def:
-            yield f"the model has no signature {name!r}"
-        signature = None if meta_graph is None else meta_graph.signature_def[name]
+        calls = [(request.model_spec, _METHODS.get(str(kind)))]
+
+    for spec, method in calls:
+        name, signature = _signature_name(spec), None
+        if meta_graph is not None:
+            if name not in meta_graph.signature_def:
+                yield f"the model has no signature {name!r}"
+            signature = meta_graph.signature_def[name]
         if method is None:
             yield from _of_predict(request, signature)
         elif not (request.input.example_list.examples or request.input.example_list_with_context.examples):
             yield "a request has no examples"
-        elif signature is not None:
-            outputs, known = set(signature.outputs), _OUTPUTS[method]
-            if set(signature.inputs) != {"inputs"} or len(outputs) > len(known) or not outputs & known:
-                yield f"the signature {name!r} is not one for {method}"
+        elif signature is not None and not _suits_method(signature, method):
+            yield f"the signature {name!r} is not one for {method}"
+
+
+def _signature_name(spec: ModelSpec) -> str:
+    return spec.signature_name or "serving_default"
+
+
+def _of_tasks(tasks: Sequence[InferenceTask]) -> Iterator[str]:
+    models = {task.model_spec.name for task in tasks}
+    if len(models) != 1 or "" in models or not all(task.method_name in _OUTPUTS for task in tasks):
+        yield f"the tasks of a MultiInferenceRequest must name one model, and {_CLASSIFY} or {_REGRESS}"
+    if len({_signature_name(task.model_spec) for task in tasks}) < len(tasks):
+        yield "two tasks have the same signature"
+
+
+def _suits_method(signature: SignatureDef, method: str) -> bool:
+    """Classify and Regress need one input named `inputs`, and one of their own outputs."""
+    outputs, own_outputs = set(signature.outputs), _OUTPUTS[method]
+    has_own_output = not outputs.isdisjoint(own_outputs)
+    return set(signature.inputs) == {"inputs"} and has_own_output and len(outputs) <= len(own_outputs)
 
 
 def _of_predict(request: PredictRequest, signature: SignatureDef | None) -> Iterator[str]:
@@ -72,13 +90,12 @@ def _of_predict(request: PredictRequest, signature: SignatureDef | None) -> Iter
         yield "the output_filter names an output twice"
     if signature is None:
         return
-    if not set(signature.inputs) - set(signature.defaults) <= set(request.inputs) <= set(signature.inputs):
+    required = set(signature.inputs) - set(signature.defaults)
+    if not required <= set(request.inputs) <= set(signature.inputs):
         yield f"the signature has the inputs {sorted(signature.inputs)}, and the request {sorted(request.inputs)}"
     for name, tensor in request.inputs.items():
-        given, wanted = (
-            _dtypes.stored(tensor.dtype),
-            _dtypes.stored(signature.inputs[name].dtype or tensor.dtype),
-        )
+        given = _dtypes.stored(tensor.dtype)
+        wanted = _dtypes.stored(signature.inputs[name].dtype or tensor.dtype)
         if given is not wanted:
             yield f"the input {name!r} is {given.name}, and the signature takes {wanted.name}"
     for name in set(request.output_filter) - set(signature.outputs):

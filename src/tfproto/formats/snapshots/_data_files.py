@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from itertools import repeat
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -63,73 +62,94 @@ class _Component:
 
     def decode(self, records: list[bytes], decoder: Decoder) -> list[Any]:
         if len(records) > 1 and self._dtype.is_numeric and len(set(map(len, records))) == 1:
-            self._one(records[0], decoder)
+            self._one(records[0], decoder)  # This learns the head of records of that length.
             head, shape = self._heads.get(len(records[0]), (b"", ()))
             if head and all(map(bytes.startswith, records, repeat(head))):
-                joined = b"".join(map(itemgetter(slice(len(head), None)), records))
-                rows = _raw.from_bytes(joined, self._dtype, (len(records), *shape))
-                return (
-                    list(rows) if shape else list(map(rows.__getitem__, zip(range(len(rows)), repeat(...))))
-                )
+                return self._from_contents(records, len(head), shape)
         return [self._one(record, decoder) for record in records]
 
+    def _from_contents(self, records: list[bytes], head_size: int, shape: Shape) -> list[Any]:
+        contents = b"".join([record[head_size:] for record in records])
+        rows = _raw.from_bytes(contents, self._dtype, (len(records), *shape))
+        if shape:
+            return list(rows)
+        return [
+            rows[number, ...] for number in range(len(rows))
+        ]  # Arrays of rank 0, and not NumPy's scalars.
+
     def _one(self, record: bytes, decoder: Decoder) -> Any:
-        dtype, known = self._dtype, self._heads.get(len(record))
-        if known and record.startswith(known[0]):
-            if dtype is _dtypes.STRING:
-                return np.array(record[len(known[0]) :], dtype.numpy)
-            return _raw.from_bytes(record, dtype, known[1], len(known[0]))
+        head, shape = self._heads.get(len(record), (b"", ()))
+        if head and record.startswith(head):
+            if self._dtype is _dtypes.STRING:
+                return np.array(record[len(head) :], self._dtype.numpy)
+            return _raw.from_bytes(record, self._dtype, shape, len(head))
         proto = _wire.parse(TensorProto, record)
-        value = _value(proto, dtype.number, decoder)
-        if dtype.is_numeric and value.size:
-            size, field = value.nbytes, _CONTENT_TAG + _varint.encode(value.nbytes)
-        elif dtype is _dtypes.STRING and not value.shape:
+        value = _value(proto, self._dtype.number, decoder)
+        self._learn_head(record, proto, value)
+        return value
+
+    def _learn_head(self, record: bytes, proto: TensorProto, value: Any) -> None:
+        """Keep the bytes before a record's content, if the record is just its dtype, its shape and that content."""
+        if self._dtype.is_numeric and value.size:
+            size = value.nbytes
+            field_start = _CONTENT_TAG + _varint.encode(size)
+        elif self._dtype is _dtypes.STRING and not value.shape:
             size = len(value.item())
-            field = _STRING_TAG + _varint.encode(size)
-            if proto.tensor_content:
-                field = _CONTENT_TAG + _varint.encode(len(proto.tensor_content)) + _varint.encode(size)
+            if proto.tensor_content:  # There, a string follows its own length.
+                field_start = _CONTENT_TAG + _varint.encode(len(proto.tensor_content)) + _varint.encode(size)
+            else:
+                field_start = _STRING_TAG + _varint.encode(size)
         else:
-            return value
-        head = TensorProto(dtype=proto.dtype, tensor_shape=proto.tensor_shape).SerializeToString() + field
+            return
+        head = (
+            TensorProto(dtype=proto.dtype, tensor_shape=proto.tensor_shape).SerializeToString() + field_start
+        )
         if len(head) + size == len(record) and record.startswith(head) and len(self._heads) < _MOST_HEADS:
             self._heads[len(record)] = head, value.shape
-        return value
 
 
 def _from_records(path: Location, dtypes: Sequence[int], max_size: int) -> Iterator[list[list[Any]]]:
+    """Read version 2: a TFRecord file with a TensorProto for each component of each element."""
     components, width = list(map(_Component, dtypes)), len(dtypes)
-    waiting: list[Any] = []  # The first components of an element whose others are in the next batch.
+    element: list[Any] = []  # The components so far of one that is read record by record.
     for batch in _record_runs.batches(Part(path.text), max_size=max_size):
-        records, number, careful_until = batch.records, 0, 0
-        while number < len(records):
-            stop = number + min((len(records) - number) // width, _RUN) * width
-            if not waiting and careful_until <= number < stop:
-                decoder = Decoder(max_size)
-                try:
-                    run = [
-                        each.decode(records[number + n : stop : width], decoder)
-                        for n, each in enumerate(components)
-                    ]
-                except Error:
-                    careful_until = stop  # One at a time, the elements before the fault come first.
-                else:
-                    yield run
-                    number = stop
+        records, position = batch.records, 0
+        while position < len(records):
+            whole_elements = 0 if element else min((len(records) - position) // width, _RUN)
+            stop = position + max(whole_elements * width, 1)
+            if whole_elements and (run := _decode_run(components, records[position:stop], max_size)):
+                yield run
+                position = stop
                 continue
-            try:
-                waiting.append(components[len(waiting)].decode([records[number]], Decoder(max_size)))
-            except DecodeError as error:
-                raise batch.locate(error, number) from None
-            number += 1
-            if len(waiting) == width:
-                yield waiting
-                waiting = []
-    if waiting:
-        reason = f"the snapshot is incomplete: its last element has {len(waiting)} of {width} components"
+
+            # An element spans two batches. Or one is damaged, and those before it must come first.
+            for number in range(position, stop):
+                try:
+                    element.append(components[len(element)].decode([records[number]], Decoder(max_size)))
+                except DecodeError as error:
+                    raise batch.locate(error, number) from None
+                if len(element) == width:
+                    yield element
+                    element = []
+            position = stop
+    if element:
+        reason = f"the snapshot is incomplete: its last element has {len(element)} of {width} components"
         raise TruncatedError(reason, path=path)
 
 
+def _decode_run(components: list[_Component], records: list[bytes], max_size: int) -> list[list[Any]] | None:
+    """Decode whole elements, one component at a time. Return None if any of them cannot be decoded."""
+    decoder, width = Decoder(max_size), len(components)
+    try:
+        return [
+            component.decode(records[first::width], decoder) for first, component in enumerate(components)
+        ]
+    except Error:
+        return None
+
+
 def _from_frames(path: Location, version: int, dtypes: Sequence[int], max_size: int) -> Iterator[list[Any]]:
+    """Read version 0 or 1. An element is one frame with a SnapshotRecord, or with snappy it is two frames."""
     with _files.reading(path) as stream:
         window = Window.over(stream)
         head = window.peek(_compression.HEAD_SIZE)
@@ -145,19 +165,19 @@ def _from_frames(path: Location, version: int, dtypes: Sequence[int], max_size: 
                     # Read as a record, a snappy element's metadata has no dtypes.
                     with_snappy = not any(tensor.dtype for tensor in tensors)
                 if with_snappy:
-                    yield _from_snappy(
-                        frame, _snappy.expand(_frame(window, max_size), max_size), dtypes, max_size
-                    )
+                    block = _snappy.expand(_frame(window, max_size), max_size)
+                    yield _from_snappy(frame, block, dtypes, max_size)
                 else:
                     dtypes = dtypes or [tensor.dtype for tensor in tensors]
-                    _check_count(len(tensors), dtypes)
-                    yield [
-                        _value(tensor, dtype, Decoder(max_size))
-                        for tensor, dtype in zip(tensors, dtypes, strict=True)
-                    ]
+                    yield _from_tensors(tensors, dtypes, max_size)
                 index, offset = index + 1, window.offset
         except Error as error:
             raise error.at(index=index, offset=offset) from None
+
+
+def _from_tensors(tensors: list[TensorProto], dtypes: Sequence[int], max_size: int) -> list[Any]:
+    _check_count(len(tensors), dtypes)
+    return [_value(tensor, dtype, Decoder(max_size)) for tensor, dtype in zip(tensors, dtypes, strict=True)]
 
 
 def _frame(window: Window, max_size: int) -> bytes:

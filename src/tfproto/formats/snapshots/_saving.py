@@ -85,26 +85,33 @@ def _commit_run(
     save: _commit.Save, folder: Location, metadata: SnapshotMetadataRecord, spec: StructuredValue
 ) -> None:
     """The metadata names the run, and the spec says how its components nest, so the two must change together."""
-    contents = {SNAPSHOT_SPEC: spec.SerializeToString(), SNAPSHOT_METADATA: metadata.SerializeToString()}
-    spec_path, metadata_path = ((folder / name) for name in contents)
-    new_copy = folder / metadata.run_id / SNAPSHOT_SPEC
+    spec_path, metadata_path = folder / SNAPSHOT_SPEC, folder / SNAPSHOT_METADATA
+    spec_bytes, metadata_bytes = spec.SerializeToString(), metadata.SerializeToString()
     old_run = old_spec = None
     with suppress(FileNotFoundError, Error):  # What cannot be opened need not be kept.
         old_run = _folder.read_metadata(metadata_path).run_id
         old_spec = _message_files.load(spec_path, StructuredValue)
-    if old_run is None or old_spec == spec:
-        save.put(spec_path, contents[SNAPSHOT_SPEC])
-        save.put(metadata_path, contents[SNAPSHOT_METADATA])
-    elif old_spec is None or not _link_switch.replace_together(
-        save, folder, contents, new_copy.with_name(draft_name())
+
+    if old_run is None or old_spec == spec:  # No reader can meet a spec that does not suit the metadata.
+        save.put(spec_path, spec_bytes)
+        save.put(metadata_path, metadata_bytes)
+        return
+
+    run_folder = folder / metadata.run_id
+    contents = {SNAPSHOT_SPEC: spec_bytes, SNAPSHOT_METADATA: metadata_bytes}
+    if old_spec is not None and _link_switch.replace_together(
+        save, folder, contents, run_folder / draft_name()
     ):
-        # For a moment there is no spec beside the metadata, rather than the wrong one. Each run then has its own.
-        save.put(new_copy, contents[SNAPSHOT_SPEC])
-        old_copy = folder / old_run / SNAPSHOT_SPEC
-        if old_spec is not None and old_copy.parent.is_folder():
-            save.put(old_copy, old_spec.SerializeToString())
-        spec_path.remove()
-        save.put(metadata_path, contents[SNAPSHOT_METADATA])
-        save.put(spec_path, contents[SNAPSHOT_SPEC])
-        old_copy.remove()
-        new_copy.remove()
+        return
+
+    # Without links, there is for a moment no spec beside the metadata, rather than the wrong one.
+    # Meanwhile each run has a copy of its own spec.
+    new_copy, old_copy = run_folder / SNAPSHOT_SPEC, folder / old_run / SNAPSHOT_SPEC
+    save.put(new_copy, spec_bytes)
+    if old_spec is not None and old_copy.parent.is_folder():
+        save.put(old_copy, old_spec.SerializeToString())
+    spec_path.remove()
+    save.put(metadata_path, metadata_bytes)
+    save.put(spec_path, spec_bytes)
+    old_copy.remove()
+    new_copy.remove()

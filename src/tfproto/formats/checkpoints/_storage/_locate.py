@@ -69,7 +69,7 @@ def locate(path: Location) -> Location:
     """Return a V2 prefix, a V1 file, or a pattern of the form PREFIX-?????-of-00004 for V1 shards."""
     refusal = None
     # What a folder would hold is tried before the folder itself, for which a web server may not answer.
-    for guess in (_as_bundle, _as_model, lambda path: from_state(path / STATE), _as_what_it_is):
+    for guess in (_as_bundle, _as_model, _as_training_folder, _as_what_it_is):
         try:
             if found := guess(path):
                 return found
@@ -101,18 +101,25 @@ def _as_model(path: Location) -> Location | None:
     return variables if is_bundle(variables) else None
 
 
+def _as_training_folder(path: Location) -> Location | None:
+    return from_state(path / STATE)
+
+
 def _as_what_it_is(path: Location) -> Location | None:
+    """Go by what is at the path: a folder, a state file, a .meta file, one of a checkpoint's files, or nothing."""
     name = path.name
     if "-?????-of-" in name and V1_SHARD.search(name):
         return path
-    there = path.stat()
-    if there and there.kind == "folder":
-        return _latest_in(path) or (graph_file(path) and _by_prefix(path / VARIABLES))
-    if name == STATE and (found := from_state(path)):
-        return found
-    if name.endswith(".meta") and not (there and is_table(_listing.named_file(path))):
+    stat = path.stat()
+    if stat and stat.kind == "folder":
+        if prefix := _latest_in(path):
+            return prefix
+        return _by_prefix(path / VARIABLES) if graph_file(path) else None
+    if name == STATE and (prefix := from_state(path)):
+        return prefix
+    if name.endswith(".meta") and not (stat and is_table(_listing.named_file(path))):
         return _by_prefix(path.with_name(name.removesuffix(".meta")))
-    if V1_SHARD.search(name) or (there and there.kind == "file"):
+    if V1_SHARD.search(name) or (stat and stat.kind == "file"):
         return _prefix_of(path)
     listings = _listing.of_matches(_patterns.matches(path))
     return _only(path, {prefix for each in listings for prefix in _prefixes_in(each)}) or _by_prefix(path)
@@ -139,10 +146,9 @@ def v1_files(location: Location) -> list[Location]:
 
 def claim(file: File) -> Found | None:
     """Claim the checkpoint of a table, or of a data file that has an index."""
-    fits = (
-        _layout.has_index(file.name, file.listing.files) if DATA_SUFFIX.search(file.name) else is_table(file)
-    )
-    return claim_all(file) if fits else None
+    if DATA_SUFFIX.search(file.name):
+        return claim_all(file) if _layout.has_index(file.name, file.listing.files) else None
+    return claim_all(file) if is_table(file) else None
 
 
 def claim_all(file: File) -> Found:
@@ -179,10 +185,12 @@ def _prefix_of(file: Location) -> Location:
 
 def _by_prefix(prefix: Location) -> Location | None:
     """Find a checkpoint by the exact name that it was saved under."""
-    if is_bundle(prefix) or (v1_files(prefix)[0] if "?????" in prefix.name else prefix).is_file():
+    v1_file = v1_files(prefix)[0] if "?????" in prefix.name else prefix
+    if is_bundle(prefix) or v1_file.is_file():
         return prefix
-    found = {_prefix_of(file) for file in shards_at(prefix.with_name(V1_SHARD.sub("", prefix.name)), _SHARD)}
-    return prefix if prefix in found else _only(prefix, found)
+    shards = shards_at(prefix.with_name(V1_SHARD.sub("", prefix.name)), _SHARD)
+    prefixes = {_prefix_of(shard) for shard in shards}
+    return prefix if prefix in prefixes else _only(prefix, prefixes)
 
 
 def from_state(state: Location) -> Location | None:
@@ -217,19 +225,43 @@ def _places_named(text: str, folder: Location) -> list[Location]:
     An absolute path goes stale when its folder is moved, and leads to the wrong files when it is copied. So
     unless it is still inside the folder, its ending is tried there first. It never leads to another server.
     """
-    above = written = Location(text)
+    written = Location(text)
     steps = re.split(r"[/\\]", written.bare)
-    if not (written.protocol or ntpath.isabs(text) or text.startswith("/")):
+    is_absolute = written.protocol or ntpath.isabs(text) or text.startswith("/")
+    if not is_absolute:
         return [folder / text, folder / steps[-1]]
-    is_here, own = written.is_remote == folder.is_remote, folder.resolved().bare.rstrip("/")
-    while is_here and above.parent != above:
+    if written.is_remote == folder.is_remote and (relative := _path_within(folder, written)) is not None:
+        return [folder / relative]
+    places = [folder / ending for ending in _endings(steps, folder)]
+    if not (written.is_remote or folder.is_remote):
+        places.append(written)
+    return places
+
+
+def _path_within(folder: Location, path: Location) -> str | None:
+    """Return the way from a folder to a path that lies under it, perhaps by way of a link."""
+    real_folder = folder.resolved().bare.rstrip("/")
+    above = path
+    while above.parent != above:
         above = above.parent
-        if above.resolved().bare == own:
-            return [folder / written.relative_to(above)]
-    own_name = re.split(r"[/\\]", own)[-1]
-    starts = sorted(range(1, len(steps)), key=lambda start: (steps[start - 1] != own_name, -start))
-    inside = [folder / "/".join(steps[start:]) for start in starts if ".." not in steps[start:]]
-    return [*inside, written] if is_here and not folder.is_remote else inside
+        if above.resolved().bare == real_folder:
+            return path.relative_to(above)
+    return None
+
+
+def _endings(steps: list[str], folder: Location) -> list[str]:
+    """Return the endings of a path: first those that follow the folder's own name, and otherwise the shortest."""
+    folder_name = re.split(r"[/\\]", folder.resolved().bare.rstrip("/"))[-1]
+    after_folder_name, others = [], []
+    for start in reversed(range(1, len(steps))):
+        if ".." in steps[start:]:
+            break
+        ending = "/".join(steps[start:])
+        if steps[start - 1] == folder_name:
+            after_folder_name.append(ending)
+        else:
+            others.append(ending)
+    return after_folder_name + others
 
 
 def _only(where: Location, prefixes: set[Location]) -> Location | None:

@@ -38,15 +38,16 @@ def extents(proto: TensorSliceProto) -> list[tuple[int, int]]:
 
 
 def box_of(stored: Sequence[tuple[int, int]], shape: Shape) -> Box:
-    box = tuple(
-        range(start, size if length == -1 else start + length)
-        for (start, length), size in zip(stored, shape, strict=False)
-    )
-    if len(stored) != len(shape) or not all(
-        0 <= r.start <= r.stop <= size for r, size in zip(box, shape, strict=True)
-    ):
-        raise DecodeError(f"the slice {spell(box)} does not lie within the shape {list(shape)}")
-    return box
+    """Return the box of a stored slice, given its `extents`."""
+    box = []
+    fits = len(stored) == len(shape)
+    for (start, length), size in zip(stored, shape, strict=False):
+        stop = size if length == -1 else start + length
+        box.append(range(start, stop))
+        fits = fits and 0 <= start <= stop <= size
+    if not fits:
+        raise DecodeError(f"the slice {spell(tuple(box))} does not lie within the shape {list(shape)}")
+    return tuple(box)
 
 
 def index_of(box: Box) -> Any:
@@ -57,14 +58,16 @@ def overlap(wanted: Box, box: Box) -> tuple[Any, Any] | None:
     """Return where the positions that both have lie: in an array of `wanted`, and in one of `box`."""
     target, source = [], []
     for want, have in zip(wanted, box, strict=True):
-        first, last = (
-            len(range(want.start, min(edge, want.stop), want.step)) for edge in (have.start, have.stop)
-        )
-        if first >= last:
+        first, stop = _count_below(want, have.start), _count_below(want, have.stop)
+        if first >= stop:
             return None
-        target.append(slice(first, last))
-        source.append(slice(want[first] - have.start, want[last - 1] - have.start + 1, want.step))
+        target.append(slice(first, stop))
+        source.append(slice(want[first] - have.start, want[stop - 1] - have.start + 1, want.step))
     return (*target, ...), (*source, ...)  # The ellipsis makes even a scalar give a view.
+
+
+def _count_below(positions: range, edge: int) -> int:
+    return len(range(positions.start, min(edge, positions.stop), positions.step))
 
 
 def paste(out: Array, wanted: Box, box: Box, values: Array) -> None:
@@ -94,6 +97,8 @@ def check_cover(region: Box, boxes: Sequence[Box], axis: int = 0) -> None:
         if len(boxes) > 1:
             raise DecodeError(f"stored slices overlap at {spell(region)}")
         return
+    # Cut this axis wherever a box starts or ends. Each band between two cuts has the same boxes throughout,
+    # and those must cover it in the remaining axes.
     low, high = region[axis].start, region[axis][-1] + 1
     starting, ending = defaultdict(set), defaultdict(set)
     for number, box in enumerate(boxes):
@@ -103,7 +108,7 @@ def check_cover(region: Box, boxes: Sequence[Box], axis: int = 0) -> None:
             ending[stop].add(number)
     active: set[int] = set()
     for start, stop in pairwise(sorted({low, high, *starting, *ending})):
-        active = active - ending[start] | starting[start]
+        active = (active - ending[start]) | starting[start]
         band = (*region[:axis], range(start, stop), *region[axis + 1 :])
         check_cover(band, [boxes[number] for number in active], axis + 1)
 
@@ -111,27 +116,37 @@ def check_cover(region: Box, boxes: Sequence[Box], axis: int = 0) -> None:
 def select(index: Any, shape: Shape) -> tuple[Box, tuple[Any, ...]]:
     """Split a NumPy index into the box to read, and the index to apply to an array of that box."""
     parts = list(index) if isinstance(index, tuple) else [index]
-    used = sum(part is not None and part is not ... for part in parts)
+    indexed_axes = sum(part is not None and part is not ... for part in parts)
     ellipses = sum(part is ... for part in parts)
-    if used > len(shape) or ellipses > 1:
+    if indexed_axes > len(shape) or ellipses > 1:
         raise IndexError(f"too many indices for a tensor of shape {list(shape)}")
+    if not ellipses:
+        parts.append(...)
+
     box: list[range] = []
-    rest: list[Any] = []
-    for part in parts if ellipses else [*parts, ...]:
-        if part is ...:
-            box += whole(shape[len(box) : len(box) + len(shape) - used])
+    within_box: list[Any] = []
+    for part in parts:
+        axis = len(box)
+        if part is None:  # It adds an axis to the result, and reads nothing.
+            within_box.append(None)
+        elif part is ...:
+            box += whole(shape[axis : axis + len(shape) - indexed_axes])
+            within_box.append(...)
         elif isinstance(part, slice):
-            positions = range(shape[len(box)])[part]
-            part = slice(None, None, 1 if positions.step > 0 else -1)
-            box.append(positions[part])
-        elif part is not None:
-            positions, part = _points(part, shape[len(box)], len(box))
+            # A box ascends, so a slice that goes backwards is read forwards and then reversed.
+            positions = range(shape[axis])[part]
+            direction = slice(None, None, 1 if positions.step > 0 else -1)
+            box.append(positions[direction])
+            within_box.append(direction)
+        else:
+            positions, points = _points(part, shape[axis], axis)
             box.append(positions)
-        rest.append(part)
-    return tuple(box), tuple(rest)
+            within_box.append(points)
+    return tuple(box), tuple(within_box)
 
 
 def _points(part: Any, size: int, axis: int) -> tuple[range, Any]:
+    """Return the range that spans an integer, an array of them or a mask, and their positions within it."""
     points = np.asarray(part)
     if points.dtype == bool and points.shape == (size,):
         points = np.flatnonzero(points)

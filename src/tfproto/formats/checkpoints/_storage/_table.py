@@ -109,32 +109,38 @@ class Table:
 
 def parse_block(block: bytes, size: int) -> dict[bytes, bytes]:
     """Return the entries, in order, of the block that is the first `size` bytes of `block`."""
-    end = size - 4 * (1 + int.from_bytes(block[max(0, size - 4) : size], "little"))
+    # The entries are followed by the 4-byte offsets of the restart points, and then by the count of those.
+    restart_count = int.from_bytes(block[max(0, size - 4) : size], "little")
+    end = size - 4 * (restart_count + 1)
     if end < 0:
         raise DecodeError("a table block is smaller than its restart list")
-    key, position, allowance = b"", 0, _MAX_KEY_EXPANSION * size
-    if _kernel.loops and (found := _kernel.loops.table_entries(block, end, allowance)):
-        return found  # type: ignore[no-any-return]
+    allowance = _MAX_KEY_EXPANSION * size
+    if _kernel.loops and (parsed := _kernel.loops.table_entries(block, end, allowance)):
+        return parsed  # type: ignore[no-any-return]
+
     entries: dict[bytes, bytes] = {}  # The kernel declines whatever is wrong, and this loop says what it is.
+    previous_key, position = b"", 0
     while position < end:
-        shared, fresh, length = block[position : position + 3]
-        if shared | fresh | length < 0x80:
+        # Three varints: how much of the previous key is shared, the size of the key's rest, and that of the value.
+        shared, rest_size, value_size = block[position : position + 3]
+        if shared | rest_size | value_size < 0x80:
             position += 3
         else:
             shared, position = _varint.decode(block, position)
-            fresh, position = _varint.decode(block, position)
-            length, position = _varint.decode(block, position)
-            allowance -= min(shared, len(key))
+            rest_size, position = _varint.decode(block, position)
+            value_size, position = _varint.decode(block, position)
+            allowance -= min(shared, len(previous_key))
             if allowance < 0:
                 raise LimitError(f"a table block's keys are over {_MAX_KEY_EXPANSION} times its size")
-        start = position + fresh
-        previous, key = key, key[:shared] + block[position:start]
-        position = start + length
-        if position > end or shared > len(previous):
+        value_start = position + rest_size
+        key = previous_key[:shared] + block[position:value_start]
+        position = value_start + value_size
+        if position > end or shared > len(previous_key):
             raise DecodeError("a table entry runs past its block or its previous key")
-        if key <= previous and entries:
+        if entries and key <= previous_key:
             raise DecodeError("a table's keys are out of order")
-        entries[key] = block[start:position]
+        entries[key] = block[value_start:position]
+        previous_key = key
     return entries
 
 
