@@ -49,12 +49,19 @@ class Printer:
             if not isinstance(item, Message):
                 self._element(item)
             elif self._as_json:
-                print(_METHODS.to_json(item, indent=None, ignore_unknown=self._ignore_unknown))
+                line = _METHODS.to_json(item, indent=None, ignore_unknown=self._ignore_unknown)
+                sys.stdout.write(line + "\n")
             else:
-                lines = _METHODS.to_text(item, ignore_unknown=self._ignore_unknown).split("\n")[:-1]
-                shown = self._short_lines(lines) if self._is_short else lines
-                heading = [f"# {index}"] if is_numbered else []
-                sys.stdout.write("".join(f"{printable(line, _octal)}\n" for line in [*heading, *shown]))
+                text = self._text_of(item)
+                sys.stdout.write(f"# {index}\n{text}" if is_numbered else text)
+
+    def _text_of(self, message: Message) -> str:
+        text: str = _METHODS.to_text(message, ignore_unknown=self._ignore_unknown)
+        if text.isascii() and not self._is_short:  # The text format itself escapes ASCII's control codes.
+            return text
+        lines = text.split("\n")[:-1]
+        shown = self._short_lines(lines) if self._is_short else lines
+        return "".join(f"{printable(line, _octal)}\n" for line in shown)
 
     def _short_lines(self, lines: list[str]) -> Iterator[str]:
         for field, group in groupby(lines, lambda line: (match := _FIELD.match(line)) and match[0]):
