@@ -89,7 +89,7 @@ def test_a_signal_handler_that_closes_a_writer_does_not_hang():
     assert stream.getvalue() == record(b"one")
     writer = records.Writer(Interrupted(), compression="GZIP")
     with pytest.raises(RuntimeError, match="signal handler"):
-        writer.write(os.urandom(100_000))
+        writer.write(os.urandom(1_000_000))  # Enough that the compressor gives output.
 
 
 @pytest.fixture

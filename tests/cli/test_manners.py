@@ -220,3 +220,12 @@ def test_redirected_text_is_utf8_in_any_locale(tmp_path):
         line, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
     assert text_format.Parse(done.stdout, tfproto.GraphDef()) == graph
+
+
+@pytest.mark.parametrize("last", [0x7F, 0x9F])
+def test_no_control_code_in_a_message_reaches_the_output(command, last):
+    op = tfproto.OpDef(name="".join(map(chr, range(last + 1))))
+    tfproto.save(op, "op.pb")
+    printed = command("cat op.pb --type OpDef")
+    assert printed.removesuffix("\n").isprintable()
+    assert text_format.Parse(printed, tfproto.OpDef()) == op

@@ -318,3 +318,15 @@ def test_getitems_gives_records_in_the_order_asked_for(tmp_path):
     assert found[1] is not found[3]
     with pytest.raises(IndexError):
         source.__getitems__([6])
+
+
+@pytest.mark.parametrize(("compression", "expand"), [("GZIP", gzip.decompress), ("ZLIB", zlib.decompress)])
+def test_a_compressing_writer_keeps_records_in_order_across_groups_and_flushes(compression, expand):
+    items = [b"%d" % number for number in range(30_000)]
+    items[20_000] = bytes(500_000)
+    with records.Writer(stream := io.BytesIO(), compression=compression) as writer:
+        for number, item in enumerate(items):
+            writer.write(item)
+            if number == 100:
+                writer.flush()
+    assert expand(stream.getvalue()) == b"".join(map(record, items))

@@ -25,6 +25,17 @@ T = TypeVar("T")
 Item: TypeAlias = _streams.BytesLike | Message | Builder[Any]
 _GROUP_BYTES = 1 << 18
 
+_this_process = os.getpid()  # Asking the system at each write would take longer than framing a small record.
+
+
+def _note_new_process() -> None:
+    global _this_process
+    _this_process = os.getpid()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_new_process)
+
 
 def _check_name(path: Any) -> None:
     if is_path(path):
@@ -55,6 +66,27 @@ def in_groups(items: Iterable[Item]) -> Iterator[list[bytes]]:
     yield group
 
 
+class _RecordCompressor:
+    """Frames and compresses records a group at a time. A compressor holds back its output until a flush anyway."""
+
+    def __init__(self, compression: str | None) -> None:
+        self._compressor = _compression.Compressor(compression)
+        self._group: list[bytes] = []
+        self._room = _GROUP_BYTES
+
+    def add(self, record: bytes) -> bytes:
+        self._group.append(record)
+        self._room -= len(record) + _scanner.OVERHEAD
+        return self._compress_group() if self._room <= 0 else b""
+
+    def flush(self, final: bool) -> bytes:
+        return self._compress_group() + self._compressor.flush(final=final)
+
+    def _compress_group(self) -> bytes:
+        group, self._group, self._room = self._group, [], _GROUP_BYTES
+        return self._compressor.compress(_scanner.frames(group))
+
+
 class Writer:
     """Writes a TFRecord file, which appears under its name only when the writer is closed without an error.
 
@@ -75,13 +107,14 @@ class Writer:
     def __init__(self, path: AnyPath | Writable | Socket, *, compression: str | None = None) -> None:
         _check_name(path)
         compression = _compression.for_writing(path, compression)
-        self._compressor = _compression.Compressor(compression)
+        self._compressor = _RecordCompressor(compression)
         self._writing = _commit.writing_one_file(path)
         self._stream: Any = self._writing.__enter__()
         self._write = _streams.write_method(self._stream)
-        self._process = os.getpid()
+        self._process = _this_process
         self._lock = threading.RLock()  # A signal handler may close the writer in the middle of a write.
         self._is_compressed = compression is not None
+        self._encode = self._compressor.add if compression else _scanner.frame
         self._is_compressing = self._is_closed = self._failed = False
         name = None if self._stream is path else without_secrets(str(path))
         self._unclosed = weakref.finalize(self, _warn_unclosed, self._writing, name, self._process)
@@ -89,33 +122,30 @@ class Writer:
     def write(self, item: Item) -> None:
         """Add one record: bytes, a message or a Builder."""
         record = item if type(item) is bytes else _serialized(item)
-        self._put(self._compressor.compress, _scanner.frame(record))
+        self._put(self._encode, record)
 
     def flush(self) -> None:
         """Pass what has been written on to the stream or temporary file."""
-        self._put(self._flushed, False)
+        self._put(self._compressor.flush, False)
         if hasattr(self._stream, "flush"):
             self._stream.flush()
 
     def close(self) -> None:
         """Finish the file and put it in place."""
-        if os.getpid() != self._process:
+        if _this_process != self._process:
             return
         with self._lock:
             if self._failed:
                 raise ValueError("an earlier write failed, so the file was not kept")
             if not self._is_closed:
-                self._put(self._flushed, True)
+                self._put(self._compressor.flush, True)
                 self._unclosed.detach()
                 self._is_closed = self._failed = True
                 self._writing.__exit__(None, None, None)
                 self._failed = False
 
-    def _flushed(self, final: bool) -> bytes:
-        return self._compressor.flush(final=final)
-
     def _put(self, encode: Callable[[T], bytes], argument: T) -> None:
-        if os.getpid() != self._process:
+        if _this_process != self._process:
             raise ValueError("the writer belongs to the parent process; give each process a file of its own")
         with self._lock:
             if self._is_closed:
@@ -146,13 +176,13 @@ class Writer:
     def __exit__(self, kind: object, *exception: object) -> None:
         if kind is None:
             self.close()
-        elif os.getpid() == self._process:
+        elif _this_process == self._process:
             with self._lock:
                 self._discard()
 
 
 def _warn_unclosed(writing: AbstractContextManager[Any], name: str | None, process: int) -> None:
-    if name and os.getpid() == process:
+    if name and _this_process == process:
         writing.__exit__(GeneratorExit, GeneratorExit(), None)
         warnings.warn(
             f"{name} was not written, because its Writer was never closed", RuntimeWarning, stacklevel=1
