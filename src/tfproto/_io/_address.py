@@ -73,7 +73,7 @@ class Address:
             if url := _urls.parts_of(text):
                 text = url.at(url.path)
         object.__setattr__(self, "text", text)
-        object.__setattr__(self, "listed", listed and Stat(*listed))
+        object.__setattr__(self, "listed", listed if type(listed) is Stat else listed and Stat(*listed))
         object.__setattr__(self, "url_parts", url)
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 from tfproto._io import _local
@@ -14,7 +15,7 @@ from tfproto._io._standard_streams import STDIN, STDOUT, StandardStreams
 from tfproto._io._storage import Stat
 from tfproto.errors import require_extra
 
-__all__ = ["AnyPath", "Location", "UPath", "is_path", "with_stats"]
+__all__ = ["AnyPath", "Location", "UPath", "in_order", "is_path", "with_stats"]
 
 _LOCAL = _local.LocalStorage()
 _STANDARD_STREAMS = StandardStreams()
@@ -62,7 +63,8 @@ class Location(Address):
     def children(self) -> list[Location]:
         """List a folder, in order of name. A file has no children. A link that leads nowhere is not `listed`."""
         entries = sorted(self.storage.entries(self), key=lambda entry: entry[0])
-        return [self._with_path(self._path_module.join(self.bare, name), stat) for name, stat in entries]
+        prefix = self._path_module.join(self.bare, "")
+        return [self._with_path(prefix + name, stat) for name, stat in entries]
 
     def names(self, starting_with: tuple[str, ...] = ("",)) -> list[str]:
         """Return the sorted names in a folder, or only those with one of some prefixes."""
@@ -80,6 +82,11 @@ class Location(Address):
         """Make a file's bytes, or a folder's names, outlast a power cut."""
         if not self.is_remote:
             _local.sync(self)
+
+
+def in_order(places: Iterable[Location]) -> list[Location]:
+    """Sort places by path. Comparing their strings is several times as fast as comparing them."""
+    return sorted(places, key=attrgetter("text"))
 
 
 def with_stats(places: Iterable[Any]) -> list[Any]:

@@ -14,7 +14,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from tfproto._io._location import Location
+from tfproto._io._location import Location, in_order
 from tfproto.errors import UnsupportedError, UsageError
 from tfproto.formats._finding import _layout, _listing, _recognition, _shard_names
 from tfproto.formats._finding._found import Found, places, with_files
@@ -38,7 +38,7 @@ def select(walk: Walk, kind: str, results: Sequence[Found]) -> Found:
     extensions = {_extension(places(found)[0]) for found in own}
     suspects = [found for found in results if not found.kind and _may_be_destroyed(walk, found, extensions)]
     gaps = tuple(fault for found in own for fault in found.faults)
-    return with_files(walk.given, sorted(places(*own, *suspects)), kind=kind, faults=gaps)
+    return with_files(walk.given, in_order(places(*own, *suspects)), kind=kind, faults=gaps)
 
 
 def _may_be_in_dataset(walk: Walk, file: Location) -> bool:
@@ -103,7 +103,7 @@ def records_at(walk: Walk) -> Found:
     if not walk.matches:
         raise walk.path.not_found()
 
-    if _is_one_kind_of_name(walk):
+    if _is_one_kind_of_name(walk) or _matches_only_record_names(walk):
         return _all_matches(walk)
 
     results: list[Found] = []
@@ -135,6 +135,17 @@ def _is_one_kind_of_name(walk: Walk) -> bool:
     return len(extensions) == 1 and not any(map(_recognition.has_log_name, names))
 
 
+def _matches_only_record_names(walk: Walk) -> bool:
+    """Tell whether a pattern such as `folder/*` matches nothing but files that are named as records."""
+    has_records = False
+    for match in walk.matches:
+        if _is_named_as_records(match):
+            has_records = has_records or not _listing.is_beside_data(match.name)
+        elif match.is_folder() or not _listing.is_beside_data(match.name):
+            return False
+    return has_records
+
+
 def _all_matches(walk: Walk) -> Found:
     """Take every file that the path matches for records, without opening any."""
     files: list[Location] = []
@@ -146,25 +157,22 @@ def _all_matches(walk: Walk) -> Found:
                 first_shards.append(shards[0])
     _refuse_several(walk, [first.place for first in first_shards])
     gaps = tuple(gap for first in first_shards for gap in first.listing.gaps(first.name))
-    return with_files(walk.given, sorted(files), kind=RECORDS, faults=gaps)
+    return with_files(walk.given, in_order(files), kind=RECORDS, faults=gaps)
 
 
 def _claims(listing: Listing) -> list[Found]:
     """Tell the records in a folder from the rest. Where the names leave no doubt, no file is opened."""
     files = [file for file in listing.wanted if not _listing.is_beside_data(file.name)]
-    if all(_is_named_as_records(file) for file in files):
+    if all(_is_named_as_records(file.place) for file in files):
         return [file.claim_set(RECORDS) for file in files if not file.is_claimed]
     sure = [_not_data, _recognition.locate_log, _recognition.locate_records]
     damaged = [_recognition.locate_damaged_log, _recognition.locate_damaged_records, _unrecognised]
     return list(listing.claims(sure, damaged))
 
 
-def _is_named_as_records(file: File) -> bool:
-    return (
-        _shard_names.has_record_name(file.name)
-        and not _recognition.has_log_name(file.name)
-        and file.place.is_file()
-    )
+def _is_named_as_records(file: Location) -> bool:
+    name = file.name
+    return _shard_names.has_record_name(name) and not _recognition.has_log_name(name) and file.is_file()
 
 
 def _not_data(file: File) -> Found | None:

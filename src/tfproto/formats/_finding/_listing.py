@@ -95,9 +95,12 @@ class File:
             with_growth(place) if "tfevents" in self.name else place
         )  # A live log is looked into too.
         self.given, self.is_named = listing.given, listing.is_named
-        self.extension = os.path.splitext(self.name)[1]
         self.is_claimed = False
         self.evidence: dict[object, Any] = {}
+
+    @property
+    def extension(self) -> str:
+        return os.path.splitext(self.name)[1]
 
     def read(self, size: int) -> bytes:
         """Return up to so many bytes from its start, or with a negative size from its end."""
@@ -213,8 +216,12 @@ class Listing:
     @fetched_once
     def files(self) -> dict[str, File]:
         """Everything in it that is no folder, by name."""
-        listed = {each.name: File(each, self) for each in self._children if not each.is_folder()}
-        return listed | {file.name: file for file in self._matches or ()}
+        matched = {file.name: file for file in self._matches or ()}
+        files = {}
+        for place in self._children:
+            if not place.is_folder():
+                files[place.name] = matched.get(place.name) or File(place, self)
+        return files | matched
 
     @fetched_once
     def folders(self) -> dict[str, Listing]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from tfproto._io._location import Location
+from tfproto._io._location import Location, in_order
 from tfproto._io._storage import DRAFT_PREFIX
 from tfproto.formats._finding import _journal
 
@@ -96,4 +96,5 @@ def matches(
     files = [place for place in found if not place.is_folder()] if pattern.name else []
     folders = [] if steps[-1] == "**" and pattern.name else list(filter(Location.is_folder, found))
     # On an object store, an empty folder is only a marker.
-    return sorted({*files, *(place for place in folders if ask(Location.names, place))})
+    folders = [place for place in folders if ask(Location.names, place)]
+    return in_order({place.text: place for place in [*folders, *files]}.values())

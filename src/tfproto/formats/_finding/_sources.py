@@ -9,7 +9,7 @@ from tfproto._io import _streams
 from tfproto._io._location import AnyPath, Location, is_path, with_stats
 from tfproto.errors import UsageError
 from tfproto.formats._finding import _datasets, _listing, _other_kinds, _shards
-from tfproto.formats._finding._found import Found
+from tfproto.formats._finding._found import Found, places
 from tfproto.formats._finding._recognition import EVENTS, RECORDS
 from tfproto.formats._finding._shards import Part, Shard
 from tfproto.formats._finding._walk import Walk
@@ -59,10 +59,6 @@ def _of(found: Found) -> list[Shard]:
         if found.contents:  # A folder that has records and more besides.
             return _at(Location(found.path))
         raise UsageError(f"it holds {found.kind or found.note}, and not records", path=found.path)
-    shards = _shards.of_found(found)
     # With its version known, a shard that is then replaced is an error, and no part of a mixture.
-    files = with_stats(shard.file for shard in shards)
-    return [
-        Shard(_listing.with_growth(file), columns=shard.columns)
-        for shard, file in zip(shards, files, strict=True)
-    ]
+    files = with_stats(places(found))
+    return _shards.below(Location(found.path), [_listing.with_growth(file) for file in files])
