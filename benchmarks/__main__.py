@@ -24,6 +24,7 @@ GROUPS = [
     "weights",
     "records",
     "files",
+    "command",
     "datasets",
     "events",
     "tfds",

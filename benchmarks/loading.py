@@ -1,4 +1,4 @@
-"""Loading, hashing and printing messages."""
+"""Loading and hashing messages."""
 
 import timeit
 import zlib
@@ -10,16 +10,8 @@ import numpy as np
 
 import tfproto
 from benchmarks.models import MODEL, repeated
-from benchmarks.timing import Row, python, race
-from tfproto.formats import examples, models, tensors
-
-PRINT_LOOP = """
-import sys
-from tfproto import Example
-from tfproto.formats import records
-for example in records.read(sys.argv[1], Example):
-    print(example)
-"""
+from benchmarks.timing import Row, race
+from tfproto.formats import models, tensors
 
 
 def run(folder: Path) -> Iterator[Row]:
@@ -33,7 +25,6 @@ def run(folder: Path) -> Iterator[Row]:
     yield loading("an 80 MB constant", constant, folder / "constant.pb", 1)
 
     yield hashing(graph)
-    yield printing(folder / "train.tfrecord", random)
 
 
 def loading(subject: str, graph: tfproto.GraphDef, path: Path, calls: int) -> Row:
@@ -58,18 +49,3 @@ def hashing(graph: tfproto.GraphDef) -> Row:
     assert graph.hash_code() == graph.replace().hash_code() != graph.replace(node=graph.node[1:]).hash_code()
     times = race(*(partial(timeit.timeit, job, number=10) for job in (graph.hash_code, peer)), per=10)
     return Row("`hash_code`, a graph of 5,000 nodes", "A CRC of its deterministic bytes", *times)
-
-
-def printing(path: Path, random: np.random.Generator) -> Row:
-    count = 20_000
-    columns = {
-        "label": random.integers(10, size=count),
-        "position": random.random((count, 4), np.float32),
-        "tokens": random.integers(30_000, size=(count, 16)),
-        "word": [f"word{number}" for number in random.zipf(1.5, count)],
-    }
-    examples.write(path, columns)
-    ours, peer = partial(python, "-m", "tfproto", "cat", path), partial(python, "-c", PRINT_LOOP, path)
-    assert ours().count("features {") == peer().count("features {") == count
-    times = race(ours, peer, rounds=3)
-    return Row("`tfproto cat` of 20,000 Examples, whole process", "A loop of `print`", *times)
