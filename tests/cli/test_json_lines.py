@@ -62,9 +62,9 @@ def test_a_log_converts_both_ways(command):
 def test_the_output_of_cat_reads_back_under_any_name(command, source, flags, name):
     printed = command(f"cat {source} --json {flags}")
     Path(name).write_bytes(codecs.BOM_UTF8 + printed.replace("\n", "\r\n").encode())
-    assert list(files.read(files.identify(name, message=flags[7:] or None))) == list(
-        files.read(files.identify(source, message=flags[7:] or None))
-    )
+    message = flags.removeprefix("--type ") or None
+    read_back, original = (list(files.read(files.identify(path, message=message))) for path in (name, source))
+    assert read_back == original
     assert command(f"cat {name} {flags}").count("\n# ") == printed.count("\n") - 1
 
 
@@ -172,3 +172,18 @@ def test_the_reader_of_records_names_read_jsonl(tmp_path):
     (tmp_path / "a.jsonl").write_bytes(OPS)
     with pytest.raises(tfproto.DecodeError, match=r"tfproto\.read_jsonl"):
         list(records.read(tmp_path / "a.jsonl"))
+
+
+@pytest.mark.parametrize("verb", ["show", "cat", "verify"])
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [(OPS.decode().encode("utf-16"), "save it as UTF-8"), (b"a,b\n", "not valid JSON at line 1")],
+)
+def test_the_name_alone_does_not_make_a_file_sound(command, verb, data, words):
+    Path("a.jsonl").write_bytes(data)
+    assert words in command(f"{verb} a.jsonl", status=1)
+
+
+def test_a_pattern_of_json_lines_says_to_name_the_files(command):
+    Path("a.jsonl").write_bytes(OPS)
+    assert "only if the file itself is named" in command("cat *.jsonl", status=2)

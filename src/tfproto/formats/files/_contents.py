@@ -21,6 +21,7 @@ from tfproto.formats.files._formats import FORMATS, Kind
 from tfproto.formats.files._json_lines import JSON_LINES
 
 COMPANION = "a marker, companion or draft"
+UNNAMED_JSON_LINES = "JSON Lines, which is read only if the file itself is named"
 _PROTOBUF_EXTENSIONS = (".pb", ".binpb", ".meta", ".pbtxt", ".txtpb", ".textproto")
 
 
@@ -122,7 +123,7 @@ def _unrecognised(file: File) -> Found:
             reason = "it starts with nothing but zeros, as a write or download that failed may leave"
             raise DecodeError(reason, path=file.place)
     if _names.format_of(file.place) == JSON_LINES:
-        return file.claim(None, note="JSON Lines, which is read only if the file itself is named")
+        return file.claim(None, note=UNNAMED_JSON_LINES)
     if _listing.is_text(file.head):
         plain_text = "text, but of no model" if file.is_named else "text"
         return file.claim(None, note=_message_files.placeholder(file.head) or plain_text)

@@ -229,6 +229,11 @@ def _chief_in(contents: _contents.Contents, formats: list[Format]) -> Found:
         return with_files(given, places(*contents.all), kind=FOLDER)
     where = "is under this folder" if contents.is_folder else "matches this pattern"
     note = f"no model, checkpoint, record file, snapshot or event log {where}"
-    if others := [found.note for found in contents.all if found.other_format]:
+    others = [
+        found.note
+        for found in contents.all
+        if found.other_format or found.note == _contents.UNNAMED_JSON_LINES
+    ]
+    if others:
         note += f"; it has {min(others)}"
     return replace(given, note=note, may_be_data=any(found.may_be_data for found in contents.all))

@@ -16,7 +16,7 @@ from tfproto._facade import _json_lines, _text
 from tfproto._io import _files, _names
 from tfproto._io._location import Location
 from tfproto._wire import _lines
-from tfproto.errors import DecodeError, Error, LimitError, UsageError
+from tfproto.errors import DecodeError, Error, LimitError, UsageError, located
 from tfproto.formats._finding import _message_classes
 from tfproto.formats._finding._found import Found, message_class, places
 from tfproto.formats._finding._listing import File
@@ -89,11 +89,13 @@ class JsonLinesFormat(Format):
         return file.claim(self.kind, _guess_class(_first_lines(file)))
 
     def items(self, found: Found, job: Job) -> Iterator[Any]:
+        # An empty file needs no class, and there is no use in asking for that of one which is not JSON.
+        if found.message is None and next(_checked_lines(found, job), None) is None:
+            return
+        cls = message_class(found)
         with job.meter.reading(Location(found.path)) as source:
-            if found.message is None and next(_json_lines.unparsed(source, found.max_size), None) is None:
-                return
             yield from tfproto.read_jsonl(
-                source, message_class(found), ignore_unknown=found.ignore_unknown, max_size=found.max_size
+                source, cls, ignore_unknown=found.ignore_unknown, max_size=found.max_size
             )
 
     def messages(self, found: Found, job: Job) -> Iterator[bytes]:
@@ -101,12 +103,8 @@ class JsonLinesFormat(Format):
             yield message.SerializeToString(deterministic=True)
 
     def describe(self, found: Found, job: Job) -> Summary:
-        if found.message:
-            summary = summary_with_features(self.messages(found, job), found)
-        else:
-            with job.meter.reading(Location(found.path)) as source:
-                lines = (line for _, line in _json_lines.unparsed(source, found.max_size))
-                summary = summary_with_features(lines, found)
+        contents = self.messages(found, job) if found.message else _checked_lines(found, job)
+        summary = summary_with_features(contents, found)
         return summary | {"bytes": size_of(places(found)) or summary["bytes"]}
 
     def verify(self, found: Found, checking: Checking) -> None:
@@ -126,6 +124,13 @@ class JsonLinesFormat(Format):
         if bad_lines > _MOST_NAMED:
             checking.fault(DecodeError(f"{bad_lines:,} lines in all do not parse", path=found.path))
         checking.report(non_finite)
+
+
+def _checked_lines(found: Found, job: Job) -> Iterator[bytes]:
+    with located(found.path), job.meter.reading(Location(found.path)) as source:
+        for number, line in _json_lines.unparsed(source, found.max_size):
+            _parse_line(line, number, found)
+            yield line
 
 
 def _parse_line(line: bytes, number: int, found: Found) -> Any:
