@@ -250,3 +250,10 @@ def test_the_missing_last_file_of_a_model_in_safetensors_is_named(tmp_path):
     checkpoints.save(tmp_path / "model-00001-of-00002.safetensors", {"w": 1.0})
     (fault,) = files.verify(tmp_path).faults
     assert fault.reason.endswith("missing: model-00002-of-00002.safetensors")
+
+
+def test_records_that_fail_alike_are_counted_after_the_first_ten(tmp_path):
+    records.write(tmp_path / "a.tfrecord", [b"\xff\xff"] * 3000)
+    faults = files.verify(tmp_path / "a.tfrecord", message="Example").faults
+    assert [fault.index for fault in faults] == list(range(10))
+    assert faults[-1].reason.endswith("; the same goes for 2,990 more records")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -14,7 +14,38 @@ from tfproto.formats._protocol._finite import NonFinite
 from tfproto.formats._protocol._progress import Meter
 from tfproto.formats._protocol._tensor_sets import TensorSet, scan_each
 
-_MOST_CHECKSUMS = 10
+MOST_LISTED = 10
+"""Where each fault of a kind may be worth a look, as with tensors that fail their checksums, this many are listed."""
+
+
+class AlikeFaults:
+    """Lists the first faults that have one cause in one file, and counts the rest.
+
+    Args:
+        unit: What each fault is about, such as "tensor".
+    """
+
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self._listed: dict[object, list[Error]] = defaultdict(list)
+        self._unlisted: Counter[object] = Counter()
+        self._in_order: list[Error] = []
+
+    def add(self, error: Error, most: float, name: str = "") -> None:
+        """Add a fault. Its numbers, and the `name` of what it is about, are no part of its cause."""
+        cause = type(error), error.path, re.sub(r"[0-9,]+", "", error.reason.replace(repr(name), ""))
+        if len(self._listed[cause]) < most:
+            self._listed[cause].append(error.with_traceback(None))
+            self._in_order.append(error)
+        else:
+            self._unlisted[cause] += 1
+
+    def faults(self) -> list[Error]:
+        for cause, count in self._unlisted.items():
+            units = self._unit if count == 1 else f"{self._unit}s"
+            self._listed[cause][-1].reason += f"; the same goes for {count:,} more {units}"
+        self._unlisted.clear()
+        return self._in_order
 
 
 class Checking:
@@ -59,18 +90,17 @@ class Checking:
         except OSError as error:
             self.fault(error)
 
-    def report(self, found: NonFinite) -> None:
+    def report(self, found: NonFinite | AlikeFaults) -> None:
         for fault in found.faults():
             self.fault(fault)
 
     def read_tensors(self, tensors: TensorSet, path: str) -> None:
         """Read every tensor. One cause that spoils many, as a cut file does, is reported once with their count."""
-        alike: dict[object, list[DecodeError]] = defaultdict(list)
+        alike = AlikeFaults("tensor")
 
         def note(name: str, error: Error | OSError) -> None:
             if isinstance(error, DecodeError):
-                cause = re.sub(r"[0-9,]+", "", error.reason.replace(repr(name), ""))
-                alike[type(error), error.at(path).path, cause].append(error.with_traceback(None))
+                alike.add(error.at(path), MOST_LISTED if isinstance(error, ChecksumError) else 1, name)
                 return
             with self.caught(path):
                 raise error
@@ -86,14 +116,7 @@ class Checking:
                 self._read_tensor(name, runs, path)
             except (Error, OSError) as error:
                 note(name, error)
-
-        for errors in alike.values():
-            # A few changed bytes in different tensors are different faults.
-            listed = errors[: _MOST_CHECKSUMS if isinstance(errors[0], ChecksumError) else 1]
-            if more := len(errors) - len(listed):
-                listed[-1].reason += f"; the same goes for {more:,} more tensor{'s' if more > 1 else ''}"
-            for error_to_list in listed:
-                self.fault(error_to_list)
+        self.report(alike)
 
     def _read_tensor(self, name: str, runs: Iterator[Array], path: str) -> None:
         non_finite = NonFinite()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,11 +16,11 @@ import tfproto
 from tfproto import _wire
 from tfproto._io._location import Location
 from tfproto._wire import _unknown
-from tfproto.errors import DecodeError, Error, LimitError
+from tfproto.errors import ChecksumError, DecodeError, Error, LimitError
 from tfproto.formats._finding import _datasets, _journal, _listing, _partitions, _recognition, _shards
 from tfproto.formats._finding._found import Found, message_class, places
 from tfproto.formats._finding._listing import File
-from tfproto.formats._protocol._checking import Checking
+from tfproto.formats._protocol._checking import MOST_LISTED, AlikeFaults, Checking
 from tfproto.formats._protocol._format import (
     Capability,
     Contents,
@@ -158,8 +159,17 @@ def _verify_up_to_fault(files: list[Location], found: Found, checking: Checking)
 
 
 def _list_faults(file: Location, found: Found, checking: Checking) -> None:
+    alike = AlikeFaults("record")
+
+    def note(error: Error) -> None:
+        # Each damaged record is a fault of its own. Intact records that do not parse have one cause: their class.
+        alike.add(error, math.inf if isinstance(error, ChecksumError) else MOST_LISTED)
+
     with checking.caught(file.text):
-        deque(_reader.read(file, found.message, on_error=checking.fault, max_size=found.max_size), 0)
+        try:
+            deque(_reader.read(file, found.message, on_error=note, max_size=found.max_size), 0)
+        finally:  # These came before any fault that ended the reading.
+            checking.report(alike)
 
 
 def _position(error: Error | OSError, files: list[Location]) -> int:
