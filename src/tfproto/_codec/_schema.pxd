@@ -26,7 +26,6 @@ cdef class Schema:
     cdef readonly bint is_extendable, is_loaded
     cdef readonly list fields, required, by_short_tag, guesses
     cdef readonly dict by_text_name, by_json_name, by_number
-    cdef object reserved_names
 
     cpdef Schema load(self)
     cdef int slot_of_guess(self, int first_byte, int second_byte) except -1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from contextlib import suppress
 from typing import Any, Final
@@ -103,11 +104,11 @@ class Field:
         self.json_heading = f"{json.dumps(self.json_name.decode())}: ".encode()
         self.json_heading_by_proto_name = f'"{self.name}": '.encode()
 
-    def indented_headings(self, depth: int) -> list[bytes]:
-        """Extend `text_headings` to a depth. Other threads may be reading the old list, so this makes a new one."""
-        headings = [b"  " * each + self.text_headings[0] for each in range(depth + 1)]
-        self.text_headings = headings
-        return headings
+    def add_headings(self, depth: int) -> None:
+        """Extend `text_headings` to a depth."""
+        with _pool.LOCK:
+            while len(self.text_headings) <= depth:
+                self.text_headings.append(b"  " + self.text_headings[-1])
 
 
 def _text_name(field: Any, name: str) -> str:
@@ -139,7 +140,6 @@ class Schema:
         self.by_number: dict[int, Field] = {}
         self.by_short_tag: list[Field | None] = []
         self.guesses: list[Field | None] = [None] * GUESSES
-        self.reserved_names: Any = None
 
     def load(self) -> Schema:
         if not self.is_loaded:
@@ -192,15 +192,7 @@ class Schema:
         return None
 
     def is_reserved(self, name: bytes) -> bool:
-        """Tell whether the .proto file reserves a name. Python's descriptors do not say, so this reads the file's."""
-        if self.reserved_names is None:
-            file = self.descriptor.file
-            declarations = FileDescriptorProto.FromString(file.serialized_pb).message_type
-            for part in self.name.removeprefix(f"{file.package}.").split("."):
-                (declaration,) = [each for each in declarations if each.name == part]
-                declarations = declaration.nested_type
-            self.reserved_names = frozenset([each.encode() for each in declaration.reserved_name])
-        return name in self.reserved_names
+        return name in _reserved_names(self.descriptor)
 
     def type_at(self, url: str) -> Schema | None:
         """Return the type that an Any's URL names, from this schema's pool, or None if the pool lacks it."""
@@ -209,6 +201,16 @@ class Schema:
             with suppress(KeyError):
                 return schema_of(self.descriptor.file.pool.FindMessageTypeByName(name))
         return None
+
+
+@functools.cache
+def _reserved_names(message: Any) -> frozenset[bytes]:
+    """Python's descriptors do not give the names that a message reserves, so this reads those of its file."""
+    declarations = FileDescriptorProto.FromString(message.file.serialized_pb).message_type
+    for part in message.full_name.removeprefix(f"{message.file.package}.").split("."):
+        (declaration,) = [each for each in declarations if each.name == part]
+        declarations = declaration.nested_type
+    return frozenset([name.encode() for name in declaration.reserved_name])
 
 
 def _is_required(field: Any) -> bool:

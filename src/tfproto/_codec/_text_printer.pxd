@@ -31,7 +31,7 @@ cdef class TextPrinter:
 
     cdef int print_message(self, WireReader reader, Schema schema, Py_ssize_t end, int depth) except -1
     cdef int print_field(self, WireReader reader, Field field, int depth) except -1
-    @cython.locals(headings=list, heading=bytes)
+    @cython.locals(heading=bytes)
     cdef inline int print_heading(self, Field field, int depth) except -1
     @cython.locals(line=bytes)
     cdef inline int print_closing_brace(self, int depth) except -1

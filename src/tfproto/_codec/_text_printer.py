@@ -93,10 +93,9 @@ class TextPrinter:
 
     def print_heading(self, field: Field, depth: int) -> None:
         """Print the indent and the name, up to an opening brace, an opening quote or a number."""
-        headings = field.text_headings
-        if depth >= len(headings):
-            headings = field.indented_headings(depth)
-        heading = headings[depth]
+        if depth >= len(field.text_headings):
+            field.add_headings(depth)
+        heading = field.text_headings[depth]
         self.out.extend(heading)
 
     def print_closing_brace(self, depth: int) -> None:

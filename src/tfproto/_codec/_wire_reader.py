@@ -196,7 +196,8 @@ class WireReader:
     def with_extensions_in_order(self, schema: Schema, end: int) -> WireReader:
         """Read an extendable message, and return a reader of it in which extensions too are in order of number."""
         data = reserialized(schema, self.read_until(end))
-        known, unknown = [], []
+        known: list[tuple[int, int, bytes]] = []
+        unknown = []
         for span in _spans.spans(data, 0, len(data)):
             piece = data[span.start : span.end]
             if span.wire_type == START_GROUP and schema.descriptor.GetOptions().message_set_wire_format:
