@@ -77,7 +77,7 @@ from tfproto.errors import LimitError as LimitError
 from tfproto.errors import TruncatedError as TruncatedError
 from tfproto.errors import UnsupportedError as UnsupportedError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def get_include() -> str:

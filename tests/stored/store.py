@@ -1,4 +1,4 @@
-"""Have the installed release store one of everything: `python tests/stored/store.py FOLDER`.
+"""Have the installed release store one of everything: `python -m tests.stored.store FOLDER`.
 
 Run it once for each release, with that release installed. What it wrote is never written again.
 """
@@ -15,6 +15,7 @@ import numpy as np
 from upath import UPath
 
 import tfproto
+from tests._facade.test_delimited_writing import tear
 from tfproto import errors
 from tfproto.codegen.__main__ import main as codegen
 from tfproto.formats import (
@@ -35,6 +36,8 @@ URL = "memory://stored"
 OPS = [tfproto.OpDef(name="Add", input_arg=[{"name": "x", "type": "DT_FLOAT"}]), tfproto.OpDef(name="Abs")]
 TENSORS = {"a": np.arange(6, dtype="f4").reshape(2, 3), "b": np.array([b"x", b""], object), "c": np.int64(7)}
 TFDS = Path(__file__).parents[1] / "fixtures/tfds"
+OBJECT_CHECKPOINT = Path(__file__).parents[1] / "fixtures/models/tf2/variables/variables"
+OWN_FEATURES = {"steps": tfds.steps({"x": tfds.class_label(["a", "b"])})}
 OWN_PROTOS = Path(__file__).parents[1] / "codegen/own"
 
 
@@ -66,12 +69,17 @@ def write_files():
     tfproto.write_delimited(f"{URL}/ops.bin.gz", OPS)
     for name in ("digits", "episodes"):
         fsspec.filesystem("memory").put(f"{TFDS}/{name}/", f"{URL}/tfds/{name}", recursive=True)
-    write_interrupted_shards()
+    write_interrupted(f"{URL}/interrupted/train", shards=2)
+    write_interrupted(f"{URL}/interrupted_one_file/train")
+    tfproto.write_jsonl(f"{URL}/ops.jsonl", OPS)
+    files.convert(OBJECT_CHECKPOINT, f"{URL}/objects.safetensors")
+    examples.write(f"{URL}/partitioned/year=2020/part-0.tfrecord", {"n": np.arange(2)})
+    steps = [{"x": label} for label in (1, 0, 1)]
+    tfds.write(f"{URL}/tfds/own/1.0.0", {"train": [{"steps": steps}]}, features=OWN_FEATURES)
 
 
-def write_interrupted_shards():
-    """Replace three shards with two, and stop once the journal is there, as an outage would."""
-    prefix = f"{URL}/interrupted/train"
+def write_interrupted(prefix, **options):
+    """Replace three shards, and stop once the journal is there, as an outage would."""
     examples.write(prefix, {"n": np.arange(3)}, shards=3)
     memory = type(fsspec.filesystem("memory"))
     remove = memory.rm_file
@@ -82,7 +90,7 @@ def write_interrupted_shards():
         remove(self, path)
 
     with mock.patch.object(memory, "rm_file", remove_all_but_shards), suppress(OSError):
-        examples.write(prefix, {"n": np.arange(10, 14)}, shards=2)
+        examples.write(prefix, {"n": np.arange(10, 14)}, **options)
 
 
 def values():
@@ -144,6 +152,12 @@ def values():
         "inferred": examples.infer(f"{URL}/table"),
         "description": files.describe(f"{URL}/model"),
         "failed_verification": files.verify(f"{URL}/op.pb", message=tfproto.TensorShapeProto),
+        "comparison": files.diff(f"{URL}/v2", f"{URL}/w.safetensors"),
+        "log_value": events.Value("train", "loss", 7, 10.0, "scalar", 0.5),
+        "parts_with_columns": records.split(f"{URL}/partitioned"),
+        "tfds_own_features": OWN_FEATURES,
+        "tfds_chosen_steps": tfds.open(f"{URL}/tfds/own", "train")[0]["steps"][[0, 1]],
+        "tfds_columns": tfds.open(f"{URL}/tfds/episodes", "train")[0]["steps"]["observation"],
     }
 
 
@@ -151,6 +165,8 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     write_files()
     fsspec.filesystem("memory").get(URL + "/", f"{folder}/files/", recursive=True)
+    (folder / "torn").mkdir()
+    tear(folder / "torn/ops")
     (folder / "pickles").mkdir()
     for name, value in values().items():
         (folder / "pickles" / f"{name}.pickle").write_bytes(pickle.dumps(value))

@@ -1,5 +1,6 @@
 """What an earlier release stored opens whole. `store.py` shows what each file and pickle was made from."""
 
+import dataclasses
 import io
 import pickle
 import shutil
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import tfproto
+from tests._facade.test_delimited_writing import OLD as BEFORE_THE_KILL
 from tests.codegen.test_own_protos import ANSWERS, HERE, run_with
 from tests.programs import run
 from tests.stored import numpy_names, store
@@ -52,7 +54,7 @@ def numbers(rows):
 
 def of_the_copy(parts):
     """Since release 3 a part is tied to one version of its file, and the tests read a copy of that file."""
-    return [records.Part(part.path, part.start, part.stop, part.index) for part in parts]
+    return [dataclasses.replace(part, _listed=None) for part in parts]
 
 
 def points(elements):
@@ -221,6 +223,38 @@ class TestFromRelease3On:
         assert repr(stored("inferred")) == repr({"n": examples.Fixed("int64")})
         assert stored("description")["graphs"][0]["nodes"] == 1
         assert not stored("failed_verification").ok
+
+
+@pytest.mark.parametrize("release", RELEASES[3:], ids=lambda folder: folder.name)
+class TestFromRelease4On:
+    def test_files(self, release):
+        folder = release / "files"
+        assert list(tfproto.read_jsonl(folder / "ops.jsonl", tfproto.OpDef)) == OPS
+        assert numbers(records.read(folder / "interrupted_one_file", tfproto.Example)) == [10, 11, 12, 13]
+        assert tfds.open(folder / "tfds/own", "train")[0]["steps"]["x"].tolist() == [1, 0, 1]
+
+    def test_safetensors_gives_back_the_object_graph(self, release, tmp_path):
+        files.convert(release / "files/objects.safetensors", tmp_path / "again.ckpt")
+        original = checkpoints.open(store.OBJECT_CHECKPOINT).load()
+        assert "_CHECKPOINTABLE_OBJECT_GRAPH" in original
+        np.testing.assert_equal(checkpoints.open(tmp_path / "again.ckpt").load(), original)
+
+    def test_the_journal_of_a_killed_append_lets_the_next_go_on(self, release, tmp_path):
+        path = shutil.copytree(release / "torn", tmp_path / "torn") / "ops"
+        tfproto.write_delimited(path, OPS, append=True)
+        assert list(tfproto.read_delimited(path, tfproto.OpDef)) == BEFORE_THE_KILL + OPS
+
+    def test_values(self, stored):
+        assert [each.name for each in stored("comparison").tensors] == ["b", "c"]
+        assert stored("log_value") == events.Value("train", "loss", 7, 10.0, "scalar", 0.5)
+        assert stored("tfds_own_features") == store.OWN_FEATURES
+        assert stored("tfds_chosen_steps")["x"].tolist() == [1, 0]
+        expected = tfds.open(store.TFDS / "episodes", "train")[0]["steps"]["observation"]["image"]
+        np.testing.assert_equal(stored("tfds_columns")["image"], expected)
+
+    def test_a_part_keeps_its_partition_columns(self, stored):
+        (batch,) = examples.read_batches(of_the_copy(stored("parts_with_columns")))
+        assert (batch["n"].to_list(), batch["year"].to_list()) == ([[0], [1]], [[2020], [2020]])
 
 
 def test_new_pickles_name_only_public_modules():
