@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import traceback
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import tfproto
@@ -40,9 +41,21 @@ RATIOS = "| Job | Peer | Our time | Peer's time | Ratio (range) |\n|---|---|--:|
 def print_group(group: str) -> None:
     module = importlib.import_module(f"benchmarks.{group}")
     print(f"\n### {module.__doc__.splitlines()[0].rstrip('.')}\n\n{getattr(module, 'HEADER', RATIOS)}")
-    with tempfile.TemporaryDirectory() as folder:
+    table = sys.stdout
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        redirect_stdout(sys.stderr),
+    ):  # Some peers print their progress.
         for row in module.run(Path(folder)):
-            print(row, flush=True)
+            print(row, file=table, flush=True)
+
+
+def cache_bytecode(folder: str) -> None:
+    """pip compiles what it installs, but other installers do not, and then each process would time the compiler."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = sys.pycache_prefix = folder
+    sys.dont_write_bytecode = False
+    compileall.compile_dir(Path(tfproto.__file__).parent, quiet=2)
 
 
 def main() -> None:
@@ -54,8 +67,6 @@ def main() -> None:
     if unknown := set(groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # pip does this on installing. A checkout that may not write bytecode would time the compiler in each process.
-    compileall.compile_dir(Path(tfproto.__file__).parent, quiet=2)
 
     versions = ", ".join(
         f"{name} {importlib.metadata.version(name)}" for name in ("protobuf", "numpy", "tensorflow-cpu")
@@ -75,4 +86,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as cache:
+        cache_bytecode(cache)
+        main()

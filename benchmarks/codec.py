@@ -107,10 +107,21 @@ def protobuf_py_jobs(message: Any) -> Jobs:
 
 
 def add_with_imports(file: Any, files: descriptor_pb2.FileDescriptorSet) -> None:
-    if all(added.name != file.name for added in files.file):
+    if all(each.name != file.name for each in files.file):
         for imported in file.dependencies:
             add_with_imports(imported, files)
-        files.file.add().ParseFromString(file.serialized_pb)
+        added = files.file.add()
+        added.ParseFromString(file.serialized_pb)
+        for declaration in added.message_type:
+            add_json_names(declaration, file.message_types_by_name[declaration.name])
+
+
+def add_json_names(declaration: descriptor_pb2.DescriptorProto, descriptor: Any) -> None:
+    """protobuf-py expects every field's JSON name to be written out, as protoc does for its plugins."""
+    for field in declaration.field:
+        field.json_name = descriptor.fields_by_name[field.name].json_name
+    for nested in declaration.nested_type:
+        add_json_names(nested, descriptor.nested_types_by_name[nested.name])
 
 
 def repeatedly(job: Callable[[], object], times: int) -> None:

@@ -30,9 +30,12 @@ def run(folder: Path) -> Iterator[Row]:
     yield from streams("real OpDefs", list(ops) * 20, folder)
 
     peer = partial(python, "-c", "import tensorflow.core.framework.op_def_pb2")
-    for statement in ("import tfproto", "from tfproto import OpDef"):
-        times = race(partial(python, "-c", statement), peer)
-        yield Row(f"`{statement}`, whole process", "one TensorFlow `_pb2`", *times)
+    bare, with_class = "import tfproto", "from tfproto import OpDef"
+    times, peer_times = race(partial(python, "-c", bare), peer, rounds=3)
+    yield Row(f"`{bare}`, whole process", "one TensorFlow `_pb2`", times, peer_times)
+    # The peer takes seconds, so its runs serve both rows.
+    times, _ = race(partial(python, "-c", with_class), tuple, rounds=3)
+    yield Row(f"`{with_class}`, whole process", "one TensorFlow `_pb2`", times, peer_times)
 
     names = {"builder": tfproto.OpDef.new_builder(), "op": tfproto.OpDef()}
     names |= {"header": tfproto.BundleHeaderProto(), "building": tfproto.BundleHeaderProto.new_builder()}

@@ -24,7 +24,7 @@ def run(folder: Path) -> Iterator[Row]:
         partial(subprocess.run, [sys.executable, *command], check=True, capture_output=True)
         for command in commands
     )
-    yield Row("`tfproto show`, whole process", "`saved_model_cli show --all`", *race(ours, peer))
+    yield Row("`tfproto show`, whole process", "`saved_model_cli show --all`", *race(ours, peer, rounds=3))
 
     graph = repeated(models.open(MODEL.with_name("model.meta")).graph, 20_000)
     theirs = tfproto.convert(graph, tf.compat.v1.GraphDef)
