@@ -2,6 +2,7 @@ import codecs
 import gzip
 import os
 import stat
+import tracemalloc
 from itertools import permutations
 
 import pytest
@@ -248,3 +249,24 @@ def test_a_saved_model_is_not_replaced_or_hidden_by_another_type(tmp_path, exist
             save(graph, tmp_path / name, format="binary")
     save(model, tmp_path / existing)
     assert load(tmp_path / existing, tfproto.SavedModel) == model
+
+
+@pytest.mark.parametrize("contents", ["nodes", "constants"])
+def test_loading_text_takes_at_most_twice_the_size_of_the_file_beside_the_message(tmp_path, contents):
+    if contents == "nodes":
+        nodes = [
+            {"name": f"layer_{number}", "op": "Neg", "attr": {"T": {"type": 1}}} for number in range(3000)
+        ]
+    else:
+        nodes = [{"attr": {"value": {"tensor": {"tensor_content": bytes(range(256)) * 400}}}}] * 3
+    graph, path = tfproto.GraphDef(node=nodes), tmp_path / "graph.pbtxt"
+    save(graph, path)
+    assert load(path, tfproto.GraphDef) == graph
+    tracemalloc.start()
+    try:
+        loaded = load(path, tfproto.GraphDef)
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert loaded == graph
+    assert peak - kept <= 2 * path.stat().st_size

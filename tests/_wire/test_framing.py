@@ -20,7 +20,7 @@ STREAMS = st.lists(st.sampled_from(FRAMES * 3 + PADDED + HUGE) | st.binary(max_s
 
 @given(STREAMS, st.sampled_from([0, 2, 3, 127, 130, 131, 2**31 - 1, 2**70, float("inf")]))
 def test_split_takes_the_whole_frames_that_are_within_the_limit(data, max_size):
-    payloads, position = [], 0
+    payloads, listing, position = [], b"", 0
     while True:
         try:
             size, start = _varint.decode(data, position)
@@ -28,7 +28,8 @@ def test_split_takes_the_whole_frames_that_are_within_the_limit(data, max_size):
             break
         if size > max_size or start + size > len(data):
             break
+        listing += b"\x0a" + data[position : start + size]
         position = start + size
         payloads.append(data[start:position])
-    assert _framing._split(data, max_size, False) == (payloads, position)
-    assert b"".join(_framing._split(data, max_size, True)[0]) == data[:position]
+    assert _framing._split(data, max_size, False) == (payloads, len(payloads), position)
+    assert _framing._split(data, max_size, True) == ([listing], len(payloads), position)

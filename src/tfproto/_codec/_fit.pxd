@@ -6,6 +6,9 @@ from tfproto._codec._wire_reader cimport WireReader
 
 cdef int MESSAGE, STRING, LENGTH_DELIMITED, VARINT, _PARTS_PER_FIELD, _PARTS_IN_ALL
 cdef unsigned char NEWLINE
+cdef uint64_t SHORT_TAGS
+
+cdef Field _field_of(Schema schema, uint64_t tag)
 
 @cython.final
 @cython.no_gc

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, Final
 
-from tfproto._codec._schema import MESSAGE, STRING, Field, Schema, schema_of
+from tfproto._codec._schema import MESSAGE, SHORT_TAGS, STRING, Field, Schema, schema_of
 from tfproto._codec._symbols import NEWLINE
 from tfproto._codec._wire_reader import WireReader
 from tfproto._wire import _spans
@@ -24,6 +24,11 @@ class Part:
     schema: Schema
     start: int
     end: int
+
+
+def _field_of(schema: Schema, tag: int) -> Field | None:
+    field = schema.by_short_tag[tag] if tag < SHORT_TAGS else None
+    return schema.field_numbered(tag >> 3) if field is None else field
 
 
 class Fit:
@@ -60,7 +65,7 @@ class Fit:
         while reader.position < part.end:
             start = reader.position
             tag = reader.read_varint()
-            field = schema.field_numbered(tag >> 3)
+            field = _field_of(schema, tag)
             index = index + 1 if field is previous else 0
             previous = field
             if field is not None:
@@ -110,7 +115,7 @@ class Fit:
         reader = self._reader
         while reader.position < end:
             tag = reader.read_varint()
-            field = entry.field_numbered(tag >> 3)
+            field = _field_of(entry, tag)
             if field is None or tag != field.tag:
                 return False
             if field.kind == STRING:

@@ -6,7 +6,6 @@ import errno
 import functools
 import io
 import os
-import shutil
 import stat
 import sys
 import threading
@@ -15,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
+from tfproto import _pool
 from tfproto._io import _storage
 from tfproto._io._address import Address
 from tfproto._io._backend import Stream
@@ -27,6 +27,11 @@ _CANNOT_SET_PERMISSIONS = (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENOSY
 _MOST_LINKS = 40
 _MOUNTS = "/proc/self/mountinfo"
 _BUFFER_SIZE = 1 << 15
+
+
+def _shutil() -> Any:
+    """It imports the compression libraries, which would add a tenth to the time of `import tfproto`."""
+    return _pool.imported("shutil")
 
 
 def _as_stat(status: os.stat_result) -> Stat:
@@ -179,7 +184,7 @@ def symlink(target: str, link: Address) -> None:
 def _copy_permissions(original: str, copy: str) -> None:
     """Give a file the mode and the group of another, if that exists, as far as the system allows."""
     try:
-        shutil.copymode(original, copy)
+        _shutil().copymode(original, copy)
         if hasattr(os, "chown"):
             os.chown(copy, -1, os.stat(original).st_gid)
     except OSError as error:
@@ -268,7 +273,7 @@ class LocalStorage:
             try:
                 os.link(source.os_path, draft.os_path)
             except OSError:  # FAT, and many network file systems, have no hard links.
-                shutil.copy(source.os_path, draft.os_path)
+                _shutil().copy(source.os_path, draft.os_path)
                 sync(draft)
             self.replace(draft, target)
         finally:
@@ -288,4 +293,4 @@ class LocalStorage:
         os.rmdir(folder.os_path)
 
     def remove_folder(self, folder: Address) -> None:
-        shutil.rmtree(folder.os_path, ignore_errors=True)
+        _shutil().rmtree(folder.os_path, ignore_errors=True)

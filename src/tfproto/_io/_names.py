@@ -84,9 +84,9 @@ MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 """The names of the file that makes a folder a SavedModel."""
 
 # A shard's number or a step may follow the extension, as in train.tfrecord-00000-of-00004 and model.ckpt-1000.
-_EXTENSION = re.compile(r"\.([a-z][a-z0-9_]*?)(?:[-_.][0-9]+(?:-of-[0-9]+)?)?$")
-_RECORD_SHARD = re.compile(r"_tfrecords?-[0-9]+(?:-of-[0-9]+)?$")
-_CHECKPOINT_DATA = re.compile(r"\.data-[0-9]{5,}-of-[0-9]{5,}$")
+_EXTENSION = r"\.([a-z][a-z0-9_]*?)(?:[-_.][0-9]+(?:-of-[0-9]+)?)?$"
+_RECORD_SHARD = r"_tfrecords?-[0-9]+(?:-of-[0-9]+)?$"
+_CHECKPOINT_DATA = r"\.data-[0-9]{5,}-of-[0-9]{5,}$"
 _CHECKPOINT_STATE = "checkpoint"
 
 
@@ -113,11 +113,11 @@ def format_of(path: AnyPath) -> str | None:
 def _format_named(name: str) -> str | None:
     if name == _CHECKPOINT_STATE:
         return "text"
-    if _CHECKPOINT_DATA.search(name):
+    if re.search(_CHECKPOINT_DATA, name):
         return "checkpoint"
-    if _RECORD_SHARD.search(name):
+    if re.search(_RECORD_SHARD, name):
         return "tfrecord"
-    match = _EXTENSION.search(name)
+    match = re.search(_EXTENSION, name)
     stated = _BY_EXTENSION.get(match[1]) if match else None
     # A log's name ends with a host's, which may look like an extension. Exports of it keep the start of its name.
     if "tfevents" in name and stated not in ("text", "json", "jsonl", "csv", "parquet", "tfrecord"):

@@ -1,7 +1,12 @@
 cimport cython
 
+cdef unsigned char _LIST_TAG
+
 @cython.locals(
-    frames=list,
+    payloads=list,
+    listing=bytearray,
+    frame=bytes,
+    count=Py_ssize_t,
     contents=cython.p_const_char,
     position=Py_ssize_t,
     available=Py_ssize_t,
@@ -11,7 +16,7 @@ cimport cython
     end=Py_ssize_t,
     long_size=object,
 )
-cpdef tuple _split(bytes data, max_size, bint with_prefixes)
+cpdef tuple _split(bytes data, max_size, bint tagged)
 
 cdef class PayloadIterator:
     cdef readonly object _reading

@@ -11,7 +11,7 @@ from typing import Any
 from tfproto._wire import _varint, check_limit, too_large
 from tfproto.errors import DecodeError, TruncatedError
 
-_LIST_TAG = b"\x0a"  # Field 1, length-delimited. After it, a frame is an element of a repeated field.
+_LIST_TAG = 0x0A  # Field 1, length-delimited. After it, a frame is an element of a repeated field.
 
 
 class Framer:
@@ -45,14 +45,11 @@ class Framer:
             return []
         self._scanned = bytes(self.unfinished)
         self._first, self._starts = (self.index, self.offset), [0]
-        frames, end = _split(self._scanned, self.max_size, tagged)
-        self.index += len(frames)
+        pieces, count, end = _split(self._scanned, self.max_size, tagged)
+        self.index += count
         self.offset += end
         self.unfinished = self.unfinished[end:]
-        if not tagged:
-            return frames
-        frames.insert(0, b"")
-        return [_LIST_TAG.join(frames)]
+        return pieces
 
     def payloads(self) -> list[bytes]:
         """Return the payloads of the frames last returned."""
@@ -116,11 +113,12 @@ def cut_short(frame: bytearray) -> TruncatedError:
     )
 
 
-def _split(data: bytes, max_size: float, with_prefixes: bool) -> tuple[list[bytes], int]:
-    """Return the whole frames at the start of `data`, with or without their prefixes, and where they end."""
-    frames = []
+def _split(data: bytes, max_size: float, tagged: bool) -> tuple[list[bytes], int, int]:
+    """Return what `Framer.feed` does for the whole frames at the start of `data`, their count, and their end."""
+    payloads = []
+    listing = bytearray()
     contents = data  # Compiled, this is a pointer, whose slices are made twice as fast.
-    position = 0
+    position = count = 0
     available = len(data)
     largest = int(min(max_size, available))
     while position < available:
@@ -139,9 +137,15 @@ def _split(data: bytes, max_size: float, with_prefixes: bool) -> tuple[list[byte
         end = start + size
         if size > largest or end > available:
             break
-        frames.append(contents[position:end] if with_prefixes else contents[start:end])
+        if tagged:
+            listing.append(_LIST_TAG)
+            frame = contents[position:end]
+            listing.extend(frame)
+        else:
+            payloads.append(contents[start:end])
         position = end
-    return frames, position
+        count += 1
+    return [bytes(listing)] if tagged else payloads, count, position
 
 
 class PayloadIterator:

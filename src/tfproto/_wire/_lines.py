@@ -10,12 +10,12 @@ from tfproto._wire import check_limit, too_large
 from tfproto.errors import DecodeError
 
 # One message in JSON never has an object straight after another, with no comma between them.
-_TWO_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{ *(?:"[^\x00\n]*)?\}[ \t\r]*\n\s*\{ *["}]')
+_TWO_LINES = rb'(?:\xef\xbb\xbf)?\s*\{ *(?:"[^\x00\n]*)?\}[ \t\r]*\n\s*\{ *["}]'
 
 
 def is_json_lines(head: bytes) -> bool:
     """Tell whether data starts with a line that is one JSON object, and then with another object."""
-    return bool(_TWO_LINES.match(head))
+    return bool(re.match(_TWO_LINES, head))
 
 
 def refuse_json_lines(head: bytes) -> None:
