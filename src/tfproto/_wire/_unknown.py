@@ -67,8 +67,14 @@ def _encode(field: UnknownField) -> bytes:
     return _varint.encode(number << 3 | wire_type) + body
 
 
+_NONE = (
+    UnknownFields()
+)  # Nearly every message has none, and a new snapshot would take longer than parsing it.
+
+
 def of(message: Message) -> UnknownFields:
-    return UnknownFields(UnknownFieldSet(message))  # type: ignore[arg-type]
+    fields: Any = UnknownFieldSet(message)
+    return UnknownFields(fields) if len(fields) else _NONE
 
 
 def discard(message: Message) -> None:
