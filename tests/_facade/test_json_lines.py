@@ -92,7 +92,7 @@ def test_files_as_editors_save_them_read_alike(data, wrap):
     assert names(wrap(data)) == ["A", "B"]
 
 
-@pytest.mark.parametrize("data", [b"", b"\n\n", codecs.BOM_UTF8, gzip.compress(b"")])
+@pytest.mark.parametrize("data", [b"", b"\n\n", codecs.BOM_UTF8, gzip.compress(b"", mtime=0)])
 def test_a_file_without_lines_has_no_messages(data):
     assert names(data) == []
 
@@ -276,7 +276,9 @@ def test_a_name_of_another_format_is_refused(tmp_path, name, words):
 
 
 @pytest.mark.parametrize("name", ["ops.jsonl", "ops.json", "ops", "ops.pb"])
-@pytest.mark.parametrize("data", [LINES, gzip.compress(LINES), codecs.BOM_UTF8 + A + b"\r\n\r\n" + B])
+@pytest.mark.parametrize(
+    "data", [LINES, gzip.compress(LINES, mtime=0), codecs.BOM_UTF8 + A + b"\r\n\r\n" + B]
+)
 def test_the_readers_of_other_formats_name_read_jsonl(tmp_path, name, data):
     (path := tmp_path / name).write_bytes(data)
     with pytest.raises(DecodeError, match=r"tfproto\.read_jsonl"):
