@@ -32,7 +32,8 @@ assert _kernel.loops and gil() == before
 @pytest.mark.parametrize(
     "job",
     [
-        "list(tfproto.read_delimited(b'\\xff\\x7f\\x0a\\xfc\\x7f'.ljust(16385) * size, tfproto.OpDef))",
+        "tfproto.OpDef.from_text('#' * 16384 * size)",
+        "tfproto.OpDef(name='a' * 16384 * size).to_json()",
         "from tfproto.formats import records; records.write(file := io.BytesIO(), [bytes(16384)] * size)\n"
         "list(records.read(io.BytesIO(file.getvalue())))",
         "from tfproto.formats import records; records.write('memory://a', [bytes(16384)])\n"

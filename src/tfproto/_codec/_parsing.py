@@ -8,7 +8,7 @@ from typing import Literal
 
 from google.protobuf.message import Message
 
-from tfproto import _wire
+from tfproto import _kernel, _wire
 from tfproto._codec import _faults
 from tfproto._codec._json_parser import JsonParser
 from tfproto._codec._schema import schema_of
@@ -42,6 +42,8 @@ def parse(
         first_line: The number that errors give to the first line.
     """
     data = as_utf8(text, first_line)
+    if not _kernel.loops:
+        _kernel.note_missing(len(data))
     writer = WireWriter()
     fault = _try_to_write(cls, data, format, writer, ignore_unknown, last_wins)
     if fault is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from google.protobuf.message import EncodeError, Message
 
+from tfproto import _kernel
 from tfproto._codec import _faults
 from tfproto._codec._json_printer import JsonPrinter
 from tfproto._codec._schema import schema_of
@@ -36,11 +37,14 @@ def to_json(
 
 def _wire_bytes(message: Message) -> bytes:
     try:
-        return message.SerializePartialToString()
+        data = message.SerializePartialToString()
     except (EncodeError, ValueError):
         raise _faults.PastLimit(
             "it is nested too deeply, or is larger than protobuf's limit of 2 GiB"
         ) from None
+    if not _kernel.loops:
+        _kernel.note_missing(len(data))
+    return data
 
 
 def _error(message: Message, form: str, fault: _faults.Fault | RecursionError) -> Error:

@@ -65,7 +65,7 @@ _handled = 0
 
 
 def note_missing(size: int) -> None:
-    """Count bytes that a plain twin is about to handle. Once they are many, say that the kernel is missing."""
+    """Count bytes that uncompiled code is about to handle. Once they are many, say that the kernel is missing."""
     global _handled
     _handled += size
     if _handled >= _LARGE and _notice.pop("due", False):
