@@ -153,6 +153,7 @@ def values():
         "description": files.describe(f"{URL}/model"),
         "failed_verification": files.verify(f"{URL}/op.pb", message=tfproto.TensorShapeProto),
         "comparison": files.diff(f"{URL}/v2", f"{URL}/w.safetensors"),
+        "jsonl_found": files.identify(f"{URL}/ops.jsonl", message=tfproto.OpDef),
         "log_value": events.Value("train", "loss", 7, 10.0, "scalar", 0.5),
         "parts_with_columns": records.split(f"{URL}/partitioned"),
         "tfds_own_features": OWN_FEATURES,

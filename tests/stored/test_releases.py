@@ -246,6 +246,7 @@ class TestFromRelease4On:
 
     def test_values(self, stored):
         assert [each.name for each in stored("comparison").tensors] == ["b", "c"]
+        assert list(files.read(stored("jsonl_found"))) == OPS
         assert stored("log_value") == events.Value("train", "loss", 7, 10.0, "scalar", 0.5)
         assert stored("tfds_own_features") == store.OWN_FEATURES
         assert stored("tfds_chosen_steps")["x"].tolist() == [1, 0]
