@@ -22,8 +22,11 @@ def test_where_listings_hide_drafts_one_file_is_written_and_several_are_refused(
 def test_a_link_that_is_listed_with_its_own_size_is_not_read_short(tmp_path):
     records.write(tmp_path / "seventeen_letters", [b"1", b"2"])  # Its name is as long as its first record.
     (tmp_path / "link").symlink_to("seventeen_letters")
-    with servers.ftp(tmp_path, like_vsftpd=True) as url, pytest.raises(UnsupportedError, match="leads to"):
-        list(records.read(f"{url}/link"))
+    with servers.ftp(tmp_path, like_vsftpd=True) as url:
+        if not fsspec.core.url_to_fs(url)[0].exists("/link"):
+            pytest.skip("this fsspec lists a link under its target's name, and so does not find it")
+        with pytest.raises(UnsupportedError, match="leads to"):
+            list(records.read(f"{url}/link"))
 
 
 def test_an_ftp_refusal_is_a_permission_error_and_leaves_no_data(tmp_path):
