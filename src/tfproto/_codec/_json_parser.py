@@ -154,7 +154,7 @@ class JsonParser:
         while has_item:
             scanner.peek()
             position = scanner.position
-            writer.write_varint(field.tag)
+            writer.write_tag(field)
             start = writer.begin_message(field, position)
             key = self.parse_key(entry.fields[0], position)
             if key in keys:
@@ -167,7 +167,7 @@ class JsonParser:
     def parse_key(self, field: Field, position: int) -> bytes:
         """Parse a map's key, and return bytes that are the same for every spelling of it."""
         key = self.scanner.read_key()
-        self.writer.write_varint(field.tag)
+        self.writer.write_tag(field)
         if field.kind == STRING:
             self.writer.write_bytes(key)
             return key
@@ -182,7 +182,7 @@ class JsonParser:
 
     def parse_value(self, field: Field) -> None:
         scanner, writer = self.scanner, self.writer
-        writer.write_varint(field.tag)
+        writer.write_tag(field)
         is_quoted = scanner.peek() == QUOTE
         position = scanner.position
         if field.kind == MESSAGE:
@@ -273,7 +273,7 @@ class JsonParser:
             raise _faults.Fault(f"{_faults.quoted(text)} is not valid: {error}", position) from None
         for name, value in values:
             field = schema.by_text_name[name.encode()]
-            self.writer.write_varint(field.tag)
+            self.writer.write_tag(field)
             if field.kind == STRING:
                 self.writer.write_bytes(value)
             else:

@@ -12,7 +12,8 @@ cdef class Field:
     cdef readonly str name
     cdef readonly int kind, wire_type
     cdef readonly uint64_t number, tag, largest, slot
-    cdef readonly bint is_signed, is_zigzag, is_repeated, has_presence, is_map, is_closed_enum, is_null_enum
+    cdef readonly bint is_signed, is_zigzag, is_repeated, has_presence, is_map, is_set_item
+    cdef readonly bint is_closed_enum, is_null_enum
     cdef readonly Schema schema
     cdef readonly dict enum_bits, enum_names
     cdef readonly list text_headings

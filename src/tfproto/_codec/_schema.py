@@ -87,6 +87,7 @@ class Field:
         message = descriptor.message_type
         self.schema: Schema = _unloaded_schema(message) if message else None  # type: ignore[assignment]
         self.is_map = bool(message and message.GetOptions().map_entry)
+        self.is_set_item = _is_set_item(descriptor)
 
         enum = descriptor.enum_type
         self.is_closed_enum = bool(enum and enum.is_closed)
@@ -111,12 +112,16 @@ class Field:
                 self.text_headings.append(b"  " + self.text_headings[-1])
 
 
+def _is_set_item(field: Any) -> bool:
+    """Tell whether a field extends a MessageSet, which has a wire format of its own."""
+    return bool(field.is_extension and field.containing_type.GetOptions().message_set_wire_format)
+
+
 def _text_name(field: Any, name: str) -> str:
     """Text names a proto2 group by its type, and so it does an item of a MessageSet."""
     message = field.message_type
     if field.is_extension:
-        is_item = message and field.containing_type.GetOptions().message_set_wire_format
-        return f"[{message.full_name}]" if is_item and field.extension_scope is message else name
+        return f"[{message.full_name}]" if _is_set_item(field) and field.extension_scope is message else name
     if field.type == field.TYPE_GROUP:
         is_declared_with_it = message.full_name == f"{field.containing_type.full_name}.{message.name}"
         if is_declared_with_it and message.name.lower() == field.name:

@@ -152,7 +152,7 @@ class TextParser:
         raise self.scanner.unexpected("'{'")
 
     def parse_value(self, field: Field) -> None:
-        self.writer.write_varint(field.tag)
+        self.writer.write_tag(field)
         if field.kind == MESSAGE:
             closer = self.read_opener()
             start = self.writer.begin_message(field, self.scanner.position - 1)

@@ -19,6 +19,7 @@ cdef class WireWriter:
     cdef Py_ssize_t given_count
 
     cdef int write_varint(self, uint64_t number) except -1
+    cdef int write_tag(self, Field field) except -1
     cdef int write_bits(self, Field field, uint64_t bits) except -1
     @cython.locals(bits=uint64_t)
     cdef bint write_integer(self, Field field, uint64_t magnitude, bint is_negative) except -1

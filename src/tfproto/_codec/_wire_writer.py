@@ -48,6 +48,14 @@ class WireWriter:
             number >>= 7
         self.out.append(number)
 
+    def write_tag(self, field: Field) -> None:
+        if field.is_set_item:  # It is a group 1, with its number in field 2 and its message in field 3.
+            self.out.extend(b"\x0b\x10")
+            self.write_varint(field.number)
+            self.out.extend(b"\x1a")
+        else:
+            self.write_varint(field.tag)
+
     def write_bits(self, field: Field, bits: int) -> None:
         """Write a whole number, given as 64 bits in two's complement."""
         self.wrote_default = bits == 0
@@ -123,6 +131,8 @@ class WireWriter:
             self.write_varint(field.tag + 1)
         else:
             self.finish_bytes(start, position)
+        if field.is_set_item:
+            self.out.extend(b"\x0c")
 
     def begin_any(self, schema: Schema, url: bytes, position: int) -> int:
         """Write an Any's URL, and begin the message that it holds. Return its start, for `finish_any`."""
@@ -131,9 +141,9 @@ class WireWriter:
             raise _faults.too_many_anys(position)
         self.descend(position)
         url_field, value_field = schema.fields
-        self.write_varint(url_field.tag)
+        self.write_tag(url_field)
         self.write_bytes(url)
-        self.write_varint(value_field.tag)
+        self.write_tag(value_field)
         return self.begin_bytes()
 
     def finish_any(self, held: Schema, start: int) -> None:
