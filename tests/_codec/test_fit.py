@@ -22,7 +22,7 @@ def test_every_kind_of_field_fits_its_own_class(kinds, name):
     ("cls", "data"),
     [
         (NodeDef, b"\x2a\x07\x12\x02\x18\x01\x0a\x01N"),  # A map's value before its key.
-        (NodeDef, b"\x12\x03Add\x8a\x00\x81\x00a"),  # Fields out of order, with a padded tag and length.
+        (NodeDef, b"\x12\x03Add\x0a\x81\x00a"),  # Fields out of order, with a padded length.
         (TensorProto, b"\x38\x01\x3a\x02\x02\x03"),  # One list, first unpacked and then packed.
     ],
 )
@@ -35,4 +35,10 @@ def test_what_other_writers_may_write_fits(cls, data):
 def test_a_wrong_type_is_found_after_many_sound_parts(tmp_path):
     (tmp_path / "a.pb").write_bytes(GraphDef(node=[{"name": "a"}] * 1000).to_bytes() + b"\x20\x01")
     with pytest.raises(tfproto.DecodeError, match=r"GraphDef\.versions holds a value of another type"):
+        tfproto.load(tmp_path / "a.pb", GraphDef)
+
+
+def test_damage_behind_a_padded_tag_is_refused_on_every_back_end(tmp_path):
+    (tmp_path / "a.pb").write_bytes(b"\x8a\x00\x02\x0a\x7f")
+    with pytest.raises(tfproto.DecodeError, match=r"not a valid tensorflow\.GraphDef"):
         tfproto.load(tmp_path / "a.pb", GraphDef)

@@ -32,7 +32,7 @@ def _field_of(schema: Schema, tag: int) -> Field | None:
 
 
 class Fit:
-    """How well some bytes fit a class. protobuf must have parsed them as that class, so they are well formed.
+    """How well some bytes fit a class. protobuf must have parsed them as that class.
 
     Unlike the printers' input, they may come from any writer, with their fields in any order.
 
@@ -48,8 +48,11 @@ class Fit:
         self._reader = WireReader(data)
         self._parts: list[Part] = []
         self._add_part(schema_of(cls.DESCRIPTOR), 0, len(data))
-        for part in self._parts:  # The list grows meanwhile.
-            self._check_part(part)
+        try:
+            for part in self._parts:  # The list grows meanwhile.
+                self._check_part(part)
+        except (IndexError, OverflowError):  # Pure-Python protobuf does not parse what follows a padded tag.
+            self.misfit = "one of its parts is cut short"
 
     def _add_part(self, schema: Schema, start: int, end: int) -> None:
         if len(self._parts) < _PARTS_IN_ALL:
