@@ -144,6 +144,7 @@ def test_the_readmes_examples_need_only_the_extras_that_it_names(tmp_path):
 
     for_tests = {package(each) for each in metadata.requires("tfproto") if re.search("== .test.", each)}
     for_users = {package(each) for each in metadata.requires("tfproto") if re.search("== .all.", each)}
+    for_users |= {package(each) for each in metadata.requires("typer")}  # Such as pydantic.
     absent = sorted({*for_tests, "tensorflow", "torch", "PIL"} - for_users)
     assert "pandas" in absent
     program = f"""
