@@ -32,7 +32,7 @@ cdef class JsonParser:
     cdef int parse_map(self, Field field) except -1
     cdef bytes parse_key(self, Field field, Py_ssize_t position)
     @cython.locals(scanner=JsonScanner, writer=WireWriter, is_quoted=bint)
-    cdef int parse_value(self, Field field) except -1
+    cdef int parse_value(self, Field field, int first_byte) except -1
     cdef int parse_bytes(self, Py_ssize_t position) except -1
     cdef int parse_bool(self, Field field) except -1
     cdef parse_enum(self, Field field, bint is_quoted, Py_ssize_t position)

@@ -77,7 +77,10 @@ class JsonParser:
         """Read the brace that opens a message, and tell whether it has any members."""
         if not self.scanner.accept(OPENING_BRACE):
             raise self.scanner.unexpected(f"an object for {schema.name}")
-        return not self.scanner.accept(CLOSING_BRACE)
+        if self.scanner.peek() != CLOSING_BRACE:
+            return True
+        self.scanner.position += 1
+        return False
 
     def parse_object(self, schema: Schema, is_in_any: bool) -> None:
         scanner = self.scanner
@@ -101,7 +104,8 @@ class JsonParser:
 
     def parse_member(self, field: Field, first: int, start: int) -> None:
         """Parse the value of a field whose name began at `start`. A null means that the field is not set."""
-        if self.scanner.peek() == LETTER_N and not _can_be_null(field) and self.scanner.accept_word(b"null"):
+        first_byte = self.scanner.peek()
+        if first_byte == LETTER_N and not _can_be_null(field) and self.scanner.accept_word(b"null"):
             if field.descriptor.containing_oneof is None:
                 self.writer.refuse_if_given(field, first, start)
             return
@@ -114,7 +118,10 @@ class JsonParser:
         ):
             return
         self.writer.note_given(field)
-        self.parse_field(field)
+        if field.is_repeated:
+            self.parse_field(field)
+        else:
+            self.parse_value(field, first_byte)
 
     def skip_unknown_name(self, field: Field) -> bool:
         """Pass over a name that an enum lacks, and tell whether there was one."""
@@ -133,7 +140,7 @@ class JsonParser:
         elif field.is_repeated:
             self.parse_list(field)
         else:
-            self.parse_value(field)
+            self.parse_value(field, self.scanner.peek())
 
     def parse_list(self, field: Field) -> None:
         scanner = self.scanner
@@ -141,7 +148,7 @@ class JsonParser:
             raise _faults.unexpected("a list", scanner.data, scanner.position, field)
         has_item = not scanner.accept(CLOSING_BRACKET)
         while has_item:
-            self.parse_value(field)
+            self.parse_value(field, self.scanner.peek())
             has_item = scanner.has_another_item(CLOSING_BRACKET)
 
     def parse_map(self, field: Field) -> None:
@@ -160,7 +167,7 @@ class JsonParser:
             if key in keys:
                 raise _faults.Fault("this key is given twice", position)
             keys.add(key)
-            self.parse_value(entry.fields[1])
+            self.parse_value(entry.fields[1], scanner.peek())
             writer.finish_message(field, start, position)
             has_item = scanner.has_another_item(CLOSING_BRACE)
 
@@ -180,10 +187,11 @@ class JsonParser:
             raise _faults.unexpected('"true" or "false"', self.scanner.data, position)
         return bytes(self.writer.out[start:])
 
-    def parse_value(self, field: Field) -> None:
+    def parse_value(self, field: Field, first_byte: int) -> None:
+        """Parse one value, given what `peek` returned."""
         scanner, writer = self.scanner, self.writer
         writer.write_tag(field)
-        is_quoted = scanner.peek() == QUOTE
+        is_quoted = first_byte == QUOTE
         position = scanner.position
         if field.kind == MESSAGE:
             start = writer.begin_message(field, position)
@@ -308,6 +316,7 @@ class JsonParser:
         positions = []
         has_member = self.open_object(schema)
         while has_member:
+            scanner.peek()
             if scanner.read_key() == wanted:
                 scanner.peek()
                 positions.append(scanner.position)

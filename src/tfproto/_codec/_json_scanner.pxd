@@ -16,6 +16,7 @@ cdef class JsonScanner:
     @cython.locals(byte=int)
     cdef int peek(self) except -1
     cdef bint _skip_comment(self) except -1
+    @cython.locals(is_here=bint)
     cdef bint accept(self, int symbol) except -1
     @cython.locals(found=bytes)
     cdef bint accept_word(self, bytes word) except -1

@@ -51,6 +51,8 @@ class JsonScanner:
         """Pass over white space and comments, and return the first byte of the next token."""
         while self.position < self.size:
             byte = self.data[self.position]
+            if byte > SLASH or byte == QUOTE:
+                return byte
             if _WHITE_SPACE.contains[byte]:
                 self.position = _WHITE_SPACE.skip(self.data, self.position + 1, self.size)
             elif byte != SLASH or not self._skip_comment():
@@ -67,7 +69,8 @@ class JsonScanner:
 
     def accept(self, symbol: int) -> bool:
         """Pass over a symbol if it is next, and tell whether it was."""
-        if self.peek() != symbol:
+        is_here = self.position < self.size and self.data[self.position] == symbol
+        if not is_here and self.peek() != symbol:
             return False
         self.position += 1
         return True
@@ -88,6 +91,9 @@ class JsonScanner:
 
     def has_another_item(self, closer: int) -> bool:
         """After an item of an object or a list, read the comma or the closing symbol, and tell which it was."""
+        if self.position < self.size and self.data[self.position] == COMMA:
+            self.position += 1
+            return True
         byte = self.peek()
         if byte != COMMA and byte != closer:
             raise self.unexpected(f"',' or {chr(closer)!r}")
@@ -95,19 +101,21 @@ class JsonScanner:
         return byte == COMMA
 
     def read_key(self) -> bytes:
-        """Read the name of an object's member, and the colon after it."""
+        """Read the name of an object's member, which `peek` has stopped at, and the colon after it."""
         key = self.read_string("a name in double quotes")
-        if not self.accept(COLON):
+        if self.data.startswith(b": ", self.position):
+            self.position += 2
+        elif not self.accept(COLON):
             raise self.unexpected("':'")
         return key
 
     def read_string(self, expected: str) -> bytes:
-        """Read a string, and return its value in UTF-8."""
-        if self.peek() != QUOTE:
-            raise self.unexpected(expected)
+        """Read the string that `peek` has stopped at, and return its value in UTF-8."""
         start = self.position + 1
+        if start > self.size or self.data[self.position] != QUOTE:
+            raise self.unexpected(expected)
         end = _PLAIN_IN_A_STRING.skip(self.data, start, self.size)
-        if self.byte_at(end) != QUOTE:
+        if end == self.size or self.data[end] != QUOTE:
             return self._read_string_with_escapes(end)
         self.position = end + 1
         return self.start_of_data[start:end]
@@ -161,6 +169,7 @@ class JsonScanner:
             has_item = not self.accept(closer)
             while has_item:
                 if byte == OPENING_BRACE:
+                    self.peek()
                     self.read_key()
                 self.skip_value(level + 1)
                 has_item = self.has_another_item(closer)

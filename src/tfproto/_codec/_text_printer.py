@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Any, Final
 
 from tfproto._codec import _anys, _faults, _unknown_fields
 from tfproto._codec._escapes import NEEDS_NO_ESCAPE, append_escaped, append_escaped_text
@@ -25,8 +25,8 @@ from tfproto._codec._wire_reader import ABSENT, WireReader, reader_of_defaults
 
 _CLOSING_BRACES: Final = [b"  " * depth + b"}\n" for depth in range(MAX_DEPTH + 2)]
 _LEAST_SIZE_FOR_KEEPING: Final = 1 << 14  # A smaller message seldom repeats an entry.
-_LARGEST_KEPT_ENTRY: Final = 200
-_MOST_KEPT_ENTRIES: Final = 2000
+_LARGEST_KEPT: Final = 300
+_MOST_KEPT: Final = 4000
 
 
 def print_text(schema: Schema, data: bytes, ignore_unknown: bool, show_unknown: bool) -> bytearray:
@@ -35,8 +35,8 @@ def print_text(schema: Schema, data: bytes, ignore_unknown: bool, show_unknown: 
     return printer.out
 
 
-class PrintedEntry:
-    """The lines that an entry of a map gave, and where it stood."""
+class KeptLines:
+    """The lines that a map or one of its entries gave, and where it stood."""
 
     def __init__(self, field: Field, depth: int, lines: bytes) -> None:
         self.field = field
@@ -53,7 +53,7 @@ class TextPrinter:
         self.out = bytearray()
         self.numbers = NumberPrinter(self.out)
         self.open_anys = 0
-        self.printed_entries: dict[bytes, PrintedEntry] = {}
+        self.kept: dict[bytes, KeptLines] = {}
 
     def print_message(self, reader: WireReader, schema: Schema, end: int, depth: int) -> None:
         """Print the fields of a message, without braces around them."""
@@ -127,32 +127,51 @@ class TextPrinter:
             self.out.extend(repr(value_of(field, bits)).encode())
 
     def print_map(self, reader: WireReader, schema: Schema, field: Field, end: int, depth: int) -> None:
+        """A graph has the same few attrs in thousands of nodes, so the lines of maps and entries are kept."""
         if depth == MAX_DEPTH:
             raise _faults.too_deep()
-        entries = reader.read_map(schema, field, end)
+        start = reader.start_of_entry
+        while reader.continues(schema, field, end):
+            pass
         end_of_map = reader.position
-        keeps_entries = len(reader.data) > _LEAST_SIZE_FOR_KEEPING
-        for _, start, end_of_entry in entries:
+        wire = self.wire_to_keep(reader, start, end_of_map)
+        if not self.print_again(wire, field, depth):
+            start_of_lines = len(self.out)
             reader.position = start
-            if keeps_entries and end_of_entry - start <= _LARGEST_KEPT_ENTRY:
-                self.print_entry_once(reader, field, end_of_entry, depth)
-            else:
-                self.print_entry(reader, field, depth)
+            reader.scan_entry(field.schema)
+            self.print_entries(reader, reader.read_map(schema, field, end), field, depth)
+            self.keep_lines(wire, field, depth, start_of_lines)
         reader.position = end_of_map
 
-    def print_entry_once(self, reader: WireReader, field: Field, end: int, depth: int) -> None:
-        """A graph has the same few attrs in thousands of nodes, so an entry's lines are kept for the next time."""
-        start = reader.position
-        entry = reader.read_until(end)
-        known = self.printed_entries.get(entry)
-        if known is not None and known.field is field and known.depth == depth:
-            self.out.extend(known.lines)
-            return
-        start_of_lines = len(self.out)
+    def print_entries(
+        self, reader: WireReader, entries: list[tuple[Any, int, int]], field: Field, depth: int
+    ) -> None:
+        for _, start, end in entries:
+            wire = self.wire_to_keep(reader, start, end)
+            if not self.print_again(wire, field, depth):
+                start_of_lines = len(self.out)
+                reader.position = start
+                self.print_entry(reader, field, depth)
+                self.keep_lines(wire, field, depth, start_of_lines)
+
+    def wire_to_keep(self, reader: WireReader, start: int, end: int) -> bytes | None:
+        """Return the bytes of a map or an entry, or None if its lines are not worth keeping."""
+        if len(reader.data) < _LEAST_SIZE_FOR_KEEPING or end - start > _LARGEST_KEPT:
+            return None
         reader.position = start
-        self.print_entry(reader, field, depth)
-        if len(self.printed_entries) < _MOST_KEPT_ENTRIES:
-            self.printed_entries[entry] = PrintedEntry(field, depth, bytes(self.out[start_of_lines:]))
+        return reader.read_until(end)
+
+    def print_again(self, wire: bytes | None, field: Field, depth: int) -> bool:
+        """Print the lines that were kept for some bytes in the same place, and tell whether there were any."""
+        kept = None if wire is None else self.kept.get(wire)
+        if kept is None or kept.field is not field or kept.depth != depth:
+            return False
+        self.out.extend(kept.lines)
+        return True
+
+    def keep_lines(self, wire: bytes | None, field: Field, depth: int, start_of_lines: int) -> None:
+        if wire is not None and len(self.kept) < _MOST_KEPT:
+            self.kept[wire] = KeptLines(field, depth, bytes(self.out[start_of_lines:]))
 
     def print_entry(self, reader: WireReader, field: Field, depth: int) -> None:
         reader.scan_entry(field.schema)

@@ -28,7 +28,7 @@ cdef class WireWriter:
     cdef int write_real(self, Field field, double value) except -1
     cdef int write_bytes(self, bytes value) except -1
     cdef Py_ssize_t begin_bytes(self) except -1
-    @cython.locals(length=Py_ssize_t)
+    @cython.locals(length=Py_ssize_t, index=Py_ssize_t)
     cdef int finish_bytes(self, Py_ssize_t start, Py_ssize_t position) except -1
     cdef int descend(self, Py_ssize_t position) except -1
     cdef Py_ssize_t begin_message(self, Field field, Py_ssize_t position) except -1

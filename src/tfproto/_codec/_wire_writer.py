@@ -21,7 +21,7 @@ _pack_double: Final = struct.Struct("<d").pack
 # A length is not known until its value has been parsed. So five bytes are kept for it, which protobuf allows,
 # and nothing has to move. Until then they hold a huge length. An error can thus tell from the bytes alone
 # which fields are unfinished, and the parsers keep no path.
-_UNFINISHED_LENGTH: Final = b"\xff\xff\xff\xff\x7f"
+_UNFINISHED_LENGTH: Final = b"\x80\x80\x80\x80\x7f"
 _LENGTH_SIZE: Final = 5
 
 
@@ -49,7 +49,9 @@ class WireWriter:
         self.out.append(number)
 
     def write_tag(self, field: Field) -> None:
-        if field.is_set_item:  # It is a group 1, with its number in field 2 and its message in field 3.
+        if field.tag <= 0x7F and not field.is_set_item:
+            self.out.append(field.tag)
+        elif field.is_set_item:  # It is a group 1, with its number in field 2 and its message in field 3.
             self.out.extend(b"\x0b\x10")
             self.write_varint(field.number)
             self.out.extend(b"\x1a")
@@ -109,11 +111,13 @@ class WireWriter:
         if length > MAX_SIZE:
             raise _faults.too_large(position)
         self.wrote_default = length == 0
-        self.out[start - _LENGTH_SIZE] = length & 0x7F | 0x80
-        self.out[start - 4] = length >> 7 & 0x7F | 0x80
-        self.out[start - 3] = length >> 14 & 0x7F | 0x80
-        self.out[start - 2] = length >> 21 & 0x7F | 0x80
-        self.out[start - 1] = length >> 28
+        out = self.out
+        out[start - 1] = 0
+        index = start - _LENGTH_SIZE
+        while length:
+            out[index] |= length & 0x7F
+            length >>= 7
+            index += 1
 
     def descend(self, position: int) -> None:
         self.depth += 1
@@ -123,7 +127,9 @@ class WireWriter:
     def begin_message(self, field: Field, position: int) -> int:
         """Begin a message or a group, whose tag has been written. Return its start, for `finish_message`."""
         self.descend(position)
-        return len(self.out) if field.wire_type == START_GROUP else self.begin_bytes()
+        if field.wire_type != START_GROUP:
+            self.out.extend(_UNFINISHED_LENGTH)
+        return len(self.out)
 
     def finish_message(self, field: Field, start: int, position: int) -> None:
         self.depth -= 1
