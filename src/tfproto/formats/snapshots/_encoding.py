@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from tfproto.errors import Remedy, UnsupportedError, UsageError
 from tfproto.formats._arrays import _raw
 from tfproto.formats._arrays._coercion import about, as_array
@@ -111,7 +113,8 @@ class _Component:
     def __init__(self, spec: Spec | None) -> None:
         self.spec = spec
         self._given_dtype = spec and spec.dtype
-        self._array_heads: dict[tuple[str, Shape], bytes] = {}
+        self._array_heads: dict[tuple[Any, Shape], bytes] = {}
+        self._dtypes_stored_as_is: set[Any] = set()  # A value of one of these needs no cast.
         self._string_heads: dict[int, bytes] = {}
 
     def encode(self, value: Any) -> bytes:
@@ -119,11 +122,18 @@ class _Component:
             value = value.encode()
         if type(value) is bytes:
             return self._with_head(self._string_heads, len(value), value, value)
-        if isinstance(value, (Ragged, Sparse)):
+        if type(value) is np.ndarray or isinstance(value, np.generic):
+            if value.dtype in self._dtypes_stored_as_is and value.nbytes <= _LARGE:
+                return self._with_head(
+                    self._array_heads, (value.dtype, value.shape), value, _raw.to_bytes(value)
+                )
+        elif isinstance(value, (Ragged, Sparse)):
             return self._checked_record(value)
         array, dtype = as_array(value, self._given_dtype)
         if not dtype.is_numeric or array.nbytes > _LARGE:
             return self._checked_record(array)
+        if array.dtype.kind in "iuf" and array.dtype is getattr(value, "dtype", None):
+            self._dtypes_stored_as_is.add(array.dtype)
         return self._with_head(self._array_heads, (dtype.name, array.shape), array, _raw.to_bytes(array))
 
     def _with_head(self, heads: dict[Any, bytes], key: object, value: Any, content: bytes) -> bytes:
