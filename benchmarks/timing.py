@@ -33,7 +33,7 @@ def duration(seconds: float) -> str:
 
 
 def seconds(job: Callable[[], object], after: Callable[[], object] = tuple) -> float:
-    gc.collect(1)  # With TensorFlow imported, a full collection takes longer than most jobs.
+    gc.collect()
     start = time.perf_counter()
     job()
     taken = time.perf_counter() - start
@@ -53,8 +53,12 @@ def race(
 
     `between` tidies up after each run, and is not timed.
     """
+    # With TensorFlow imported, one pass of the collector over all objects takes longer than most jobs.
+    # It would fall on either side by chance, so what exists already is hidden from it.
     gc.collect()
+    gc.freeze()
     times = [(seconds(ours, between) / per, seconds(peer, between) / per) for _ in range(1 + rounds)][1:]
+    gc.unfreeze()
     return [time for time, _ in times], [time for _, time in times]
 
 
