@@ -106,6 +106,7 @@ def test_binary_names_the_field_and_the_byte():
     ("data", "place"),
     [
         (b"\n\x00\n\x05\n\x01", "byte 2, node[1].name: this field is cut short"),
+        (b"\n\x00\x00\n\x00", "byte 2: no field can start with these bytes"),
         (b"\n\x01\x0f", "byte 2, node[0]: no field can start with these bytes"),
         (b"\x22\x03\x1a\x01\x80", "byte 2, versions.bad_consumers: this field is malformed"),
     ],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, TypeVar
 
+from google.protobuf.internal import api_implementation
 from google.protobuf.message import Message
 
 from tfproto import _kernel
@@ -19,10 +20,14 @@ MAX_SIZE = 2**31 - 1
 """protobuf's own limit on the size of a message."""
 
 PARSE_ERRORS = _places.PARSE_ERRORS
+# The C++ back end only warns of a zero or end-group tag, and returns the fields before it.
+_STOPS_AT_STRAY_TAGS = api_implementation.Type() == "cpp"
 
 
 def parse(cls: type[M], data: bytes | memoryview) -> M:
     try:
+        if _STOPS_AT_STRAY_TAGS and _places.has_stray_tag(data):
+            raise DecodeError("a zero or end-group tag stands among the fields")
         return cls.FromString(data)  # type: ignore[arg-type]
     except PARSE_ERRORS as error:
         raise parse_error(cls, error, data) from None

@@ -102,6 +102,11 @@ def parses(descriptor: Any, data: Buffer) -> bool:
     return True
 
 
+def has_stray_tag(data: Buffer) -> bool:
+    """Tell whether a message's own fields are interrupted by bytes that start no field."""
+    return any(span.wire_type == MALFORMED for span in spans(data, 0, len(data)))
+
+
 def first_fault(descriptor: Any, data: Buffer) -> str | None:
     """Say where bytes that protobuf has refused first go wrong, and how. protobuf itself tells neither."""
     data = memoryview(data).cast("B")
