@@ -1,8 +1,8 @@
 import pytest
 
-from tests._codec import every_kind
+from tests._codec import rare_fields
 
 
 @pytest.fixture
 def kinds():
-    return every_kind.module()
+    return rare_fields.module()

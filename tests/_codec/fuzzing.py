@@ -5,13 +5,13 @@ import random
 from contextlib import suppress
 
 import tfproto
-from tests._codec import every_kind
+from tests._codec import rare_fields
 from tests._codec.random_messages import random_message
 
 
 @functools.cache
 def classes():
-    kinds = every_kind.module()
+    kinds = rare_fields.module()
     own = [getattr(kinds, name) for name in sorted(kinds.DESCRIPTOR.message_types_by_name)]
     return [*own, tfproto.NodeDef, tfproto.TensorProto]
 

@@ -11,7 +11,7 @@ from tfproto import DecodeError, GraphOptions, OpDef
 
 HERE = Path(__file__).parent
 
-# Text for kinds.Scalars, and the fields that protoc makes of it.
+# Text for rare.Scalars, and the fields that protoc makes of it.
 ACCEPTED = {
     "an_int32: 0x1F": {"an_int32": 31},
     "an_int32: 017": {"an_int32": 15},
@@ -64,8 +64,8 @@ def test_protoc_agrees(kinds):
             "-m",
             "grpc_tools.protoc",
             "-I.",
-            "--encode=kinds.Scalars",
-            "every_kind.proto",
+            "--encode=rare.Scalars",
+            "rare_fields.proto",
         ]
         return subprocess.run(command, input=text.encode(), cwd=HERE, capture_output=True)
 
@@ -147,7 +147,7 @@ def test_only_unknown_fields_give_an_empty_message():
 def test_a_value_that_a_closed_enum_lacks_is_an_unknown_field(kinds, field):
     number = kinds.Scalars.DESCRIPTOR.fields_by_name[field].number
     message = kinds.Scalars.parse_from(bytes([number << 3 | 0x80, 1, 7]) + b"\x68\x01")
-    with pytest.raises(tfproto.errors.UsageError, match=f"field {number} of kinds"):
+    with pytest.raises(tfproto.errors.UsageError, match=f"field {number} of rare"):
         message.to_json()
     assert message.to_text(ignore_unknown=True) == "a_bool: true\n"
     assert message.to_text(show_unknown=True) == f"a_bool: true\n{number}: 7\n"

@@ -5,6 +5,7 @@ import stat
 import tracemalloc
 from itertools import permutations
 
+import google.protobuf
 import pytest
 from google.protobuf.internal import api_implementation
 
@@ -251,6 +252,10 @@ def test_a_saved_model_is_not_replaced_or_hidden_by_another_type(tmp_path, exist
     assert load(tmp_path / existing, tfproto.SavedModel) == model
 
 
+@pytest.mark.skipif(
+    api_implementation.Type() == "upb" and google.protobuf.__version__.startswith("4."),
+    reason="protobuf 4 makes its own copy of the bytes that it is given",
+)
 @pytest.mark.parametrize("contents", ["nodes", "constants"])
 def test_loading_text_takes_at_most_twice_the_size_of_the_file_beside_the_message(tmp_path, contents):
     if contents == "nodes":

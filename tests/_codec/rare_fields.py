@@ -11,11 +11,11 @@ HERE = Path(__file__).parent
 
 @functools.cache
 def module():
-    """Compile every_kind.proto, and return its module."""
+    """Compile rare_fields.proto, and return its module."""
     with tempfile.TemporaryDirectory() as folder:
-        assert main([str(HERE / "every_kind.proto"), "-I", str(HERE), "--out", folder]) == 0
+        assert main([str(HERE / "rare_fields.proto"), "-I", str(HERE), "--out", folder]) == 0
         sys.path.append(folder)
         try:
-            return importlib.import_module("every_kind_pb2")
+            return importlib.import_module("rare_fields_pb2")
         finally:
             sys.path.remove(folder)
