@@ -58,6 +58,7 @@ cdef inline int tag_of(int number) noexcept nogil:
 
 include "cursor.pxi"
 include "framing.pxi"
+include "stream.pxi"
 include "decode.pxi"
 include "walk.pxi"
 include "encode.pxi"

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from tfproto import _kernel
 from tfproto._wire import _varint, check_limit, too_large
 from tfproto.errors import DecodeError, TruncatedError
 
@@ -121,6 +122,9 @@ def _split(data: bytes, max_size: float, tagged: bool) -> tuple[list[bytes], int
     position = count = 0
     available = len(data)
     largest = int(min(max_size, available))
+    from_kernel = b""
+    if tagged and _kernel.loops:  # The loop below goes on from wherever the kernel stops.
+        from_kernel, count, position = _kernel.loops.tagged_frames(data, largest)
     while position < available:
         size = data[position]
         start = position + 1
@@ -145,7 +149,7 @@ def _split(data: bytes, max_size: float, tagged: bool) -> tuple[list[bytes], int
             payloads.append(contents[start:end])
         position = end
         count += 1
-    return [bytes(listing)] if tagged else payloads, count, position
+    return [from_kernel + bytes(listing)] if tagged else payloads, count, position
 
 
 class PayloadIterator:
