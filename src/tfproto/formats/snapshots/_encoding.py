@@ -124,9 +124,8 @@ class _Component:
             return self._with_head(self._string_heads, len(value), value, value)
         if type(value) is np.ndarray or isinstance(value, np.generic):
             if value.dtype in self._dtypes_stored_as_is and value.nbytes <= _LARGE:
-                return self._with_head(
-                    self._array_heads, (value.dtype, value.shape), value, _raw.to_bytes(value)
-                )
+                content = _raw.to_bytes(np.asarray(value))
+                return self._with_head(self._array_heads, (value.dtype, value.shape), value, content)
         elif isinstance(value, (Ragged, Sparse)):
             return self._checked_record(value)
         array, dtype = as_array(value, self._given_dtype)
