@@ -28,6 +28,7 @@ print(formats.compiled)
 """
 # Optional imports lead to these if they are installed, and freezing them takes minutes.
 UNUSED = "fsspec upath pandas pyarrow grpc pytest hypothesis setuptools Cython rich pydantic yaml psutil"
+UNUSED += " array_record dask huggingface_hub imagecodecs aiohttp paramiko"
 
 
 def test_a_frozen_program_has_what_is_loaded_on_first_use(checkout, tmp_path, monkeypatch):
